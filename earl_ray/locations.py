@@ -1,0 +1,66 @@
+"""Folders and URIs, opened through pyarrow's file systems."""
+
+import os
+import posixpath
+import re
+from pathlib import Path
+from urllib.parse import quote
+
+import platformdirs
+import pyarrow as pa
+from pyarrow import fs
+
+from earl_ray.errors import InputError
+
+
+def is_uri(location: str) -> bool:
+    return re.match(r"[A-Za-z][\w+.-]*://", location) is not None
+
+
+def absolute_location(location: str, base: Path) -> str:
+    if is_uri(location):
+        return location
+    try:
+        return str((base / Path(location).expanduser()).resolve())
+    except (RuntimeError, OSError, ValueError) as error:
+        raise InputError(f"Cannot use the path {location}: {error}") from None
+
+
+def store_location(location: str) -> str:
+    """Where a store that the user named really goes."""
+    if not location.strip():
+        raise InputError("The store's location is empty. Give a folder or a URI.")
+    if is_uri(location):
+        return location
+    # A cluster names a place that outlives it here.
+    root = os.environ.get("EARL_RAY_STORES")
+    # Under `ray job submit --working-dir`, the working directory is a copy that Ray deletes when it needs the room.
+    if not root and "runtime_resources/working_dir_files" in Path.cwd().as_posix():
+        root = "~/earl_ray"
+    if root and is_uri(root) and not location.startswith(("/", "~")):
+        address, mark, query = root.partition("?")
+        return f"{address.rstrip('/')}/{quote(posixpath.normpath(location))}{mark}{query}"
+    base = Path.cwd() if not root or is_uri(root) else Path(absolute_location(root, Path.cwd()))
+    return absolute_location(location, base)
+
+
+def without_credentials(text: str) -> str:
+    """A location, or a message that quotes one, made fit for a log or a row."""
+    return re.sub(r"(?<=://)[^/\s:]*:\S*@", "", text)
+
+
+def open_location(location: str) -> tuple[fs.FileSystem, str]:
+    if not is_uri(location):
+        return fs.LocalFileSystem(), absolute_location(location, Path.cwd())
+    try:
+        filesystem, path = fs.FileSystem.from_uri(location)
+    except (pa.ArrowException, OSError, ValueError, ImportError) as error:
+        raise InputError(without_credentials(f"Cannot open {location}: {error}")) from None
+    return filesystem, path.rstrip("/")
+
+
+def cache_folder(*parts: str) -> Path:
+    """A folder for downloads and for whatever can be computed again."""
+    folder = Path(os.environ.get("EARL_RAY_CACHE") or platformdirs.user_cache_dir("earl_ray"), *parts)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

@@ -1,0 +1,31 @@
+"""One generator for each source of randomness.
+
+A generator follows from the seed, the source and the position in the run, and from nothing else. Two methods
+therefore see the same noise, order and crops however many other draws they make, and a resumed trial needs no
+generator state.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Source(IntEnum):
+    # The values are part of every stored result: append, never renumber.
+    SUBSET = 0
+    NOISE = 1
+    CLASS_ORDER = 2
+    WEIGHTS = 3
+    STREAM_ORDER = 4
+    STREAM_VIEWS = 5
+    REPLAY = 6
+    REPLAY_VIEWS = 7
+    RESERVOIR = 8
+    EVICTION = 9
+    RESCORING = 10
+    VALIDATION = 11
+    TUNING = 12
+
+
+def generator(seed: int, source: Source, *position: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(source, *position)))
