@@ -1,0 +1,139 @@
+"""A search: fixed settings, a grid and cases, from a file and from `--set`."""
+
+import itertools
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from earl_ray.errors import InputError, suggestion
+from earl_ray.spec.sections import Resources, mapping, parse_section
+from earl_ray.spec.settings import FIELDS, PATH_SETTINGS
+from earl_ray.spec.tuning import Tuning, parse_tuning
+from earl_ray.spec.values import parse_value, plain_key, setting_name
+from earl_ray.spec.yamlfile import read_yaml
+
+MAX_TRIALS = 100_000
+_SECTIONS = ("name", "settings", "grid", "cases", "tune", "resources")
+
+Values = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Search:
+    name: str
+    settings: Values = field(default_factory=dict)
+    grid: dict[str, list[Any]] = field(default_factory=dict)
+    cases: list[Values] = field(default_factory=lambda: [{}])
+    resources: Resources = field(default_factory=lambda: Resources(cpus=None, gpus=None))
+    tuning: Tuning | None = None
+
+    def overridden(self, axes: Mapping[str, list[Any]]) -> "Search":
+        """The search with these settings replaced, wherever it gave them."""
+
+        def without(values: Values) -> Values:
+            return {name: value for name, value in values.items() if name not in axes}
+
+        cases = [without(case) for case in self.cases]
+        space = without(self.tuning.space) if self.tuning else None
+        tuning = replace(self.tuning, space=space) if self.tuning and space else None
+        grid = {**self.grid, **axes}
+        return replace(self, settings=without(self.settings), grid=grid, cases=cases, tuning=tuning)
+
+    def combinations(self) -> list[Values]:
+        """The settings given for each case and grid point, in the order written."""
+        sizes = {"cases": len(self.cases), **{name: len(axis) for name, axis in self.grid.items()}}
+        count = math.prod(sizes.values())
+        if self.tuning:
+            count += count // sizes.get("seed", 1) * self.tuning.budget.trials
+        if count > MAX_TRIALS:
+            axes = " x ".join(f"{size} {name}" for name, size in sizes.items() if size > 1)
+            raise InputError(f"grid: {axes} makes {count:,} trials, over the limit of {MAX_TRIALS:,}. Shorten an axis.")
+        return [
+            {**self.settings, **case, **dict(zip(self.grid, point, strict=True))}
+            for case in self.cases
+            for point in itertools.product(*self.grid.values())
+        ]
+
+
+def read_search(path: Path) -> Search:
+    try:
+        return _parse_search(read_yaml(path), path)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def parse_settings(raw: Mapping[Any, Any], base: Path) -> Values:
+    return {(name := setting_name(key)): parse_value(name, value, base) for key, value in raw.items()}
+
+
+def parse_overrides(assignments: Sequence[str]) -> dict[str, list[Any]]:
+    """Read `KEY=VALUE[,VALUE...]` arguments."""
+    axes: dict[str, list[Any]] = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set {assignment}: write KEY=VALUE, as in --set lr=0.1.")
+        name = setting_name(key)
+        if name in axes:
+            raise InputError(f"--set {name} is repeated. For several values, write --set {name}=A,B.")
+        if name not in PATH_SETTINGS:
+            text = text.strip().removeprefix("[").removesuffix("]")
+        words = [word.strip() for word in text.split(",")]
+        axes[name] = _parse_axis(name, [None if word == "null" else word for word in words], Path.cwd())
+    return axes
+
+
+def _parse_search(document: Any, path: Path) -> Search:
+    if not isinstance(document, dict):
+        raise InputError("A search file needs settings: or grid:, each with indented lines of KEY: VALUE.")
+    sections = {plain_key(key): value for key, value in document.items()}
+    for key in sections:
+        if key not in _SECTIONS:
+            hint = "Indent it under settings or grid." if key in FIELDS else suggestion(key, _SECTIONS)
+            raise InputError(f"{key[:100]} is not a section of a search file. {hint}")
+
+    base = path.absolute().parent
+    settings = parse_settings(mapping("settings", sections.get("settings")), base)
+    grid = {
+        (name := setting_name(key)): _parse_axis(name, axis, base)
+        for key, axis in mapping("grid", sections.get("grid")).items()
+    }
+    cases = _parse_cases(sections.get("cases"), base)
+    tuning = parse_tuning(sections["tune"], base) if "tune" in sections else None
+    _check_given_once(settings, grid, cases, tuning)
+    resources = parse_section(Resources, "resources", sections.get("resources"))
+    return Search(_parse_name(sections.get("name"), path), settings, grid, cases, resources, tuning)
+
+
+def _check_given_once(settings: Values, grid: Values, cases: list[Values], tuning: Tuning | None) -> None:
+    """A case may override a fixed setting. Any other overlap leaves one of the two without effect."""
+    section_of = dict.fromkeys(set().union(*cases), "cases") | dict.fromkeys(settings, "settings")
+    for section, names in (("grid", grid), ("tune", tuning.space if tuning else {})):
+        for name in names:
+            if section_of.setdefault(name, section) != section:
+                raise InputError(f"{name} is under both {section_of[name]} and {section}. Keep one of them.")
+
+
+def _parse_axis(name: str, raw: Any, base: Path) -> list[Any]:
+    if raw is None or raw == []:
+        raise InputError(f"grid: the axis {name} is empty. List at least one value, or remove it.")
+    return list(dict.fromkeys(parse_value(name, value, base) for value in (raw if isinstance(raw, list) else [raw])))
+
+
+def _parse_cases(raw: Any, base: Path) -> list[Values]:
+    if raw is None:
+        return [{}]
+    if not isinstance(raw, list) or not raw:
+        raise InputError("cases must list at least one case, such as - {backbone: mlp, lr: 0.1}.")
+    return [parse_settings(mapping("Each of the cases", case), base) for case in raw]
+
+
+def _parse_name(raw: Any, path: Path) -> str:
+    name = path.stem if raw is None else raw
+    # The name becomes a folder under results/.
+    if not isinstance(name, str) or not re.fullmatch(r"(?!\.)[^/\\\x00-\x1f]+", name) or len(name.encode()) > 200:
+        raise InputError("name must be usable as a folder name: up to 200 bytes, no slash and no leading dot.")
+    return name

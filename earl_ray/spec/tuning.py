@@ -1,0 +1,83 @@
+"""The `tune:` section of a search file."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from earl_ray.errors import InputError
+from earl_ray.spec.sections import Section, mapping, parse_section
+from earl_ray.spec.settings import base_type
+from earl_ray.spec.values import parse_value, plain_key, setting_name
+
+# These define the problem or the machine. Choosing them by validation accuracy would only pick an easier problem.
+_NOT_TUNABLE = (
+    *("dataset", "data", "train_per_class", "noise", "noise_rate", "tasks", "class_order"),
+    *("seed", "workers"),
+)
+
+
+class Range(Section):
+    low: Any
+    high: Any
+    log: bool = False
+
+
+class Budget(Section):
+    trials: int = Field(20, ge=1, le=1000)
+    validation: float = Field(0.2, gt=0, le=0.5)
+    parallel: int = Field(2, ge=1, le=1000)
+    prune: bool = False
+
+
+Space = dict[str, Range | list[Any]]
+
+
+@dataclass(frozen=True)
+class Tuning:
+    space: Space
+    budget: Budget
+
+
+def extremes(dimension: Range | list[Any]) -> list[Any]:
+    return [dimension.low, dimension.high] if isinstance(dimension, Range) else dimension
+
+
+def count_points(space: Space) -> float:
+    """How many combinations there are: infinite with a real range."""
+
+    def count(name: str, dimension: Range | list[Any]) -> float:
+        if not isinstance(dimension, Range):
+            return len(dimension)
+        return dimension.high - dimension.low + 1 if base_type(name) is int else math.inf
+
+    return math.prod(count(name, dimension) for name, dimension in space.items())
+
+
+def parse_tuning(raw: Any, base: Path) -> Tuning:
+    options = {plain_key(key): value for key, value in mapping("tune", raw).items()}
+    dimensions = mapping("tune: space", options.pop("space", None))
+    budget = parse_section(Budget, "tune", options, also=["space"])
+    if not dimensions:
+        raise InputError("tune needs a space, such as space: {lr: {low: 3e-3, high: 0.3, log: true}}.")
+    space = {(name := setting_name(key)): _parse_dimension(name, value, base) for key, value in dimensions.items()}
+    return Tuning(space, budget)
+
+
+def _parse_dimension(name: str, raw: Any, base: Path) -> Range | list[Any]:
+    where = f"tune: space: {name}"
+    if name in _NOT_TUNABLE:
+        raise InputError(f"{where} is part of the experiment, not a choice of the learner. Move it to grid.")
+    if isinstance(raw, list) and raw and None not in raw:
+        return list(dict.fromkeys(parse_value(name, value, base) for value in raw))
+    if not isinstance(raw, dict) or base_type(name) not in (int, float):
+        raise InputError(f"{where} must be a [list] of values or, for a number, {{low: A, high: B}}.")
+    given = parse_section(Range, where, raw)
+    low, high = parse_value(name, given.low, base), parse_value(name, given.high, base)
+    if low is None or high is None or low >= high:
+        raise InputError(f"{where}: low must be below high.")
+    if given.log and low <= 0:
+        raise InputError(f"{where}: with log, low must be above 0.")
+    return Range(low=low, high=high, log=given.log)
