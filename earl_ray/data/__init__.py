@@ -1,0 +1,1 @@
+"""Datasets, label noise and task streams, in NumPy."""

@@ -1,0 +1,170 @@
+"""The file layouts that datasets come in: how each is recognised and decoded."""
+
+import gzip
+import io
+import pickletools
+import re
+import tarfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+from earl_ray.data.dataset import Split
+from earl_ray.spec.catalog import DATASETS
+
+Files = dict[str, bytes]  # by lower-case name
+MAX_BYTES = 2**31
+
+
+@dataclass(frozen=True)
+class Layout:
+    about: str
+    # Each pattern must match the name of at least one file.
+    patterns: tuple[str, ...]
+    # Raises ValueError with a message for the user.
+    decode: Callable[[str, Files], tuple[Split, Split]]
+
+    def pick(self, names: list[str]) -> list[str]:
+        """The names that belong to this layout, or none unless it is complete."""
+        groups = [[name for name in names if re.fullmatch(pattern, name.lower())] for pattern in self.patterns]
+        return sorted(name for group in groups for name in group) if all(groups) else []
+
+
+def _in_order(files: Files, prefix: str) -> Files:
+    def by_number(name: str) -> list[int]:
+        return [int(digits) for digits in re.findall(r"\d+", name)]
+
+    return {name: files[name] for name in sorted(files, key=by_number) if name.startswith(prefix)}
+
+
+def _joined(parts: list[Split]) -> Split:
+    return Split(np.concatenate([part.pixels for part in parts]), np.concatenate([part.labels for part in parts]))
+
+
+def _decode_idx(dataset: str, files: Files) -> tuple[Split, Split]:
+    def array(prefix: str, dimensions: int) -> np.ndarray:
+        name, content = next(iter(_in_order(files, prefix).items()))
+        if name.endswith(".gz"):
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES)
+        if content[:4] != bytes([0, 0, 8, dimensions]):
+            raise ValueError(f"{name} is not an IDX file of bytes")
+        shape = np.frombuffer(content, ">u4", dimensions, offset=4)
+        return np.frombuffer(content, np.uint8, offset=4 + 4 * dimensions).reshape(shape)
+
+    def split(prefix: str) -> Split:
+        return Split(array(f"{prefix}-images", 3)[..., None], array(f"{prefix}-labels", 1).astype(np.int64))
+
+    return split("train"), split("t10k")
+
+
+def _decode_parquet(dataset: str, files: Files) -> tuple[Split, Split]:
+    def split(prefix: str) -> Split:
+        shards = _in_order(files, prefix)
+        totals = {int(found[1]) for name in shards if (found := re.search(r"-of-(\d+)", name))}
+        if totals - {len(shards)}:
+            raise ValueError(f"there are {len(shards)} {prefix} files, but their names say {max(totals)}")
+        return _joined([_parquet_shard(dataset, name, content) for name, content in shards.items()])
+
+    return split("train"), split("test")
+
+
+def _parquet_shard(dataset: str, name: str, content: bytes) -> Split:
+    try:
+        table = pq.ParquetFile(pa.BufferReader(content)).read()
+    except (OSError, pa.ArrowException):
+        raise ValueError(f"{name} is not a whole Parquet file") from None
+    columns = {column.lower(): table[column] for column in table.column_names}
+    images = columns.get("img", columns.get("image"))
+    labels = columns.get("label", columns.get("fine_label"))
+    if images is None or labels is None:
+        raise ValueError(f"{name} needs the columns img (or image) and label (or fine_label)")
+    if labels.null_count or not pa.types.is_integer(labels.type):
+        raise ValueError(f"{name} needs a whole number as the label of every row")
+
+    height, width, channels = DATASETS[dataset].shape
+    pixels = np.empty((len(table), height, width, channels), np.uint8)
+    for row, cell in enumerate(images.to_pylist()):
+        try:
+            image = Image.open(io.BytesIO(cell["bytes"] if isinstance(cell, dict) else cell))
+            if image.size != (width, height):
+                raise ValueError(f"{name}, row {row}: the image is {image.width}x{image.height}, not {width}x{height}")
+            pixels[row] = np.atleast_3d(np.asarray(image.convert("RGB" if channels == 3 else "L")))
+        except (OSError, TypeError, KeyError, SyntaxError, Image.DecompressionBombError):
+            raise ValueError(f"{name}, row {row}: the image is missing or broken") from None
+    return Split(pixels, labels.to_numpy().astype(np.int64))
+
+
+def _decode_cifar(dataset: str, files: Files) -> tuple[Split, Split]:
+    def batch(name: str) -> Split:
+        planes, labels = (_cifar_records if name.endswith(".bin") else _cifar_pickle)(dataset, files[name])
+        if not len(labels) or planes.size != 3072 * len(labels):
+            raise ValueError(f"{name} is not a batch of {dataset}")
+        return Split(planes.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), labels.astype(np.int64))
+
+    # A folder may hold a batch in both versions.
+    names = sorted({name.removesuffix(".bin"): name for name in files}.values())
+    train, test = ([batch(name) for name in names if name.startswith("test") == is_test] for is_test in (False, True))
+    return _joined(train), _joined(test)
+
+
+def _cifar_records(dataset: str, content: bytes) -> tuple[np.ndarray, np.ndarray]:
+    label_bytes = 2 if dataset == "cifar100" else 1
+    records = np.frombuffer(content, np.uint8).reshape(-1, label_bytes + 3072)
+    return records[:, label_bytes:], records[:, label_bytes - 1]
+
+
+def _cifar_pickle(dataset: str, content: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """Take the pixels and labels from the opcodes. Unpickling would run whatever the file asks for."""
+    label_key = "fine_labels" if dataset == "cifar100" else "labels"
+    pixels, labels, key = b"", [], ""
+    for opcode, argument, _ in pickletools.genops(content):
+        if isinstance(argument, str | bytes | bytearray):
+            text = argument.encode("latin-1") if isinstance(argument, str) else bytes(argument)
+            pixels = max(pixels, text, key=len)
+            if opcode.name != "GLOBAL" and text != b"latin1":
+                key = text[:20].decode("latin-1")
+        elif key == label_key and opcode.name.startswith("BININT"):
+            labels.append(argument)
+    return np.frombuffer(pixels, np.uint8), np.array(labels)
+
+
+def _archive_of(layout: Layout, pattern: str) -> Layout:
+    def decode(dataset: str, files: Files) -> tuple[Split, Split]:
+        members: Files = {}
+        with tarfile.open(fileobj=io.BytesIO(next(iter(files.values())))) as archive:
+            for member in archive:
+                if member.offset_data + member.size > MAX_BYTES:
+                    raise ValueError("the archive unpacks to over 2 GiB")
+                if member.isfile() and (content := archive.extractfile(member)):
+                    members[PurePosixPath(member.name).name.lower()] = content.read()
+        names = layout.pick(list(members))
+        if not names:
+            raise ValueError(f"the archive lacks {layout.about}")
+        return layout.decode(dataset, {name: members[name] for name in names})
+
+    return Layout("the official .tar.gz", (pattern,), decode)
+
+
+_PARQUET = Layout("train*.parquet and test*.parquet", (r"train.*\.parquet", r"test.*\.parquet"), _decode_parquet)
+_IDX = Layout(
+    "the four *-ubyte files",
+    tuple(rf"{split}-{part}[-.]idx\d-ubyte(\.gz)?" for split in ("train", "t10k") for part in ("images", "labels")),
+    _decode_idx,
+)
+_CIFAR10 = Layout(
+    "data_batch_1 to data_batch_5 and test_batch",
+    (*(rf"data_batch_{number}(\.bin)?" for number in range(1, 6)), r"test_batch(\.bin)?"),
+    _decode_cifar,
+)
+_CIFAR100 = Layout("the files train and test", (r"train(\.bin)?", r"test(\.bin)?"), _decode_cifar)
+
+LAYOUTS: dict[str, list[Layout]] = {
+    "fashion_mnist": [_IDX, _PARQUET],
+    "cifar10": [_CIFAR10, _archive_of(_CIFAR10, r"cifar-10-.*\.tar(\.gz)?"), _PARQUET],
+    "cifar100": [_CIFAR100, _archive_of(_CIFAR100, r"cifar-100-.*\.tar(\.gz)?"), _PARQUET],
+}

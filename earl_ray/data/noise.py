@@ -1,0 +1,28 @@
+"""Synthetic label noise. Exactly the given share of each class moves, rounded to whole samples."""
+
+import numpy as np
+
+
+def symmetric(labels: np.ndarray, rate: float, classes: int, random: np.random.Generator) -> np.ndarray:
+    """Move each chosen sample to any other class, uniformly."""
+    chosen = _choose(labels, rate, random)
+    shifts = random.integers(1, classes, len(labels))
+    return np.where(chosen, (labels + shifts) % classes, labels)
+
+
+def asymmetric(labels: np.ndarray, rate: float, block: int, random: np.random.Generator) -> np.ndarray:
+    """Move each chosen sample to the next class of its block, and the block's last class to its first."""
+    following = labels - labels % block + (labels + 1) % block
+    return np.where(_choose(labels, rate, random), following, labels)
+
+
+def random_rank_in_class(labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Number the samples of each class from 0, in random order."""
+    order = np.lexsort((random.random(len(labels)), labels))
+    ranks = np.empty(len(labels), np.int64)
+    ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return ranks
+
+
+def _choose(labels: np.ndarray, rate: float, random: np.random.Generator) -> np.ndarray:
+    return random_rank_in_class(labels, random) < np.round(rate * np.bincount(labels))[labels]
