@@ -1,0 +1,27 @@
+"""Networks small enough for a laptop."""
+
+from torch import nn
+
+
+def linear(inputs: int) -> tuple[nn.Module, int]:
+    return nn.Flatten(), inputs
+
+
+def mlp(inputs: int, width: int = 100) -> tuple[nn.Module, int]:
+    layers = [
+        nn.Flatten(),
+        nn.Linear(inputs, width),
+        nn.ReLU(inplace=True),
+        nn.Linear(width, width),
+        nn.ReLU(inplace=True),
+    ]
+    return nn.Sequential(*layers), width
+
+
+def convnet(height: int, width: int, channels: int) -> tuple[nn.Module, int]:
+    layers: list[nn.Module] = []
+    for filters in (32, 64, 128):
+        convolution = nn.Conv2d(channels, filters, 3, padding=1, bias=False)
+        layers += [convolution, nn.MaxPool2d(2), nn.BatchNorm2d(filters), nn.ReLU(inplace=True)]
+        channels = filters
+    return nn.Sequential(*layers, nn.Flatten()), channels * (height // 8) * (width // 8)

@@ -1,0 +1,109 @@
+"""Batch norm over the whole team's batch, on CPUs as on GPUs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from earl_ray.learn.team import Team
+
+_ALL_BUT_CHANNELS = (0, 2, 3)
+
+
+@dataclass
+class NormPass:
+    """What the norm layers of a model must know of the forward pass under way."""
+
+    team: Team
+    rows: int = 0  # over all workers
+    moves_running_statistics: bool = True
+
+
+class TeamBatchNorm(nn.BatchNorm2d):
+    running_mean: torch.Tensor
+    running_var: torch.Tensor
+    momentum: float
+
+    def __init__(self, original: nn.BatchNorm2d, current: NormPass) -> None:
+        super().__init__(original.num_features, original.eps, original.momentum)
+        self.load_state_dict(original.state_dict())
+        self.current = current
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        current = self.current
+        count = current.rows * inputs.shape[2] * inputs.shape[3]
+        # One value for each channel, as in a ragged batch of one on a 1x1 map, has no statistics of its own.
+        if not self.training or count == 1:
+            return F.batch_norm(inputs, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
+        if current.team.size == 1:
+            moves = current.moves_running_statistics
+            running_mean, running_var = (self.running_mean, self.running_var) if moves else (None, None)
+            return F.batch_norm(
+                inputs, running_mean, running_var, self.weight, self.bias, True, self.momentum, self.eps
+            )
+
+        mean, variance = _team_moments(inputs.detach(), count, current.team)
+        if current.moves_running_statistics:
+            self.running_mean.lerp_(mean, self.momentum)
+            self.running_var.lerp_(variance * (count / (count - 1)), self.momentum)
+        return _Normalise.apply(inputs, self.weight, self.bias, mean, variance, self.eps, count, current.team)
+
+
+def replace_norm_layers(module: nn.Module, current: NormPass) -> bool:
+    """Swap every batch norm for a TeamBatchNorm, and say whether there was any."""
+    found = False
+    for name, child in module.named_children():
+        if isinstance(child, nn.BatchNorm2d):
+            setattr(module, name, TeamBatchNorm(child, current))
+            found = True
+        else:
+            found |= replace_norm_layers(child, current)
+    return found
+
+
+def _team_moments(inputs: torch.Tensor, count: int, team: Team) -> tuple[torch.Tensor, torch.Tensor]:
+    # Doubles, because the variance is a difference of two of these sums.
+    moments = inputs.new_zeros(2, inputs.shape[1], dtype=torch.float64)
+    if len(inputs):
+        wide = inputs.to(torch.promote_types(inputs.dtype, torch.float32))
+        own_mean = wide.mean(_ALL_BUT_CHANNELS, keepdim=True)
+        moments[0] = own_mean.flatten()
+        moments[1] = (wide - own_mean).square_().mean(_ALL_BUT_CHANNELS) + moments[0].square()
+        moments *= inputs[:, 0].numel() / count
+    mean, mean_square = team.add_up(moments)
+    dtype = torch.promote_types(inputs.dtype, torch.float32)
+    return mean.to(dtype), (mean_square - mean.square()).clamp_(min=0).to(dtype)
+
+
+class _Normalise(torch.autograd.Function):
+    """Normalise with the team's statistics, and differentiate through them too."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        inputs: torch.Tensor,
+        weight: torch.Tensor,
+        bias: torch.Tensor,
+        mean: torch.Tensor,
+        variance: torch.Tensor,
+        eps: float,
+        count: int,
+        team: Team,
+    ) -> torch.Tensor:
+        ctx.save_for_backward(inputs, weight, mean, (variance + eps).rsqrt())
+        ctx.count, ctx.team = count, team
+        return F.batch_norm(inputs, mean, variance, weight, bias, eps=eps)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        inputs, *by_channel = ctx.saved_tensors
+        weight, mean, inverse_std = (values[:, None, None] for values in by_channel)
+        gradient = gradient.to(mean.dtype)
+        normalised = (inputs - mean).mul_(inverse_std)
+        own = torch.stack([(gradient * normalised).sum(_ALL_BUT_CHANNELS), gradient.sum(_ALL_BUT_CHANNELS)])
+        slope, offset = (ctx.team.add_up(own.clone()) / ctx.count)[:, :, None, None]
+        by_input = (gradient - offset).sub_(normalised.mul_(slope)).mul_(weight * inverse_std)
+        # Weight and bias get this worker's part only: the step adds up all parameter gradients.
+        return by_input.to(inputs.dtype), own[0], own[1], None, None, None, None, None

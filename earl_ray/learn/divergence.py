@@ -1,0 +1,13 @@
+"""Noticing that training has blown up."""
+
+import numpy as np
+
+
+class Diverged(ArithmeticError):
+    """The network's outputs are no longer finite."""
+
+
+def finite(values: np.ndarray) -> np.ndarray:
+    if not np.isfinite(values).all():
+        raise Diverged("the loss is no longer finite. Lower lr.")
+    return values

@@ -1,0 +1,55 @@
+"""Replaying a function of tensors as a CUDA graph, which launches all its kernels at once."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+
+Arguments = tuple[torch.Tensor | None, ...]
+Outputs = tuple[torch.Tensor, ...]
+# cuDNN and the allocator must have met a shape before it is captured.
+WARM_UP_CALLS = 3
+
+
+class Capture(NamedTuple):
+    replay: Callable[[], None]
+    arguments: Arguments
+    outputs: Outputs
+
+
+class Graphed:
+    """Captures the function once for each combination of argument shapes that keeps recurring.
+
+    Warm-up calls are ordinary calls, so each call has its effect exactly once. A shape must come several times
+    in a row to be captured, which leaves the ragged last batch of an epoch eager.
+    """
+
+    def __init__(self, function: Callable[..., Outputs]) -> None:
+        self._function = function
+        self._captures: dict[object, Capture] = {}
+        self._run: Counter[object] = Counter()
+
+    def __call__(self, *arguments: torch.Tensor | None) -> Outputs:
+        shapes = tuple(None if argument is None else argument.shape for argument in arguments)
+        self._run = Counter({shapes: self._run[shapes] + 1})
+        if shapes not in self._captures:
+            if self._run[shapes] <= WARM_UP_CALLS:
+                return self._function(*arguments)
+            fixed = tuple(None if argument is None else argument.clone() for argument in arguments)
+            self._captures[shapes] = capture(self._function, fixed)
+        captured = self._captures[shapes]
+        for target, argument in zip(captured.arguments, arguments, strict=True):
+            if target is not None and argument is not None:
+                target.copy_(argument)
+        captured.replay()
+        # The next replay overwrites these.
+        return tuple(output.clone() for output in captured.outputs)
+
+
+def capture(function: Callable[..., Outputs], arguments: Arguments) -> Capture:
+    """Record the kernels without running them."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        outputs = function(*arguments)
+    return Capture(graph.replay, arguments, outputs)

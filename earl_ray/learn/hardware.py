@@ -1,0 +1,47 @@
+"""Where a trial runs, and in which arithmetic."""
+
+import ctypes
+import os
+import platform
+from dataclasses import dataclass, field
+
+import torch
+
+from earl_ray.learn.team import Team
+from earl_ray.spec.catalog import BACKBONES
+from earl_ray.spec.settings import Settings
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each step's activations to the kernel, only to fault them in again in the next."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for option in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(option, 2**30)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device = field(default_factory=best_device)
+    team: Team = field(default_factory=Team)
+    # Opt-in until it has been checked on a GPU.
+    cuda_graphs: bool = field(default_factory=lambda: os.environ.get("EARL_RAY_CUDA_GRAPHS") == "1")
+
+    @property
+    def name(self) -> str:
+        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
+
+    def precision(self, settings: Settings) -> str:
+        if settings.precision != "auto":
+            return settings.precision
+        # In a small dense network the casts cost more than bf16 saves.
+        return "bf16" if BACKBONES[settings.backbone].convolutional and self._has_native_bf16() else "fp32"
+
+    def _has_native_bf16(self) -> bool:
+        if self.device.type == "cuda":
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,73 @@
+"""Optimisers whose state is allocated at the start, so that it can be restored in place.
+
+torch.optim's classes create state on the first step, and their wrappers cost more than a small model's update.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from torch.optim.adam import adam
+
+from earl_ray.spec.settings import Settings
+
+
+class Optimizer(Protocol):
+    state: list[torch.Tensor]
+
+    def step(self, gradients: Sequence[torch.Tensor]) -> None: ...
+
+
+def build_optimizer(parameters: Sequence[torch.Tensor], settings: Settings) -> Optimizer:
+    # Detached aliases can be updated in place without switching autograd off for every step.
+    weights = [parameter.detach() for parameter in parameters]
+    return Sgd(weights, settings) if settings.optimizer == "sgd" else Adam(weights, settings)
+
+
+class Sgd:
+    def __init__(self, weights: list[torch.Tensor], settings: Settings) -> None:
+        self._weights, self._settings = weights, settings
+        self.state = [torch.zeros_like(weight) for weight in weights] if settings.momentum else []
+
+    def step(self, gradients: Sequence[torch.Tensor]) -> None:
+        settings, direction = self._settings, tuple(gradients)
+        if settings.weight_decay:
+            direction = torch._foreach_add(direction, self._weights, alpha=settings.weight_decay)
+        if settings.momentum:
+            torch._foreach_mul_(self.state, settings.momentum)
+            torch._foreach_add_(self.state, direction)
+            direction = tuple(self.state)
+        torch._foreach_add_(self._weights, direction, alpha=-settings.lr)
+
+
+class Adam:
+    def __init__(self, weights: list[torch.Tensor], settings: Settings) -> None:
+        self._weights, self._settings = weights, settings
+        self._means = [torch.zeros_like(weight) for weight in weights]
+        self._squares = [torch.zeros_like(weight) for weight in weights]
+        self._steps = [weight.new_zeros(()) for weight in weights]
+        self.state = [*self._means, *self._squares, *self._steps]
+
+    def step(self, gradients: Sequence[torch.Tensor]) -> None:
+        # The fused kernel walks raw memory, so each gradient needs the layout of its weight.
+        aligned = [
+            gradient if gradient.stride() == weight.stride() else torch.empty_like(weight).copy_(gradient)
+            for gradient, weight in zip(gradients, self._weights, strict=True)
+        ]
+        adam(
+            self._weights,
+            aligned,
+            self._means,
+            self._squares,
+            [],
+            self._steps,
+            fused=True,
+            decoupled_weight_decay=self._settings.optimizer == "adamw",
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=self._settings.lr,
+            weight_decay=self._settings.weight_decay,
+            eps=1e-8,
+            maximize=False,
+        )

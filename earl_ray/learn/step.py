@@ -1,0 +1,121 @@
+"""All that runs on the device during training. Nothing here reads a value back."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+
+from earl_ray.learn.batches import Batch
+from earl_ray.learn.dense import DenseDescent, dense_layers
+from earl_ray.learn.graphs import Graphed, Outputs
+from earl_ray.learn.images import Images, upload
+from earl_ray.learn.network import Network
+from earl_ray.learn.objectives import Replay, cross_entropy_and_gradient, stream_losses
+from earl_ray.learn.optimizers import build_optimizer
+from earl_ray.spec.settings import Settings
+
+
+class Step:
+    def __init__(
+        self,
+        settings: Settings,
+        network: Network,
+        images: Images,
+        labels: np.ndarray,
+        replay: Replay | None,
+        stored_logits: torch.Tensor | None,
+    ) -> None:
+        self._network, self._images, self._labels = network, images, labels
+        self._replay, self._stored_logits = replay, stored_logits
+        self._parameters = tuple(network.model.parameters())
+        self._optimizer = build_optimizer(self._parameters, settings)
+        # Weights, batch-norm statistics and optimiser state: all that a step changes.
+        self.state: list[torch.Tensor] = [*network.model.state_dict().values(), *self._optimizer.state]
+        self._train: Callable[..., Outputs] = self._update
+        plain_sgd = settings.optimizer == "sgd" and not settings.momentum and not settings.weight_decay
+        if plain_sgd and network.team.size == 1 and not network.bf16 and (layers := dense_layers(network.model)):
+            self._dense, self._train = DenseDescent(layers, settings.lr), self._update_dense
+        self._score_stream: Callable[..., Outputs] = self._stream_scores
+        self._score_buffer: Callable[..., Outputs] = self._buffer_scores
+        if network.uses_graphs:
+            self.capture_graphs()
+
+    def capture_graphs(self) -> None:
+        self._train = Graphed(self._train)
+        self._score_stream, self._score_buffer = Graphed(self._score_stream), Graphed(self._score_buffer)
+
+    def train(self, batch: Batch) -> Outputs:
+        """One update. Returns the stream's losses and logits from before it."""
+        return self._train(*self._samples(batch.ids), self._send(batch.views), batch.mask, self._send(batch.slots))
+
+    def score_stream(self, batch: Batch) -> torch.Tensor:
+        return self._score_stream(*self._samples(batch.ids), batch.mask)[0]
+
+    def score_buffer(self, ids: np.ndarray, slots: np.ndarray) -> torch.Tensor:
+        return self._score_buffer(*self._samples(ids), self._send(slots))[0]
+
+    def restore(self, state: Sequence[torch.Tensor]) -> None:
+        """In place, because the optimiser and any captured graph hold these very tensors."""
+        for tensor, saved in zip(self.state, state, strict=True):
+            tensor.copy_(saved)
+
+    def _update(
+        self,
+        pixels: torch.Tensor,
+        labels: torch.Tensor,
+        views: torch.Tensor | None,
+        mask: torch.Tensor | None,
+        slots: torch.Tensor | None,
+    ) -> Outputs:
+        """`pixels` holds the stream batch and then, if any, the samples in the buffer's `slots`."""
+        if slots is None or self._replay is None:
+            logits = self._network.train_on(self._images, pixels, views, [pixels.shape[0]])
+            losses = stream_losses(logits, labels, mask)
+            loss = losses.mean()
+        else:
+            streamed, replayed, batches = pixels.shape[0] - slots.shape[0], slots.shape[0], self._replay.batches
+            both = self._network.train_on(self._images, pixels, views, [streamed, *[replayed // batches] * batches])
+            logits, replay_logits = both.split_with_sizes([streamed, replayed])
+            labels, replay_labels = labels.split_with_sizes([streamed, replayed])
+            losses = stream_losses(logits, labels, mask)
+            loss = losses.mean() + self._replay.loss(replay_logits, replay_labels, self._stored(slots))
+        gradients = torch.autograd.grad(loss, self._parameters)
+        self._optimizer.step(self._network.team.add_up_gradients(gradients))
+        return losses.detach(), logits.detach()
+
+    def _update_dense(
+        self,
+        pixels: torch.Tensor,
+        labels: torch.Tensor,
+        views: torch.Tensor | None,
+        mask: torch.Tensor | None,
+        slots: torch.Tensor | None,
+    ) -> Outputs:
+        """The same update, without autograd."""
+        activations = self._dense.forward(self._images.prepare(pixels, views))
+        logits, replayed = activations[-1], None
+        if slots is not None and self._replay is not None:
+            sizes = [pixels.shape[0] - slots.shape[0], slots.shape[0]]
+            logits, replay_logits = logits.split_with_sizes(sizes)
+            labels, replay_labels = labels.split_with_sizes(sizes)
+            replayed = self._replay.gradient(replay_logits, replay_labels, self._stored(slots))
+        losses, gradient = cross_entropy_and_gradient(logits if mask is None else logits + mask, labels)
+        self._dense.descend(activations, gradient if replayed is None else torch.cat([gradient, replayed]))
+        return losses, logits
+
+    def _stream_scores(self, pixels: torch.Tensor, labels: torch.Tensor, mask: torch.Tensor | None) -> Outputs:
+        return (stream_losses(self._network.score_on(self._images, pixels), labels, mask),)
+
+    def _buffer_scores(self, pixels: torch.Tensor, labels: torch.Tensor, slots: torch.Tensor) -> Outputs:
+        assert self._replay is not None
+        logits = self._network.score_on(self._images, pixels)
+        return (self._replay.scores(logits, labels, self._stored(slots)),)
+
+    def _stored(self, slots: torch.Tensor) -> torch.Tensor | None:
+        return None if self._stored_logits is None else self._stored_logits.index_select(0, slots)
+
+    def _samples(self, ids: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+        return self._images.fetch(ids), upload(self._labels[ids], self._network.device)
+
+    def _send(self, array: np.ndarray | None) -> torch.Tensor | None:
+        return None if array is None else upload(array, self._network.device)
