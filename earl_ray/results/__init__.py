@@ -1,0 +1,1 @@
+"""The store and what is computed from it. Imports neither Ray nor torch."""

@@ -1,0 +1,56 @@
+"""Seeing one trial through: resume it, report on it and save it now and then."""
+
+import pickle
+import time
+from collections.abc import Callable
+
+import torch
+
+from earl_ray.data.dataset import Dataset
+from earl_ray.learn.hardware import Hardware
+from earl_ray.results.schema import TrialResult
+from earl_ray.trial.messages import Checkpoint, Progress
+from earl_ray.trial.plan import Trial
+from earl_ray.trial.training import Training
+
+PROGRESS_SECONDS = 1.0
+CHECKPOINT_SECONDS = 60.0
+# A task's end is not saved if less work than this is at stake.
+LEAST_CHECKPOINT_SECONDS = 1.0
+
+
+def execute(
+    trial: Trial,
+    dataset: Dataset,
+    hardware: Hardware,
+    checkpoint: bytes | None,
+    post: Callable[[Progress | Checkpoint], object],
+) -> TrialResult:
+    """Run the trial. Of a team, only the first worker posts."""
+    if hardware.device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(hardware.device)
+    training = _start(trial, dataset, hardware, checkpoint)
+    reported = saved = time.monotonic()
+    for share in training.epochs():
+        if hardware.team.rank > 0 or share == 1:
+            continue
+        now = time.monotonic()
+        if now - reported >= PROGRESS_SECONDS:
+            post(Progress(trial.id, share))
+            reported = now
+        if now - saved >= (LEAST_CHECKPOINT_SECONDS if training.at_task_end else CHECKPOINT_SECONDS):
+            post(Checkpoint(trial.id, training.checkpoint()))
+            saved = time.monotonic()
+    return training.result()
+
+
+def _start(trial: Trial, dataset: Dataset, hardware: Hardware, checkpoint: bytes | None) -> Training:
+    training = Training(trial, dataset, hardware)
+    if checkpoint is None:
+        return training
+    try:
+        training.resume(checkpoint)
+    except (pickle.UnpicklingError, RuntimeError, KeyError, ValueError, EOFError):
+        # Starting over gives the same result, so a damaged checkpoint costs only time.
+        return Training(trial, dataset, hardware)
+    return training

@@ -1,0 +1,151 @@
+"""Measuring a learner from outside. This is the only place where true labels and test data are read."""
+
+import resource
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from earl_ray.data.stream import Stream, Task
+from earl_ray.learn.buffer import Buffer
+from earl_ray.learn.divergence import finite
+from earl_ray.learn.images import Images
+from earl_ray.learn.loop import Epoch
+from earl_ray.learn.network import Network
+from earl_ray.results import metrics
+from earl_ray.results.schema import DETAIL_TABLES, SCHEMAS, Row
+
+Columns = dict[str, list[Any]]
+
+
+class Exam(NamedTuple):
+    """What accuracy is measured on: the test set or, in a search trial, held-out samples with their noisy labels."""
+
+    images: Images
+    labels: np.ndarray  # -1 for a row that is not part of it
+    is_validation: bool
+
+
+class Records:
+    def __init__(self, truth: np.ndarray, stream: Stream, network: Network, train: Images, exam: Exam) -> None:
+        self._truth, self._stream, self._network, self._train, self._exam = (
+            truth,
+            stream,
+            network,
+            train,
+            exam,
+        )
+        # Plain lists, so that they go into a checkpoint as they are.
+        self.tables: dict[str, Columns] = {
+            table: {name: [] for name in SCHEMAS[table].names if name != "trial_id"} for table in DETAIL_TABLES
+        }
+
+    def add_epoch(self, epoch: Epoch) -> None:
+        is_clean = self._stream.labels[epoch.sample_ids] == self._truth[epoch.sample_ids]
+        self._add(
+            "epochs",
+            task=epoch.task,
+            epoch=epoch.index,
+            kind="forgetting" if epoch.forgetting else "replay",
+            loss_clean=_mean(epoch.losses[is_clean]),
+            loss_noisy=_mean(epoch.losses[~is_clean]),
+            admissions=epoch.admissions,
+        )
+
+    def examine_after(self, last: Task) -> None:
+        tasks = self._stream.tasks[: last.index + 1]
+        seen = np.concatenate([task.classes for task in tasks])
+        ids = np.flatnonzero(np.isin(self._exam.labels, seen))
+        logits, labels = finite(self._network.predict(self._exam.images, ids)), self._exam.labels[ids]
+        for task in tasks:
+            own = np.isin(labels, task.classes)
+            among_seen = metrics.accuracy_among(logits[own], labels[own], seen)
+            if self._exam.is_validation:
+                measured = {"val_accuracy": among_seen}
+            else:
+                among_own = metrics.accuracy_among(logits[own], labels[own], task.classes)
+                measured = {"accuracy": among_seen, "accuracy_task_il": among_own}
+            self._add("accuracy", after_task=last.index, task=task.index, **measured)
+
+    def validation_accuracy(self) -> float:
+        """The mean over the tasks so far."""
+        return metrics.final_average_accuracy(self._matrix("val_accuracy"))
+
+    def inspect_buffer(self, task: Task, buffer: Buffer) -> Row:
+        """Record the buffer's entries, and return its columns of the task's row."""
+        ids, labels, truth = buffer.ids, self._stream.labels[buffer.ids], self._truth[buffer.ids]
+        entries = {
+            "task": np.full(len(ids), task.index),
+            "sample_id": ids,
+            "label": labels,
+            "true_label": truth,
+        }
+        for name, values in {**entries, "score": buffer.scores}.items():
+            self.tables["buffer"][name] += values.tolist()
+        seen = sum(len(earlier.classes) for earlier in self._stream.tasks[: task.index + 1])
+        return {
+            "purity": metrics.purity(labels, truth),
+            "class_balance": metrics.class_balance(labels, seen),
+            "diversity": metrics.diversity(self._network.embed(self._train, ids), labels) if len(ids) else None,
+        }
+
+    def add_task(self, task: Task, seconds: float, buffer_columns: Row) -> None:
+        self._add(
+            "tasks",
+            task=task.index,
+            classes=task.classes.tolist(),
+            samples=len(task.sample_ids),
+            seconds=seconds,
+            peak_memory_mb=_peak_memory(self._network.device) / 2**20,
+            **buffer_columns,
+        )
+
+    def realised_noise_rate(self) -> float:
+        ids = self._stream.sample_ids
+        return float(np.mean(self._stream.labels[ids] != self._truth[ids]))
+
+    def final_measures(self) -> Row:
+        matrix, purities = self._matrix("accuracy"), self.tables["tasks"]["purity"]
+        of_buffer = {
+            "purity": purities[-1],
+            "mean_purity": _mean(np.array([purity for purity in purities if purity is not None])),
+        }
+        if self._exam.is_validation:
+            return {"val_faa": self.validation_accuracy(), **of_buffer}
+        return {
+            "faa": metrics.final_average_accuracy(matrix),
+            "ff": metrics.final_forgetting(matrix),
+            "faa_task_il": metrics.final_average_accuracy(self._matrix("accuracy_task_il")),
+            **of_buffer,
+        }
+
+    def as_arrow(self, trial_id: str) -> dict[str, pa.Table]:
+        def table(schema: pa.Schema, columns: Columns) -> pa.Table:
+            columns = {"trial_id": [trial_id] * len(columns["task"]), **columns}
+            arrays = [pa.array(columns[field.name], field.type, from_pandas=True) for field in schema]
+            return pa.Table.from_arrays(arrays, schema=schema)
+
+        return {name: table(SCHEMAS[name], columns) for name, columns in self.tables.items()}
+
+    def _matrix(self, column: str) -> list[list[float]]:
+        rows: dict[int, list[float]] = {}
+        accuracy = self.tables["accuracy"]
+        for after_task, value in zip(accuracy["after_task"], accuracy[column], strict=True):
+            rows.setdefault(after_task, []).append(value)
+        return list(rows.values())
+
+    def _add(self, table: str, **row: Any) -> None:
+        for name, column in self.tables[table].items():
+            column.append(row.get(name))
+
+
+def _mean(values: np.ndarray) -> float | None:
+    return float(values.mean(dtype=np.float64)) if len(values) else None
+
+
+def _peak_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,0 +1,122 @@
+"""Running one trial on the hardware at hand."""
+
+import io
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from earl_ray.backbones import build_classifier
+from earl_ray.data.dataset import Dataset
+from earl_ray.data.stream import hold_out, noisy_labels, split_into_tasks
+from earl_ray.learn.divergence import Diverged
+from earl_ray.learn.hardware import Hardware
+from earl_ray.learn.images import Images
+from earl_ray.learn.loop import Learner
+from earl_ray.learn.network import Network
+from earl_ray.randomness import Source, generator
+from earl_ray.results.schema import TrialResult
+from earl_ray.spec.catalog import DATASETS
+from earl_ray.spec.recipes import RECIPES
+from earl_ray.trial.plan import Trial
+from earl_ray.trial.records import Exam, Records
+
+
+class Training:
+    """A trial under way. Exhaust `epochs()`, then take `result()`."""
+
+    def __init__(self, trial: Trial, dataset: Dataset, hardware: Hardware) -> None:
+        self._trial, self._hardware = trial, hardware
+        settings, facts = trial.settings, DATASETS[trial.settings.dataset]
+        train, labels = (
+            Images(dataset.train.pixels, facts, hardware.device),
+            noisy_labels(dataset.train.labels, settings),
+        )
+        if trial.validation is None:
+            exam = Exam(Images(dataset.test.pixels, facts, hardware.device), dataset.test.labels, is_validation=False)
+        else:
+            labels, held_out = hold_out(labels, trial.validation, settings.seed)
+            exam = Exam(train, held_out, is_validation=True)
+        stream = split_into_tasks(labels, settings)
+        self._tasks = [stream.merged()] if RECIPES[settings.method].merges_tasks else stream.tasks
+
+        weights_seed = int(generator(settings.seed, Source.WEIGHTS).integers(2**63))
+        model = build_classifier(settings.backbone, facts.shape, facts.classes, weights_seed)
+        self.network = Network(model, hardware, hardware.precision(settings))
+        self.learner = Learner(settings, self.network, train, stream.labels)
+        self._records = Records(dataset.train.labels, stream, self.network, train, exam)
+
+        self._epochs_done = 0
+        self._seconds = [0.0] * len(self._tasks)
+        self._status = "finished"
+        self._error: str | None = None
+
+    @property
+    def at_task_end(self) -> bool:
+        return self._epochs_done % self._trial.settings.epochs == 0
+
+    def epochs(self) -> Iterator[float]:
+        """Train, and yield the share that is done after each epoch. The caller's time is not counted."""
+        epochs = self._trial.settings.epochs
+        try:
+            for position in range(self._epochs_done // epochs, len(self._tasks)):
+                if self._is_behind_after(position - 1):
+                    self._status = "pruned"
+                    return
+                yield from self._learn_task(position)
+        except Diverged as error:
+            task, epoch = divmod(self._epochs_done, epochs)
+            self._status = "diverged"
+            self._error = f"Diverged in task {self._tasks[task].index}, epoch {epoch}: {error}"
+
+    def result(self) -> TrialResult:
+        row = self._trial.row(
+            self._status,
+            error=self._error,
+            **(self._records.final_measures() if self._status == "finished" else {}),
+            realised_noise_rate=self._records.realised_noise_rate(),
+            train_seconds=sum(self._seconds),
+            device=self._hardware.name,
+            threads=torch.get_num_threads(),
+            precision_used=self._hardware.precision(self._trial.settings),
+            torch_version=str(torch.__version__),
+            numpy_version=np.__version__,
+        )
+        return TrialResult(row, {} if self._status == "pruned" else self._records.as_arrow(self._trial.id))
+
+    def checkpoint(self) -> bytes:
+        """The state between two epochs."""
+        state = {
+            "learner": self.learner.state_dict(),
+            "records": self._records.tables,
+            "epochs_done": self._epochs_done,
+            "seconds": self._seconds,
+        }
+        torch.save(state, content := io.BytesIO())
+        return content.getvalue()
+
+    def resume(self, checkpoint: bytes) -> None:
+        state = torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True)
+        self.learner.load_state_dict(state["learner"])
+        self._records.tables = state["records"]
+        self._epochs_done, self._seconds = state["epochs_done"], state["seconds"]
+
+    def _is_behind_after(self, position: int) -> bool:
+        floors = self._trial.floors
+        return 0 <= position < len(floors) and self._records.validation_accuracy() < floors[position]
+
+    def _learn_task(self, position: int) -> Iterator[float]:
+        task, epochs = self._tasks[position], self._trial.settings.epochs
+        started = time.perf_counter()
+        for epoch in self.learner.learn(task, self._epochs_done % epochs):
+            self._records.add_epoch(epoch)
+            if ends_task := epoch.index == epochs - 1:
+                self._records.examine_after(task)
+                buffer_columns = self._records.inspect_buffer(task, self.learner.buffer)
+            self._seconds[position] += time.perf_counter() - started
+            if ends_task:
+                self._records.add_task(task, self._seconds[position], buffer_columns)
+            self._epochs_done += 1
+            yield self._epochs_done / (epochs * len(self._tasks))
+            started = time.perf_counter()
