@@ -1,0 +1,22 @@
+"""Running one trial from Python."""
+
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from earl_ray.locations import store_location
+from earl_ray.results.store import Store
+from earl_ray.service.single import run_single
+from earl_ray.spec.search import parse_settings
+
+
+def run(*, store: str | PathLike[str] | None = None, **settings: Any) -> pd.Series:
+    """Run one trial in this process, and return its row of the `trials` table.
+
+    With a `store`, all the trial's tables are kept there, and a trial that it has already is not run again.
+    """
+    given = parse_settings(settings, Path.cwd())
+    row = run_single(given, None if store is None else Store(store_location(fspath(store))), lambda share: None)
+    return pd.Series(row, dtype=object, name=row["trial_id"])

@@ -1,0 +1,60 @@
+"""The command line: its arguments and its exit status. Each command's imports wait until it is chosen."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from earl_ray.errors import InputError, Interrupted, SweepError
+from earl_ray.version import __version__
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    try:
+        return import_module(f"earl_ray.console.{options.pop('command')}").main(**options)
+    except (InputError, SweepError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except (KeyboardInterrupt, Interrupted):
+        print("Interrupted. What finished is stored, and the same command goes on from there.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # As after `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="earl-ray",
+        description="Continual learning under noisy labels, on Ray.",
+        epilog="Exit status: 0 all done, 1 some trial failed, 2 bad input and nothing started.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, about: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=about, description=about[0].upper() + about[1:] + ".")
+
+    def add_set(to: argparse.ArgumentParser, form: str, about: str) -> None:
+        to.add_argument("--set", dest="assignments", action="append", default=[], metavar=form, help=about)
+
+    sweep = command("sweep", "run the trials of a search file that the store lacks")
+    sweep.add_argument("search_file", metavar="SEARCH.yaml")
+    sweep.add_argument("--store", metavar="URI", help="folder, s3:// or gs:// address (default: results/<name>)")
+    add_set(sweep, "KEY=VALUE[,VALUE...]", "replace a setting or an axis; several values make an axis")
+    sweep.add_argument("--dry-run", action="store_true", help="check everything, list the trials and start nothing")
+
+    run = command("run", "run one trial in this process, without Ray")
+    add_set(run, "KEY=VALUE", "a setting; see earl-ray list settings")
+    run.add_argument("--store", metavar="URI", help="keep the trial's tables there (default: only print)")
+
+    command("status", "show what has finished, what is running, and what failed and why").add_argument(
+        "store", metavar="STORE"
+    )
+
+    listing = command("list", "show the methods, datasets, backbones or settings")
+    listing.add_argument("kind", nargs="?", choices=["methods", "datasets", "backbones", "settings"])
+    return parser

@@ -1,0 +1,105 @@
+"""Ray Tune as the scheduler of a sweep's jobs."""
+
+import io
+import logging
+import os
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.search import Searcher
+
+from earl_ray.cluster.capacity import Demand
+from earl_ray.cluster.jobs import Jobs
+
+
+def run_jobs(jobs: Jobs, workers: int, demand: Demand, lanes: int, scratch: Path) -> None:
+    """Run all the trials that have this many workers, up to `lanes` at a time."""
+    # A team's workers lie outside its Tune trial, which therefore takes no CPU: if it held one, it could starve
+    # its own workers. It stays on the driver's node, which the autoscaler never removes.
+    beside_driver = {f"node:{ray.util.get_node_ip_address()}": 0.0001}
+
+    def resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return tune.PlacementGroupFactory(
+            [{"CPU": config["cpus"], "GPU": config["gpus"]} if workers == 1 else beside_driver]
+        )
+
+    def suggest() -> dict[str, Any] | str | None:
+        if workers > 1 and len(jobs.out) >= lanes:
+            return None
+        number = jobs.open_next(workers, demand, lanes)
+        if number is None:
+            # A job that is still out may lead to more.
+            return None if jobs.out else Searcher.FINISHED
+        return {"job": number, **vars(jobs.out[number].demand)}
+
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    # Pending trials are what the autoscaler sees, and what makes Tune keep a finished actor for reuse.
+    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(min(lanes, 200))
+    tuner = tune.Tuner(
+        tune.with_resources(_trainable(jobs.mailbox, workers, str(scratch)), resources),
+        tune_config=tune.TuneConfig(search_alg=_JobSource(suggest), num_samples=-1, reuse_actors=workers == 1),
+        run_config=tune.RunConfig(
+            name=f"workers-{workers}", storage_path=str(scratch), verbose=0, callbacks=[_Watcher(jobs)]
+        ),
+    )
+    # Tune prints a banner even at verbosity 0.
+    with redirect_stdout(io.StringIO()):
+        tuner.fit()
+
+
+def _trainable(mailbox: Any, workers: int, scratch: str) -> Callable[[dict[str, Any]], None]:
+    def trial(config: dict[str, Any]) -> None:
+        job, demand = config["job"], Demand(config["cpus"], config["gpus"])
+        # Imported where they run: the driver needs neither torch nor Train.
+        if workers == 1:
+            from earl_ray.cluster.worker import work_alone
+
+            work_alone(mailbox, job, demand)
+        else:
+            from earl_ray.cluster.train import work_as_team
+
+            work_as_team(mailbox, job, demand, workers, scratch)
+
+    return trial
+
+
+class _NotSaved:
+    """Tune pickles its searcher and callbacks for a restore that is never used: the store says what is left."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+class _JobSource(_NotSaved, Searcher):
+    """Hands out jobs as Tune has room, so that retries and studies can add to them."""
+
+    def __init__(self, suggest: Callable[[], dict[str, Any] | str | None]) -> None:
+        super().__init__()
+        self._suggest = suggest
+
+    def suggest(self, trial_id: str) -> Any:
+        return self._suggest()
+
+    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
+        """Left to the watcher, which is also given the error."""
+
+
+class _Watcher(_NotSaved, tune.Callback):
+    """Does its work at a step's end, because Tune swallows exceptions from the other calls."""
+
+    def __init__(self, jobs: Jobs) -> None:
+        self._jobs = jobs
+
+    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        self._jobs.poll()
+
+    def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._jobs.note_end(trial.config["job"], "")
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        lines = str(trial.get_error() or "").strip().splitlines()
+        self._jobs.note_end(trial.config["job"], lines[-1][:1000] if lines else "")

@@ -1,0 +1,33 @@
+"""`earl-ray list`."""
+
+from earl_ray.console import text
+from earl_ray.spec.catalog import BACKBONES, DATASETS
+from earl_ray.spec.recipes import RECIPES
+from earl_ray.spec.settings import FIELDS
+from earl_ray.spec.values import expected
+
+
+def main(kind: str | None) -> int:
+    tables = {
+        "methods": text.table(["method", "about"], [[name, recipe.about] for name, recipe in RECIPES.items()]),
+        "datasets": text.table(
+            ["dataset", "about", "defaults"],
+            [
+                [name, facts.about, text.label(facts.defaults, sorted(facts.defaults))]
+                for name, facts in DATASETS.items()
+            ],
+        ),
+        "backbones": text.table(["backbone", "about"], [[name, facts.about] for name, facts in BACKBONES.items()]),
+        "settings": text.table(
+            ["setting", "default", "about"],
+            [[name, _default(name), f"{field.metadata['about']}; {expected(name)}"] for name, field in FIELDS.items()],
+        ),
+    }
+    print(tables[kind] if kind else "\n\n".join(tables.values()))
+    return 0
+
+
+def _default(name: str) -> object:
+    if name in DATASETS["digits"].defaults:
+        return "by dataset"
+    return "by method" if hasattr(RECIPES["earl"], name) else FIELDS[name].default

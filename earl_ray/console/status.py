@@ -1,0 +1,25 @@
+"""`earl-ray status`."""
+
+from collections import Counter
+
+from earl_ray.console import text
+from earl_ray.results.activity import running_sweeps
+from earl_ray.results.load import existing_store
+
+
+def main(store: str) -> int:
+    target = existing_store(store)
+    sweeps = running_sweeps(target.files)
+    rows = target.table("trials").select(["trial_id", "status", "error"]).to_pylist()
+    counts = Counter(row["status"] for row in rows)
+    running = sum(len(sweep.running) for sweep in sweeps)
+    others = [f"{counts[status]} {status}" for status in ("diverged", "pruned") if counts[status]]
+    print(f"Store: {target.address}")
+    print(", ".join([f"{counts['finished']} finished", f"{running} running", f"{counts['failed']} failed", *others]))
+    for sweep in sweeps:
+        print(f"{sweep.search} is running: {sweep.ended} of {sweep.to_run} trials have ended")
+        for trial_id, (label, share) in sweep.running.items():
+            print(f"  {share:4.0%}  {trial_id}  {label}")
+    for line in text.problems(rows):
+        print(line)
+    return 0

@@ -1,0 +1,70 @@
+"""`earl-ray sweep`."""
+
+from pathlib import Path
+from typing import Any
+
+from earl_ray.console import text
+from earl_ray.console.progress import ProgressDisplay
+from earl_ray.locations import store_location
+from earl_ray.results.store import Store
+from earl_ray.results.summary import axes
+from earl_ray.service.backlog import Backlog, find_backlog
+from earl_ray.service.planning import Cell, Plan, make_plan
+from earl_ray.service.runner import run_plan
+from earl_ray.spec.search import parse_overrides, read_search
+from earl_ray.spec.settings import Settings
+
+
+def main(search_file: str, store: str | None, assignments: list[str], dry_run: bool) -> int:
+    search = read_search(Path(search_file)).overridden(parse_overrides(assignments))
+    target = Store(store_location(f"results/{search.name}" if store is None else store))
+    plan = make_plan(search, may_download=not dry_run)
+    backlog = find_backlog(plan, target)
+    names = list(dict.fromkeys([*_axes(plan), *(search.tuning.space if search.tuning else ()), "seed"]))
+    count = f"{backlog.total} trials, {backlog.to_run} to run"
+    if dry_run:
+        print(_listing(plan, backlog, names), f"Store: {target.address}", count, sep="\n")
+        return 0
+
+    print(f"{search.name}: {count}. Store: {target.address}", flush=True)
+    with ProgressDisplay(backlog.to_run, backlog.cost, names) as display:
+        trials = run_plan(search, plan, backlog, target, display)
+    stored = {row["trial_id"]: row for row in target.rows_of({trial.id for trial in trials})}
+    rows = [stored[trial.id] for trial in trials if trial.id in stored]
+    print("", text.summary(rows), "", *text.problems(rows), f"Store: {target.address}", sep="\n")
+    return int(any(row["status"] == "failed" for row in rows))
+
+
+def _axes(plan: Plan) -> list[str]:
+    def as_row(item: Settings | Cell, fingerprint: str | None = None) -> dict[str, Any]:
+        settings = item.settings() if isinstance(item, Cell) else item
+        return {**vars(settings), "data_fingerprint": fingerprint, "method_revision": None}
+
+    rows = [as_row(trial.settings, trial.data_fingerprint) for trial in plan.trials]
+    rows += [as_row(study.cell, study.dataset.fingerprint) for study in plan.studies]
+    rows += [as_row(item) for item in plan.awaiting_download]
+    return ["data" if name == "data_fingerprint" else name for name in axes(rows)]
+
+
+def _listing(plan: Plan, backlog: Backlog, names: list[str]) -> str:
+    def values(item: Settings | Cell) -> list[Any]:
+        if isinstance(item, Settings):
+            return [getattr(item, name) for name in names]
+        tuned = dict.fromkeys(item.tuning.space, "tuned")
+        settings = {**vars(item.settings()), **tuned, "seed": ",".join(map(str, item.seeds))}
+        return [settings[name] for name in names]
+
+    lines = [
+        [trial.id, *values(trial.settings), "stored" if trial.id in backlog.complete else "to run"]
+        for trial in plan.trials
+    ]
+    lines += [
+        [
+            f"study {study.id}",
+            *values(study.cell),
+            f"{backlog.study_trials[study.id]} of {study.cell.trials} to run",
+        ]
+        for study in plan.studies
+    ]
+    lines += [[None, *values(item), "to run, after a download"] for item in plan.awaiting_download]
+    return text.table(["trial_id", *names, "state"], lines)

@@ -1,0 +1,74 @@
+"""Tables and labels, as plain text that reads the same in a terminal and in a job's log."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from earl_ray.results.schema import Row
+from earl_ray.results.summary import Cell, pool_seeds
+
+_MEASURES = {"FAA": ("faa", 2), "FF": ("ff", 2), "purity": ("purity", 3), "seconds": ("train_seconds", 1)}
+_CAUSES_SHOWN = 10
+
+
+def shown(value: Any) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def label(settings: Mapping[str, Any], names: Iterable[str]) -> str:
+    return " ".join(f"{name}={shown(settings[name])}" for name in names if settings[name] is not None)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    lines = [list(header), *([shown(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def summary(rows: Sequence[Row]) -> str:
+    """Mean ± sd over seeds of the final trials."""
+    cells = pool_seeds([row for row in rows if row["phase"] == "final"])
+    if not cells:
+        return "No final trial has ended."
+    lines = [
+        [*cell.settings.values(), _seeds(cell), *(_spread(cell, *measure) for measure in _MEASURES.values())]
+        for cell in cells
+    ]
+    return table([*cells[0].settings, "seeds", *_MEASURES], lines)
+
+
+def problems(rows: Sequence[Row]) -> list[str]:
+    """A line for each distinct cause of failure or divergence."""
+    troubled = [row for row in rows if row["status"] in ("failed", "diverged")]
+    example = {(row["status"], row["error"]): row["trial_id"] for row in troubled}
+    causes = Counter((row["status"], row["error"]) for row in troubled)
+    lines = [
+        f"{counted(count, 'trial')} {status} ({'such as ' if count > 1 else ''}{example[status, cause]}): {cause}"
+        for (status, cause), count in causes.most_common(_CAUSES_SHOWN)
+    ]
+    if len(causes) > _CAUSES_SHOWN:
+        lines.append(f"The error column of the trials table has {len(causes) - _CAUSES_SHOWN} more causes.")
+    return lines
+
+
+def _seeds(cell: Cell) -> str:
+    others = [f"{count} {status}" for status in ("diverged", "failed") if (count := cell.count(status))]
+    return f"{cell.count('finished')}" + (f" ({', '.join(others)})" if others else "")
+
+
+def _spread(cell: Cell, column: str, digits: int) -> str | None:
+    mean, deviation = cell.mean_and_sd(column)
+    if mean is None:
+        return None
+    return f"{mean:.{digits}f}" + (
+        "" if deviation is None or column == "train_seconds" else f" ± {deviation:.{digits}f}"
+    )

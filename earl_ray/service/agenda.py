@@ -1,0 +1,86 @@
+"""The order in which a sweep's trials are handed out."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+
+from earl_ray.results.schema import COMPLETE, Row
+from earl_ray.results.store import Store
+from earl_ray.service.study import Study
+from earl_ray.trial.plan import Trial
+
+# A Ray Train team takes about 20 seconds to start, so it is given this much work if there is enough.
+TEAM_JOB_SECONDS = 200
+
+
+class Agenda:
+    def __init__(
+        self,
+        trials: Sequence[Trial],
+        studies: Sequence[Study],
+        store: Store,
+        on_reuse: Callable[[Trial, Row], None],
+    ) -> None:
+        self._store, self._on_reuse = store, on_reuse
+        self._queues: dict[int, deque[Trial]] = defaultdict(deque)
+        # Longest first, so that the sweep does not end with one long trial running alone.
+        for trial in sorted(trials, key=lambda trial: -trial.cost):
+            self._queues[trial.settings.workers].append(trial)
+        self._ready: dict[int, deque[Study]] = defaultdict(deque)
+        for study in studies:
+            self._ready[study.workers].append(study)
+        self._awaiting: dict[str, list[Study]] = {}
+
+    def worker_counts(self) -> list[int]:
+        return sorted({*self._queues, *self._ready}, reverse=True)
+
+    def next_job(self, workers: int, lanes: int) -> list[Trial]:
+        if (first := self._next_trial(workers)) is None:
+            return []
+        job, cost = [first], first.cost
+        if workers > 1:
+            enough = min(TEAM_JOB_SECONDS, (cost + sum(trial.cost for trial in self._queues[workers])) / lanes)
+            while cost < enough * 0.999 and (trial := self._next_trial(workers)):
+                job.append(trial)
+                cost += trial.cost
+        return job
+
+    def bring_forward(self, workers: int, position: float) -> Trial | None:
+        """Move the trial at this fraction of the queue to its front."""
+        if not (queue := self._queues[workers]):
+            return None
+        index = round(position * (len(queue) - 1))
+        trial = queue[index]
+        del queue[index]
+        queue.appendleft(trial)
+        return trial
+
+    def record(self, row: Row) -> None:
+        for study in self._awaiting.pop(row["trial_id"], []):
+            study.record(row)
+            self._ready[study.workers].appendleft(study)
+
+    def _next_trial(self, workers: int) -> Trial | None:
+        queue, ready = self._queues[workers], self._ready[workers]
+        while queue or ready:
+            if not queue:
+                self._ask(ready.popleft(), queue)
+                continue
+            trial = queue.popleft()
+            # Asked only now, because another sweep may have stored it meanwhile.
+            row = self._store.row(trial.id)
+            if row is None or not answers(row, trial):
+                return trial
+            self._on_reuse(trial, row)
+            self.record(row)
+        return None
+
+    def _ask(self, study: Study, queue: deque[Trial]) -> None:
+        for trial in study.next_trials():
+            if trial.id not in self._awaiting:
+                queue.append(trial)
+            self._awaiting.setdefault(trial.id, []).append(study)
+
+
+def answers(row: Row, trial: Trial) -> bool:
+    """Whether a stored row makes running the trial needless. Another study's pruning does not."""
+    return row["status"] in COMPLETE or (row["status"] == "pruned" and row["study_id"] == trial.study_id)

@@ -1,0 +1,54 @@
+"""How much of a plan the store still lacks."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from earl_ray.results.schema import COMPLETE, Row
+from earl_ray.results.store import Store
+from earl_ray.service.planning import Cell, Plan
+from earl_ray.trial.plan import Trial, plan_trial
+
+
+@dataclass(frozen=True)
+class Backlog:
+    complete: set[str]
+    trials: list[Trial]
+    # By study id. Which trials these are shows only as the study goes on.
+    study_trials: dict[str, int]
+    total: int
+    to_run: int
+    cost: float
+
+
+def find_backlog(plan: Plan, store: Store) -> Backlog:
+    complete = store.ids_with_status(*COMPLETE)
+    trials = [trial for trial in plan.trials if trial.id not in complete]
+    study_trials = _study_trials(plan, store) if plan.studies else {}
+    without_data = sum(item.trials if isinstance(item, Cell) else 1 for item in plan.awaiting_download)
+    study_cost = sum(
+        study_trials[study.id] * plan_trial(study.cell.settings(), study.dataset).cost for study in plan.studies
+    )
+    return Backlog(
+        complete,
+        trials,
+        study_trials,
+        total=len(plan.trials) + sum(study.cell.trials for study in plan.studies) + without_data,
+        to_run=len(trials) + sum(study_trials.values()) + without_data,
+        cost=sum(trial.cost for trial in trials) + study_cost,
+    )
+
+
+def _study_trials(plan: Plan, store: Store) -> dict[str, int]:
+    stored = store.table("trials").select(["trial_id", "status", "phase", "seed"]).to_pylist()
+    rows = {row["trial_id"]: row for row in stored if row["status"] != "failed"}
+    members: dict[str, dict[str, Row]] = defaultdict(dict)
+    for link in store.table("searches").to_pylist():
+        if link["trial_id"] in rows:
+            members[link["study_id"]][link["trial_id"]] = rows[link["trial_id"]]
+    counts = {}
+    for study in plan.studies:
+        cell, own = study.cell, members[study.id].values()
+        searching = max(0, cell.search_trials - sum(row["phase"] == "search" for row in own))
+        retrained = set() if searching else {row["seed"] for row in own if row["phase"] == "final"}
+        counts[study.id] = searching + len(set(cell.seeds) - retrained)
+    return counts

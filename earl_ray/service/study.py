@@ -1,0 +1,100 @@
+"""One Optuna study: search on held-out data, then retrain the winner for each seed.
+
+Points are asked in waves and told in the order asked, so a study does not depend on which trial ends first. It
+resumes by asking again from the start: the same points come up, and the store answers for those it has.
+"""
+
+import statistics
+from dataclasses import replace
+from typing import Literal, Protocol
+
+from earl_ray.errors import InputError
+from earl_ray.results.schema import Row
+from earl_ray.results.store import Store
+from earl_ray.service.planning import StudyPlan
+from earl_ray.spec.search import Values
+from earl_ray.trial.plan import Trial, plan_trial
+
+# Finished trials needed before their median may prune another.
+PRUNE_AFTER = 4
+# A space with so few new points left is exhausted.
+_REPEATS_IN_A_ROW = 200
+
+
+class Sampler(Protocol):
+    def ask(self) -> tuple[str, Values]:
+        """A ticket, and the point to try."""
+
+    def tell(self, ticket: str, outcome: float | Literal["pruned", "failed"]) -> None: ...
+
+
+class Study:
+    def __init__(self, plan: StudyPlan, sampler: Sampler, store: Store) -> None:
+        self._plan, self._sampler, self._store = plan, sampler, store
+        self._id, self._budget = plan.id, plan.cell.tuning.budget
+        self.workers = plan.cell.settings().workers
+        self._points: dict[str, Values] = {}
+        self._rows: dict[str, Row] = {}
+        self._wave: dict[str, str] = {}  # ticket by trial id
+        self._curves: list[list[float]] = []
+        self._retrained = False
+
+    def next_trials(self) -> list[Trial]:
+        """The next wave, or the final trials, or nothing while a wave is out."""
+        if self._retrained or any(trial_id not in self._rows for trial_id in self._wave):
+            return []
+        self._close_wave()
+        return self._open_wave() or self._final_trials()
+
+    def record(self, row: Row) -> None:
+        if row["trial_id"] in self._wave:
+            self._rows[row["trial_id"]] = row
+
+    def _open_wave(self) -> list[Trial]:
+        wanted = min(self._budget.parallel, self._plan.cell.search_trials - len(self._points))
+        floors = (
+            tuple(map(statistics.median, zip(*self._curves, strict=True))) if len(self._curves) >= PRUNE_AFTER else ()
+        )
+        trials: list[Trial] = []
+        repeats = 0
+        while len(trials) < wanted and repeats < _REPEATS_IN_A_ROW:
+            ticket, point = self._sampler.ask()
+            trial = self._trial_at(point)
+            if trial is None or trial.id in self._points:
+                self._sampler.tell(ticket, "failed")
+                repeats += 1
+                continue
+            self._points[trial.id], self._wave[trial.id], repeats = point, ticket, 0
+            trials.append(replace(trial, floors=floors))
+        return trials
+
+    def _trial_at(self, point: Values) -> Trial | None:
+        try:
+            return plan_trial(self._plan.cell.settings(point), self._plan.dataset, self._id, self._budget.validation)
+        except InputError:
+            return None
+
+    def _close_wave(self) -> None:
+        for trial_id, ticket in self._wave.items():
+            row = self._rows[trial_id]
+            outcomes = {"finished": row["val_faa"], "diverged": 0.0, "pruned": "pruned", "failed": "failed"}
+            self._sampler.tell(ticket, outcomes[row["status"]])
+            if self._budget.prune and row["status"] == "finished":
+                self._curves.append(self._curve(trial_id))
+        self._wave = {}
+
+    def _curve(self, trial_id: str) -> list[float]:
+        """Validation accuracy after each task. It falls along the stream, so only equal tasks compare."""
+        rows = self._store.rows("accuracy", trial_id)
+        ends = sorted({row["after_task"] for row in rows})
+        return [statistics.fmean(row["val_accuracy"] for row in rows if row["after_task"] == end) for end in ends]
+
+    def _final_trials(self) -> list[Trial]:
+        self._retrained = True
+        finished = [trial_id for trial_id in self._points if self._rows[trial_id]["status"] == "finished"]
+        if not finished:
+            return []
+        cell, winner = self._plan.cell, max(finished, key=lambda trial_id: self._rows[trial_id]["val_faa"])
+        return [
+            plan_trial(cell.settings(self._points[winner], seed), self._plan.dataset, self._id) for seed in cell.seeds
+        ]
