@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Installs the project on a node of a cluster that `ray up` starts, and puts its python and ray on the PATH.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# Every node needs the same Python, whatever its image came with. uv fetches it.
+if [ ! -x .venv/bin/pip ]; then
+  python3 -m pip install --quiet --target .venv-tools uv
+  .venv-tools/bin/uv venv --seed --python 3.12 .venv
+  rm -r .venv-tools
+fi
+# And the same Ray, also on a spot node that starts after a new release.
+.venv/bin/pip install --quiet --editable . 'ray==2.61.*'
+
+line="export PATH=\"$PWD/.venv/bin:\$PATH\""
+grep -qxF "$line" ~/.bashrc || echo "$line" >> ~/.bashrc
