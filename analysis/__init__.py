@@ -1,0 +1,1 @@
+"""Benchmarks, checks and drills. They run from a checkout, and are not part of the package."""

@@ -1,0 +1,101 @@
+"""The Fashion protocol: the product, bare steps and Avalanche, taking turns task by task."""
+
+import importlib.util
+import statistics
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from analysis.benchmarks.bare import bare_steps
+from analysis.benchmarks.turns import Contender, take_turns, total
+from analysis.trials import CPU, start
+from earl_ray.backbones import build_classifier
+from earl_ray.console.text import table
+from earl_ray.data.sources import load_dataset
+from earl_ray.data.stream import noisy_labels, split_into_tasks
+from earl_ray.results.metrics import accuracy_among
+from earl_ray.spec.resolve import resolve
+
+# The dataset's defaults are the rest of the protocol.
+PROTOCOL = {"dataset": "fashion_mnist", "noise_rate": 0.4, "precision": "fp32"}
+
+
+def measure(data: str | None, seeds: int) -> str:
+    runs = [take_turns(_contenders({**PROTOCOL, "data": data, "seed": seed})) for seed in range(seeds)]
+    seconds = {name: statistics.fmean(total(run[name]) for run in runs) for name in runs[0]}
+
+    def line(name: str) -> list[Any]:
+        results = [run[name][-1][1] or {} for run in runs]
+        means = [
+            f"{statistics.fmean(result[column] for result in results):.{digits}f}" if column in results[0] else None
+            for column, digits in (("faa", 1), ("purity", 3))
+        ]
+        return [name, f"{seconds[name]:.1f}", f"{seconds[name] / seconds['bare']:.2f}", *means]
+
+    report = table(["contender", "seconds", "times bare", "FAA", "purity"], [line(name) for name in seconds])
+    if "avalanche er_ace" not in seconds:
+        return f"{report}\nAvalanche is not installed."
+    return f"{report}\ner_ace has {seconds['avalanche er_ace'] / seconds['er_ace']:.2f} times Avalanche's speed."
+
+
+def _contenders(given: dict[str, Any]) -> dict[str, Contender]:
+    settings = resolve(given)
+    labels = noisy_labels(load_dataset(settings.dataset, settings.data).train.labels, settings)
+    steps = [-(-len(task.sample_ids) // 32) * settings.epochs // 2 for task in split_into_tasks(labels, settings).tasks]
+    contenders: dict[str, Contender] = {
+        "bare": partial(bare_steps, settings.dataset, "mlp", [[(32, count), (64, count)] for count in steps]),
+        "earl": partial(_product, {**given, "method": "earl"}),
+        "er_ace": partial(_product, {**given, "method": "er_ace"}),
+    }
+    if importlib.util.find_spec("avalanche"):
+        contenders["avalanche er_ace"] = partial(_avalanche, given)
+    return contenders
+
+
+def _product(given: dict[str, Any]) -> Iterator[Any]:
+    training = start(CPU, **given)
+    yield None
+    for share in training.epochs():
+        if training.at_task_end:
+            yield training.result().row if share == 1 else None
+
+
+def _avalanche(given: dict[str, Any]) -> Iterator[Any]:
+    """On the same noisy labels, as ready tensors, with no logging and no metrics of its own."""
+    from avalanche.benchmarks import nc_benchmark
+    from avalanche.training import ER_ACE
+    from avalanche.training.plugins import EvaluationPlugin
+
+    warnings.simplefilter("ignore")
+    settings = resolve(given)
+    dataset = load_dataset(settings.dataset, settings.data)
+    torch.manual_seed(settings.seed)
+
+    def tensors(pixels: np.ndarray, labels: np.ndarray) -> Any:
+        samples: Any = torch.utils.data.TensorDataset(torch.tensor(pixels) / 255, torch.tensor(labels))
+        samples.targets = labels.tolist()
+        return samples
+
+    train, test = tensors(dataset.train.pixels, noisy_labels(dataset.train.labels, settings)), tensors(*dataset.test)
+    benchmark = nc_benchmark(train, test, settings.tasks, task_labels=False, shuffle=False)
+    model = build_classifier("mlp", (28, 28, 1), 10, settings.seed)
+    strategy = ER_ACE(
+        model=model,
+        optimizer=torch.optim.SGD(model.parameters(), lr=settings.lr),
+        criterion=torch.nn.CrossEntropyLoss(),
+        mem_size=settings.buffer_size,
+        batch_size_mem=32,
+        train_mb_size=32,
+        train_epochs=settings.epochs,
+        evaluator=EvaluationPlugin(loggers=[]),
+    )
+    yield None
+    for experience in benchmark.train_stream:
+        strategy.train(experience)
+        logits = model(test.tensors[0]).detach().numpy()
+        # The test classes are balanced, so after the last task this is the FAA.
+        yield {"faa": accuracy_among(logits, dataset.test.labels, np.arange(10))}

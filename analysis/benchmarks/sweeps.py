@@ -1,0 +1,78 @@
+"""What the service adds: the cost of scheduling many short trials, and of a large store."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+
+from analysis.trials import CPU, finish, start
+from earl_ray.console.text import table
+from earl_ray.results.schema import TrialResult
+from earl_ray.results.store import Store
+from earl_ray.service.planning import make_plan
+from earl_ray.spec.search import read_search
+
+_SWEEP = [sys.executable, "-m", "earl_ray.sweep", "search.yaml", "--store", "store"]
+
+
+def measure_overhead() -> str:
+    lines = []
+    for count in (20, 200):
+        with tempfile.TemporaryDirectory() as folder:
+            _write_search(folder, count, epochs=30)
+            seconds, megabytes = _timed(_SWEEP, folder)
+            trials = pd.read_parquet(f"{folder}/store/trials")
+        began = trials.ended_at - pd.to_timedelta(trials.train_seconds, unit="s")
+        # Start-up is over when the first trial begins.
+        busy = (
+            trials.train_seconds.sum() / (os.cpu_count() or 1) / (trials.ended_at.max() - began.min()).total_seconds()
+        )
+        lines.append(
+            [
+                count,
+                f"{trials.train_seconds.mean():.2f}",
+                f"{seconds:.0f}",
+                f"{busy:.1%}",
+                megabytes,
+                f"{trials.faa.mean():.1f}",
+            ]
+        )
+    return table(["trials", "seconds each", "wall seconds", "in trials", "peak MB of a process", "FAA"], lines)
+
+
+def measure_store() -> str:
+    """One real row, stored under the ids of a whole grid."""
+    row, lines = finish(start(CPU, noise_rate=0.4, epochs=1)).row, []
+    for count in (1000, 10_000):
+        with tempfile.TemporaryDirectory() as folder:
+            (store := Store(f"{folder}/store")).prepare()
+            for trial in make_plan(read_search(_write_search(folder, count, epochs=1))).trials:
+                store.commit(TrialResult({**row, **trial.row("finished")}))
+            load = [sys.executable, "-c", "import earl_ray; earl_ray.load('store').trials"]
+            pandas = [sys.executable, "-c", "import pandas; pandas.read_parquet('store/trials')"]
+            commands = [pandas, load, load, [*_SWEEP, "--dry-run"]]
+            lines.append([count, *("{:.1f} s, {} MB".format(*_timed(command, folder)) for command in commands)])
+    return table(["trials", "pandas", "load, first", "load, again", "dry run"], lines)
+
+
+def _write_search(folder: str, trials: int, epochs: int) -> Path:
+    path = Path(folder, "search.yaml")
+    path.write_text(f"settings: {{noise_rate: 0.4, epochs: {epochs}}}\ngrid: {{seed: {list(range(trials))}}}\n")
+    return path
+
+
+def _timed(command: list[str], folder: str) -> tuple[float, int]:
+    """Seconds from start to exit, and peak megabytes."""
+    # Through a small process, because a child inherits the peak of the one that starts it.
+    wrapper = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)"
+    )
+    environment = {**os.environ, "EARL_RAY_CACHE": f"{folder}/cache"}
+    started = time.perf_counter()
+    output = subprocess.check_output([sys.executable, "-c", wrapper, *command], cwd=folder, env=environment)
+    return time.perf_counter() - started, int(output)

@@ -1,0 +1,62 @@
+"""Starting a command and ending all that it started, and nothing else."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+
+Found = TypeVar("Found")
+
+
+@contextmanager
+def started(command: Sequence[Any], log: Path, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    with log.open("ab") as output:
+        arguments = [str(argument) for argument in command]
+        process = subprocess.Popen(
+            arguments, stdout=output, stderr=output, stdin=subprocess.DEVNULL, start_new_session=True, **options
+        )
+    try:
+        yield process
+    finally:
+        kill(family(process))
+        process.wait()
+
+
+def family(leader: subprocess.Popen[bytes]) -> list[psutil.Process]:
+    """The living processes that it started, orphans included."""
+    members: dict[psutil.Process, None] = {}
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if os.getsid(process.pid) == leader.pid and process.status() != psutil.STATUS_ZOMBIE:
+                members |= dict.fromkeys([process, *process.children(recursive=True)])
+    return list(members)
+
+
+def trial_workers(leader: subprocess.Popen[bytes]) -> list[psutil.Process]:
+    """Its Tune actors and Train workers."""
+    workers = []
+    for process in family(leader):
+        with suppress(psutil.Error):
+            if " ".join(process.cmdline()).startswith(("ray::ImplicitFunc", "ray::RayTrainWorker")):
+                workers.append(process)
+    return workers
+
+
+def kill(processes: Sequence[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def wait_for(condition: Callable[[], Found], seconds: float = 180) -> Found:
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Still waiting after {seconds} seconds.")
+        time.sleep(0.2)
+    return found

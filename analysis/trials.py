@@ -1,0 +1,40 @@
+"""Starting a trial as a worker does, for scripts that watch it from inside."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from earl_ray.data.dataset import Dataset, Split
+from earl_ray.data.sources import load_dataset
+from earl_ray.learn.hardware import Hardware, keep_freed_memory
+from earl_ray.results.schema import TrialResult
+from earl_ray.spec.catalog import DATASETS
+from earl_ray.spec.resolve import resolve
+from earl_ray.trial.plan import plan_trial
+from earl_ray.trial.training import Training
+
+CPU = Hardware(torch.device("cpu"))
+
+
+def start(hardware: Hardware, content: Dataset | None = None, **given: Any) -> Training:
+    keep_freed_memory()
+    settings = resolve(given)
+    content = content or load_dataset(settings.dataset, settings.data)
+    return Training(plan_trial(settings, content), content, hardware)
+
+
+def finish(training: Training) -> TrialResult:
+    for _ in training.epochs():
+        pass
+    return training.result()
+
+
+def random_images(dataset: str, train: int, test: int) -> Dataset:
+    """For timing only: there is nothing to learn in them."""
+    facts, random = DATASETS[dataset], np.random.default_rng(0)
+    splits = [
+        Split(random.integers(256, size=(count, *facts.shape), dtype=np.uint8), np.arange(count) % facts.classes)
+        for count in (train, test)
+    ]
+    return Dataset(splits[0], splits[1], "random")
