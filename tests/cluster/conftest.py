@@ -1,0 +1,153 @@
+"""Real Ray clusters and a real S3 server, on loopback, each ended by the ids of its own processes."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from pyarrow import fs
+
+from analysis.processes import started, wait_for
+from tests.support.trials import ROOT
+
+
+def free_port(spare_above=0):
+    """A port that is free, as is the one `spare_above` higher."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            port = server.getsockname()[1]
+        if port + spare_above < 2**16 and not (spare_above and listens(port + spare_above)):
+            return port
+
+
+def listens(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+@dataclass
+class Cluster:
+    head: subprocess.Popen
+    home: Path
+    checkout: Path
+    address: str
+    environment: dict
+
+    def run(self, *command, cwd=None, joined=False):
+        environment = {**self.environment, **({"RAY_ADDRESS": self.address} if joined else {})}
+        return subprocess.run(
+            [str(word) for word in command],
+            cwd=cwd or self.checkout,
+            env=environment,
+            text=True,
+            timeout=400,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+
+
+@contextmanager
+def local_cluster(*options, **variables):
+    """clusters/local.sh, in a copy of the checkout's searches and with a home of its own."""
+    # Not under pytest's folder: a socket's path must be short.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        home, checkout, port, dashboard = Path(folder), Path(folder, "checkout"), free_port(), free_port()
+        for name in ("clusters", "searches"):
+            shutil.copytree(ROOT / name, checkout / name)
+        for name in (".gitignore", ".rayignore"):
+            shutil.copy(ROOT / name, checkout)
+        environment = {
+            **os.environ,
+            "HOME": folder,
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "RAY_TMPDIR": folder,
+            "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "no_proxy": "127.0.0.1",
+            **variables,
+        }
+        ports = [
+            f"--port={port}",
+            f"--dashboard-port={dashboard}",
+            f"--dashboard-agent-listen-port={free_port()}",
+            f"--ray-client-server-port={free_port()}",
+        ]
+        log = home / "head.log"
+        with started(
+            [checkout / "clusters" / "local.sh", *ports, "--min-worker-port=0", "--max-worker-port=0", *options],
+            log,
+            env={**environment, "PYTHONUNBUFFERED": "1"},
+        ) as head:
+            wait_for(lambda: "Ray runtime started" in log.read_text() or head.poll() is not None)
+            assert head.poll() is None, log.read_text()
+            yield Cluster(head, home, checkout, f"127.0.0.1:{port}", environment)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with local_cluster("--num-cpus=2", "--num-gpus=0") as running:
+        yield running
+
+
+@dataclass
+class S3:
+    key: str
+    secret: str
+    port: int
+
+    def uri(self, path, secret=None):
+        options = f"endpoint_override=127.0.0.1:{self.port}&scheme=http&region=us-east-1"
+        return f"s3://{self.key}:{secret or self.secret}@{path}?{options}"
+
+    def filesystem(self):
+        return fs.S3FileSystem(
+            access_key=self.key,
+            secret_key=self.secret,
+            endpoint_override=f"127.0.0.1:{self.port}",
+            scheme="http",
+            region="us-east-1",
+            allow_bucket_creation=True,
+        )
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    """SeaweedFS, with one bucket called results."""
+    if not shutil.which("weed"):
+        pytest.skip("SeaweedFS's weed is not on the PATH")
+    folder = tmp_path_factory.mktemp("s3")
+    # Each part also listens 10,000 ports higher.
+    ports = {part: free_port(spare_above=10_000) for part in ("master", "volume", "filer", "s3")}
+    server = S3("test-access-key", "test-secret-key", ports["s3"])
+    identity = {
+        "name": "test",
+        "credentials": [{"accessKey": server.key, "secretKey": server.secret}],
+        "actions": ["Admin", "Read", "Write", "List"],
+    }
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    command = [
+        "weed",
+        "server",
+        f"-dir={folder}",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-s3",
+        f"-s3.config={folder}/s3.json",
+        "-master.volumeSizeLimitMB=64",
+        "-volume.max=20",
+        "-volume.minFreeSpace=0",
+        "-master.telemetry=false",
+        "-s3.port.iceberg=0",
+    ]
+    with started([*command, *(f"-{part}.port={port}" for part, port in ports.items())], folder / "log", cwd=folder):
+        wait_for(lambda: listens(server.port))
+        server.filesystem().create_dir("results")
+        yield server

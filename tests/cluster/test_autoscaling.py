@@ -1,0 +1,100 @@
+"""Ray's real autoscaler, with nodes that are processes on this machine and GPUs that exist only in Ray's books."""
+
+import json
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from analysis.processes import family, kill, started, wait_for
+from earl_ray.results.activity import running_sweeps
+from earl_ray.results.files import Files
+from tests.cluster.conftest import local_cluster
+from tests.support.trials import table
+
+pytestmark = pytest.mark.ray
+
+
+@pytest.fixture(scope="module")
+def growing(tmp_path_factory):
+    from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
+
+    commands = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
+    config = {
+        "cluster_name": "fake",
+        "max_workers": 2,
+        "idle_timeout_minutes": 0.1,
+        "provider": {
+            "type": "external",
+            "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+            "head_node_id": FAKE_HEAD_NODE_ID,
+            **dict.fromkeys(
+                ("use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check", "launch_multiple"), True
+            ),
+        },
+        "head_node_type": "ray.head.default",
+        "available_node_types": {
+            # The head has a CPU, on which a sweep could quietly train.
+            "ray.head.default": {"resources": {"CPU": 1}, "node_config": {}, "max_workers": 0},
+            "gpu": {
+                "resources": {"CPU": 1, "GPU": 1, "object_store_memory": 10**8},
+                "node_config": {},
+                "min_workers": 0,
+                "max_workers": 2,
+            },
+        },
+        "auth": {},
+        "file_mounts": {},
+        "cluster_synced_files": [],
+        **{f"{stage}_commands": [] for stage in commands},
+    }
+    (path := tmp_path_factory.mktemp("autoscaler") / "config.yaml").write_text(json.dumps(config))
+    variables = {
+        **dict.fromkeys(("RAY_FAKE_CLUSTER", "RAY_enable_autoscaler_v2", "AUTOSCALER_UPDATE_INTERVAL_S"), "1"),
+        **dict.fromkeys(("RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"), FAKE_HEAD_NODE_ID),
+    }
+    with local_cluster("--num-cpus=1", "--num-gpus=0", f"--autoscaling-config={path}", **variables) as cluster:
+        cluster.environment = {name: value for name, value in cluster.environment.items() if name not in variables}
+        yield cluster
+
+
+def gpu_nodes(cluster):
+    raylets = []
+    for process in family(cluster.head):
+        with suppress(psutil.Error):
+            if process.name() == "raylet" and any("GPU,1" in word for word in process.cmdline()):
+                raylets.append(process)
+    return raylets
+
+
+@pytest.mark.parametrize(("workers", "epochs", "seeds"), [(1, 100, 6), (2, 40, 1)])
+def test_a_sweep_grows_the_cluster_survives_a_lost_node_and_releases_the_rest(
+    growing, tmp_path, workers, epochs, seeds
+):
+    search = {
+        "settings": {"noise_rate": 0.4, "workers": workers, "epochs": epochs},
+        "grid": {"seed": list(range(seeds))},
+    }
+    (tmp_path / "search.yaml").write_text(json.dumps(search))
+    store, log = tmp_path / "store", tmp_path / "log"
+    assert not gpu_nodes(growing)
+    command = ["python", "-m", "earl_ray.sweep", tmp_path / "search.yaml", "--store", store]
+    with started(command, log, env={**growing.environment, "RAY_ADDRESS": growing.address}) as driver:
+
+        def both_nodes_train():
+            assert driver.poll() is None, log.read_text()
+            return any(len(sweep.running) * workers == 2 for sweep in running_sweeps(Files(str(store))))
+
+        wait_for(both_nodes_train)
+        lost, _ = gpu_nodes(growing)
+        kill([lost, *lost.children(recursive=True)])
+        assert driver.wait(300) == 0, log.read_text()
+    assert "its worker was lost" in log.read_text()
+    assert table(store).status.tolist() == ["finished"] * seeds
+    wait_for(lambda: not gpu_nodes(growing), 90)
+
+
+def test_more_than_the_autoscaler_offers_is_refused(growing, tmp_path):
+    (tmp_path / "search.yaml").write_text("settings: {workers: 3}\nresources: {gpus: 1}")
+    sweep = growing.run("python", "-m", "earl_ray.sweep", "search.yaml", cwd=tmp_path, joined=True)
+    assert sweep.returncode == 2 and "2 x (1 CPUs, 1 GPUs)" in sweep.stdout

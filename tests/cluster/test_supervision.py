@@ -1,0 +1,216 @@
+"""The driver's decisions, with trials run in this process or played by hand."""
+
+from dataclasses import replace
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+
+from earl_ray.cluster.capacity import Capacity, Demand, NodeKind
+from earl_ray.data.dataset import Dataset, Split, fingerprint
+from earl_ray.errors import InputError, SweepError
+from earl_ray.results.store import Store
+from earl_ray.service import planning
+from earl_ray.service.backlog import find_backlog
+from earl_ray.service.study import Study
+from earl_ray.service.supervisor import SweepSupervisor
+from earl_ray.spec.search import Search
+from earl_ray.spec.sections import Resources
+from earl_ray.spec.tuning import parse_tuning
+from earl_ray.trial.messages import Checkpoint, OutOfMemory
+from earl_ray.trial.training import Training
+from tests.support.trials import CPU, SMALL, TIMINGS, digits, finish, table
+
+
+def supervise(folder, grid, settings=SMALL, tune=None):
+    from earl_ray.cluster.sampler import OptunaSampler
+
+    plan = planning.make_plan(Search("test", settings, grid, tuning=tune and parse_tuning(tune, folder)))
+    (store := Store(str(folder))).prepare()
+    studies = [Study(each, OptunaSampler(each.cell.tuning.space, each.cell.seeds[0]), store) for each in plan.studies]
+    backlog = find_backlog(plan, store)
+    supervisor = SweepSupervisor("test", store, backlog, studies, Mock(label=lambda trial: ""), has_success=False)
+    return supervisor, backlog
+
+
+def drain(supervisor, dataset=None, at_most=1000, newest_first=False, outcome=None):
+    """Hand out all that is ready, end one of those, and repeat. Gives the trials that ran."""
+    out, ran = [], []
+    while len(ran) < at_most:
+        while len(out) < 3 and (job := supervisor.next_job(1, 2)):
+            out += job
+        if not out:
+            break
+        ran.append(trial := out.pop(-1 if newest_first else 0))
+        supervisor.receive((outcome and outcome(trial)) or finish(Training(trial, dataset or digits(), CPU)))
+        supervisor.tick()
+    return ran
+
+
+TUNE = {"trials": 12, "prune": True, "space": {"lr": {"low": 1e-3, "high": 1, "log": True}, "alpha": [0.5, 0.75]}}
+QUICK = {**SMALL, "train_per_class": 100, "noise_rate": 0.2}
+
+
+def rows(folder):
+    return table(folder).drop(columns=TIMINGS, errors="ignore")
+
+
+@pytest.fixture(scope="module")
+def studied(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    supervisor, backlog = supervise(folder, {"seed": [0, 1]}, QUICK, TUNE)
+    assert (backlog.total, backlog.to_run) == (14, 14)
+    return folder, drain(supervisor)
+
+
+def test_the_best_point_on_held_out_data_is_retrained_for_each_seed(studied):
+    trials = table(studied[0])
+    search, final = trials.query("phase == 'search'"), trials.query("phase == 'final'")
+    best = search.loc[search.val_faa.idxmax()]
+    assert len(search) == 12 and set(search.seed) == {0} and search.faa.isna().all()
+    assert sorted(final.seed) == [0, 1] and set(zip(final.lr, final.alpha, strict=True)) == {(best.lr, best.alpha)}
+    assert final.faa.notna().all() and trials.study_id.nunique(dropna=False) == 1
+    samples = table(studied[0], "tasks").groupby("trial_id").samples.sum()
+    assert samples[best.trial_id] == pytest.approx(800, abs=4) and set(samples[final.trial_id]) == {1000}
+
+
+def test_a_trial_is_pruned_below_the_median_of_earlier_ones_at_the_same_task(studied):
+    folder, ran = studied
+    status = table(folder).set_index("trial_id").status
+    curves = table(folder, "accuracy").groupby(["trial_id", "after_task"]).val_accuracy.mean().unstack()
+    assert "pruned" in set(status) and not set(status.index[status == "pruned"]) & set(curves.index)
+    for position, trial in enumerate(ran[:12]):
+        earlier = [each.id for each in ran[: position - position % 2] if status[each.id] == "finished"]
+        assert trial.floors == pytest.approx(tuple(curves.loc[earlier].median()) if len(earlier) >= 4 else ())
+        whole = finish(Training(replace(trial, floors=()), digits(), CPU)).details["accuracy"].to_pandas()
+        curve = whole.groupby("after_task").val_accuracy.mean()[:-1]
+        assert (status[trial.id] == "pruned") == any(
+            value < floor for value, floor in zip(curve, trial.floors, strict=False)
+        )
+
+
+def test_an_interrupted_study_resumes_to_the_same_rows_in_whatever_order_trials_end(studied, tmp_path):
+    for done, at_most in ((0, 3), (3, 6), (9, 4), (13, 1), (14, 0)):
+        supervisor, backlog = supervise(tmp_path, {"seed": [0, 1]}, QUICK, TUNE)
+        assert backlog.to_run == 14 - done
+        assert len(drain(supervisor, at_most=at_most or 1000, newest_first=True)) == at_most
+    assert rows(tmp_path).equals(rows(studied[0]))
+
+
+def test_shuffled_test_labels_change_neither_val_faa_nor_the_settings_picked(studied, tmp_path, monkeypatch):
+    data = digits()
+    test = Split(data.test.pixels, np.random.default_rng(0).permutation(data.test.labels))
+    shuffled = Dataset(data.train, test, fingerprint(data.train, test))
+    monkeypatch.setattr(planning, "load_dataset", lambda name, location: shuffled)
+    drain(supervise(tmp_path, {"seed": [0, 1]}, QUICK, TUNE)[0], shuffled)
+    ours, theirs = (
+        table(folder).sort_values(["phase", "lr", "seed"], ignore_index=True) for folder in (tmp_path, studied[0])
+    )
+    columns = ["phase", "lr", "alpha", "status", "val_faa"]
+    assert ours[columns].equals(theirs[columns]) and ours.faa.max() < 20 < theirs.faa.min()
+
+
+def test_a_study_skips_what_its_method_ignores_and_repeats_no_point(tmp_path):
+    grid, tune = {"method": ["earl", "er_ace"]}, {"trials": 20, "space": {"alpha": [0.25, 0.5, 0.75]}}
+    supervisor, backlog = supervise(tmp_path, grid, QUICK, tune)
+    assert len(drain(supervisor)) == backlog.total == 3 + 1 + 1
+    assert sorted(table(tmp_path).query("phase == 'search'").alpha) == [0.25, 0.5, 0.75]
+
+
+def test_the_longest_trials_start_first_and_short_team_trials_share_a_job(tmp_path):
+    supervisor, _ = supervise(tmp_path, {"epochs": [1, 3, 2, 4], "workers": [1, 2]})
+    assert [[trial.settings.epochs for trial in supervisor.next_job(1, 1)] for _ in range(5)] == [
+        [4],
+        [3],
+        [2],
+        [1],
+        [],
+    ]
+    assert [trial.settings.epochs for trial in supervisor.next_job(2, 1)] == [4, 3, 2, 1]
+
+
+def test_a_trial_that_another_sweep_stored_meanwhile_is_not_run_again(tmp_path):
+    (first, _), (second, _) = (supervise(tmp_path, {"seed": [0, 1, 2]}) for _ in range(2))
+    assert (len(drain(first, at_most=2)), len(drain(second))) == (2, 1)
+
+
+def test_a_sweep_stops_when_its_first_trials_all_fail_alike(tmp_path):
+    supervisor, _ = supervise(tmp_path, {"seed": list(range(50))})
+    with pytest.raises(SweepError, match="all failed alike: no driver"):
+        drain(supervisor, outcome=lambda trial: trial.failure(f"no driver for {trial.settings.seed}"))
+    assert 5 <= len(table(tmp_path)) <= 7
+
+
+def test_one_broken_corner_of_a_grid_does_not_stop_the_rest(tmp_path):
+    supervisor, _ = supervise(tmp_path, {"epochs": [2, 1], "seed": list(range(10))})
+    drain(supervisor, outcome=lambda trial: trial.settings.epochs == 2 and trial.failure("too large"))
+    assert table(tmp_path).status.value_counts().to_dict() == {"failed": 10, "finished": 10}
+
+
+@pytest.fixture
+def jobs(tmp_path, monkeypatch):
+    """The real account of jobs and the real mailbox, called directly instead of through Ray."""
+    from earl_ray.cluster import jobs as module
+    from earl_ray.cluster.mailbox import Mailbox
+
+    mailbox = Mailbox()
+    monkeypatch.setattr(module, "ray", Mock(get=lambda value: value))
+    monkeypatch.setattr(
+        module, "start_mailbox", lambda: Mock(open=Mock(remote=mailbox.open), collect=Mock(remote=mailbox.collect))
+    )
+    account = module.Jobs(supervise(tmp_path, {"seed": [0]})[0], {digits().fingerprint: digits()})
+
+    def play(*messages, gpus=0.0):
+        """Run a job that posts these and ends. Gives its claim and its demand."""
+        if (number := account.open_next(1, Demand(1, gpus), 1)) is None:
+            return None
+        claim, demand = mailbox.claim(number), account.out[number].demand
+        for make in messages:
+            mailbox.post(number, make(claim.trial))
+        account.note_end(number, "killed")
+        account.poll()
+        return claim, demand
+
+    return play
+
+
+def test_a_trial_out_of_gpu_memory_is_retried_with_twice_the_share(jobs, tmp_path):
+    shares = [jobs(lambda trial: OutOfMemory(trial.id, "out of memory"), gpus=0.25)[1].gpus for _ in range(3)]
+    assert shares == [0.25, 0.5, 1] and jobs() is None
+    assert table(tmp_path).error.tolist() == ["out of memory"]
+
+
+def test_a_lost_trial_resumes_from_its_checkpoint_until_it_stops_gaining(jobs, tmp_path):
+    for gained in range(8):
+        claim, _ = jobs(lambda trial, gained=gained: Checkpoint(trial.id, bytes([gained])))
+        assert claim.checkpoint == (bytes([gained - 1]) if gained else None)
+    assert [jobs() is not None for _ in range(5)] == [True] * 4 + [False]
+    assert table(tmp_path).error.tolist() == ["Its worker was lost 5 times in a row. killed"]
+
+
+def test_an_error_of_the_trials_own_is_not_retried(jobs):
+    assert jobs(lambda trial: trial.failure("a bug")) and jobs() is None
+
+
+HEAD, GPU_NODES = NodeKind(4, 0, 1), NodeKind(4, 1, 3)
+
+
+@pytest.mark.parametrize(
+    ("capacity", "resources", "workers", "expected", "slots"),
+    [
+        (Capacity([HEAD], []), {}, 1, Demand(1, 0), 4),
+        (Capacity([HEAD], []), {"cpus": 2}, 2, Demand(2, 0), 2),
+        (Capacity([HEAD], []), {}, 8, Demand(0.5, 0), 8),
+        (Capacity([HEAD], [HEAD, GPU_NODES]), {}, 1, Demand(1, 1), 3),
+        (Capacity([HEAD, GPU_NODES], []), {"gpus": 0}, 1, Demand(1, 0), 16),
+        (Capacity([GPU_NODES], []), {"gpus": 0.125}, 1, Demand(0.5, 0.125), 24),
+        (Capacity([NodeKind(8, 1, 1)], []), {}, 2, Demand(1, 0.5), 2),
+    ],
+)
+def test_demand_follows_what_the_cluster_has_or_can_get(capacity, resources, workers, expected, slots):
+    assert (capacity.demand(Resources(**resources), workers), capacity.slots(expected)) == (expected, slots)
+
+
+def test_a_worker_cannot_span_nodes():
+    with pytest.raises(InputError, match="no nodes can hold"):
+        Capacity([GPU_NODES], []).demand(Resources(cpus=8), 1)

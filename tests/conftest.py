@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """No test reads the user's cache or joins the user's cluster."""
+    import torch
+
+    torch.set_num_threads(1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EARL_RAY_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        for name in ("RAY_ADDRESS", "EARL_RAY_STORES"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture
+def real_data():
+    """A folder in EARL_RAY_TEST_DATA, by name."""
+
+    def find(name):
+        root = os.environ.get("EARL_RAY_TEST_DATA")
+        if not root or not (Path(root) / name).exists():
+            pytest.skip(f"EARL_RAY_TEST_DATA has no {name}")
+        return Path(root) / name
+
+    return find
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Call earl-ray in this process, in an empty folder. Gives the exit status, and all that was printed."""
+    from earl_ray.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, "".join(capsys.readouterr())
+
+    return call

@@ -1,0 +1,65 @@
+"""Small trials, and comparing what they leave."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from earl_ray.data.sources import load_dataset
+from earl_ray.learn.hardware import Hardware
+from earl_ray.spec.resolve import resolve
+from earl_ray.trial.plan import plan_trial
+from earl_ray.trial.training import Training
+
+ROOT = Path(__file__).parents[2]
+CPU = Hardware(torch.device("cpu"))
+SMALL = {"epochs": 4, "train_per_class": 40, "noise_rate": 0.4, "buffer_size": 40, "precision": "fp32"}
+TIMINGS = ["train_seconds", "seconds", "peak_memory_mb", "ended_at"]
+
+
+@cache
+def digits():
+    return load_dataset("digits")
+
+
+def trial(validation=None, floors=(), **settings):
+    return replace(plan_trial(resolve({**SMALL, **settings}), digits(), validation=validation), floors=floors)
+
+
+def start(dataset=None, hardware=CPU, **settings):
+    return Training(trial(**settings), dataset or digits(), hardware)
+
+
+def finish(training):
+    for _ in training.epochs():
+        pass
+    return training.result()
+
+
+def run(**settings):
+    return finish(start(**settings))
+
+
+def outcome(result):
+    """All that a trial computed, without its name and its timings."""
+    details = {
+        name: table.drop_columns(
+            [column for column in ["trial_id", *TIMINGS] if column in table.column_names]
+        ).to_pydict()
+        for name, table in result.details.items()
+    }
+    return {name: result.row.get(name) for name in ("status", "faa", "ff", "val_faa", "purity")} | details
+
+
+def state_of(training):
+    return [tensor.clone() for tensor in training.learner.step.state]
+
+
+def bit_equal(first, second):
+    return all(torch.equal(one, other) for one, other in zip(first, second, strict=True))
+
+
+def table(store, name="trials"):
+    return pd.read_parquet(Path(store) / name)

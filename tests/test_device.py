@@ -1,0 +1,121 @@
+"""What a GPU needs of the step, as far as it can be tested without one."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from earl_ray.learn import graphs
+from earl_ray.learn.batches import Batch
+from earl_ray.learn.hardware import Hardware
+from earl_ray.learn.images import Images
+from earl_ray.spec.catalog import DATASETS
+from earl_ray.spec.resolve import resolve
+from tests.support.trials import bit_equal, finish, outcome, start, state_of
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+        self.calls.append((str(function), [(tensor.device.type, tuple(tensor.shape)) for tensor in tensors]))
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("method", ["earl", "earl_derpp"])
+@pytest.mark.parametrize("backbone", ["mlp", "convnet"])
+def test_a_step_needs_no_value_and_no_tensor_from_the_host(method, backbone):
+    # Meta tensors have no values: reading one, or a shape that depends on one, raises.
+    meta = torch.device("meta")
+    step = start(hardware=Hardware(meta), method=method, backbone=backbone).learner.step
+    ids, slots = np.arange(96 if method == "earl_derpp" else 64), np.arange(64 if method == "earl_derpp" else 32) % 40
+    batch = Batch(ids, np.zeros((len(ids), 3), np.int64), torch.zeros(10, device=meta), slots)
+    with Operations() as operations:
+        losses, logits = step.train(batch)
+        step.score_stream(batch._replace(ids=ids[:32]))
+        step.score_buffer(ids[:32], slots[:32])
+    assert (losses.shape, logits.shape) == ((32,), (32, 10))
+    on_host = {name for name, tensors in operations.calls if any(device == "cpu" for device, _ in tensors)}
+    assert on_host <= {"aten.lift_fresh.default", "aten._to_copy.default"}
+
+
+@pytest.mark.parametrize(("method", "forgetting_reads"), [("earl", 5), ("er_ace", 1), ("derpp", 1)])
+def test_an_epoch_reads_from_the_device_a_few_times_at_most(method, forgetting_reads, monkeypatch):
+    training = start(method=method, tasks=1, epochs=40, train_per_class=None, buffer_size=300)
+    epochs, reads, to_host = training.epochs(), [], torch.Tensor.cpu
+    for _ in range(30):
+        next(epochs)
+    monkeypatch.setattr(torch.Tensor, "cpu", lambda tensor: (reads.append(1), to_host(tensor))[1])
+    with Operations() as operations:
+        next(epochs)
+        assert 1 <= len(reads) <= forgetting_reads
+        reads.clear()
+        next(epochs)
+        assert len(reads) == 1
+    counts = Counter(name for name, _ in operations.calls)
+    assert counts["aten.addmm_.default"] == 3 * 2 * 46
+    assert counts["aten._local_scalar_dense.default"] == 0
+
+
+@pytest.mark.parametrize("method", ["earl", "earl_derpp"])
+def test_replaying_fixed_tensors_equals_eager_steps(method, monkeypatch):
+    """A stand-in for a CUDA graph, with its contract: capture has no effect, and replay reuses the same tensors."""
+    captured = []
+
+    def capture(function, arguments):
+        before = state_of(training)
+        outputs = function(*arguments)
+        training.learner.step.restore(before)
+        captured.append((function.__name__, len(arguments[0])))
+
+        def replay():
+            for output, value in zip(outputs, function(*arguments), strict=True):
+                output.copy_(value)
+
+        return graphs.Capture(replay, arguments, outputs)
+
+    monkeypatch.setattr(graphs, "capture", capture)
+    settings = {
+        "method": method,
+        "backbone": "convnet",
+        "augment": True,
+        "tasks": 2,
+        "batch_size": 8,
+        "train_per_class": 13,
+        "epochs": 2,
+        "lr": 0.01,
+    }
+    eager, training = start(**settings), start(**settings)
+    training.learner.step.capture_graphs()
+    assert outcome(finish(training)) == outcome(finish(eager))
+    assert bit_equal(state_of(training), state_of(eager))
+    assert sorted(rows for name, rows in captured if name == "_update") == [8, 24 if method == "earl_derpp" else 16]
+
+
+def test_each_sample_gets_its_own_crop_and_flip():
+    facts, random = DATASETS["cifar10"], np.random.default_rng(0)
+    pixels = random.integers(256, size=(5, 32, 32, 3), dtype=np.uint8)
+    images, ids = Images(pixels, facts, torch.device("cpu")), random.integers(5, size=600)
+    views = images.draw_views(len(ids), random)
+    assert [sorted(set(column)) for column in views.T] == [list(range(9)), list(range(9)), [0, 1]]
+    batch = images.prepare(images.fetch(ids), torch.tensor(views))
+    assert batch.is_contiguous(memory_format=torch.channels_last)
+    mean, std = (torch.tensor(values)[:, None, None] for values in (facts.mean, facts.std))
+    for inputs, sample, (top, left, flip) in zip(batch[:50], ids, views, strict=False):
+        crop = F.pad(torch.tensor(pixels[sample]).permute(2, 0, 1), [4] * 4)[:, top : top + 32, left : left + 32]
+        torch.testing.assert_close(inputs, ((crop.flip(2) if flip else crop) - mean) / std)
+
+
+@pytest.mark.parametrize(
+    ("native", "backbone", "expected"), [(True, "resnet18", "bf16"), (True, "mlp", "fp32"), (False, "resnet18", "fp32")]
+)
+def test_auto_precision_takes_bf16_where_it_pays(native, backbone, expected, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    assert Hardware(torch.device("cpu")).precision(resolve({"backbone": backbone})) == expected

@@ -1,0 +1,57 @@
+import ast
+import subprocess
+import sys
+
+import pytest
+
+import earl_ray
+from tests.support.trials import ROOT, SMALL
+
+# A module may import only from its own layer or an earlier one.
+LAYERS = [
+    *("version", "errors", "locations", "randomness", "spec", "results", "data", "backbones", "learn", "trial"),
+    *("cluster", "service", "console", "api", "cli", "sweep", "__init__"),
+]
+
+
+def heavy_modules_after(code):
+    report = "\nimport sys; print('loaded:', sorted({'ray', 'torch'} & set(sys.modules)))"
+    return (
+        subprocess.run([sys.executable, "-c", code + report], capture_output=True, text=True, check=True)
+        .stdout.split("loaded: ")[-1]
+        .strip()
+    )
+
+
+def test_help_dry_run_and_reading_import_neither_ray_nor_torch(tmp_path):
+    earl_ray.run(store=tmp_path, **SMALL)
+    code = f"""
+import contextlib, earl_ray
+from earl_ray.cli import main
+with contextlib.suppress(SystemExit):
+    main(["sweep", "--help"])
+for search in ("buffer_sizes", "tune"):
+    assert main(["sweep", f"{ROOT}/searches/{{search}}.yaml", "--dry-run", "--store", "{tmp_path}"]) == 0
+assert main(["list"]) == main(["status", "{tmp_path}"]) == 0
+assert len(earl_ray.load("{tmp_path}").accuracy) == 15
+"""
+    assert heavy_modules_after(code) == "[]"
+
+
+def test_a_single_run_does_not_import_ray():
+    assert heavy_modules_after("import earl_ray; earl_ray.run(epochs=1)") == "['torch']"
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_one_way_and_only_the_cluster_package_imports_ray(layer):
+    source = ROOT / "earl_ray"
+    assert {path.stem for path in [*source.glob("*.py"), *(path.parent for path in source.glob("*/*.py"))]} == set(
+        LAYERS
+    )
+    for path in [*source.glob(f"{layer}.py"), *source.glob(f"{layer}/*.py")]:
+        for node in ast.walk(ast.parse(path.read_text())):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
+                package, _, rest = name.partition(".")
+                assert package != "ray" or layer == "cluster", path
+                assert package != "earl_ray" or LAYERS.index(rest.split(".")[0]) <= LAYERS.index(layer), (path, name)

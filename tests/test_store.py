@@ -1,0 +1,191 @@
+import json
+import multiprocessing
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import earl_ray
+from earl_ray.locations import without_credentials
+from earl_ray.results import files, tables
+from earl_ray.results.schema import DETAIL_TABLES, SCHEMAS, TrialResult
+from earl_ray.results.store import Store
+from tests.support.trials import ROOT, SMALL, run, table, trial
+
+
+@pytest.fixture(scope="module")
+def result():
+    return run()
+
+
+@pytest.fixture
+def store(tmp_path):
+    (store := Store(str(tmp_path / "store"))).prepare()
+    return store
+
+
+@pytest.fixture
+def no_waiting(monkeypatch):
+    monkeypatch.setattr(Store.commit.retry, "sleep", lambda seconds: None)
+
+
+def renamed(result, trial_id, **columns):
+    details = {
+        name: rows.set_column(0, "trial_id", pa.array([trial_id] * len(rows))) for name, rows in result.details.items()
+    }
+    return TrialResult({**result.row, "trial_id": trial_id, **columns}, details)
+
+
+def test_pandas_reads_every_table_before_and_after_a_trial(store, result):
+    assert {name: list(table(store.address, name)) for name in SCHEMAS} == {
+        name: SCHEMAS[name].names for name in SCHEMAS
+    }
+    store.commit(result, "mine")
+    store.commit(trial(seed=1).failure("boom"), "mine")
+    sizes = {name: len(table(store.address, name)) for name in SCHEMAS}
+    assert sizes == {"trials": 2, "accuracy": 15, "tasks": 5, "epochs": 20, "buffer": sizes["buffer"], "searches": 2}
+    assert set(result.row) <= set(SCHEMAS["trials"].names)
+    for name, frame in earl_ray.load(store.address).items():
+        pd.testing.assert_frame_equal(frame, table(store.address, name))
+
+
+def test_a_failure_never_replaces_a_success_and_a_success_replaces_a_failure(store, result):
+    for commit, status in [
+        (trial().failure("first"), "failed"),
+        (result, "finished"),
+        (trial().failure("late"), "finished"),
+    ]:
+        store.commit(commit)
+        assert table(store.address).status.tolist() == [status]
+
+
+@pytest.mark.parametrize("failing", ["epochs", "trials"])
+def test_a_write_that_keeps_failing_leaves_no_trial_and_no_torn_table(store, result, monkeypatch, no_waiting, failing):
+    attempts, rename = [], Path.replace
+
+    def full_disk(path, target):
+        if path.parent.name != failing:
+            return rename(path, target)
+        attempts.append(path)
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(Path, "replace", full_disk)
+        store.commit(result, "mine")
+    assert len(attempts) == 6 and not any(path.exists() for path in attempts)
+    assert len(table(store.address, "accuracy")) == 15 and table(store.address).empty
+    assert all(frame.empty for frame in earl_ray.load(store.address).values())
+    store.commit(result, "mine")
+    assert len(earl_ray.load(store.address).accuracy) == len(table(store.address, "accuracy")) == 15
+
+
+def test_a_write_that_fails_for_a_while_is_retried(store, result, monkeypatch, no_waiting):
+    failures, write = [OSError("down")] * 3, files.write_atomically
+
+    def flaky(path, content):
+        if failures:
+            raise failures.pop()
+        write(path, content)
+
+    monkeypatch.setattr(files, "write_atomically", flaky)
+    store.commit(result)
+    assert table(store.address).status.tolist() == ["finished"]
+
+
+def write_many(address, result, fails):
+    (store := Store(address)).prepare()
+    for number in range(40):
+        row = renamed(result, f"{number:020}")
+        store.commit(TrialResult({**row.row, "status": "failed"}) if fails else row, "shared")
+
+
+def test_writers_at_once_leave_no_duplicate_and_never_disturb_a_reader(store, result):
+    context = multiprocessing.get_context("fork")
+    writers = [
+        context.Process(target=write_many, args=(store.address, result, fails)) for fails in (True, False, False)
+    ]
+    for writer in writers:
+        writer.start()
+    while any(writer.is_alive() for writer in writers):
+        finished = table(store.address).query("status == 'finished'").trial_id
+        assert (table(store.address, "accuracy").trial_id.value_counts()[finished] == 15).all()
+    assert [writer.exitcode for writer in writers] == [0, 0, 0]
+    assert table(store.address).status.tolist() == ["finished"] * 40
+    assert len(table(store.address, "searches")) == 40
+
+
+def test_a_column_of_a_later_release_is_seen_whichever_file_comes_first(store, result, monkeypatch):
+    store.commit(renamed(result, "0" * 20))
+    with monkeypatch.context() as later:
+        later.setitem(SCHEMAS, "trials", SCHEMAS["trials"].append(pa.field("warm_up", pa.int64())))
+        store.prepare()
+        store.commit(renamed(result, "5" * 20, warm_up=3))
+    store.prepare()
+    store.commit(renamed(result, "f" * 20))
+    assert table(store.address).warm_up.fillna(-1).tolist() == [-1, 3, -1]
+    assert earl_ray.load(store.address).trials.warm_up.fillna(-1).tolist() == [-1, 3, -1]
+
+
+def test_a_store_of_format_1_opens_whole_and_its_trial_is_not_run_again(tmp_path):
+    shutil.copytree(ROOT / "tests" / "stores" / "format_1", tmp_path / "old")
+    before = {name: table(tmp_path / "old", name) for name in ("trials", *DETAIL_TABLES, "searches")}
+    row = earl_ray.run(store=tmp_path / "old", noise_rate=0.4, epochs=2, tasks=2, buffer_size=10)
+    assert row.ended_at == before["trials"].ended_at[0]
+    for name, old in before.items():
+        assert len(old)
+        pd.testing.assert_frame_equal(earl_ray.load(tmp_path / "old")[name][old.columns], old)
+
+
+def test_the_local_copy_of_a_large_table_follows_every_change(store, result, monkeypatch):
+    monkeypatch.setattr(tables, "COPY_FROM_FILES", 1)
+    store.commit(trial().failure("at first"))
+    store.commit(renamed(result, "1"))
+    store.commit(renamed(result, "2"))
+    assert len(earl_ray.load(store.address).trials) == 3
+    store.commit(result)
+    store.files.delete("trials/trial-1.parquet")
+    store.commit(renamed(result, "3"))
+    read, read_files = [], tables._read_files
+    monkeypatch.setattr(
+        tables, "_read_files", lambda at, entries, schema: (read.extend(entries), read_files(at, entries, schema))[1]
+    )
+    for _ in range(2):
+        pd.testing.assert_frame_equal(earl_ray.load(store.address).trials, table(store.address))
+    assert len(read) == 2
+
+
+def test_a_newer_format_and_a_foreign_folder_are_refused(store, tmp_path):
+    Path(store.address, "store.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(earl_ray.InputError, match="Upgrade"):
+        earl_ray.load(store.address)
+    (tmp_path / "project" / "searches").mkdir(parents=True)
+    with pytest.raises(earl_ray.InputError, match="not a store"):
+        earl_ray.run(store=tmp_path / "project")
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("s3://KEY:se/cr+et@bucket/store?region=eu", "s3://bucket/store?region=eu"),
+        ("Cannot open s3://KEY:p%40ss@bucket: no", "Cannot open s3://bucket: no"),
+        ("s3://bucket/a@b?endpoint_override=127.0.0.1:9000", "s3://bucket/a@b?endpoint_override=127.0.0.1:9000"),
+    ],
+)
+def test_credentials_are_cut_from_addresses_and_rows(text, shown):
+    assert without_credentials(text) == shown
+    row = replace(trial(), settings=replace(trial().settings, data=text)).failure(OSError(text)).row
+    assert (row["data"], row["error"]) == (shown, f"OSError: {shown}")
+
+
+def test_run_stores_a_failure_and_status_names_it(cli, monkeypatch):
+    from earl_ray.learn.loop import Learner
+
+    assert cli("run", *(f"--set={name}={value}" for name, value in SMALL.items()), "--store", "store")[0] == 0
+    monkeypatch.setattr(Learner, "learn", lambda *arguments: 1 / 0)
+    status, output = cli("run", "--store", "store")
+    assert status == 1 and "ZeroDivisionError" in output and "Traceback" not in output
+    output = cli("status", "store")[1]
+    assert "1 finished, 0 running, 1 failed" in output and "ZeroDivisionError" in output
