@@ -90,8 +90,8 @@ class Drill:
                 kill([self._random.choice(workers)])
                 continue
             kill([process for process in family(driver) if victim == "cluster" or process.pid == driver.pid])
-            # A killed driver must take its private cluster with it.
-            wait_for(lambda: not family(driver), 60)
+            # A killed driver must take its trials with it.
+            wait_for(lambda: not trial_workers(driver), 60)
             return True
         return False
 

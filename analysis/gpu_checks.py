@@ -29,7 +29,7 @@ from earl_ray.learn.hardware import Hardware
 from earl_ray.trial.training import Training
 
 Verdict = tuple[bool, str]
-SHORT = {"epochs": 2, "tasks": 2, "train_per_class": 10, "buffer_size": 100}
+SHORT: dict[str, Any] = {"epochs": 2, "tasks": 2, "train_per_class": 10, "buffer_size": 100}
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,13 @@ class Bench:
 
 
 def graphs(bench: Bench) -> Verdict:
-    cases = [{"method": "earl"}, {"method": "earl_derpp", "precision": "fp32", "momentum": 0.9, "lr": 0.003}]
+    cases: list[dict[str, Any]] = [
+        {"method": "earl"},
+        {"method": "earl_derpp", "precision": "fp32", "momentum": 0.9, "lr": 0.003},
+    ]
     cases.append({"method": "er_ace", "optimizer": "adam", "lr": 1e-3})
     gaps = [_gap(*(_final_state(bench.start(mode, **SHORT, **case)) for mode in (False, True))) for case in cases]
-    return max(gaps) == 0, f"largest difference between graphed and eager state: {gaps}"
+    return all(gap == 0 for gap in gaps), f"largest difference between graphed and eager state: {gaps}"
 
 
 def streaming(bench: Bench) -> Verdict:
@@ -122,7 +125,8 @@ def _timed_trial(bench: Bench, seed: int) -> tuple[float, float]:
 
 def _final_state(training: Training) -> list[torch.Tensor]:
     with torch.backends.cudnn.flags(enabled=True, deterministic=True):
-        finish(training)
+        if (row := finish(training).row)["status"] != "finished":
+            raise RuntimeError(row["error"])
     return training.learner.step.state
 
 

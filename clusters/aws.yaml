@@ -22,7 +22,9 @@ available_node_types:
     resources: {CPU: 0}          # it schedules and stores, and never trains
     node_config:
       InstanceType: m6i.xlarge
-      # With no ImageId, Ray picks its region's Deep Learning AMI, which has the NVIDIA driver.
+      # EDIT to your region's "Deep Learning Base OSS Nvidia Driver GPU AMI" for Ubuntu 22.04 or later.
+      # The image that Ray would pick is too old for torch.
+      ImageId: &image YOUR-AMI
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 256}}
   gpu:
@@ -31,6 +33,7 @@ available_node_types:
     resources: {CPU: 4, GPU: 1}  # must match the instance type
     node_config:
       InstanceType: g5.xlarge
+      ImageId: *image
       InstanceMarketOptions: {MarketType: spot}
       BlockDeviceMappings: *disk
 

@@ -3,14 +3,14 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-# Every node needs the same Python, whatever its image came with. uv fetches it.
+# Ray refuses a node whose Python differs even in its last digit, so none uses its image's. uv fetches it.
 if [ ! -x .venv/bin/pip ]; then
   python3 -m pip install --quiet --target .venv-tools uv
-  .venv-tools/bin/uv venv --seed --python 3.12 .venv
+  .venv-tools/bin/uv venv --seed --python 3.12.11 .venv
   rm -r .venv-tools
 fi
 # And the same Ray, also on a spot node that starts after a new release.
-.venv/bin/pip install --quiet --editable . 'ray==2.61.*'
+.venv/bin/pip install --quiet --editable . ray==2.61.0
 
 line="export PATH=\"$PWD/.venv/bin:\$PATH\""
 grep -qxF "$line" ~/.bashrc || echo "$line" >> ~/.bashrc

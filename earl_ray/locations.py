@@ -46,7 +46,8 @@ def store_location(location: str) -> str:
 
 def without_credentials(text: str) -> str:
     """A location, or a message that quotes one, made fit for a log or a row."""
-    return re.sub(r"(?<=://)[^/\s:]*:\S*@", "", text)
+    text = re.sub(r"(?<=://)[^/\s:]*:\S*?@([^/\s@]*@)*", "", text)
+    return re.sub(r"(?i)([?&]\w*(?:sig|token|secret|key|password)\w*=)[^&\s]+", r"\1hidden", text)
 
 
 def open_location(location: str) -> tuple[fs.FileSystem, str]:
@@ -62,5 +63,8 @@ def open_location(location: str) -> tuple[fs.FileSystem, str]:
 def cache_folder(*parts: str) -> Path:
     """A folder for downloads and for whatever can be computed again."""
     folder = Path(os.environ.get("EARL_RAY_CACHE") or platformdirs.user_cache_dir("earl_ray"), *parts)
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot use the cache {folder}: {error.strerror}. Set EARL_RAY_CACHE to a folder.") from None
     return folder

@@ -60,7 +60,7 @@ def test_an_epoch_reads_from_the_device_a_few_times_at_most(method, forgetting_r
         next(epochs)
         assert len(reads) == 1
     counts = Counter(name for name, _ in operations.calls)
-    assert counts["aten.addmm_.default"] == 3 * 2 * 46
+    assert counts["aten.addmm_.default"] == 3 * 2 * 45
     assert counts["aten._local_scalar_dense.default"] == 0
 
 

@@ -147,8 +147,8 @@ def test_a_path_in_a_file_is_relative_to_that_file(tmp_path):
 
 
 def test_trial_ids_never_change():
-    assert digits().fingerprint == "d8cd128bf06a8270c1f6"
-    assert trial_id(resolve({"noise_rate": 0.4}), digits().fingerprint) == "d725828569dbf2665821"
+    assert digits().fingerprint == "8a1cd85fdc74ce19ace2"
+    assert trial_id(resolve({"noise_rate": 0.4}), digits().fingerprint) == "56fe866c151d20cf1b5e"
     assert (
         trial_id(resolve({"method": "derpp", "dataset": "cifar100"}), "data", validation=0.2) == "31e1095d10f60e1f1706"
     )

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import earl_ray
-from earl_ray.locations import without_credentials
+from earl_ray.console.text import label
 from earl_ray.results import files, tables
 from earl_ray.results.schema import DETAIL_TABLES, SCHEMAS, TrialResult
 from earl_ray.results.store import Store
@@ -170,12 +170,14 @@ def test_a_newer_format_and_a_foreign_folder_are_refused(store, tmp_path):
     ("text", "shown"),
     [
         ("s3://KEY:se/cr+et@bucket/store?region=eu", "s3://bucket/store?region=eu"),
+        ("s3://k:se@cret@bucket/run@2/x", "s3://bucket/run@2/x"),
+        ("abfs://box/store?sv=1&sig=abc%3D&x=1", "abfs://box/store?sv=1&sig=hidden&x=1"),
         ("Cannot open s3://KEY:p%40ss@bucket: no", "Cannot open s3://bucket: no"),
         ("s3://bucket/a@b?endpoint_override=127.0.0.1:9000", "s3://bucket/a@b?endpoint_override=127.0.0.1:9000"),
     ],
 )
 def test_credentials_are_cut_from_addresses_and_rows(text, shown):
-    assert without_credentials(text) == shown
+    assert label({"data": text}, ["data"]) == f"data={shown}"
     row = replace(trial(), settings=replace(trial().settings, data=text)).failure(OSError(text)).row
     assert (row["data"], row["error"]) == (shown, f"OSError: {shown}")
 

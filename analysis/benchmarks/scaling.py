@@ -30,7 +30,8 @@ def measure(data: str | None) -> str:
 
 def _run(given: dict[str, Any]) -> Iterator[Any]:
     training = start(CPU, **given)
-    step, seconds = training.learner.step, []
+    step = training.learner.step
+    seconds: list[float] = []
     train, last = step.train, None
 
     def timed(batch: Any) -> Any:

@@ -1,89 +1,107 @@
-"""What a cluster has or can get, and what a trial should ask of it."""
+"""What a trial should ask of a cluster, given what that has or can get."""
 
 import math
-from dataclasses import dataclass, replace
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from earl_ray.errors import InputError
 from earl_ray.spec.sections import Resources
 
-_UNBOUNDED = 10_000
+# Trials kept waiting for an autoscaler to see. As they get nodes, more take their place.
+_WAITING_FOR_NODES = 16
+_NODES_FRESH_SECONDS = 2
 
 
-class NodeKind(NamedTuple):
+class Node(NamedTuple):
     cpus: float
     gpus: float
-    nodes: int
 
 
 @dataclass(frozen=True)
 class Demand:
-    """Of each worker."""
+    """What one trial reserves: these CPUs and GPUs for each of its workers."""
 
+    workers: int
     cpus: float
     gpus: float
 
     def __str__(self) -> str:
-        return f"{self.cpus:g} CPU" + (f" and {self.gpus:g} GPU" if self.gpus else "")
+        each = f"{self.cpus:g} CPU" + (f" and {self.gpus:g} GPU" if self.gpus else "")
+        return each if self.workers == 1 else f"{self.workers} workers of {each}"
 
-    def with_more_gpu(self) -> "Demand":
-        return replace(self, gpus=min(1.0, 2 * self.gpus))
+    @property
+    def bundle(self) -> dict[str, float]:
+        return {"CPU": self.cpus, **({"GPU": self.gpus} if self.gpus else {})}
 
 
-@dataclass(frozen=True)
 class Capacity:
-    running: list[NodeKind]
-    # What the autoscaler may start, the running nodes included. Empty on a fixed cluster.
-    on_offer: list[NodeKind]
+    def __init__(self, read_nodes: Callable[[], list[Node]], can_grow_to: Callable[[Demand], bool] | None) -> None:
+        """`can_grow_to` is None on a fixed cluster."""
+        self._read_nodes, self._can_grow_to = read_nodes, can_grow_to
+        self._nodes, self._read_at = read_nodes(), time.monotonic()
+        self._answers: dict[Demand, bool] = {}
 
-    def slots(self, demand: Demand) -> int:
-        """How many such workers the cluster can hold at once, fully grown."""
-
-        def fit(kind: NodeKind) -> int:
-            by_cpu = int(kind.cpus / demand.cpus + 1e-9)
-            # A share cannot span two GPUs.
-            return min(by_cpu, int(kind.gpus) * int(1 / demand.gpus + 1e-9)) if demand.gpus else by_cpu
-
-        return max(sum(fit(kind) * kind.nodes for kind in kinds) for kinds in (self.running, self.on_offer))
+    @property
+    def can_grow(self) -> bool:
+        return self._can_grow_to is not None
 
     def demand(self, resources: Resources, workers: int) -> Demand:
-        """A CPU and, if the cluster has or can get any, a GPU. Workers share them where there are too few."""
-        all_gpus = self.slots(Demand(cpus=0.01, gpus=1))
-        gpus = resources.gpus
-        if gpus is None:
-            gpus = _share(math.ceil(workers / all_gpus)) if all_gpus else 0.0
-        # GPU shares may leave more workers to a node than it has CPUs. On CPUs alone that only oversubscribes.
-        wanted = max(workers, self.slots(Demand(0.01, gpus)) if gpus else 1)
-        options = [Demand(cpus, gpus) for cpus in ([resources.cpus] if resources.cpus else map(_share, range(1, 101)))]
-        chosen = next((option for option in options if self.slots(option) >= wanted), options[-1])
-        if self.slots(chosen) < workers:
-            nodes = ", ".join(
-                f"{kind.nodes} x ({kind.cpus:g} CPUs, {kind.gpus:g} GPUs)" for kind in self.on_offer or self.running
-            )
-            raise InputError(
-                f"resources: no nodes can hold a trial of {workers} x ({resources.cpus or 1:g} CPUs, {gpus:g} GPUs). "
-                f"The cluster has at most {nodes}. Lower resources or workers."
-            )
-        return chosen
+        for option in self._options(resources, workers):
+            if self._can_hold(option):
+                return option
+        nodes = ", ".join(
+            f"{count} x ({node.cpus:g} CPUs, {node.gpus:g} GPUs)" for node, count in Counter(self._nodes).items()
+        )
+        growth = ", and its autoscaler offers none that would do" if self.can_grow else ""
+        raise InputError(
+            f"resources: no nodes can hold a trial of {option}. The cluster has {nodes}{growth}. "
+            "Lower resources or workers."
+        )
+
+    def with_more_gpu(self, demand: Demand) -> Demand | None:
+        """Twice the share, if there is more to have."""
+        larger = Demand(demand.workers, demand.cpus, min(1.0, 2 * demand.gpus))
+        return larger if larger != demand and self._can_hold(larger) else None
+
+    def lanes(self, demand: Demand) -> int:
+        """How many such trials to have out at once: those that fit now, and some for an autoscaler to see."""
+        if time.monotonic() - self._read_at > _NODES_FRESH_SECONDS:
+            self._nodes, self._read_at = self._read_nodes(), time.monotonic()
+        # A waiting team already holds two large processes on the driver's node, so only one waits.
+        waiting = (_WAITING_FOR_NODES if demand.workers == 1 else 1) if self.can_grow else 0
+        return max(1, self._fitting(demand) + waiting)
+
+    def _options(self, resources: Resources, workers: int) -> Iterator[Demand]:
+        """Best first: a GPU for each worker, shared GPUs, a CPU for each, shared CPUs."""
+        gpu_options = [resources.gpus or 0.0]
+        if resources.gpus is None:
+            all_gpus = sum(node.gpus for node in self._nodes)
+            gpu_options = [1.0, _share(math.ceil(workers / max(1, all_gpus))), 0.0]
+        for gpus in gpu_options:
+            # A worker's share of a CPU follows its share of a GPU, so that the CPUs never leave a GPU half empty.
+            yield Demand(workers, resources.cpus or gpus or 1.0, gpus)
+        all_cpus = sum(int(node.cpus) for node in self._nodes)
+        if resources.cpus is None and not gpus and 0 < all_cpus < workers:
+            yield Demand(workers, _share(math.ceil(workers / all_cpus)), 0.0)
+
+    def _can_hold(self, demand: Demand) -> bool:
+        if self._fitting(demand):
+            return True
+        if self._can_grow_to and demand not in self._answers:
+            self._answers[demand] = self._can_grow_to(demand)
+        return self._answers.get(demand, False)
+
+    def _fitting(self, demand: Demand) -> int:
+        def workers_on(node: Node) -> int:
+            by_cpu = int(node.cpus / demand.cpus + 1e-9)
+            # A share cannot span two GPUs.
+            return min(by_cpu, int(node.gpus) * int(1 / demand.gpus + 1e-9)) if demand.gpus else by_cpu
+
+        return sum(map(workers_on, self._nodes)) // demand.workers
 
 
 def _share(among: int) -> float:
     return math.floor(10_000 / among) / 10_000
-
-
-def read_capacity() -> Capacity:
-    import ray
-    from ray._private.state import state
-
-    running = [_kind(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
-    # Ray has no public call for the node types of its autoscaler. A test under the real autoscaler covers this one.
-    config = state.get_cluster_config()
-    groups = config.node_group_configs if config else []
-    on_offer = [
-        _kind(dict(group.resources), group.max_count if group.max_count >= 0 else _UNBOUNDED) for group in groups
-    ]
-    return Capacity(running, on_offer)
-
-
-def _kind(resources: dict[str, float], nodes: int) -> NodeKind:
-    return NodeKind(resources.get("CPU", 0), resources.get("GPU", 0), nodes)

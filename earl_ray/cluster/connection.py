@@ -5,7 +5,7 @@ import os
 import secrets
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
@@ -38,6 +38,9 @@ def connected() -> Iterator[Path]:
     with (
         patch.dict(os.environ, environment),
         tempfile.TemporaryDirectory(prefix="earl_ray-", ignore_cleanup_errors=True) as scratch,
+        # Ray and Tune print banners and cluster events here, whatever their verbosity.
+        Path(os.devnull).open("w") as nowhere,
+        redirect_stdout(nowhere),
     ):
         import ray
 

@@ -9,11 +9,11 @@ from typing import Protocol
 
 import ray
 
-from earl_ray.cluster.capacity import Demand
+from earl_ray.cluster.capacity import Capacity, Demand
 from earl_ray.cluster.mailbox import Claim, start_mailbox
 from earl_ray.data.dataset import Dataset
 from earl_ray.results.schema import TrialResult
-from earl_ray.trial.messages import Checkpoint, Message, OutOfMemory, Progress
+from earl_ray.trial.messages import Checkpoint, Message, Notice, OutOfMemory, Progress
 from earl_ray.trial.plan import Trial
 
 # A trial that loses its worker this often, with no checkpoint gained in between, is likely what kills it.
@@ -29,7 +29,7 @@ class Supervisor(Protocol):
 
     def checkpoint(self, trial: Trial) -> bytes | None: ...
 
-    def receive(self, message: Progress | Checkpoint | TrialResult) -> None: ...
+    def receive(self, message: Progress | Notice | Checkpoint | TrialResult) -> None: ...
 
     def retrying(self, trial: Trial, reason: str) -> None: ...
 
@@ -46,8 +46,8 @@ class Job:
 
 
 class Jobs:
-    def __init__(self, supervisor: Supervisor, datasets: Mapping[str, Dataset]) -> None:
-        self._supervisor, self._datasets = supervisor, datasets
+    def __init__(self, supervisor: Supervisor, datasets: Mapping[str, Dataset], capacity: Capacity) -> None:
+        self._supervisor, self._datasets, self.capacity = supervisor, datasets, capacity
         self.mailbox = start_mailbox()
         self.out: dict[int, Job] = {}
         self._shared: dict[str, ray.ObjectRef] = {}
@@ -56,10 +56,10 @@ class Jobs:
         self._ended: dict[int, str] = {}
         self._collected = 0.0
 
-    def open_next(self, workers: int, demand: Demand, lanes: int) -> int | None:
+    def open_next(self, demand: Demand, lanes: int) -> int | None:
         if self._retries:
             job = self._retries.popleft()
-        elif trials := self._supervisor.next_job(workers, lanes):
+        elif trials := self._supervisor.next_job(demand.workers, lanes):
             job = Job({trial.id: trial for trial in trials}, demand)
         else:
             return None
@@ -91,17 +91,17 @@ class Jobs:
         return Claim(trial, self._shared[fingerprint], self._supervisor.checkpoint(trial))
 
     def _receive(self, job: Job, message: Message) -> None:
-        if not isinstance(message, Progress):
+        if not isinstance(message, Progress | Notice):
             job.losses = 0
-        if isinstance(message, Progress | Checkpoint):
+        if isinstance(message, Progress | Notice | Checkpoint):
             self._supervisor.receive(message)
             return
         trial, job.has_concluded_any = job.unconcluded.pop(message.trial_id), True
         if not isinstance(message, OutOfMemory):
             self._supervisor.receive(message)
-        elif 0 < job.demand.gpus < 1:
+        elif larger := self.capacity.with_more_gpu(job.demand):
             self._supervisor.retrying(trial, "it needs a larger share of a GPU")
-            self._retries.append(Job({trial.id: trial}, job.demand.with_more_gpu()))
+            self._retries.append(Job({trial.id: trial}, larger))
         else:
             self._supervisor.receive(trial.failure(message.cause))
 

@@ -14,17 +14,30 @@ from earl_ray.spec.tuning import Range, Space
 RANDOM_TRIALS = 8
 
 
+class _TpeOrRandom(optuna.samplers.TPESampler):
+    def __init__(self, seed: int) -> None:
+        super().__init__(seed=seed, n_startup_trials=RANDOM_TRIALS)
+        self.at_random = False
+        self._by_chance = optuna.samplers.RandomSampler(seed + 1)
+
+    def infer_relative_search_space(self, study: Any, trial: Any) -> dict[str, BaseDistribution]:
+        return {} if self.at_random else super().infer_relative_search_space(study, trial)
+
+    def sample_independent(self, study: Any, trial: Any, param_name: str, param_distribution: BaseDistribution) -> Any:
+        source: Any = self._by_chance if self.at_random else super()
+        return source.sample_independent(study, trial, param_name, param_distribution)
+
+
 class OptunaSampler:
     def __init__(self, space: Space, seed: int) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        sampler = optuna.samplers.TPESampler(
-            seed=int(generator(seed, Source.TUNING).integers(2**31)), n_startup_trials=RANDOM_TRIALS
-        )
+        self._sampler = _TpeOrRandom(int(generator(seed, Source.TUNING).integers(2**31)))
         distributions = {name: _distribution(name, space[name]) for name in sorted(space)}
-        self._search = OptunaSearch(distributions, metric="val_faa", mode="max", sampler=sampler)
+        self._search = OptunaSearch(distributions, metric="val_faa", mode="max", sampler=self._sampler)
         self._tickets = map(str, itertools.count())
 
-    def ask(self) -> tuple[str, dict[str, Any]]:
+    def ask(self, at_random: bool) -> tuple[str, dict[str, Any]]:
+        self._sampler.at_random = at_random
         ticket = next(self._tickets)
         return ticket, self._search.suggest(ticket) or {}
 

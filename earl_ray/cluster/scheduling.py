@@ -1,70 +1,77 @@
 """Ray Tune as the scheduler of a sweep's jobs."""
 
-import io
 import logging
 import os
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import ray
 from ray import tune
+from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from earl_ray.cluster.capacity import Demand
 from earl_ray.cluster.jobs import Jobs
 
 
-def run_jobs(jobs: Jobs, workers: int, demand: Demand, lanes: int, scratch: Path) -> None:
-    """Run all the trials that have this many workers, up to `lanes` at a time."""
+def run_jobs(jobs: Jobs, demand: Demand, scratch: Path) -> None:
+    """Run all the trials that have the demand's number of workers."""
+    alone = demand.workers == 1
     # A team's workers lie outside its Tune trial, which therefore takes no CPU: if it held one, it could starve
     # its own workers. It stays on the driver's node, which the autoscaler never removes.
     beside_driver = {f"node:{ray.util.get_node_ip_address()}": 0.0001}
 
     def resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        return tune.PlacementGroupFactory(
-            [{"CPU": config["cpus"], "GPU": config["gpus"]} if workers == 1 else beside_driver]
-        )
+        return tune.PlacementGroupFactory([config["demand"].bundle if alone else beside_driver])
 
     def suggest() -> dict[str, Any] | str | None:
-        if workers > 1 and len(jobs.out) >= lanes:
+        lanes = jobs.capacity.lanes(demand)
+        # Tune keeps a finished actor for reuse only if another trial is waiting for it.
+        if len(jobs.out) >= (2 * lanes if alone else lanes):
             return None
-        number = jobs.open_next(workers, demand, lanes)
+        number = jobs.open_next(demand, lanes)
         if number is None:
             # A job that is still out may lead to more.
             return None if jobs.out else Searcher.FINISHED
-        return {"job": number, **vars(jobs.out[number].demand)}
+        return {"job": number, "demand": jobs.out[number].demand}
 
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    # Pending trials are what the autoscaler sees, and what makes Tune keep a finished actor for reuse.
-    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(min(lanes, 200))
+    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(min(jobs.capacity.lanes(demand), 200))
     tuner = tune.Tuner(
-        tune.with_resources(_trainable(jobs.mailbox, workers, str(scratch)), resources),
-        tune_config=tune.TuneConfig(search_alg=_JobSource(suggest), num_samples=-1, reuse_actors=workers == 1),
+        tune.with_resources(_trainable(jobs.mailbox, str(scratch)), resources),
+        tune_config=tune.TuneConfig(
+            search_alg=_JobSource(suggest), scheduler=_OldestFirst(), num_samples=-1, reuse_actors=alone
+        ),
         run_config=tune.RunConfig(
-            name=f"workers-{workers}", storage_path=str(scratch), verbose=0, callbacks=[_Watcher(jobs)]
+            name=f"workers-{demand.workers}", storage_path=str(scratch), verbose=0, callbacks=[_Watcher(jobs)]
         ),
     )
-    # Tune prints a banner even at verbosity 0.
-    with redirect_stdout(io.StringIO()):
-        tuner.fit()
+    tuner.fit()
 
 
-def _trainable(mailbox: Any, workers: int, scratch: str) -> Callable[[dict[str, Any]], None]:
+def _trainable(mailbox: Any, scratch: str) -> Callable[[dict[str, Any]], None]:
     def trial(config: dict[str, Any]) -> None:
-        job, demand = config["job"], Demand(config["cpus"], config["gpus"])
+        job, demand = config["job"], config["demand"]
         # Imported where they run: the driver needs neither torch nor Train.
-        if workers == 1:
+        if demand.workers == 1:
             from earl_ray.cluster.worker import work_alone
 
             work_alone(mailbox, job, demand)
         else:
             from earl_ray.cluster.train import work_as_team
 
-            work_as_team(mailbox, job, demand, workers, scratch)
+            work_as_team(mailbox, job, demand, scratch)
 
     return trial
+
+
+class _OldestFirst(FIFOScheduler):
+    """Tune's own looks through every trial that ever ran, on every step."""
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        pending = (trial for trial in tune_controller.get_live_trials() if trial.status == "PENDING")
+        return min(pending, key=lambda trial: trial.config["job"], default=None)
 
 
 class _NotSaved:

@@ -15,15 +15,14 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from earl_ray.cluster.capacity import Demand
 
 
-def work_as_team(mailbox: Any, job: int, demand: Demand, workers: int, scratch: str) -> None:
+def work_as_team(mailbox: Any, job: int, demand: Demand, scratch: str) -> None:
     os.environ["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"] = "0.5"
-    resources = {"CPU": demand.cpus, **({"GPU": demand.gpus} if demand.gpus else {})}
     DataParallelTrainer(
         _member,
         train_loop_config={"mailbox": mailbox, "job": job, "demand": demand},
         backend_config=_TeamConfig(shares_gpus=demand.gpus < 1),
         scaling_config=train.ScalingConfig(
-            num_workers=workers, use_gpu=demand.gpus > 0, resources_per_worker=resources
+            num_workers=demand.workers, use_gpu=demand.gpus > 0, resources_per_worker=demand.bundle
         ),
         run_config=train.RunConfig(name=f"team-{uuid.uuid4().hex}", storage_path=scratch),
     ).fit()

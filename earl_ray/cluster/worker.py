@@ -14,7 +14,12 @@ from earl_ray.errors import describe
 from earl_ray.learn.hardware import Hardware, keep_freed_memory
 from earl_ray.learn.team import PeerLost
 from earl_ray.trial.execution import execute
-from earl_ray.trial.messages import Message, OutOfMemory
+from earl_ray.trial.messages import Message, Notice, OutOfMemory
+
+_UNUSABLE_GPU = (
+    "Warning: Ray gave a worker a GPU that torch cannot use, so it trains on its CPU. "
+    f"Does the node's NVIDIA driver support torch {torch.__version__}?"
+)
 
 
 def work(mailbox: Any, job: int, demand: Demand, hardware: Hardware, next_claim: Callable[[], Claim | None]) -> None:
@@ -25,6 +30,8 @@ def work(mailbox: Any, job: int, demand: Demand, hardware: Hardware, next_claim:
         ray.get(mailbox.post.remote(job, message))
 
     while claim := next_claim():
+        if demand.gpus and hardware.device.type == "cpu":
+            post(Notice(claim.trial.id, _UNUSABLE_GPU))
         try:
             result = execute(claim.trial, ray.get(claim.dataset), hardware, claim.checkpoint, post)
         except (PeerLost, ray.exceptions.RayError):

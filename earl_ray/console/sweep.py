@@ -37,7 +37,7 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
 
 def _axes(plan: Plan) -> list[str]:
     def as_row(item: Settings | Cell, fingerprint: str | None = None) -> dict[str, Any]:
-        settings = item.settings() if isinstance(item, Cell) else item
+        settings = item.example if isinstance(item, Cell) else item
         return {**vars(settings), "data_fingerprint": fingerprint, "method_revision": None}
 
     rows = [as_row(trial.settings, trial.data_fingerprint) for trial in plan.trials]
@@ -51,7 +51,7 @@ def _listing(plan: Plan, backlog: Backlog, names: list[str]) -> str:
         if isinstance(item, Settings):
             return [getattr(item, name) for name in names]
         tuned = dict.fromkeys(item.tuning.space, "tuned")
-        settings = {**vars(item.settings()), **tuned, "seed": ",".join(map(str, item.seeds))}
+        settings = {**vars(item.example), **tuned, "seed": ",".join(map(str, item.seeds))}
         return [settings[name] for name in names]
 
     lines = [

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from earl_ray.locations import without_credentials
 from earl_ray.results.schema import Row
 from earl_ray.results.summary import Cell, pool_seeds
 
@@ -16,7 +17,7 @@ def shown(value: Any) -> str:
         return "-"
     if isinstance(value, bool):
         return str(value).lower()
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    return f"{value:g}" if isinstance(value, float) else without_credentials(str(value))
 
 
 def label(settings: Mapping[str, Any], names: Iterable[str]) -> str:

@@ -44,7 +44,7 @@ def _digits() -> Dataset:
     # The set comes without a split: every fifth image of each class is for testing.
     is_test = np.zeros(len(labels), bool)
     for label in range(10):
-        is_test[np.flatnonzero(labels == label)[4::5]] = True
+        is_test[np.flatnonzero(labels == label)[2::5]] = True
     train, test = Split(pixels[~is_test], labels[~is_test]), Split(pixels[is_test], labels[is_test])
     return Dataset(train, test, fingerprint(train, test))
 

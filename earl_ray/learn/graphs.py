@@ -1,5 +1,6 @@
 """Replaying a function of tensors as a CUDA graph, which launches all its kernels at once."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
@@ -49,6 +50,8 @@ class Graphed:
 
 def capture(function: Callable[..., Outputs], arguments: Arguments) -> Capture:
     """Record the kernels without running them."""
+    # An earlier trial's graphs must not be collected in the middle of a capture.
+    gc.collect()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         outputs = function(*arguments)

@@ -48,7 +48,7 @@ class Replay(Protocol):
         """The replay loss of each buffer entry."""
 
     def entry_score(self, stream_loss: float) -> float:
-        """The score of a sample that has just entered, on the scale of `scores`."""
+        """The score that a sample enters with, and keeps until the buffer is rescored."""
 
 
 class LabelReplay:
@@ -98,7 +98,7 @@ class LogitReplay:
         return self.logit_weight * distillation + self.label_weight * F.cross_entropy(logits, labels, reduction="none")
 
     def entry_score(self, stream_loss: float) -> float:
-        # Its logits were stored this moment, so there is nothing to distil yet.
+        # Its logits come from the same step as its loss, so there is nothing to distil.
         return self.label_weight * stream_loss
 
 

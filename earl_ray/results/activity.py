@@ -42,6 +42,10 @@ class Heartbeat:
 
 
 def running_sweeps(files: Files) -> list[Activity]:
-    contents = (files.read(f"{_FOLDER}/{entry.base_name}") for entry in files.listing(_FOLDER))
-    activities = (Activity(**json.loads(content)) for content in contents if content)
-    return [activity for activity in activities if time.time() - activity.at < SILENT_SECONDS]
+    activities = []
+    for entry in files.listing(_FOLDER):
+        # It may be gone by now, or come from another release.
+        with suppress(ValueError, TypeError):
+            activity = Activity(**json.loads(files.read(f"{_FOLDER}/{entry.base_name}") or b""))
+            activities += [activity] if time.time() - activity.at < SILENT_SECONDS else []
+    return activities

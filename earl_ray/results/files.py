@@ -1,6 +1,7 @@
 """Whole files in a folder or a bucket: a reader sees the old content or the new, never a part."""
 
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -41,9 +42,12 @@ class Files:
         if self._is_local:
             write_atomically(Path(self.path(name)), content)
         else:
-            # An object appears only once its upload is complete.
-            with self.filesystem.open_output_stream(self.path(name)) as file:
-                file.write(content)
+            # One call, because closing a stream publishes it: Ctrl-C just after opening one would leave an empty file.
+            with tempfile.NamedTemporaryFile() as file:
+                Path(file.name).write_bytes(content)
+                fs.copy_files(
+                    file.name, self.path(name), fs.LocalFileSystem(), self.filesystem, chunk_size=max(1, len(content))
+                )
 
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):

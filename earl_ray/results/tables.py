@@ -69,7 +69,7 @@ def _read_through_copy(files: Files, name: str, entries: list[fs.FileInfo], sche
     key = hashlib.sha256(f"{files.address} {name} {schema}".encode()).hexdigest()[:20]
     copy, path = _read_files(files, [], schema), None
     # The copy only saves time: without a usable one, the files are read.
-    with suppress(OSError, pa.ArrowException):
+    with suppress(InputError, OSError, pa.ArrowException):
         path = cache_folder("tables") / f"{key}.parquet"
         copy = from_parquet(path.read_bytes())
     current = copy.filter(pc.field(_SOURCE).isin([_version(entry) for entry in entries]))

@@ -31,7 +31,8 @@ class Agenda:
         self._awaiting: dict[str, list[Study]] = {}
 
     def worker_counts(self) -> list[int]:
-        return sorted({*self._queues, *self._ready}, reverse=True)
+        """Fewest first: if teams cannot start, the other trials have run by the time that shows."""
+        return sorted({*self._queues, *self._ready})
 
     def next_job(self, workers: int, lanes: int) -> list[Trial]:
         if (first := self._next_trial(workers)) is None:

@@ -26,7 +26,7 @@ def find_backlog(plan: Plan, store: Store) -> Backlog:
     study_trials = _study_trials(plan, store) if plan.studies else {}
     without_data = sum(item.trials if isinstance(item, Cell) else 1 for item in plan.awaiting_download)
     study_cost = sum(
-        study_trials[study.id] * plan_trial(study.cell.settings(), study.dataset).cost for study in plan.studies
+        study_trials[study.id] * plan_trial(study.cell.example, study.dataset).cost for study in plan.studies
     )
     return Backlog(
         complete,

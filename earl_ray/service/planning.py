@@ -1,6 +1,6 @@
 """From a search to its trials and studies, with every check that needs no cluster."""
 
-import itertools
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,11 +12,11 @@ from earl_ray.data.sources import load_dataset
 from earl_ray.data.stream import noisy_labels
 from earl_ray.errors import InputError
 from earl_ray.spec.catalog import DATASETS
-from earl_ray.spec.identity import digest
+from earl_ray.spec.identity import digest, trial_id
 from earl_ray.spec.resolve import resolve
 from earl_ray.spec.search import Search, Values
 from earl_ray.spec.settings import Settings
-from earl_ray.spec.tuning import Range, Tuning, count_points, extremes
+from earl_ray.spec.tuning import Range, Tuning, corners, every_point
 from earl_ray.trial.plan import Trial, plan_trial
 
 
@@ -28,17 +28,32 @@ class Cell:
     seeds: list[int]
     tuning: Tuning
 
-    @property
+    @cached_property
     def search_trials(self) -> int:
-        return int(min(self.tuning.budget.trials, count_points(self.tuning.space)))
+        """The budget, or fewer if the space has fewer distinct trials."""
+        budget, distinct = self.tuning.budget.trials, set()
+        points = every_point(self.tuning.space, at_most=50 * budget)
+        for point in points or []:
+            with suppress(InputError):
+                distinct.add(self.settings(point))
+            if len(distinct) == budget:
+                break
+        return len(distinct) if points else budget
+
+    @cached_property
+    def corners(self) -> tuple[Settings, ...]:
+        return tuple(map(self.settings, corners(self.tuning.space)))
 
     @property
     def trials(self) -> int:
         return self.search_trials + len(self.seeds)
 
-    def settings(self, point: Values | None = None, seed: int | None = None) -> Settings:
-        """Without a point: the first corner of the space, which stands for the cell."""
-        point = point or {name: extremes(dimension)[0] for name, dimension in self.tuning.space.items()}
+    @property
+    def example(self) -> Settings:
+        """For display and for estimates: the corner that uses the most settings."""
+        return min(self.corners, key=lambda settings: list(vars(settings).values()).count(None))
+
+    def settings(self, point: Values, seed: int | None = None) -> Settings:
         return resolve({**self.given, **point, "seed": self.seeds[0] if seed is None else seed})
 
 
@@ -52,8 +67,8 @@ class StudyPlan:
         """It leaves out the number of trials, so that a study can be extended."""
         tuning = self.cell.tuning
         space = {name: vars(values) if isinstance(values, Range) else values for name, values in tuning.space.items()}
-        corner = plan_trial(self.cell.settings(), self.dataset, validation=tuning.budget.validation)
-        return digest([corner.id, space, tuning.budget.parallel, tuning.budget.prune])
+        corner_ids = [trial_id(each, self.dataset.fingerprint, tuning.budget.validation) for each in self.cell.corners]
+        return digest([corner_ids, space, tuning.budget.parallel, tuning.budget.prune])
 
 
 @dataclass(frozen=True)
@@ -67,7 +82,7 @@ class Plan:
 
 def make_plan(search: Search, *, may_download: bool = True) -> Plan:
     fixed, cells = _expand(search)
-    sources = dict.fromkeys((each.dataset, each.data) for each in [*fixed, *(cell.settings() for cell in cells)])
+    sources = dict.fromkeys((each.dataset, each.data) for each in [*fixed, *(cell.example for cell in cells)])
     loaded = {
         (name, location): load_dataset(name, location)
         # Given paths first, so that a wrong one is refused before any download.
@@ -79,7 +94,7 @@ def make_plan(search: Search, *, may_download: bool = True) -> Plan:
     awaiting: list[Settings | Cell] = []
     wanted: list[Settings | Cell] = [*fixed, *cells]
     for item in wanted:
-        settings = item.settings() if isinstance(item, Cell) else item
+        settings = item.example if isinstance(item, Cell) else item
         if (dataset := loaded.get((settings.dataset, settings.data))) is None:
             awaiting.append(item)
         elif isinstance(item, Cell):
@@ -95,28 +110,26 @@ def make_plan(search: Search, *, may_download: bool = True) -> Plan:
 
 def _expand(search: Search) -> tuple[list[Settings], list[Cell]]:
     fixed: dict[Settings, None] = {}
-    cells: dict[Settings, Cell] = {}
+    cells: dict[tuple[Settings, ...], Cell] = {}
     for given in search.combinations():
         tuning = search.tuning and _used_part(search.tuning, given)
         if tuning is None:
             fixed[resolve(given)] = None
             continue
-        settings = Cell(given, [given.get("seed") or 0], tuning).settings()
-        cell = cells.setdefault(replace(settings, seed=0), Cell(given, [], tuning))
-        if settings.seed not in cell.seeds:
-            cell.seeds.append(settings.seed)
+        seed = given.get("seed") or 0
+        cell = cells.setdefault(Cell(given, [0], tuning).corners, Cell(given, [], tuning))
+        if seed not in cell.seeds:
+            cell.seeds.append(seed)
     return list(fixed), list(cells.values())
 
 
 def _used_part(tuning: Tuning, given: Values) -> Tuning | None:
-    """The space without what this combination never uses, such as alpha for er_ace. Its corners must be valid."""
-    corners = itertools.islice(itertools.product(*map(extremes, tuning.space.values())), 256)
-    samples = [resolve({**given, **dict(zip(tuning.space, corner, strict=True))}) for corner in corners]
-    complete = len(samples) < 256
+    """The space without what this combination never uses, such as alpha for er_ace."""
+    samples = Cell(given, [0], tuning).corners
     space = {
-        name: dimension
-        for name, dimension in tuning.space.items()
-        if not complete or any(getattr(sample, name) is not None for sample in samples)
+        name: values
+        for name, values in tuning.space.items()
+        if any(getattr(each, name) is not None for each in samples)
     }
     return replace(tuning, space=space) if space else None
 

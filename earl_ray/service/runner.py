@@ -39,8 +39,8 @@ def _run_backlog(
     search: Search, plan: Plan, backlog: Backlog, store: Store, display: Display, has_success: bool
 ) -> list[Trial]:
     with connected() as scratch:
-        from earl_ray.cluster.capacity import read_capacity
         from earl_ray.cluster.jobs import Jobs
+        from earl_ray.cluster.nodes import read_capacity
         from earl_ray.cluster.sampler import OptunaSampler
         from earl_ray.cluster.scheduling import run_jobs
 
@@ -49,18 +49,22 @@ def _run_backlog(
         ]
         supervisor = SweepSupervisor(search.name, store, backlog, studies, display, has_success)
         capacity = read_capacity()
-        demands = {workers: capacity.demand(search.resources, workers) for workers in supervisor.agenda.worker_counts()}
-        jobs = Jobs(supervisor, plan.datasets)
+        demands = [capacity.demand(search.resources, workers) for workers in supervisor.agenda.worker_counts()]
+        jobs = Jobs(supervisor, plan.datasets, capacity)
 
         def interrupt() -> None:
             supervisor.interrupted = True
 
         try:
             with _on_stop_signal(interrupt):
-                for workers, demand in demands.items():
-                    lanes = capacity.slots(demand) // workers
-                    display.note(f"Up to {lanes} at a time, each on {workers} x {demand}.")
-                    run_jobs(jobs, workers, demand, lanes, scratch)
+                for demand in demands:
+                    pace = (
+                        "on as many nodes as the autoscaler gives"
+                        if capacity.can_grow
+                        else f"{capacity.lanes(demand)} at a time"
+                    )
+                    display.note(f"Each trial has {demand}, {pace}.")
+                    run_jobs(jobs, demand, scratch)
         finally:
             supervisor.heartbeat.stop()
     return list(supervisor.trials.values())

@@ -17,12 +17,12 @@ from earl_ray.trial.plan import Trial, plan_trial
 
 # Finished trials needed before their median may prune another.
 PRUNE_AFTER = 4
-# A space with so few new points left is exhausted.
-_REPEATS_IN_A_ROW = 200
+# Among few choices the sampler keeps proposing the best it knows. After this many repeats, points are random.
+_REPEATS_BEFORE_RANDOM = 10
 
 
 class Sampler(Protocol):
-    def ask(self) -> tuple[str, Values]:
+    def ask(self, at_random: bool) -> tuple[str, Values]:
         """A ticket, and the point to try."""
 
     def tell(self, ticket: str, outcome: float | Literal["pruned", "failed"]) -> None: ...
@@ -32,7 +32,7 @@ class Study:
     def __init__(self, plan: StudyPlan, sampler: Sampler, store: Store) -> None:
         self._plan, self._sampler, self._store = plan, sampler, store
         self._id, self._budget = plan.id, plan.cell.tuning.budget
-        self.workers = plan.cell.settings().workers
+        self.workers = plan.cell.example.workers
         self._points: dict[str, Values] = {}
         self._rows: dict[str, Row] = {}
         self._wave: dict[str, str] = {}  # ticket by trial id
@@ -57,8 +57,9 @@ class Study:
         )
         trials: list[Trial] = []
         repeats = 0
-        while len(trials) < wanted and repeats < _REPEATS_IN_A_ROW:
-            ticket, point = self._sampler.ask()
+        # The bound is far beyond what finding the last new point by chance takes.
+        while len(trials) < wanted and repeats < 100 + 50 * self._budget.trials:
+            ticket, point = self._sampler.ask(at_random=repeats >= _REPEATS_BEFORE_RANDOM)
             trial = self._trial_at(point)
             if trial is None or trial.id in self._points:
                 self._sampler.tell(ticket, "failed")
@@ -80,7 +81,9 @@ class Study:
             outcomes = {"finished": row["val_faa"], "diverged": 0.0, "pruned": "pruned", "failed": "failed"}
             self._sampler.tell(ticket, outcomes[row["status"]])
             if self._budget.prune and row["status"] == "finished":
-                self._curves.append(self._curve(trial_id))
+                curve = self._curve(trial_id)
+                # joint has a single task end, which compares with no other.
+                self._curves += [curve] if len(curve) == row["tasks"] else []
         self._wave = {}
 
     def _curve(self, trial_id: str) -> list[float]:

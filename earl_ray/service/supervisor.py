@@ -11,7 +11,7 @@ from earl_ray.results.store import Store
 from earl_ray.service.agenda import Agenda
 from earl_ray.service.backlog import Backlog
 from earl_ray.service.study import Study
-from earl_ray.trial.messages import Checkpoint, Progress
+from earl_ray.trial.messages import Checkpoint, Notice, Progress
 from earl_ray.trial.plan import Trial
 
 GIVE_UP_AFTER = 5
@@ -49,6 +49,7 @@ class SweepSupervisor:
         self._all_fail_alike = not has_success
         self._failures: dict[str, str] = {}
         self._probes: list[str] = []
+        self._notices: set[str] = set()
 
     def next_job(self, workers: int, lanes: int) -> list[Trial]:
         if self._all_fail_alike and len(self._failures) >= 2 and len(self._probes) < 2:
@@ -62,9 +63,13 @@ class SweepSupervisor:
     def checkpoint(self, trial: Trial) -> bytes | None:
         return self._store.checkpoint(trial.id)
 
-    def receive(self, message: Progress | Checkpoint | TrialResult) -> None:
+    def receive(self, message: Progress | Notice | Checkpoint | TrialResult) -> None:
         if isinstance(message, Progress):
             self._running[message.trial_id] = message.share
+        elif isinstance(message, Notice):
+            if message.text not in self._notices:
+                self._notices.add(message.text)
+                self._display.note(message.text)
         elif isinstance(message, Checkpoint):
             self._store.save_checkpoint(message.trial_id, message.content)
         else:

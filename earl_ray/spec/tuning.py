@@ -1,6 +1,8 @@
 """The `tune:` section of a search file."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,19 +43,34 @@ class Tuning:
     budget: Budget
 
 
-def extremes(dimension: Range | list[Any]) -> list[Any]:
-    return [dimension.low, dimension.high] if isinstance(dimension, Range) else dimension
+def corners(space: Space) -> list[dict[str, Any]]:
+    """Every combination of the named choices, with all numbers at their lowest and at their highest.
+
+    Only named choices decide which settings a trial uses, so these few points stand for the whole space.
+    """
+    numeric = {
+        name: (values.low, values.high) if isinstance(values, Range) else (min(values), max(values))
+        for name, values in space.items()
+        if base_type(name) in (int, float)
+    }
+    named = {name: values for name, values in space.items() if name not in numeric}
+    return [
+        {**dict(zip(named, choice, strict=True)), **{name: ends[end] for name, ends in numeric.items()}}
+        for choice in itertools.product(*named.values())
+        for end in (0, 1)
+    ]
 
 
-def count_points(space: Space) -> float:
-    """How many combinations there are: infinite with a real range."""
-
-    def count(name: str, dimension: Range | list[Any]) -> float:
-        if not isinstance(dimension, Range):
-            return len(dimension)
-        return dimension.high - dimension.low + 1 if base_type(name) is int else math.inf
-
-    return math.prod(count(name, dimension) for name, dimension in space.items())
+def every_point(space: Space, at_most: int) -> list[dict[str, Any]] | None:
+    """All the points of a small space, or None if there are more."""
+    axes: list[Sequence[Any]] = []
+    for name, values in space.items():
+        if isinstance(values, Range) and (base_type(name) is float or values.high - values.low >= at_most):
+            return None
+        axes.append(range(values.low, values.high + 1) if isinstance(values, Range) else values)
+    if math.prod(map(len, axes)) > at_most:
+        return None
+    return [dict(zip(space, point, strict=True)) for point in itertools.product(*axes)]
 
 
 def parse_tuning(raw: Any, base: Path) -> Tuning:

@@ -12,6 +12,14 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Notice:
+    """Something the user should know, shown once however many trials say it."""
+
+    trial_id: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     trial_id: str
     content: bytes
@@ -25,4 +33,4 @@ class OutOfMemory:
     cause: str
 
 
-Message = Progress | Checkpoint | OutOfMemory | TrialResult
+Message = Progress | Notice | Checkpoint | OutOfMemory | TrialResult

@@ -54,11 +54,11 @@ class Cluster:
 
 
 @contextmanager
-def local_cluster(*options, **variables):
+def local_cluster(*options, port=None, **variables):
     """clusters/local.sh, in a copy of the checkout's searches and with a home of its own."""
     # Not under pytest's folder: a socket's path must be short.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        home, checkout, port, dashboard = Path(folder), Path(folder, "checkout"), free_port(), free_port()
+        home, checkout, port, dashboard = Path(folder), Path(folder, "checkout"), port or free_port(), free_port()
         for name in ("clusters", "searches"):
             shutil.copytree(ROOT / name, checkout / name)
         for name in (".gitignore", ".rayignore"):

@@ -5,11 +5,12 @@ from contextlib import suppress
 
 import psutil
 import pytest
+import torch
 
 from analysis.processes import family, kill, started, wait_for
 from earl_ray.results.activity import running_sweeps
 from earl_ray.results.files import Files
-from tests.cluster.conftest import local_cluster
+from tests.cluster.conftest import free_port, local_cluster
 from tests.support.trials import table
 
 pytestmark = pytest.mark.ray
@@ -19,6 +20,7 @@ pytestmark = pytest.mark.ray
 def growing(tmp_path_factory):
     from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
 
+    port = free_port()
     commands = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
     config = {
         "cluster_name": "fake",
@@ -27,6 +29,7 @@ def growing(tmp_path_factory):
         "provider": {
             "type": "external",
             "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+            "gcs_address": f"127.0.0.1:{port}",
             "head_node_id": FAKE_HEAD_NODE_ID,
             **dict.fromkeys(
                 ("use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check", "launch_multiple"), True
@@ -53,7 +56,9 @@ def growing(tmp_path_factory):
         **dict.fromkeys(("RAY_FAKE_CLUSTER", "RAY_enable_autoscaler_v2", "AUTOSCALER_UPDATE_INTERVAL_S"), "1"),
         **dict.fromkeys(("RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"), FAKE_HEAD_NODE_ID),
     }
-    with local_cluster("--num-cpus=1", "--num-gpus=0", f"--autoscaling-config={path}", **variables) as cluster:
+    with local_cluster(
+        "--num-cpus=1", "--num-gpus=0", f"--autoscaling-config={path}", port=port, **variables
+    ) as cluster:
         cluster.environment = {name: value for name, value in cluster.environment.items() if name not in variables}
         yield cluster
 
@@ -90,6 +95,7 @@ def test_a_sweep_grows_the_cluster_survives_a_lost_node_and_releases_the_rest(
         kill([lost, *lost.children(recursive=True)])
         assert driver.wait(300) == 0, log.read_text()
     assert "its worker was lost" in log.read_text()
+    assert log.read_text().count("a GPU that torch cannot use") == (not torch.cuda.is_available())
     assert table(store).status.tolist() == ["finished"] * seeds
     wait_for(lambda: not gpu_nodes(growing), 90)
 
@@ -97,4 +103,4 @@ def test_a_sweep_grows_the_cluster_survives_a_lost_node_and_releases_the_rest(
 def test_more_than_the_autoscaler_offers_is_refused(growing, tmp_path):
     (tmp_path / "search.yaml").write_text("settings: {workers: 3}\nresources: {gpus: 1}")
     sweep = growing.run("python", "-m", "earl_ray.sweep", "search.yaml", cwd=tmp_path, joined=True)
-    assert sweep.returncode == 2 and "2 x (1 CPUs, 1 GPUs)" in sweep.stdout
+    assert sweep.returncode == 2 and "autoscaler offers none" in sweep.stdout

@@ -6,9 +6,10 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from earl_ray.cluster.capacity import Capacity, Demand, NodeKind
+from earl_ray.cluster.capacity import Capacity, Demand, Node
 from earl_ray.data.dataset import Dataset, Split, fingerprint
 from earl_ray.errors import InputError, SweepError
+from earl_ray.results.schema import TrialResult
 from earl_ray.results.store import Store
 from earl_ray.service import planning
 from earl_ray.service.backlog import find_backlog
@@ -117,6 +118,24 @@ def test_a_study_skips_what_its_method_ignores_and_repeats_no_point(tmp_path):
     assert sorted(table(tmp_path).query("phase == 'search'").alpha) == [0.25, 0.5, 0.75]
 
 
+def test_a_study_of_choices_alone_uses_its_whole_budget(tmp_path):
+    def scored(trial):
+        return TrialResult(trial.row("finished", val_faa=-abs(trial.settings.lr - 0.3) - trial.settings.alpha))
+
+    values = [0.1, 0.2, 0.3, 0.4, 0.5]
+    supervisor, _ = supervise(tmp_path, {}, QUICK, {"trials": 25, "space": {"lr": values, "alpha": values}})
+    ran = drain(supervisor, outcome=scored)
+    assert len({trial.id for trial in ran}) == 26 and (ran[-1].settings.lr, ran[-1].settings.alpha) == (0.3, 0.1)
+
+
+def test_an_axis_that_only_some_points_use_still_makes_a_study_each(tmp_path):
+    tune = {"space": {"method": ["finetune", "joint", "earl"], "alpha": [0.5, 0.75]}, "prune": True}
+    supervisor, backlog = supervise(tmp_path, {"buffer_size": [10, 20]}, QUICK, tune)
+    assert list(backlog.study_trials.values()) == [4 + 1] * 2
+    drain(supervisor)
+    assert sorted(table(tmp_path).query("phase == 'search'").buffer_size.fillna(0)) == [0, 0, 10, 10, 20, 20]
+
+
 def test_the_longest_trials_start_first_and_short_team_trials_share_a_job(tmp_path):
     supervisor, _ = supervise(tmp_path, {"epochs": [1, 3, 2, 4], "workers": [1, 2]})
     assert [[trial.settings.epochs for trial in supervisor.next_job(1, 1)] for _ in range(5)] == [
@@ -158,11 +177,13 @@ def jobs(tmp_path, monkeypatch):
     monkeypatch.setattr(
         module, "start_mailbox", lambda: Mock(open=Mock(remote=mailbox.open), collect=Mock(remote=mailbox.collect))
     )
-    account = module.Jobs(supervise(tmp_path, {"seed": [0]})[0], {digits().fingerprint: digits()})
+    account = module.Jobs(
+        supervise(tmp_path, {"seed": [0]})[0], {digits().fingerprint: digits()}, Capacity(lambda: [Node(4, 1)], None)
+    )
 
     def play(*messages, gpus=0.0):
         """Run a job that posts these and ends. Gives its claim and its demand."""
-        if (number := account.open_next(1, Demand(1, gpus), 1)) is None:
+        if (number := account.open_next(Demand(1, 1, gpus), 1)) is None:
             return None
         claim, demand = mailbox.claim(number), account.out[number].demand
         for make in messages:
@@ -192,25 +213,33 @@ def test_an_error_of_the_trials_own_is_not_retried(jobs):
     assert jobs(lambda trial: trial.failure("a bug")) and jobs() is None
 
 
-HEAD, GPU_NODES = NodeKind(4, 0, 1), NodeKind(4, 1, 3)
+HEAD, GPU_NODE = Node(4, 0), Node(4, 1)
+
+
+def offering(gpus):
+    return lambda demand: demand.workers * demand.gpus <= gpus
 
 
 @pytest.mark.parametrize(
-    ("capacity", "resources", "workers", "expected", "slots"),
+    ("nodes", "autoscaler", "resources", "expected", "lanes"),
     [
-        (Capacity([HEAD], []), {}, 1, Demand(1, 0), 4),
-        (Capacity([HEAD], []), {"cpus": 2}, 2, Demand(2, 0), 2),
-        (Capacity([HEAD], []), {}, 8, Demand(0.5, 0), 8),
-        (Capacity([HEAD], [HEAD, GPU_NODES]), {}, 1, Demand(1, 1), 3),
-        (Capacity([HEAD, GPU_NODES], []), {"gpus": 0}, 1, Demand(1, 0), 16),
-        (Capacity([GPU_NODES], []), {"gpus": 0.125}, 1, Demand(0.5, 0.125), 24),
-        (Capacity([NodeKind(8, 1, 1)], []), {}, 2, Demand(1, 0.5), 2),
+        ([HEAD], None, {}, Demand(1, 1, 0), 4),
+        ([HEAD], None, {"cpus": 2}, Demand(2, 2, 0), 1),
+        ([HEAD], None, {}, Demand(8, 0.5, 0), 1),
+        ([HEAD], offering(3), {}, Demand(1, 1, 1), 16),
+        ([HEAD], offering(0), {}, Demand(1, 1, 0), 20),
+        ([HEAD, GPU_NODE], offering(2), {}, Demand(2, 1, 1), 1),
+        ([HEAD, GPU_NODE], None, {"gpus": 0}, Demand(1, 1, 0), 8),
+        ([GPU_NODE], None, {"gpus": 0.125}, Demand(1, 0.125, 0.125), 8),
+        ([GPU_NODE], None, {}, Demand(2, 0.5, 0.5), 1),
     ],
 )
-def test_demand_follows_what_the_cluster_has_or_can_get(capacity, resources, workers, expected, slots):
-    assert (capacity.demand(Resources(**resources), workers), capacity.slots(expected)) == (expected, slots)
+def test_demand_follows_what_the_cluster_has_or_can_get(nodes, autoscaler, resources, expected, lanes):
+    capacity = Capacity(lambda: nodes, autoscaler)
+    assert (capacity.demand(Resources(**resources), expected.workers), capacity.lanes(expected)) == (expected, lanes)
 
 
-def test_a_worker_cannot_span_nodes():
+def test_a_worker_cannot_span_nodes_nor_a_team_outgrow_the_cluster():
     with pytest.raises(InputError, match="no nodes can hold"):
-        Capacity([GPU_NODES], []).demand(Resources(cpus=8), 1)
+        Capacity(lambda: [GPU_NODE] * 3, None).demand(Resources(cpus=8), 1)
+    assert Capacity(lambda: [GPU_NODE], None).with_more_gpu(Demand(2, 1, 0.5)) is None
