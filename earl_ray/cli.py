@@ -1,6 +1,7 @@
 """The command line: its arguments and its exit status. Each command's imports wait until it is chosen."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,9 @@ from earl_ray.version import __version__
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A job's log may be ASCII, and neither a name nor a ± is worth a crash.
+        sys.stdout.reconfigure(errors="replace")
     options = vars(_parser().parse_args(arguments))
     try:
         return import_module(f"earl_ray.console.{options.pop('command')}").main(**options)

@@ -1,5 +1,8 @@
 """Search files and --set, through the command line."""
 
+import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -164,7 +167,7 @@ def test_a_setting_of_a_later_release_changes_only_the_ids_that_use_it():
     assert trial_id(Later(**vars(old)), "data") != trial_id(old, "data")
 
 
-@pytest.mark.parametrize("search", sorted((ROOT / "searches").glob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("search", sorted((ROOT / "searches").rglob("*.yaml")), ids=lambda path: path.stem)
 def test_shipped_searches_are_valid_and_a_dry_run_writes_nothing(cli, search):
     status, output = cli("sweep", search, "--dry-run")
     assert status == 0 and f"results/{search.stem}\n" in output
@@ -174,3 +177,10 @@ def test_shipped_searches_are_valid_and_a_dry_run_writes_nothing(cli, search):
 def test_every_setting_is_listed_and_documented(cli):
     listing, page = cli("list", "settings")[1], (ROOT / "docs" / "settings.md").read_text()
     assert [name for name in FIELDS if f"\n{name} " not in listing or f"`{name}`" not in page] == []
+
+
+def test_output_survives_an_ascii_locale(tmp_path):
+    (tmp_path / "search.yaml").write_text("name: Zoë", encoding="utf-8")
+    command = [sys.executable, "-m", "earl_ray.sweep", "search.yaml", "--dry-run"]
+    output = subprocess.check_output(command, cwd=tmp_path, env={**os.environ, "PYTHONIOENCODING": "ascii"})
+    assert output.endswith(b"results/Zo?\n1 trials, 1 to run\n")

@@ -2,7 +2,6 @@
 
 import importlib.util
 import statistics
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -70,7 +69,6 @@ def _avalanche(given: dict[str, Any]) -> Iterator[Any]:
     from avalanche.training import ER_ACE
     from avalanche.training.plugins import EvaluationPlugin
 
-    warnings.simplefilter("ignore")
     settings = resolve(given)
     dataset = load_dataset(settings.dataset, settings.data)
     torch.manual_seed(settings.seed)

@@ -1,5 +1,7 @@
 """Networks small enough for a laptop."""
 
+import math
+
 from torch import nn
 
 
@@ -22,6 +24,9 @@ def convnet(height: int, width: int, channels: int) -> tuple[nn.Module, int]:
     layers: list[nn.Module] = []
     for filters in (32, 64, 128):
         convolution = nn.Conv2d(channels, filters, 3, padding=1, bias=False)
+        # Batch norm undoes the scale, so smaller weights just learn faster, which short schedules need.
+        convolution.weight.detach().mul_(0.4)
         layers += [convolution, nn.MaxPool2d(2), nn.BatchNorm2d(filters), nn.ReLU(inplace=True)]
         channels = filters
-    return nn.Sequential(*layers, nn.Flatten()), channels * (height // 8) * (width // 8)
+    layers += [nn.AvgPool2d(2, ceil_mode=True), nn.Flatten()]
+    return nn.Sequential(*layers), channels * math.ceil(height // 8 / 2) * math.ceil(width // 8 / 2)

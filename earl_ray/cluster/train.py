@@ -1,7 +1,6 @@
 """Running a job on a team of Ray Train workers. Its trials share one start-up."""
 
 import os
-import tempfile
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +19,7 @@ def work_as_team(mailbox: Any, job: int, demand: Demand, scratch: str) -> None:
     DataParallelTrainer(
         _member,
         train_loop_config={"mailbox": mailbox, "job": job, "demand": demand},
-        backend_config=_TeamConfig(shares_gpus=demand.gpus < 1),
+        backend_config=_TeamConfig(shares_gpus=demand.gpus < 1, scratch=scratch),
         scaling_config=train.ScalingConfig(
             num_workers=demand.workers, use_gpu=demand.gpus > 0, resources_per_worker=demand.bundle
         ),
@@ -57,6 +56,7 @@ def _own_device() -> Any:
 @dataclass
 class _TeamConfig(BackendConfig):
     shares_gpus: bool
+    scratch: str
 
     @property
     def backend_cls(self) -> type[Backend]:
@@ -70,7 +70,10 @@ class _TeamBackend(Backend):
 
     def on_start(self, worker_group: Any, backend_config: Any) -> None:
         nodes = set(worker_group.execute(lambda: ray.get_runtime_context().get_node_id()))
-        meeting_point = worker_group.execute_single(0, _meeting_file if len(nodes) == 1 else _meeting_port)
+        if len(nodes) == 1:
+            meeting_point = worker_group.execute_single(0, _meeting_file, backend_config.scratch)
+        else:
+            meeting_point = worker_group.execute_single(0, _meeting_port)
         size = len(worker_group)
         join = (meeting_point, size, backend_config.shares_gpus)
         ray.get([worker_group.execute_single_async(rank, _join_team, rank, *join) for rank in range(size)])
@@ -79,8 +82,9 @@ class _TeamBackend(Backend):
         """The group ends with the workers' processes."""
 
 
-def _meeting_file() -> str:
-    return (Path(tempfile.mkdtemp(prefix="earl_ray-team-")) / "meeting").as_uri()
+def _meeting_file(scratch: str) -> str:
+    Path(scratch).mkdir(mode=0o700, parents=True, exist_ok=True)
+    return f"file://{scratch}/meeting-{uuid.uuid4().hex}"
 
 
 def _meeting_port() -> str:

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -132,6 +133,10 @@ def test_ctrl_c_keeps_what_finished_and_status_shows_what_runs(tmp_path, cli):
     with started(command(tmp_path, search), tmp_path / "log") as driver:
         wait_for(lambda: "FAA" in (tmp_path / "log").read_text())
         wait_for(lambda: "method=earl seed=" in cli("status", tmp_path / "store")[1])
+        server = next(process for process in family(driver) if process.name() == "gcs_server").environ()
+        # That file is what keeps Ray from probing cloud metadata addresses.
+        assert server["HOME"] != os.environ["HOME"] and Path(server["HOME"], "ray_bootstrap_config.yaml").exists()
+        assert (server["RAY_AUTH_MODE"], server["RAY_USAGE_STATS_ENABLED"]) == ("token", "0")
         os.killpg(driver.pid, signal.SIGINT)
         assert driver.wait(60) == 130
         wait_for(lambda: not family(driver), 30)
