@@ -13,6 +13,7 @@ from ray.tune.search import Searcher
 
 from earl_ray.cluster.capacity import Demand
 from earl_ray.cluster.jobs import Jobs
+from earl_ray.cluster.orphans import Orphans
 
 
 def run_jobs(jobs: Jobs, demand: Demand, scratch: Path) -> None:
@@ -44,7 +45,10 @@ def run_jobs(jobs: Jobs, demand: Demand, scratch: Path) -> None:
             search_alg=_JobSource(suggest), scheduler=_OldestFirst(), num_samples=-1, reuse_actors=alone
         ),
         run_config=tune.RunConfig(
-            name=f"workers-{demand.workers}", storage_path=str(scratch), verbose=0, callbacks=[_Watcher(jobs)]
+            name=f"workers-{demand.workers}",
+            storage_path=str(scratch),
+            verbose=0,
+            callbacks=[_Watcher(jobs, None if alone else Orphans())],
         ),
     )
     tuner.fit()
@@ -98,11 +102,13 @@ class _JobSource(_NotSaved, Searcher):
 class _Watcher(_NotSaved, tune.Callback):
     """Does its work at a step's end, because Tune swallows exceptions from the other calls."""
 
-    def __init__(self, jobs: Jobs) -> None:
-        self._jobs = jobs
+    def __init__(self, jobs: Jobs, orphans: Orphans | None) -> None:
+        self._jobs, self._orphans = jobs, orphans
 
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
         self._jobs.poll()
+        if self._orphans:
+            self._orphans.free()
 
     def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         self._jobs.note_end(trial.config["job"], "")

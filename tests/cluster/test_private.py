@@ -13,7 +13,7 @@ import pytest
 
 import earl_ray
 from analysis.fault_drill import Drill
-from analysis.processes import family, started, wait_for
+from analysis.processes import family, kill, started, trial_workers, wait_for
 from tests.support.trials import SMALL, table
 
 pytestmark = pytest.mark.ray
@@ -144,6 +144,17 @@ def test_ctrl_c_keeps_what_finished_and_status_shows_what_runs(tmp_path, cli):
     assert "Interrupted" in log and "Traceback" not in log
     assert table(tmp_path / "store").status.tolist() == ["finished"] * log.count("FAA")
     assert " 0 running" in cli("status", tmp_path / "store")[1]
+
+
+def test_a_team_whose_tune_actor_is_killed_gives_its_cpus_back(tmp_path):
+    def named(name):
+        return [process for process in trial_workers(driver) if name in process.cmdline()[0]]
+
+    with started(command(tmp_path, {"settings": {**SMALL, "workers": 2}}), tmp_path / "log") as driver:
+        wait_for(lambda: named("RayTrainWorker"))
+        kill(named("ImplicitFunc"))
+        assert driver.wait(110) == 0
+    assert "its worker was lost" in (tmp_path / "log").read_text()
 
 
 def test_the_short_fault_drill(tmp_path):
