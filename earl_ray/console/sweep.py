@@ -20,7 +20,8 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
     target = Store(store_location(f"results/{search.name}" if store is None else store))
     plan = make_plan(search, may_download=not dry_run)
     backlog = find_backlog(plan, target)
-    names = list(dict.fromkeys([*_axes(plan), *(search.tuning.space if search.tuning else ()), "seed"]))
+    tuned = list(search.tuning.space) if search.tuning else []
+    names = list(dict.fromkeys([*_axes(plan), *tuned, "seed"]))
     count = f"{backlog.total} trials, {backlog.to_run} to run"
     if dry_run:
         print(_listing(plan, backlog, names), f"Store: {target.address}", count, sep="\n")
@@ -31,7 +32,7 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
         trials = run_plan(search, plan, backlog, target, display)
     stored = {row["trial_id"]: row for row in target.rows_of({trial.id for trial in trials})}
     rows = [stored[trial.id] for trial in trials if trial.id in stored]
-    print("", text.summary(rows), "", *text.problems(rows), f"Store: {target.address}", sep="\n")
+    print("", text.summary(rows, tuned), "", *text.problems(rows), f"Store: {target.address}", sep="\n")
     return int(any(row["status"] == "failed" for row in rows))
 
 

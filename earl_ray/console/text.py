@@ -35,9 +35,9 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def summary(rows: Sequence[Row]) -> str:
+def summary(rows: Sequence[Row], tuned: Sequence[str] = ()) -> str:
     """Mean ± sd over seeds of the final trials."""
-    cells = pool_seeds([row for row in rows if row["phase"] == "final"])
+    cells = pool_seeds([row for row in rows if row["phase"] == "final"], also=tuned)
     if not cells:
         return "No final trial has ended."
     lines = [

@@ -43,8 +43,9 @@ def axes(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     return ["method", *filter(varies, dict.fromkeys(names))]
 
 
-def pool_seeds(rows: Sequence[Row]) -> list[Cell]:
-    names = axes(rows)
+def pool_seeds(rows: Sequence[Row], also: Sequence[str] = ()) -> list[Cell]:
+    """`also` names settings to give even if they do not vary."""
+    names = list(dict.fromkeys([*axes(rows), *also]))
     groups: dict[tuple[Any, ...], list[Row]] = {}
     for row in rows:
         groups.setdefault(tuple(row[name] for name in names), []).append(row)

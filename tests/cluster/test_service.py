@@ -85,7 +85,7 @@ runner.connected = connected
 sys.exit(main(["sweep", "search.yaml"]))
 """
     sweep = cluster.run("env", "EARL_RAY_CACHE=cache", "python", "-c", driver, cwd=tmp_path, joined=True)
-    assert sweep.returncode == 0, sweep.stdout
+    assert sweep.returncode == 0 and re.search(r"method +lr +seeds", sweep.stdout), sweep.stdout
     assert table(tmp_path / "results" / "search").phase.value_counts().to_dict() == {"search": 5, "final": 2}
 
 
