@@ -9,7 +9,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
-from earl_ray.errors import InputError
+from earl_ray.errors import InputError, SweepError, describe
 
 _EVERYWHERE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -47,6 +47,9 @@ def connected() -> Iterator[Path]:
         try:
             _start_private(Path(scratch)) if address == "local" else _join(address)
             yield Path(scratch)
+        except ray.exceptions.RayError as error:
+            cause = describe(error).splitlines()[0]
+            raise SweepError(f"Stopped, because the cluster failed ({cause}). Run the same command to go on.") from None
         finally:
             ray.shutdown()
 

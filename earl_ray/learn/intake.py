@@ -29,7 +29,7 @@ class Offer(NamedTuple):
 
 
 class Intake:
-    """Offers queue up, and `settle` passes them one candidate at a time, in order.
+    """Offers queue up, and then pass one candidate at a time, in order.
 
     Nothing reads the buffer during a forgetting epoch. There the queue may grow until the scores are stale, so
     the host fetches scores once for many steps.
