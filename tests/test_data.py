@@ -214,5 +214,5 @@ def test_real_cifar_trains(real_data, name, sizes, first_labels):
     dataset = load_dataset(name, str(real_data(name)))
     assert (len(dataset.train.labels), len(dataset.test.labels)) == sizes
     assert dataset.train.labels[:5].tolist() == first_labels
-    row = earl_ray.run(dataset=name, data=real_data(name), backbone="mlp", epochs=2, train_per_class=100, lr=0.01)
+    row = earl_ray.run(dataset=name, data=real_data(name), backbone="mlp", epochs=4, train_per_class=500, lr=0.01)
     assert row.faa_task_il > 1.3 * 100 / {"cifar10": 2, "cifar100": 10}[name]

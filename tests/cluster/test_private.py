@@ -19,6 +19,7 @@ from tests.support.trials import SMALL, table
 pytestmark = pytest.mark.ray
 
 # Loaded by every Python process of a sweep. It notes the rows of each training pass, and breaks one seed.
+# It runs the convnet in doubles: in singles, a rounding error flips a pooling choice, and the runs part ways.
 SPY = """
 import importlib.abc, importlib.util, os, sys
 
@@ -29,23 +30,28 @@ class Spy(importlib.abc.MetaPathFinder):
         sys.meta_path.remove(self)
         from earl_ray.learn.images import Images
         from earl_ray.learn.loop import Learner
+        from earl_ray.trial import training
         import torch
 
-        prepare, learn = Images.prepare, Learner.learn
+        prepare, learn, build = Images.prepare, Learner.learn, training.build_classifier
+
+        def built(backbone, *arguments):
+            torch.set_default_dtype(torch.float64 if backbone == "convnet" else torch.float32)
+            return build(backbone, *arguments)
 
         def noted(self, pixels, views=None):
             if torch.is_grad_enabled():
                 rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else "alone"
                 with open(os.path.join(os.environ["SPY"], f"rows-{rank}"), "a") as file:
                     print(len(pixels), file=file)
-            return prepare(self, pixels, views)
+            return prepare(self, pixels, views).to(torch.get_default_dtype())
 
         def breaking(self, *arguments):
             if self._settings.seed == 13 and self._network.team.rank == self._network.team.size - 1:
                 raise ValueError("unlucky")
             return learn(self, *arguments)
 
-        Images.prepare, Learner.learn = noted, breaking
+        Images.prepare, Learner.learn, training.build_classifier = noted, breaking, built
 
 sys.meta_path.insert(0, Spy())
 """
@@ -87,7 +93,7 @@ def test_two_train_workers_match_one(swept, backbone):
             table(store, name).query(f"trial_id == '{each}'").select_dtypes("number") for each in (one, two)
         )
         assert len(first)
-        np.testing.assert_allclose(first, second, rtol=1e-3, atol=1e-4)
+        np.testing.assert_allclose(first, second, rtol=0, atol={"mlp": 1e-4, "convnet": 1e-9}[backbone])
 
 
 def test_each_train_worker_does_half_of_a_batch(swept):
