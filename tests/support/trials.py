@@ -7,16 +7,15 @@ from pathlib import Path
 import pandas as pd
 import torch
 
+from analysis.fault_drill import TIMINGS
+from analysis.trials import CPU, finish
 from earl_ray.data.sources import load_dataset
-from earl_ray.learn.hardware import Hardware
 from earl_ray.spec.resolve import resolve
 from earl_ray.trial.plan import plan_trial
 from earl_ray.trial.training import Training
 
 ROOT = Path(__file__).parents[2]
-CPU = Hardware(torch.device("cpu"))
 SMALL = {"epochs": 4, "train_per_class": 40, "noise_rate": 0.4, "buffer_size": 40, "precision": "fp32"}
-TIMINGS = ["train_seconds", "seconds", "peak_memory_mb", "ended_at"]
 
 
 @cache
@@ -30,12 +29,6 @@ def trial(validation=None, floors=(), **settings):
 
 def start(dataset=None, hardware=CPU, **settings):
     return Training(trial(**settings), dataset or digits(), hardware)
-
-
-def finish(training):
-    for _ in training.epochs():
-        pass
-    return training.result()
 
 
 def run(**settings):
