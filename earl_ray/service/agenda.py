@@ -39,7 +39,7 @@ class Agenda:
             return []
         job, cost = [first], first.cost
         if workers > 1:
-            enough = min(TEAM_JOB_SECONDS, (cost + sum(trial.cost for trial in self._queues[workers])) / lanes)
+            enough = self._even_share(workers, lanes, cost)
             while cost < enough * 0.999 and (trial := self._next_trial(workers)):
                 job.append(trial)
                 cost += trial.cost
@@ -59,6 +59,14 @@ class Agenda:
         for study in self._awaiting.pop(row["trial_id"], []):
             study.record(row)
             self._ready[study.workers].appendleft(study)
+
+    def _even_share(self, workers: int, lanes: int, taken: float) -> float:
+        """One lane's part of the work left, up to a job's worth. Only that much of the queue is read."""
+        for trial in self._queues[workers]:
+            if taken / lanes >= TEAM_JOB_SECONDS:
+                break
+            taken += trial.cost
+        return min(TEAM_JOB_SECONDS, taken / lanes)
 
     def _next_trial(self, workers: int) -> Trial | None:
         queue, ready = self._queues[workers], self._ready[workers]
