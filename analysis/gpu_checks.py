@@ -24,7 +24,7 @@ from PIL import Image
 
 from analysis.trials import finish, start
 from earl_ray.data.sources import load_dataset
-from earl_ray.learn import images
+from earl_ray.learn import inputs
 from earl_ray.learn.hardware import Hardware
 from earl_ray.trial.training import Training
 
@@ -54,7 +54,7 @@ def graphs(bench: Bench) -> Verdict:
 
 def streaming(bench: Bench) -> Verdict:
     resident = _final_state(bench.start(**SHORT))
-    with patch.object(images, "RESIDENT_SHARE", 0):
+    with patch.object(inputs, "RESIDENT_SHARE", 0):
         gap = _gap(resident, _final_state(bench.start(**SHORT)))
     return gap == 0, f"largest difference between streamed and resident state: {gap}"
 
@@ -146,7 +146,7 @@ def pack(data: str, folder: Path) -> None:
     dataset = load_dataset("cifar100", data)
     folder.mkdir(parents=True, exist_ok=True)
     for name, split in (("train", dataset.train), ("test", dataset.test)):
-        table = pa.table({"img": [jpeg(pixels) for pixels in split.pixels], "fine_label": split.labels})
+        table = pa.table({"img": [jpeg(pixels) for pixels in split.array], "fine_label": split.labels})
         pq.write_table(table, folder / f"{name}.parquet", compression="zstd")
 
 

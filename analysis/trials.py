@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from earl_ray.data.dataset import Dataset, Split
-from earl_ray.data.sources import load_dataset
+from earl_ray.data.materials import Materials, Supplies
 from earl_ray.learn.hardware import Hardware, keep_freed_memory
 from earl_ray.results.schema import TrialResult
 from earl_ray.spec.catalog import DATASETS
@@ -19,9 +19,10 @@ CPU = Hardware(torch.device("cpu"))
 
 def start(hardware: Hardware, content: Dataset | None = None, **given: Any) -> Training:
     keep_freed_memory()
-    settings = resolve(given)
-    content = content or load_dataset(settings.dataset, settings.data)
-    return Training(plan_trial(settings, content), content, hardware)
+    supplies = Supplies()
+    supplies.allow_downloads()
+    settings, materials = (resolve(given), Materials(content)) if content else supplies.gather(supplies.settings(given))
+    return Training(plan_trial(settings, materials), materials, hardware)
 
 
 def finish(training: Training) -> TrialResult:
@@ -33,8 +34,9 @@ def finish(training: Training) -> TrialResult:
 def random_images(dataset: str, train: int, test: int) -> Dataset:
     """For timing only: there is nothing to learn in them."""
     facts, random = DATASETS[dataset], np.random.default_rng(0)
+    assert facts.shape
     splits = [
         Split(random.integers(256, size=(count, *facts.shape), dtype=np.uint8), np.arange(count) % facts.classes)
         for count in (train, test)
     ]
-    return Dataset(splits[0], splits[1], "random")
+    return Dataset(facts, splits[0], splits[1], "random")

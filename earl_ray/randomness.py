@@ -25,6 +25,8 @@ class Source(IntEnum):
     RESCORING = 10
     VALIDATION = 11
     TUNING = 12
+    TEST_SPLIT = 13
+    DROPOUT = 14
 
 
 def generator(seed: int, source: Source, *position: int) -> np.random.Generator:

@@ -1,3 +1,4 @@
+import functools
 import os
 from pathlib import Path
 
@@ -13,6 +14,7 @@ def isolated(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EARL_RAY_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("HF_HUB_OFFLINE", "1")
         for name in ("RAY_ADDRESS", "EARL_RAY_STORES"):
             patch.delenv(name, raising=False)
         yield
@@ -29,6 +31,15 @@ def real_data():
         return Path(root) / name
 
     return find
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The `backbone` setting of a tiny model with random weights, saved as pretrained ones are."""
+    from tests.support.models import save_model
+
+    root = tmp_path_factory.mktemp("models")
+    return functools.cache(lambda name: save_model(name, root / name))
 
 
 @pytest.fixture

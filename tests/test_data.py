@@ -16,11 +16,17 @@ from PIL import Image
 
 import earl_ray
 from earl_ray.data import download, noise
+from earl_ray.data.dataset import Dataset, Split
 from earl_ray.data.sources import load_dataset
 from earl_ray.data.stream import hold_out, noisy_labels, split_into_tasks
+from earl_ray.spec.catalog import DATASETS
 from earl_ray.spec.resolve import resolve
 
 LABELS = np.random.default_rng(0).permutation(np.repeat(np.arange(10), 1000))
+
+
+def labelled(name, labels=LABELS):
+    return Dataset(DATASETS[name], Split(None, labels), None)
 
 
 def test_symmetric_noise_moves_an_exact_share_evenly_to_the_other_classes():
@@ -33,14 +39,14 @@ def test_symmetric_noise_moves_an_exact_share_evenly_to_the_other_classes():
 
 @pytest.mark.parametrize(("dataset", "moves"), [("cifar10", {0: 1, 4: 5, 9: 0}), ("cifar100", {0: 1, 4: 0, 9: 5})])
 def test_asymmetric_noise_follows_the_next_class_rule(dataset, moves):
-    noisy = noisy_labels(LABELS, resolve({"dataset": dataset, "noise": "asymmetric", "noise_rate": 0.2}))
+    noisy = noisy_labels(labelled(dataset), resolve({"dataset": dataset, "noise": "asymmetric", "noise_rate": 0.2}))
     for source, target in moves.items():
         assert sorted(noisy[source == LABELS]) == sorted([source] * 800 + [target] * 200)
 
 
 def test_a_sample_joins_the_task_of_its_noisy_label():
     settings = resolve({"noise_rate": 0.4, "tasks": 3, "train_per_class": 50, "class_order": "shuffled"})
-    stream = split_into_tasks(noisy_labels(LABELS, settings), settings)
+    stream = split_into_tasks(noisy_labels(labelled("digits"), settings), labelled("digits"), settings)
     assert [len(task.classes) for task in stream.tasks] == [4, 3, 3]
     assert list(stream.merged().classes) != sorted(stream.merged().classes) == list(range(10))
     assert np.bincount(LABELS[stream.sample_ids]).tolist() == [50] * 10 and stream.sample_ids.max() > 9000
@@ -104,7 +110,7 @@ def write_idx(folder, splits):
 
 def assert_holds(dataset, splits):
     for split, (pixels, labels) in zip((dataset.train, dataset.test), splits, strict=True):
-        assert np.array_equal(split.pixels, pixels) and np.array_equal(split.labels, labels)
+        assert np.array_equal(split.inputs, pixels) and np.array_equal(split.labels, labels)
 
 
 @pytest.mark.parametrize("classes", [10, 100])
@@ -164,7 +170,7 @@ def break_image(folder):
             "1 train files, but their names say 2",
         ),
         ("cifar10", lambda folder: (folder / "test-00000-of-00002.parquet").write_text("text"), "test-00000-of-00002"),
-        ("cifar10", break_image, "row 0: the image is missing or broken"),
+        ("cifar10", break_image, "row 1: the image is missing or broken"),
         ("cifar10", lambda folder: shutil.copytree(folder, folder.with_name("other")), "Name one of them"),
         ("cifar10", shutil.rmtree, "expected a folder with data_batch_1"),
         ("cifar100", lambda folder: None, "no sample of class 10"),
@@ -187,16 +193,18 @@ def test_a_dataset_is_downloaded_once_and_only_when_whole(tmp_path, monkeypatch,
     monkeypatch.setenv("EARL_RAY_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     (tmp_path / "search.yaml").write_text("settings: {dataset: fashion_mnist}")
-    assert {url.rsplit("/")[-1] for url, _ in download.official_files("fashion_mnist")} == {
+    assert {file.url.rsplit("/")[-1] for file in download.official_files("fashion_mnist")} == {
         path.name for path in served.iterdir()
     }
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         files = [
-            (f"http://127.0.0.1:{server.server_port}/{path.name}", hashlib.md5(path.read_bytes()).hexdigest())
+            download.Download(
+                f"http://127.0.0.1:{server.server_port}/{path.name}", hashlib.md5(path.read_bytes()).hexdigest()
+            )
             for path in served.iterdir()
         ]
-        monkeypatch.setattr(download, "official_files", lambda dataset: [*files[:3], (files[3][0], "0" * 32)])
+        monkeypatch.setattr(download, "official_files", lambda dataset: [*files[:3], files[3]._replace(md5="0" * 32)])
         with pytest.raises(earl_ray.InputError, match="could not download"):
             load_dataset("fashion_mnist")
         assert "to run, after a download" in cli("sweep", "search.yaml", "--dry-run")[1]

@@ -9,10 +9,11 @@ import torch.nn.functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from earl_ray.backbones.preprocessing import Pixels
 from earl_ray.learn import graphs
 from earl_ray.learn.batches import Batch
 from earl_ray.learn.hardware import Hardware
-from earl_ray.learn.images import Images
+from earl_ray.learn.inputs import Images
 from earl_ray.spec.catalog import DATASETS
 from earl_ray.spec.resolve import resolve
 from tests.support.trials import bit_equal, finish, outcome, start, state_of
@@ -102,7 +103,10 @@ def test_replaying_fixed_tensors_equals_eager_steps(method, monkeypatch):
 def test_each_sample_gets_its_own_crop_and_flip():
     facts, random = DATASETS["cifar10"], np.random.default_rng(0)
     pixels = random.integers(256, size=(5, 32, 32, 3), dtype=np.uint8)
-    images, ids = Images(pixels, facts, torch.device("cpu")), random.integers(5, size=600)
+    images, ids = (
+        Images(pixels, Pixels(facts.mean, facts.std, 32), torch.device("cpu"), flips=True),
+        random.integers(5, size=600),
+    )
     views = images.draw_views(len(ids), random)
     assert [sorted(set(column)) for column in views.T] == [list(range(9)), list(range(9)), [0, 1]]
     batch = images.prepare(images.fetch(ids), torch.tensor(views))

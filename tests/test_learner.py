@@ -8,9 +8,10 @@ import torch.nn.functional as F
 
 from earl_ray.backbones import build_classifier
 from earl_ray.data.dataset import Split
+from earl_ray.data.materials import Materials
 from earl_ray.learn.objectives import LogitReplay, ace_masks
 from earl_ray.learn.optimizers import build_optimizer
-from earl_ray.spec.catalog import BACKBONES
+from earl_ray.spec.backbones import BACKBONES
 from earl_ray.spec.recipes import RECIPES
 from earl_ray.spec.resolve import resolve
 from earl_ray.trial.execution import execute
@@ -69,7 +70,7 @@ def test_each_step_equals_one_written_in_plain_torch(method, backbone):
     step, buffer, labels = training.learner.step, training.learner.buffer, torch.tensor(training.learner._labels)
     plain = build_classifier(backbone, (8, 8, 1), 10, seed=1)
     optimizer = torch.optim.SGD(plain.parameters(), lr=0.1)
-    inputs = torch.tensor(digits().train.pixels).permute(0, 3, 1, 2) / 16
+    inputs = torch.tensor(digits().train.inputs).permute(0, 3, 1, 2) / 16
     seen, train, replayed_steps = set(), step.train, []
 
     def checked(batch):
@@ -125,7 +126,7 @@ def test_scores_use_clean_images_and_batch_statistics_and_move_nothing():
     next(training.epochs())
 
     ids = np.flatnonzero(training.learner._labels >= 0)
-    inputs = torch.tensor(digits().train.pixels[ids]).permute(0, 3, 1, 2) / 16
+    inputs = torch.tensor(digits().train.inputs[ids]).permute(0, 3, 1, 2) / 16
     losses = (
         F.cross_entropy(plain(inputs), torch.tensor(training.learner._labels[ids]), reduction="none").detach().numpy()
     )
@@ -195,7 +196,7 @@ def test_resuming_after_every_epoch_equals_no_interruption(method, settings):
 def test_a_damaged_checkpoint_costs_only_time(damage):
     training = start()
     next(training.epochs())
-    assert outcome(execute(trial(), digits(), CPU, damage(training.checkpoint()), print)) == outcome(run())
+    assert outcome(execute(trial(), Materials(digits()), CPU, damage(training.checkpoint()), print)) == outcome(run())
 
 
 @every_method
@@ -208,10 +209,10 @@ def test_true_labels_and_test_data_do_not_reach_the_learner(method, monkeypatch)
     data, random = digits(), np.random.default_rng(0)
     scrambled = replace(
         data,
-        train=Split(data.train.pixels, random.permutation(data.train.labels)),
-        test=Split(random.permutation(data.test.pixels), random.permutation(data.test.labels)),
+        train=Split(data.train.inputs, random.permutation(data.train.labels)),
+        test=Split(random.permutation(data.test.inputs), random.permutation(data.test.labels)),
     )
-    monkeypatch.setattr(module, "noisy_labels", lambda labels, settings: noisy)
+    monkeypatch.setattr(module, "noisy_labels", lambda *arguments: noisy)
     misled = start(dataset=scrambled, method=method)
     finish(misled)
     assert bit_equal(state_of(honest), state_of(misled))
@@ -266,7 +267,7 @@ def test_a_buffer_larger_than_the_data_holds_each_sample_once(method):
     assert len(held) == held.sample_id.nunique() == 400
 
 
-@pytest.mark.parametrize("backbone", BACKBONES)
+@pytest.mark.parametrize("backbone", [name for name, facts in BACKBONES.items() if "images" in facts.reads])
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_every_backbone_trains_through_a_ragged_batch_of_one(backbone, precision):
     result = run(backbone=backbone, precision=precision, tasks=1, epochs=1, train_per_class=1, batch_size=9, lr=0.001)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from earl_ray.spec.identity import trial_id
+from earl_ray.spec.identity import Fingerprints, trial_id
 from earl_ray.spec.resolve import resolve
 from earl_ray.spec.search import read_search
 from earl_ray.spec.settings import FIELDS, Settings, setting
@@ -151,9 +151,10 @@ def test_a_path_in_a_file_is_relative_to_that_file(tmp_path):
 
 def test_trial_ids_never_change():
     assert digits().fingerprint == "8a1cd85fdc74ce19ace2"
-    assert trial_id(resolve({"noise_rate": 0.4}), digits().fingerprint) == "56fe866c151d20cf1b5e"
+    assert trial_id(resolve({"noise_rate": 0.4}), Fingerprints(digits().fingerprint)) == "56fe866c151d20cf1b5e"
     assert (
-        trial_id(resolve({"method": "derpp", "dataset": "cifar100"}), "data", validation=0.2) == "31e1095d10f60e1f1706"
+        trial_id(resolve({"method": "derpp", "dataset": "cifar100"}), Fingerprints("data"), validation=0.2)
+        == "31e1095d10f60e1f1706"
     )
 
 
@@ -163,8 +164,8 @@ def test_a_setting_of_a_later_release_changes_only_the_ids_that_use_it():
         warm_up: int = setting("a new setting", default=5, formerly=0)
 
     old = resolve({})
-    assert trial_id(Later(**vars(old), warm_up=0), "data") == trial_id(old, "data")
-    assert trial_id(Later(**vars(old)), "data") != trial_id(old, "data")
+    assert trial_id(Later(**vars(old), warm_up=0), Fingerprints("data")) == trial_id(old, Fingerprints("data"))
+    assert trial_id(Later(**vars(old)), Fingerprints("data")) != trial_id(old, Fingerprints("data"))
 
 
 @pytest.mark.parametrize("search", sorted((ROOT / "searches").rglob("*.yaml")), ids=lambda path: path.stem)

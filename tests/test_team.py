@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 
 from earl_ray.learn.hardware import Hardware
-from earl_ray.learn.images import Images
+from earl_ray.learn.inputs import Images
 from earl_ray.learn.team import Team
 from tests.support.trials import finish, start, state_of
 

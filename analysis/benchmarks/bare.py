@@ -12,6 +12,7 @@ from earl_ray.spec.catalog import DATASETS
 def bare_steps(dataset: str, backbone: str, slices: Sequence[Sequence[tuple[int, int]]]) -> Iterator[None]:
     """Each slice lists pairs of a batch size and a number of steps."""
     facts = DATASETS[dataset]
+    assert facts.shape
     model = build_classifier(backbone, facts.shape, facts.classes, seed=0)
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
     inputs, labels = torch.rand(64, facts.shape[2], *facts.shape[:2]), torch.randint(facts.classes, (64,))

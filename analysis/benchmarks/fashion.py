@@ -43,8 +43,9 @@ def measure(data: str | None, seeds: int) -> str:
 
 def _contenders(given: dict[str, Any]) -> dict[str, Contender]:
     settings = resolve(given)
-    labels = noisy_labels(load_dataset(settings.dataset, settings.data).train.labels, settings)
-    steps = [-(-len(task.sample_ids) // 32) * settings.epochs // 2 for task in split_into_tasks(labels, settings).tasks]
+    dataset = load_dataset(settings.dataset, settings.data)
+    tasks = split_into_tasks(noisy_labels(dataset, settings), dataset, settings).tasks
+    steps = [-(-len(task.sample_ids) // 32) * task.epochs // 2 for task in tasks]
     contenders: dict[str, Contender] = {
         "bare": partial(bare_steps, settings.dataset, "mlp", [[(32, count), (64, count)] for count in steps]),
         "earl": partial(_product, {**given, "method": "earl"}),
@@ -78,7 +79,10 @@ def _avalanche(given: dict[str, Any]) -> Iterator[Any]:
         samples.targets = labels.tolist()
         return samples
 
-    train, test = tensors(dataset.train.pixels, noisy_labels(dataset.train.labels, settings)), tensors(*dataset.test)
+    train, test = (
+        tensors(dataset.train.array, noisy_labels(dataset, settings)),
+        tensors(dataset.test.array, dataset.test.labels),
+    )
     benchmark = nc_benchmark(train, test, settings.tasks, task_labels=False, shuffle=False)
     model = build_classifier("mlp", (28, 28, 1), 10, settings.seed)
     strategy = ER_ACE(

@@ -1,4 +1,4 @@
-"""ResNet in its CIFAR form: a 3x3 stem with no stride and no pooling."""
+"""ResNet. Small images get its CIFAR form: a 3x3 stem with no stride and no pooling."""
 
 import torch
 from torch import nn
@@ -21,8 +21,10 @@ class ResidualBlock(nn.Module):
         return self.second(self.first(inputs).relu_()).add_(self.shortcut(inputs)).relu_()
 
 
-def resnet18(channels: int) -> tuple[nn.Module, int]:
-    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
-    stem = [_convolve_and_norm(channels, widths[0], 3), nn.ReLU(inplace=True)]
+def resnet(depths: tuple[int, ...], side: int, channels: int) -> tuple[nn.Module, int]:
+    widths = [64, *(64 * 2**stage for stage, depth in enumerate(depths) for _ in range(depth))]
+    stem: list[nn.Module] = [_convolve_and_norm(channels, 64, 3), nn.ReLU(inplace=True)]
+    if side > 64:
+        stem = [_convolve_and_norm(channels, 64, 7, stride=2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, padding=1)]
     blocks = map(ResidualBlock, widths, widths[1:])
     return nn.Sequential(*stem, *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten()), widths[-1]

@@ -3,15 +3,15 @@
 import itertools
 import time
 from collections import deque
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import ray
 
 from earl_ray.cluster.capacity import Capacity, Demand
-from earl_ray.cluster.mailbox import Claim, start_mailbox
-from earl_ray.data.dataset import Dataset
+from earl_ray.cluster.depot import Depot
+from earl_ray.cluster.mailbox import Claim, Mailbox, start_beside_driver
+from earl_ray.data.materials import Materials, Supplies
 from earl_ray.results.schema import TrialResult
 from earl_ray.trial.messages import Checkpoint, Message, Notice, OutOfMemory, Progress
 from earl_ray.trial.plan import Trial
@@ -46,11 +46,12 @@ class Job:
 
 
 class Jobs:
-    def __init__(self, supervisor: Supervisor, datasets: Mapping[str, Dataset], capacity: Capacity) -> None:
-        self._supervisor, self._datasets, self.capacity = supervisor, datasets, capacity
-        self.mailbox = start_mailbox()
+    def __init__(self, supervisor: Supervisor, supplies: Supplies, capacity: Capacity) -> None:
+        self._supervisor, self._supplies, self.capacity = supervisor, supplies, capacity
+        self.mailbox = start_beside_driver(Mailbox)
+        self._depot: Any = None
         self.out: dict[int, Job] = {}
-        self._shared: dict[str, ray.ObjectRef] = {}
+        self._shared: dict[Materials, ray.ObjectRef] = {}
         self._numbers = itertools.count()
         self._retries: deque[Job] = deque()
         self._ended: dict[int, str] = {}
@@ -84,11 +85,14 @@ class Jobs:
         self._supervisor.tick()
 
     def _claim(self, trial: Trial) -> Claim:
-        fingerprint = trial.data_fingerprint
-        if fingerprint not in self._shared:
+        materials = self._supplies.gather(trial.settings)[1]
+        if materials not in self._shared:
             # The object store holds one copy for each node, which its trials read in place.
-            self._shared[fingerprint] = ray.put(self._datasets[fingerprint])
-        return Claim(trial, self._shared[fingerprint], self._supervisor.checkpoint(trial))
+            self._shared[materials] = ray.put(materials)
+        if materials.has_files and self._depot is None:
+            self._depot = start_beside_driver(Depot)
+        node = ray.get_runtime_context().get_node_id()
+        return Claim(trial, self._shared[materials], self._depot, node, self._supervisor.checkpoint(trial))
 
     def _receive(self, job: Job, message: Message) -> None:
         if not isinstance(message, Progress | Notice):

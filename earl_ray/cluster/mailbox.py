@@ -12,7 +12,9 @@ from earl_ray.trial.plan import Trial
 
 class Claim(NamedTuple):
     trial: Trial
-    dataset: ray.ObjectRef
+    materials: ray.ObjectRef
+    depot: Any
+    driver_node: str
     checkpoint: bytes | None
 
 
@@ -43,7 +45,7 @@ class Mailbox:
         return messages
 
 
-def start_mailbox() -> Any:
-    """On the driver's node, which outlives the workers' nodes."""
+def start_beside_driver(actor: type) -> Any:
+    """The driver's node outlives the workers' nodes."""
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    return ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
+    return ray.remote(actor).options(num_cpus=0, scheduling_strategy=here).remote()

@@ -9,6 +9,7 @@ import ray
 import torch
 
 from earl_ray.cluster.capacity import Demand
+from earl_ray.cluster.depot import on_this_node
 from earl_ray.cluster.mailbox import Claim
 from earl_ray.errors import describe
 from earl_ray.learn.hardware import Hardware, keep_freed_memory
@@ -33,7 +34,8 @@ def work(mailbox: Any, job: int, demand: Demand, hardware: Hardware, next_claim:
         if demand.gpus and hardware.device.type == "cpu":
             post(Notice(claim.trial.id, _UNUSABLE_GPU))
         try:
-            result = execute(claim.trial, ray.get(claim.dataset), hardware, claim.checkpoint, post)
+            materials = on_this_node(ray.get(claim.materials), claim.depot, claim.driver_node)
+            result = execute(claim.trial, materials, hardware, claim.checkpoint, post)
         except (PeerLost, ray.exceptions.RayError):
             # Not this trial's doing. The job is started again and resumes it.
             raise

@@ -1,7 +1,8 @@
 """`earl-ray list`."""
 
 from earl_ray.console import text
-from earl_ray.spec.catalog import BACKBONES, DATASETS
+from earl_ray.spec.backbones import BACKBONES, PRETRAINED
+from earl_ray.spec.catalog import DATASETS
 from earl_ray.spec.recipes import RECIPES
 from earl_ray.spec.settings import FIELDS
 from earl_ray.spec.values import expected
@@ -17,7 +18,11 @@ def main(kind: str | None) -> int:
                 for name, facts in DATASETS.items()
             ],
         ),
-        "backbones": text.table(["backbone", "about"], [[name, facts.about] for name, facts in BACKBONES.items()]),
+        "backbones": text.table(
+            ["backbone", "about"],
+            [[name, facts.about] for name, facts in BACKBONES.items()]
+            + [[f"{name}:NAME", facts.about] for name, facts in PRETRAINED.items()],
+        ),
         "settings": text.table(
             ["setting", "default", "about"],
             [[name, _default(name), f"{field.metadata['about']}; {expected(name)}"] for name, field in FIELDS.items()],

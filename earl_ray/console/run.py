@@ -18,7 +18,7 @@ def main(assignments: list[str], store: str | None) -> int:
     target = None if store is None else Store(store_location(store))
     try:
         with ProgressDisplay(trials=1, cost=1) as display:
-            row = run_single(given, target, lambda share: display.advance(0, share))
+            row = run_single(given, target, lambda share: display.advance(0, share), display.note)
     except InputError:
         raise
     except Exception as error:

@@ -11,8 +11,11 @@ from earl_ray.results.summary import axes
 from earl_ray.service.backlog import Backlog, find_backlog
 from earl_ray.service.planning import Cell, Plan, make_plan
 from earl_ray.service.runner import run_plan
+from earl_ray.spec.identity import Fingerprints
 from earl_ray.spec.search import parse_overrides, read_search
 from earl_ray.spec.settings import Settings
+
+_SOURCES = {"data_fingerprint": "data", "noise_fingerprint": "noise_file", "weights_revision": "backbone"}
 
 
 def main(search_file: str, store: str | None, assignments: list[str], dry_run: bool) -> int:
@@ -23,6 +26,8 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
     tuned = list(search.tuning.space) if search.tuning else []
     names = list(dict.fromkeys([*_axes(plan), *tuned, "seed"]))
     count = f"{backlog.total} trials, {backlog.to_run} to run"
+    for note in plan.supplies.notes:
+        print(note)
     if dry_run:
         print(_listing(plan, backlog, names), f"Store: {target.address}", count, sep="\n")
         return 0
@@ -37,14 +42,18 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
 
 
 def _axes(plan: Plan) -> list[str]:
-    def as_row(item: Settings | Cell, fingerprint: str | None = None) -> dict[str, Any]:
+    def as_row(item: Settings | Cell, content: Fingerprints | None = None) -> dict[str, Any]:
         settings = item.example if isinstance(item, Cell) else item
-        return {**vars(settings), "data_fingerprint": fingerprint, "method_revision": None}
+        return {
+            **vars(settings),
+            **(content._asdict() if content else dict.fromkeys(_SOURCES)),
+            "method_revision": None,
+        }
 
-    rows = [as_row(trial.settings, trial.data_fingerprint) for trial in plan.trials]
-    rows += [as_row(study.cell, study.dataset.fingerprint) for study in plan.studies]
-    rows += [as_row(item) for item in plan.awaiting_download]
-    return ["data" if name == "data_fingerprint" else name for name in axes(rows)]
+    trials = [*plan.trials, *(study.example for study in plan.studies)]
+    rows = [as_row(trial.settings, trial.fingerprints) for trial in trials]
+    rows += [as_row(item) for item, _ in plan.awaiting_data]
+    return [_SOURCES.get(name, name) for name in axes(rows)]
 
 
 def _listing(plan: Plan, backlog: Backlog, names: list[str]) -> str:
@@ -67,5 +76,5 @@ def _listing(plan: Plan, backlog: Backlog, names: list[str]) -> str:
         ]
         for study in plan.studies
     ]
-    lines += [[None, *values(item), "to run, after a download"] for item in plan.awaiting_download]
+    lines += [[None, *values(item), f"to run, {when}"] for item, when in plan.awaiting_data]
     return text.table(["trial_id", *names, "state"], lines)

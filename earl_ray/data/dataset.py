@@ -1,28 +1,79 @@
-"""A decoded dataset."""
+"""A dataset's samples and labels."""
 
 import hashlib
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from typing import Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
+
+from earl_ray.data.files.encoded import Encoded
+from earl_ray.data.rowfile import RowFile
+from earl_ray.spec.catalog import DatasetFacts
+
+# A row for each sample. Images are bytes by height, width and channel; texts are a table of one or two columns.
+Samples: TypeAlias = np.ndarray | RowFile | pa.Table | Encoded
 
 
-class Split(NamedTuple):
-    pixels: np.ndarray  # uint8: sample, height, width, channel
-    labels: np.ndarray  # int64
+@dataclass(frozen=True)
+class Split:
+    inputs: Samples
+    labels: np.ndarray  # as given
+    # Each of these is there only if the data has it.
+    tasks: np.ndarray | None = None
+    true_labels: np.ndarray | None = None  # -1 where one is not known
+    rows: np.ndarray | None = None  # in the table or folder that the split was taken from
+    names: pa.Array | None = None  # the user's own id or file name
+    positions: np.ndarray | None = None  # in the official order, of which this may be a part
+
+    @property
+    def array(self) -> np.ndarray:
+        assert isinstance(self.inputs, np.ndarray)
+        return self.inputs
+
+    def take(self, rows: np.ndarray) -> "Split":
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        taken: dict[str, Any] = {name: take(part, rows) for name, part in parts.items() if part is not None}
+        return Split(**taken)
 
 
 @dataclass(frozen=True)
 class Dataset:
+    facts: DatasetFacts
     train: Split
     test: Split
-    fingerprint: str
+    # Identifies the content. While any sample is encoded, it is empty until the files have been surveyed.
+    fingerprint: str = ""
+    # The shorter side of the largest image, or the frames of the longest skeleton, among encoded samples.
+    extent: int = 0
+    noisy_test_labels: bool = False
+    # How the user's own data was read.
+    description: str = ""
+
+    @property
+    def truth(self) -> np.ndarray:
+        """The training set's true labels, and -1 where one is not known."""
+        if self.train.true_labels is not None:
+            return self.train.true_labels
+        return self.train.labels if self.facts.labels_are_true else np.full(len(self.train.labels), -1)
 
 
-def fingerprint(train: Split, test: Split) -> str:
-    """Identifies the content, whichever layout it was read from."""
+def take(samples: Samples, rows: np.ndarray) -> Samples:
+    return samples.take(rows, 0) if isinstance(samples, np.ndarray) else samples.take(rows)
+
+
+def fingerprint(train: Split, test: Split, *others: object) -> str:
+    """Identifies the content, whichever layout it was read from. `others` stand for any encoded samples."""
     digest = hashlib.sha256()
-    for array in (*train, *test):
-        digest.update(str(array.shape).encode())
-        digest.update(np.ascontiguousarray(array).data)
+    for split in (train, test):
+        for part in (split.inputs, split.labels, split.tasks, split.true_labels, split.rows):
+            if isinstance(part, np.ndarray):
+                digest.update(str(part.shape).encode())
+                digest.update(np.ascontiguousarray(part).data)
+            elif isinstance(part, pa.Table):
+                for column in part.columns:
+                    for start in range(0, len(column), 4096):
+                        digest.update(repr(column[start : start + 4096].to_pylist()).encode())
+    for other in others:
+        digest.update(repr(other).encode())
     return digest.hexdigest()[:20]

@@ -16,6 +16,14 @@ def asymmetric(labels: np.ndarray, rate: float, block: int, random: np.random.Ge
     return np.where(_choose(labels, rate, random), following, labels)
 
 
+def systematic(labels: np.ndarray, rate: float, groups: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Move each chosen sample to any other class of its row of `groups`, uniformly."""
+    group, member = np.divmod(groups.ravel().argsort()[labels], groups.shape[1])
+    chosen = _choose(labels, rate, random)
+    shifts = random.integers(1, groups.shape[1], len(labels))
+    return np.where(chosen, groups[group, (member + shifts) % groups.shape[1]], labels)
+
+
 def random_rank_in_class(labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Number the samples of each class from 0, in random order."""
     order = np.lexsort((random.random(len(labels)), labels))

@@ -1,39 +1,70 @@
-"""Finding a dataset's files and decoding them, once for each content."""
+"""Finding a dataset's files, and reading its labels."""
 
-import hashlib
-import shutil
+import posixpath
 import tarfile
 import zlib
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
-from filelock import FileLock
 from pyarrow import fs
 
 from earl_ray.data.dataset import Dataset, Split, fingerprint
+from earl_ray.data.decoding import surveyed
 from earl_ray.data.download import download
-from earl_ray.data.layouts import LAYOUTS, MAX_BYTES, Files, Layout
+from earl_ray.data.files.place import Place
+from earl_ray.data.layouts.custom import read_custom
+from earl_ray.data.layouts.layout import find
+from earl_ray.data.layouts.nli import NLI_LAYOUTS
+from earl_ray.data.layouts.ntu import NTU
+from earl_ray.data.layouts.packed import PACKED
+from earl_ray.data.layouts.photos import PHOTOS
 from earl_ray.errors import InputError
-from earl_ray.locations import cache_folder, open_location, without_credentials
+from earl_ray.locations import open_location, without_credentials
 from earl_ray.spec.catalog import DATASETS
 
-_FOLDER_LEVELS = 3
-_ARRAYS = ("train_pixels", "train_labels", "test_pixels", "test_labels")
+LAYOUTS = {**PACKED, **PHOTOS, "glue_nli": NLI_LAYOUTS, "ntu60": [NTU]}
 
 
-def load_dataset(dataset: str, location: str | None = None) -> Dataset:
-    """The decoded dataset. Its arrays are maps of cached files, which processes on one machine share."""
+def load_dataset(dataset: str, location: str | None = None, label_column: str | None = None) -> Dataset:
+    """Images and skeletons that come as many files are still encoded."""
     if dataset == "digits":
         return _digits()
+    if location is None and (by_hand := DATASETS[dataset].by_hand):
+        raise InputError(f"data: {dataset} cannot be downloaded. {by_hand}.")
     location = location or str(download(dataset))
+    with reading(f"data: cannot read {dataset} from {location}"):
+        place, names = open_place(location)
+        if dataset == "custom":
+            return read_custom(place, names, label_column)
+        layout, place, names = find(LAYOUTS[dataset], place, names)
+        content = layout.read(dataset, place, names)
+        _check_labels(content)
+        return surveyed(content)
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Turn a fault in a user's file into a message."""
     try:
-        layout, files = _read_files(dataset, location)
-        return _decode_once(dataset, layout, files)
+        yield
     except InputError:
         raise
     except (ValueError, OSError, EOFError, zlib.error, tarfile.TarError, pa.ArrowException) as error:
-        raise InputError(without_credentials(f"data: cannot read {dataset} from {location}: {error}.")) from None
+        message = without_credentials(f"{what}: {error}")
+        raise InputError(message if message.endswith("?") else message + ".") from None
+
+
+def open_place(location: str) -> tuple[Place, list[str]]:
+    """A folder and all its names, or the folder of a file and that one name."""
+    filesystem, path = open_location(location)
+    entry = filesystem.get_file_info(path)
+    if entry.type == fs.FileType.NotFound:
+        raise ValueError("there is no such file or folder. Check the path")
+    if entry.is_file:
+        return Place(filesystem, posixpath.dirname(path)), [entry.base_name]
+    return (place := Place(filesystem, path)), place.names()
 
 
 def _digits() -> Dataset:
@@ -46,80 +77,14 @@ def _digits() -> Dataset:
     for label in range(10):
         is_test[np.flatnonzero(labels == label)[2::5]] = True
     train, test = Split(pixels[~is_test], labels[~is_test]), Split(pixels[is_test], labels[is_test])
-    return Dataset(train, test, fingerprint(train, test))
+    return Dataset(DATASETS["digits"], train, test, fingerprint(train, test))
 
 
-def _read_files(dataset: str, location: str) -> tuple[Layout, Files]:
-    filesystem, path = open_location(location)
-    layout, entries = _find(dataset, filesystem, path)
-    if sum(entry.size for entry in entries) > MAX_BYTES:
-        raise ValueError("its files are over 2 GiB, the limit for this dataset")
-    files = {}
-    for entry in entries:
-        with filesystem.open_input_stream(entry.path, compression=None) as file:
-            files[entry.base_name.lower()] = file.read()
-    return layout, files
-
-
-def _find(dataset: str, filesystem: fs.FileSystem, path: str) -> tuple[Layout, list[fs.FileInfo]]:
-    """The files of the one nearest folder that holds a whole layout."""
-    start = filesystem.get_file_info(path)
-    if start.type == fs.FileType.NotFound:
-        raise ValueError("there is no such file or folder. Check the path, or leave data unset to download it")
-    level = [filesystem.get_file_info(fs.FileSelector(path))] if not start.is_file else [[start]]
-    for depth in range(1, _FOLDER_LEVELS + 1):
-        found = [match for listing in level if (match := _match(dataset, listing))]
-        if len(found) > 1:
-            folders = " and ".join(str(PurePosixPath(entries[0].path).parent) for _, entries in found[:2])
-            raise ValueError(f"both {folders} could hold it. Name one of them")
-        if found:
-            return found[0]
-        if depth < _FOLDER_LEVELS:
-            inner = [entry.path for listing in level for entry in listing if entry.type == fs.FileType.Directory]
-            level = [filesystem.get_file_info(fs.FileSelector(folder)) for folder in sorted(inner)]
-    raise ValueError("expected a folder with " + ", or ".join(layout.about for layout in LAYOUTS[dataset]))
-
-
-def _match(dataset: str, listing: list[fs.FileInfo]) -> tuple[Layout, list[fs.FileInfo]] | None:
-    files = {entry.base_name: entry for entry in listing if entry.is_file}
-    for layout in LAYOUTS[dataset]:
-        if names := layout.pick(list(files)):
-            return layout, [files[name] for name in names]
-    return None
-
-
-def _decode_once(dataset: str, layout: Layout, files: Files) -> Dataset:
-    digest = hashlib.sha256()
-    for name, content in files.items():
-        digest.update(f"{name} {len(content)}".encode())
-        digest.update(content)
-    folder = cache_folder("decoded") / f"{dataset}-{digest.hexdigest()[:20]}"
-    with FileLock(f"{folder}.lock"):
-        if not folder.is_dir():
-            train, test = layout.decode(dataset, files)
-            _check(dataset, "training", train)
-            _check(dataset, "test", test)
-            _save(folder, train, test)
-    arrays = [np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in _ARRAYS]
-    return Dataset(Split(*arrays[:2]), Split(*arrays[2:]), (folder / "fingerprint").read_text())
-
-
-def _check(dataset: str, role: str, split: Split) -> None:
-    facts = DATASETS[dataset]
-    if split.pixels.shape != (len(split.labels), *facts.shape):
-        raise ValueError(f"the {role} set has {len(split.labels)} labels for images of shape {split.pixels.shape}")
-    present, wanted = set(np.unique(split.labels).tolist()), set(range(facts.classes))
-    if present - wanted:
-        raise ValueError(f"the {role} set has the label {min(present - wanted)}, outside 0 to {facts.classes - 1}")
-    if wanted - present:
-        raise ValueError(f"the {role} set has no sample of class {min(wanted - present)}")
-
-
-def _save(folder: Path, train: Split, test: Split) -> None:
-    partial = folder.with_suffix(".partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir()
-    for name, array in zip(_ARRAYS, (*train, *test), strict=True):
-        np.save(partial / f"{name}.npy", np.ascontiguousarray(array))
-    (partial / "fingerprint").write_text(fingerprint(train, test))
-    partial.rename(folder)
+def _check_labels(dataset: Dataset) -> None:
+    wanted = set(range(dataset.facts.classes))
+    for role, split in (("training", dataset.train), ("test", dataset.test)):
+        present = set(np.unique(split.labels).tolist())
+        if present - wanted:
+            raise ValueError(f"the {role} set has the label {min(present - wanted)}, outside 0 to {len(wanted) - 1}")
+        if wanted - present and not dataset.facts.fixed_tasks:
+            raise ValueError(f"the {role} set has no sample of class {min(wanted - present)}")

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from earl_ray.data import noise
+from earl_ray.data.dataset import Dataset
 from earl_ray.randomness import Source, generator
-from earl_ray.spec.catalog import DATASETS
+from earl_ray.spec.classes import CIFAR100, CIFAR100_SUPERCLASSES
 from earl_ray.spec.settings import Settings
 
 
@@ -14,7 +15,8 @@ from earl_ray.spec.settings import Settings
 class Task:
     index: int
     classes: np.ndarray
-    sample_ids: np.ndarray  # rows of the training set as given
+    sample_ids: np.ndarray  # rows of the training set
+    epochs: int
 
 
 @dataclass(frozen=True)
@@ -28,44 +30,70 @@ class Stream:
     def sample_ids(self) -> np.ndarray:
         return np.flatnonzero(self.labels >= 0)
 
+    def classes_until(self, last: int) -> np.ndarray:
+        """In their order of arrival."""
+        classes = np.concatenate([task.classes for task in self.tasks[: last + 1]])
+        return classes[np.sort(np.unique(classes, return_index=True)[1])]
+
     def merged(self) -> Task:
-        """All tasks as one, which ends where the last does."""
-        return Task(len(self.tasks) - 1, np.concatenate([task.classes for task in self.tasks]), self.sample_ids)
+        """All tasks as one, which ends where the last does and takes as many steps as they do."""
+        last, ids = len(self.tasks) - 1, self.sample_ids
+        epochs = round(sum(task.epochs * len(task.sample_ids) for task in self.tasks) / len(ids))
+        return Task(last, self.classes_until(last), ids, epochs)
 
 
-def noisy_labels(given_labels: np.ndarray, settings: Settings) -> np.ndarray:
-    """By sample id, with -1 for a row that `train_per_class` leaves out."""
-    kept = np.arange(len(given_labels))
-    if settings.train_per_class is not None:
-        ranks = noise.random_rank_in_class(given_labels, generator(settings.seed, Source.SUBSET))
-        kept = kept[ranks < settings.train_per_class]
-    labels = np.full(len(given_labels), -1)
-    labels[kept] = _corrupt(given_labels[kept], settings)
+def kept_rows(dataset: Dataset, settings: Settings) -> np.ndarray:
+    labels = dataset.train.labels
+    if settings.train_per_class is None:
+        return np.arange(len(labels))
+    ranks = noise.random_rank_in_class(labels, generator(settings.seed, Source.SUBSET))
+    return np.flatnonzero(ranks < settings.train_per_class)
+
+
+def noisy_labels(dataset: Dataset, settings: Settings, listed: np.ndarray | None = None) -> np.ndarray:
+    """By sample id, with -1 for a row that `train_per_class` leaves out. `listed` replace the dataset's own."""
+    kept, labels = kept_rows(dataset, settings), np.full(len(dataset.train.labels), -1)
+    labels[kept] = _corrupt(dataset, kept, settings) if listed is None else listed[kept]
     return labels
 
 
 def hold_out(labels: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The labels to train on and those to validate on. Each noisy class gives the share, and at least one."""
-    ranks = noise.random_rank_in_class(labels, generator(seed, Source.VALIDATION))
-    held = ranks < np.maximum(1, np.round(share * np.bincount(labels + 1)))[labels + 1]
+    """The labels to train on and to validate on. A noisy class gives the share: at least one, but not its only one."""
+    ranks, sizes = noise.random_rank_in_class(labels, generator(seed, Source.VALIDATION)), np.bincount(labels + 1)
+    held = ranks < np.maximum(sizes > 1, np.round(share * sizes))[labels + 1]
     return np.where(held, -1, labels), np.where(held, labels, -1)
 
 
-def split_into_tasks(labels: np.ndarray, settings: Settings) -> Stream:
-    order = np.arange(DATASETS[settings.dataset].classes)
-    if settings.class_order == "shuffled":
-        generator(settings.seed, Source.CLASS_ORDER).shuffle(order)
+def split_into_tasks(labels: np.ndarray, dataset: Dataset, settings: Settings) -> Stream:
+    given, facts = dataset.train, dataset.facts
+    if given.tasks is None:
+        order = np.arange(facts.classes)
+        if settings.class_order == "shuffled":
+            generator(settings.seed, Source.CLASS_ORDER).shuffle(order)
+        parts = [(classes, np.isin(labels, classes)) for classes in np.array_split(order, settings.tasks)]
+    else:
+        members = (given.tasks == task for task in range(settings.tasks))
+        parts = [(np.unique(given.labels[is_member]), is_member & (labels >= 0)) for is_member in members]
     tasks = [
-        Task(index, classes, np.flatnonzero(np.isin(labels, classes)))
-        for index, classes in enumerate(np.array_split(order, settings.tasks))
+        Task(index, classes, np.flatnonzero(is_member), settings.epochs or facts.task_epochs[index])
+        for index, (classes, is_member) in enumerate(parts)
     ]
     return Stream(labels, tasks)
 
 
-def _corrupt(labels: np.ndarray, settings: Settings) -> np.ndarray:
-    if settings.noise_rate is None:
+def _corrupt(dataset: Dataset, kept: np.ndarray, settings: Settings) -> np.ndarray:
+    given, facts, rate = dataset.train, dataset.facts, settings.noise_rate
+    labels, random = given.labels[kept], generator(settings.seed, Source.NOISE)
+    if not rate:
         return labels
-    facts, random = DATASETS[settings.dataset], generator(settings.seed, Source.NOISE)
-    if settings.noise == "symmetric":
-        return noise.symmetric(labels, settings.noise_rate, facts.classes, random)
-    return noise.asymmetric(labels, settings.noise_rate, facts.noise_block, random)
+    if settings.noise == "systematic":
+        groups = np.array([list(map(CIFAR100.index, superclass)) for superclass in CIFAR100_SUPERCLASSES])
+        return noise.systematic(labels, rate, groups, random)
+    move = noise.symmetric if settings.noise == "symmetric" else noise.asymmetric
+    if given.tasks is None:
+        block = facts.noise_block if settings.noise == "asymmetric" else None
+        return move(labels, rate, block or facts.classes, random)
+    for task in range(settings.tasks):
+        classes, own = np.unique(given.labels[given.tasks == task]), given.tasks[kept] == task
+        labels[own] = classes[move(classes.searchsorted(labels[own]), rate, len(classes), random)]
+    return labels

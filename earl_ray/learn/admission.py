@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from earl_ray.spec.resolve import candidates_in
+from earl_ray.spec.checks import candidates_in
 from earl_ray.spec.settings import Settings
 
 

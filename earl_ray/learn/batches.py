@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from earl_ray.learn.buffer import Buffer
-from earl_ray.learn.images import Images
+from earl_ray.learn.inputs import Inputs
 from earl_ray.randomness import Source
 
 Generators = Callable[[Source], np.random.Generator]
@@ -32,8 +32,8 @@ def stream_batches(order: np.ndarray, size: int, views: np.ndarray | None, masks
 
 
 class ReplayDraws:
-    def __init__(self, buffer: Buffer, images: Images, size: int, batches: int, random: Generators) -> None:
-        self._buffer, self._images, self._size, self._batches = buffer, images, size, batches
+    def __init__(self, buffer: Buffer, inputs: Inputs, size: int, batches: int, random: Generators) -> None:
+        self._buffer, self._inputs, self._size, self._batches = buffer, inputs, size, batches
         self._slots, self._views = random(Source.REPLAY), random(Source.REPLAY_VIEWS)
 
     def appended_to(self, stream: Batch) -> Batch:
@@ -42,5 +42,5 @@ class ReplayDraws:
         slots = np.concatenate([self._buffer.draw(self._size, self._slots) for _ in range(self._batches)])
         views = stream.views
         if views is not None:
-            views = np.concatenate([views, self._images.draw_views(len(slots), self._views)])
+            views = np.concatenate([views, self._inputs.draw_views(len(slots), self._views)])
         return Batch(np.concatenate([stream.ids, self._buffer.ids[slots]]), views, stream.mask, slots)

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from earl_ray.backbones.pretrained import Frozen
 from earl_ray.learn.team import Team
 
 _ALL_BUT_CHANNELS = (0, 2, 3)
@@ -30,8 +31,13 @@ class TeamBatchNorm(nn.BatchNorm2d):
         super().__init__(original.num_features, original.eps, original.momentum)
         self.load_state_dict(original.state_dict())
         self.current = current
+        # timm's norm layers hold their activation.
+        self.then = nn.Sequential(*original.children())
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return self.then(self._normalise(inputs)) if len(self.then) else self._normalise(inputs)
+
+    def _normalise(self, inputs: torch.Tensor) -> torch.Tensor:
         current = self.current
         count = current.rows * inputs.shape[2] * inputs.shape[3]
         # One value for each channel, as in a ragged batch of one on a 1x1 map, has no statistics of its own.
@@ -58,7 +64,7 @@ def replace_norm_layers(module: nn.Module, current: NormPass) -> bool:
         if isinstance(child, nn.BatchNorm2d):
             setattr(module, name, TeamBatchNorm(child, current))
             found = True
-        else:
+        elif not isinstance(child, Frozen):
             found |= replace_norm_layers(child, current)
     return found
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 import torch
 
 from earl_ray.learn.team import Team
-from earl_ray.spec.catalog import BACKBONES
 from earl_ray.spec.settings import Settings
 
 
@@ -39,7 +38,7 @@ class Hardware:
         if settings.precision != "auto":
             return settings.precision
         # In a small dense network the casts cost more than bf16 saves.
-        return "bf16" if BACKBONES[settings.backbone].convolutional and self._has_native_bf16() else "fp32"
+        return "bf16" if not settings.is_dense and self._has_native_bf16() else "fp32"
 
     def _has_native_bf16(self) -> bool:
         if self.device.type == "cuda":

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from earl_ray.backbones import seeded
 from earl_ray.data.stream import Task
 from earl_ray.learn.admission import build_admission
 from earl_ray.learn.batches import Batch, Generators, ReplayDraws, stream_batches
 from earl_ray.learn.buffer import Buffer
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.eviction import EVICTIONS
-from earl_ray.learn.images import Images, upload
+from earl_ray.learn.inputs import Inputs, upload
 from earl_ray.learn.intake import Intake, Offer
 from earl_ray.learn.network import Network
 from earl_ray.learn.objectives import ace_masks, build_replay
@@ -36,16 +37,16 @@ class Epoch:
 
 
 class Learner:
-    def __init__(self, settings: Settings, network: Network, images: Images, labels: np.ndarray) -> None:
-        self._settings, self._network, self._images, self._labels = settings, network, images, labels
+    def __init__(self, settings: Settings, network: Network, inputs: Inputs, labels: np.ndarray) -> None:
+        self._settings, self._network, self._inputs, self._labels = settings, network, inputs, labels
         self._seen = np.zeros(network.model.head.out_features, bool)
         self._replay = build_replay(settings)
         logit_width = len(self._seen) if self._replay and self._replay.stores_logits else None
         self.buffer = Buffer(settings.buffer_size or 0, len(labels), logit_width, network.device)
-        self.step = Step(settings, network, images, labels, self._replay, self.buffer.logits)
+        self.step = Step(settings, network, inputs, labels, self._replay, self.buffer.logits)
 
     def learn(self, task: Task, first_epoch: int = 0) -> Iterator[Epoch]:
-        epochs = self._settings.epochs
+        epochs = task.epochs
         alternates = bool(self._settings.amnesia) and epochs > 1
         for index in range(first_epoch, epochs):
             # Counted from the end, so that the last epoch replays.
@@ -75,7 +76,8 @@ class Learner:
         batches = self._stream(order, random)
         replay = None if forgetting else self._replay_draws(random)
         intake = self._intake(task, batches, random) if admits else None
-        losses = [self._train(step, batch, replay, intake) for step, batch in enumerate(batches)]
+        with seeded(int(random(Source.DROPOUT).integers(2**62)) + self._network.team.rank, self._network.device):
+            losses = [self._train(step, batch, replay, intake) for step, batch in enumerate(batches)]
         read = finite(torch.cat(losses).cpu().numpy()) if losses else np.zeros(0)
         return Epoch(task.index, index, forgetting, order, read, intake.admissions if intake else 0)
 
@@ -99,7 +101,7 @@ class Learner:
 
     def _stream(self, order: np.ndarray, random: Generators) -> list[Batch]:
         settings, labels = self._settings, self._labels[order]
-        views = self._images.draw_views(len(order), random(Source.STREAM_VIEWS)) if settings.augment else None
+        views = self._inputs.draw_views(len(order), random(Source.STREAM_VIEWS)) if settings.augment else None
         masks = None
         if RECIPES[settings.method].masks_stream:
             masks = upload(ace_masks(labels, settings.batch_size, self._seen), self._network.device)
@@ -109,7 +111,7 @@ class Learner:
     def _replay_draws(self, random: Generators) -> ReplayDraws | None:
         if self._replay is None:
             return None
-        return ReplayDraws(self.buffer, self._images, self._settings.batch_size, self._replay.batches, random)
+        return ReplayDraws(self.buffer, self._inputs, self._settings.batch_size, self._replay.batches, random)
 
     def _intake(self, task: Task, batches: list[Batch], random: Generators) -> Intake | None:
         if self._replay is None or self._settings.eviction is None:

@@ -8,7 +8,7 @@ import torch
 from earl_ray.learn.batches import Batch
 from earl_ray.learn.dense import DenseDescent, dense_layers
 from earl_ray.learn.graphs import Graphed, Outputs
-from earl_ray.learn.images import Images, upload
+from earl_ray.learn.inputs import Inputs, Texts, upload
 from earl_ray.learn.network import Network
 from earl_ray.learn.objectives import Replay, cross_entropy_and_gradient, stream_losses
 from earl_ray.learn.optimizers import build_optimizer
@@ -20,24 +20,25 @@ class Step:
         self,
         settings: Settings,
         network: Network,
-        images: Images,
+        inputs: Inputs,
         labels: np.ndarray,
         replay: Replay | None,
         stored_logits: torch.Tensor | None,
     ) -> None:
-        self._network, self._images, self._labels = network, images, labels
+        self._network, self._inputs, self._labels = network, inputs, labels
         self._replay, self._stored_logits = replay, stored_logits
-        self._parameters = tuple(network.model.parameters())
+        self._parameters = tuple(each for each in network.model.parameters() if each.requires_grad)
         self._optimizer = build_optimizer(self._parameters, settings)
         # Weights, batch-norm statistics and optimiser state: all that a step changes.
-        self.state: list[torch.Tensor] = [*network.model.state_dict().values(), *self._optimizer.state]
+        self.state: list[torch.Tensor] = [*network.changing_tensors(), *self._optimizer.state]
         self._train: Callable[..., Outputs] = self._update
         plain_sgd = settings.optimizer == "sgd" and not settings.momentum and not settings.weight_decay
         if plain_sgd and network.team.size == 1 and not network.bf16 and (layers := dense_layers(network.model)):
             self._dense, self._train = DenseDescent(layers, settings.lr), self._update_dense
         self._score_stream: Callable[..., Outputs] = self._stream_scores
         self._score_buffer: Callable[..., Outputs] = self._buffer_scores
-        if network.uses_graphs:
+        # Texts differ in length from batch to batch.
+        if network.uses_graphs and not isinstance(inputs, Texts):
             self.capture_graphs()
 
     def capture_graphs(self) -> None:
@@ -61,41 +62,41 @@ class Step:
 
     def _update(
         self,
-        pixels: torch.Tensor,
+        samples: torch.Tensor,
         labels: torch.Tensor,
         views: torch.Tensor | None,
         mask: torch.Tensor | None,
         slots: torch.Tensor | None,
     ) -> Outputs:
-        """`pixels` holds the stream batch and then, if any, the samples in the buffer's `slots`."""
+        """`samples` holds the stream batch and then, if any, the samples in the buffer's `slots`."""
         if slots is None or self._replay is None:
-            logits = self._network.train_on(self._images, pixels, views, [pixels.shape[0]])
+            logits = self._network.train_on(self._inputs, samples, views, [samples.shape[0]])
             losses = stream_losses(logits, labels, mask)
             loss = losses.mean()
         else:
-            streamed, replayed, batches = pixels.shape[0] - slots.shape[0], slots.shape[0], self._replay.batches
-            both = self._network.train_on(self._images, pixels, views, [streamed, *[replayed // batches] * batches])
+            streamed, replayed, batches = samples.shape[0] - slots.shape[0], slots.shape[0], self._replay.batches
+            both = self._network.train_on(self._inputs, samples, views, [streamed, *[replayed // batches] * batches])
             logits, replay_logits = both.split_with_sizes([streamed, replayed])
             labels, replay_labels = labels.split_with_sizes([streamed, replayed])
             losses = stream_losses(logits, labels, mask)
             loss = losses.mean() + self._replay.loss(replay_logits, replay_labels, self._stored(slots))
-        gradients = torch.autograd.grad(loss, self._parameters)
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         self._optimizer.step(self._network.team.add_up_gradients(gradients))
         return losses.detach(), logits.detach()
 
     def _update_dense(
         self,
-        pixels: torch.Tensor,
+        samples: torch.Tensor,
         labels: torch.Tensor,
         views: torch.Tensor | None,
         mask: torch.Tensor | None,
         slots: torch.Tensor | None,
     ) -> Outputs:
         """The same update, without autograd."""
-        activations = self._dense.forward(self._images.prepare(pixels, views))
+        activations = self._dense.forward(self._inputs.prepare(samples, views))
         logits, replayed = activations[-1], None
         if slots is not None and self._replay is not None:
-            sizes = [pixels.shape[0] - slots.shape[0], slots.shape[0]]
+            sizes = [samples.shape[0] - slots.shape[0], slots.shape[0]]
             logits, replay_logits = logits.split_with_sizes(sizes)
             labels, replay_labels = labels.split_with_sizes(sizes)
             replayed = self._replay.gradient(replay_logits, replay_labels, self._stored(slots))
@@ -103,19 +104,19 @@ class Step:
         self._dense.descend(activations, gradient if replayed is None else torch.cat([gradient, replayed]))
         return losses, logits
 
-    def _stream_scores(self, pixels: torch.Tensor, labels: torch.Tensor, mask: torch.Tensor | None) -> Outputs:
-        return (stream_losses(self._network.score_on(self._images, pixels), labels, mask),)
+    def _stream_scores(self, samples: torch.Tensor, labels: torch.Tensor, mask: torch.Tensor | None) -> Outputs:
+        return (stream_losses(self._network.score_on(self._inputs, samples), labels, mask),)
 
-    def _buffer_scores(self, pixels: torch.Tensor, labels: torch.Tensor, slots: torch.Tensor) -> Outputs:
+    def _buffer_scores(self, samples: torch.Tensor, labels: torch.Tensor, slots: torch.Tensor) -> Outputs:
         assert self._replay is not None
-        logits = self._network.score_on(self._images, pixels)
+        logits = self._network.score_on(self._inputs, samples)
         return (self._replay.scores(logits, labels, self._stored(slots)),)
 
     def _stored(self, slots: torch.Tensor) -> torch.Tensor | None:
         return None if self._stored_logits is None else self._stored_logits.index_select(0, slots)
 
     def _samples(self, ids: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
-        return self._images.fetch(ids), upload(self._labels[ids], self._network.device)
+        return self._inputs.fetch(ids), upload(self._labels[ids], self._network.device)
 
     def _send(self, array: np.ndarray | None) -> torch.Tensor | None:
         return None if array is None else upload(array, self._network.device)

@@ -4,24 +4,34 @@ from collections.abc import Sequence
 
 import numpy as np
 
+# A task without test samples has no accuracy, and is left out of the means.
+Matrix = Sequence[Sequence[float | None]]
 
-def accuracy_among(logits: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> float:
+
+def accuracy_among(logits: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> float | None:
     """Percent correct when the prediction must be one of `classes`."""
-    return 100 * float(np.mean(classes[logits[:, classes].argmax(1)] == labels))
+    return 100 * float(np.mean(classes[logits[:, classes].argmax(1)] == labels)) if len(labels) else None
 
 
-def final_average_accuracy(matrix: Sequence[Sequence[float]]) -> float:
-    return float(np.mean(matrix[-1]))
+def final_average_accuracy(matrix: Matrix) -> float | None:
+    tested = [accuracy for accuracy in matrix[-1] if accuracy is not None]
+    return float(np.mean(tested)) if tested else None
 
 
-def final_forgetting(matrix: Sequence[Sequence[float]]) -> float | None:
+def final_forgetting(matrix: Matrix) -> float | None:
     """The mean fall from best to final accuracy, over all tasks but the last."""
-    falls = [max(row[task] for row in matrix[task:]) - matrix[-1][task] for task in range(len(matrix) - 1)]
+    falls = [
+        max(row[task] or 0 for row in matrix[task:]) - final
+        for task, final in enumerate(matrix[-1][: len(matrix) - 1])
+        if final is not None
+    ]
     return float(np.mean(falls)) if falls else None
 
 
 def purity(labels: np.ndarray, true_labels: np.ndarray) -> float | None:
-    return float(np.mean(labels == true_labels)) if len(labels) else None
+    """Among the entries whose true label is known, and so not -1."""
+    is_known = true_labels >= 0
+    return float(np.mean(labels[is_known] == true_labels[is_known])) if is_known.any() else None
 
 
 def class_balance(labels: np.ndarray, classes: int) -> float | None:

@@ -33,11 +33,14 @@ SCHEMAS: dict[str, pa.Schema] = {
         purity=_REAL,
         mean_purity=_REAL,
         realised_noise_rate=_REAL,
+        noisy_test_labels=pa.bool_(),
         train_seconds=_REAL,
         device=_TEXT,
         threads=_WHOLE,
         precision_used=_TEXT,
         data_fingerprint=_TEXT,
+        noise_fingerprint=_TEXT,
+        weights_revision=_TEXT,
         method_revision=_TEXT,
         earl_ray_version=_TEXT,
         torch_version=_TEXT,
@@ -48,6 +51,7 @@ SCHEMAS: dict[str, pa.Schema] = {
     "tasks": _table(
         task=_WHOLE,
         classes=pa.list_(_WHOLE),
+        class_names=pa.list_(_TEXT),
         samples=_WHOLE,
         purity=_REAL,
         class_balance=_REAL,
@@ -56,7 +60,7 @@ SCHEMAS: dict[str, pa.Schema] = {
         peak_memory_mb=_REAL,
     ),
     "epochs": _table(task=_WHOLE, epoch=_WHOLE, kind=_TEXT, loss_clean=_REAL, loss_noisy=_REAL, admissions=_WHOLE),
-    "buffer": _table(task=_WHOLE, sample_id=_WHOLE, label=_WHOLE, true_label=_WHOLE, score=_REAL),
+    "buffer": _table(task=_WHOLE, sample_id=_WHOLE, label=_WHOLE, label_name=_TEXT, true_label=_WHOLE, score=_REAL),
     "searches": _table(search=_TEXT, study_id=_TEXT),
 }
 DETAIL_TABLES = ("accuracy", "tasks", "epochs", "buffer")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from earl_ray.results.schema import COMPLETE, Row
 from earl_ray.results.store import Store
 from earl_ray.service.planning import Cell, Plan
-from earl_ray.trial.plan import Trial, plan_trial
+from earl_ray.trial.plan import Trial
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,8 @@ def find_backlog(plan: Plan, store: Store) -> Backlog:
     complete = store.ids_with_status(*COMPLETE)
     trials = [trial for trial in plan.trials if trial.id not in complete]
     study_trials = _study_trials(plan, store) if plan.studies else {}
-    without_data = sum(item.trials if isinstance(item, Cell) else 1 for item in plan.awaiting_download)
-    study_cost = sum(
-        study_trials[study.id] * plan_trial(study.cell.example, study.dataset).cost for study in plan.studies
-    )
+    without_data = sum(item.trials if isinstance(item, Cell) else 1 for item, _ in plan.awaiting_data)
+    study_cost = sum(study_trials[study.id] * study.example.cost for study in plan.studies)
     return Backlog(
         complete,
         trials,

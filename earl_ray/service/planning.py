@@ -6,14 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from earl_ray.data.dataset import Dataset
-from earl_ray.data.download import downloaded
-from earl_ray.data.sources import load_dataset
+from earl_ray.data.materials import Materials, NotHere, Supplies
 from earl_ray.data.stream import noisy_labels
 from earl_ray.errors import InputError
-from earl_ray.spec.catalog import DATASETS
-from earl_ray.spec.identity import digest, trial_id
-from earl_ray.spec.resolve import resolve
+from earl_ray.spec.identity import digest
 from earl_ray.spec.search import Search, Values
 from earl_ray.spec.settings import Settings
 from earl_ray.spec.tuning import Range, Tuning, corners, every_point
@@ -27,6 +23,7 @@ class Cell:
     given: Values
     seeds: list[int]
     tuning: Tuning
+    supplies: Supplies
 
     @cached_property
     def search_trials(self) -> int:
@@ -54,88 +51,99 @@ class Cell:
         return min(self.corners, key=lambda settings: list(vars(settings).values()).count(None))
 
     def settings(self, point: Values, seed: int | None = None) -> Settings:
-        return resolve({**self.given, **point, "seed": self.seeds[0] if seed is None else seed})
+        return self.supplies.settings({**self.given, **point, "seed": self.seeds[0] if seed is None else seed})
 
 
 @dataclass(frozen=True)
 class StudyPlan:
     cell: Cell
-    dataset: Dataset
 
     @cached_property
     def id(self) -> str:
         """It leaves out the number of trials, so that a study can be extended."""
         tuning = self.cell.tuning
         space = {name: vars(values) if isinstance(values, Range) else values for name, values in tuning.space.items()}
-        corner_ids = [trial_id(each, self.dataset.fingerprint, tuning.budget.validation) for each in self.cell.corners]
+        corner_ids = [self._trial(each, None, tuning.budget.validation).id for each in self.cell.corners]
         return digest([corner_ids, space, tuning.budget.parallel, tuning.budget.prune])
+
+    @property
+    def example(self) -> Trial:
+        return self._trial(self.cell.example)
+
+    def search_trial(self, point: Values) -> Trial:
+        return self._trial(self.cell.settings(point), self.id, self.cell.tuning.budget.validation)
+
+    def final_trials(self, winner: Values) -> list[Trial]:
+        return [self._trial(self.cell.settings(winner, seed), self.id) for seed in self.cell.seeds]
+
+    def _trial(self, settings: Settings, study_id: str | None = None, validation: float | None = None) -> Trial:
+        return plan_trial(*self.cell.supplies.gather(settings), study_id, validation)
 
 
 @dataclass(frozen=True)
 class Plan:
     trials: list[Trial]
     studies: list[StudyPlan]
-    datasets: dict[str, Dataset]  # by fingerprint
-    # Whatever needs data that is not here yet, and so has no id. Only a dry run leaves any.
-    awaiting_download: list[Settings | Cell]
+    supplies: Supplies
+    # Whatever needs files that are not here yet, and so has no id, with when it can run. Only a dry run leaves any.
+    awaiting_data: list[tuple[Settings | Cell, str]]
 
 
 def make_plan(search: Search, *, may_download: bool = True) -> Plan:
-    fixed, cells = _expand(search)
-    sources = dict.fromkeys((each.dataset, each.data) for each in [*fixed, *(cell.example for cell in cells)])
-    loaded = {
-        (name, location): load_dataset(name, location)
-        # Given paths first, so that a wrong one is refused before any download.
-        for name, location in sorted(sources, key=lambda source: source[1] is None)
-        if may_download or location or name == "digits" or downloaded(name)
-    }
+    supplies = Supplies()
+    wanted = _expand(search, supplies)
+    # What is here comes first, so that a wrong path is refused before any download.
+    plan = _plan(wanted, supplies)
+    if may_download and plan.awaiting_data:
+        supplies.allow_downloads()
+        plan = _plan(wanted, supplies)
+    return plan
+
+
+def _plan(wanted: list[Settings | Cell], supplies: Supplies) -> Plan:
     trials: dict[str, Trial] = {}
     studies: dict[str, StudyPlan] = {}
-    awaiting: list[Settings | Cell] = []
-    wanted: list[Settings | Cell] = [*fixed, *cells]
+    awaiting: list[tuple[Settings | Cell, str]] = []
     for item in wanted:
-        settings = item.example if isinstance(item, Cell) else item
-        if (dataset := loaded.get((settings.dataset, settings.data))) is None:
-            awaiting.append(item)
-        elif isinstance(item, Cell):
-            _check_enough_to_validate(settings, dataset)
-            study = StudyPlan(item, dataset)
-            studies.setdefault(study.id, study)
-        else:
-            trial = plan_trial(item, dataset)
-            trials.setdefault(trial.id, trial)
-    datasets = {dataset.fingerprint: dataset for dataset in loaded.values()}
-    return Plan(list(trials.values()), list(studies.values()), datasets, awaiting)
+        try:
+            if isinstance(item, Cell):
+                _check_enough_to_validate(*supplies.gather(item.example))
+                study = StudyPlan(item)
+                studies.setdefault(study.id, study)
+            else:
+                trial = plan_trial(*supplies.gather(item))
+                trials.setdefault(trial.id, trial)
+        except NotHere as when:
+            awaiting.append((item, str(when)))
+    return Plan(list(trials.values()), list(studies.values()), supplies, awaiting)
 
 
-def _expand(search: Search) -> tuple[list[Settings], list[Cell]]:
+def _expand(search: Search, supplies: Supplies) -> list[Settings | Cell]:
     fixed: dict[Settings, None] = {}
     cells: dict[tuple[Settings, ...], Cell] = {}
     for given in search.combinations():
-        tuning = search.tuning and _used_part(search.tuning, given)
+        tuning = search.tuning and _used_part(Cell(given, [0], search.tuning, supplies))
         if tuning is None:
-            fixed[resolve(given)] = None
+            fixed[supplies.settings(given)] = None
             continue
         seed = given.get("seed") or 0
-        cell = cells.setdefault(Cell(given, [0], tuning).corners, Cell(given, [], tuning))
+        cell = cells.setdefault(Cell(given, [0], tuning, supplies).corners, Cell(given, [], tuning, supplies))
         if seed not in cell.seeds:
             cell.seeds.append(seed)
-    return list(fixed), list(cells.values())
+    return [*fixed, *cells.values()]
 
 
-def _used_part(tuning: Tuning, given: Values) -> Tuning | None:
+def _used_part(cell: Cell) -> Tuning | None:
     """The space without what this combination never uses, such as alpha for er_ace."""
-    samples = Cell(given, [0], tuning).corners
     space = {
         name: values
-        for name, values in tuning.space.items()
-        if any(getattr(each, name) is not None for each in samples)
+        for name, values in cell.tuning.space.items()
+        if any(getattr(each, name) is not None for each in cell.corners)
     }
-    return replace(tuning, space=space) if space else None
+    return replace(cell.tuning, space=space) if space else None
 
 
-def _check_enough_to_validate(settings: Settings, dataset: Dataset) -> None:
-    labels = noisy_labels(dataset.train.labels, settings)
-    counts = np.bincount(labels[labels >= 0], minlength=DATASETS[settings.dataset].classes)
-    if counts.min() < 2:
-        raise InputError(f"tune: class {counts.argmin()} has too few samples to hold any out. Raise train_per_class.")
+def _check_enough_to_validate(settings: Settings, materials: Materials) -> None:
+    labels = noisy_labels(materials.dataset, settings, materials.listed_labels)
+    if np.bincount(labels[labels >= 0]).max() < 2 or (settings.train_per_class or 2) < 2:
+        raise InputError("tune: the classes have too few samples to hold any out. Raise train_per_class.")

@@ -50,7 +50,7 @@ def _run_backlog(
         supervisor = SweepSupervisor(search.name, store, backlog, studies, display, has_success)
         capacity = read_capacity()
         demands = [capacity.demand(search.resources, workers) for workers in supervisor.agenda.worker_counts()]
-        jobs = Jobs(supervisor, plan.datasets, capacity)
+        jobs = Jobs(supervisor, plan.supplies, capacity)
 
         def interrupt() -> None:
             supervisor.interrupted = True

@@ -6,46 +6,47 @@ from earl_ray.errors import InputError
 from earl_ray.results.schema import COMPLETE, SCHEMAS, Row
 from earl_ray.results.store import Store
 from earl_ray.service.planning import make_plan
-from earl_ray.spec.catalog import BACKBONES
 from earl_ray.spec.search import Search, Values
-from earl_ray.trial.messages import Checkpoint, Progress
+from earl_ray.trial.messages import Checkpoint, Notice, Progress
 
 
-def run_single(given: Values, store: Store | None, on_progress: Callable[[float], None]) -> Row:
+def run_single(
+    given: Values,
+    store: Store | None,
+    on_progress: Callable[[float], None] = lambda share: None,
+    note: Callable[[str], None] = lambda text: None,
+) -> Row:
     """The trial's row, from the store if it is there. An error is stored as a failure, and raised."""
     if (given.get("workers") or 1) > 1:
         raise InputError("workers: a single run uses one process. For several workers, use earl-ray sweep.")
     plan = make_plan(Search("run", given))
     trial = plan.trials[0]
+    for text in plan.supplies.notes:
+        note(text)
     if store:
         store.prepare()
         if (row := store.row(trial.id)) and row["status"] in COMPLETE:
             return row
 
-    import torch
-
     from earl_ray.learn.hardware import Hardware, keep_freed_memory
     from earl_ray.trial.execution import execute
 
-    def post(message: Progress | Checkpoint) -> None:
+    def post(message: Progress | Notice | Checkpoint) -> None:
         if isinstance(message, Progress):
             on_progress(message.share)
+        elif isinstance(message, Notice):
+            note(message.text)
         elif store:
             store.save_checkpoint(trial.id, message.content)
 
     keep_freed_memory()
-    threads = torch.get_num_threads()
-    # More threads slow a small dense network down. With one, it also gives a sweep's numbers to the bit.
-    torch.set_num_threads(threads if BACKBONES[trial.settings.backbone].convolutional else 1)
     try:
         checkpoint = store.checkpoint(trial.id) if store else None
-        result = execute(trial, plan.datasets[trial.data_fingerprint], Hardware(), checkpoint, post)
+        result = execute(trial, plan.supplies.gather(trial.settings)[1], Hardware(), checkpoint, post)
     except Exception as error:
         if store:
             store.commit(trial.failure(error))
         raise
-    finally:
-        torch.set_num_threads(threads)
     if store:
         store.commit(result)
     return {name: result.row.get(name) for name in SCHEMAS["trials"].names}

@@ -9,11 +9,12 @@ from dataclasses import replace
 from typing import Literal, Protocol
 
 from earl_ray.errors import InputError
+from earl_ray.results.metrics import final_average_accuracy
 from earl_ray.results.schema import Row
 from earl_ray.results.store import Store
 from earl_ray.service.planning import StudyPlan
 from earl_ray.spec.search import Values
-from earl_ray.trial.plan import Trial, plan_trial
+from earl_ray.trial.plan import Trial
 
 # Finished trials needed before their median may prune another.
 PRUNE_AFTER = 4
@@ -71,7 +72,7 @@ class Study:
 
     def _trial_at(self, point: Values) -> Trial | None:
         try:
-            return plan_trial(self._plan.cell.settings(point), self._plan.dataset, self._id, self._budget.validation)
+            return self._plan.search_trial(point)
         except InputError:
             return None
 
@@ -90,14 +91,13 @@ class Study:
         """Validation accuracy after each task. It falls along the stream, so only equal tasks compare."""
         rows = self._store.rows("accuracy", trial_id)
         ends = sorted({row["after_task"] for row in rows})
-        return [statistics.fmean(row["val_accuracy"] for row in rows if row["after_task"] == end) for end in ends]
+        by_end = ([row["val_accuracy"] for row in rows if row["after_task"] == end] for end in ends)
+        return [final_average_accuracy([accuracies]) or 0 for accuracies in by_end]
 
     def _final_trials(self) -> list[Trial]:
         self._retrained = True
         finished = [trial_id for trial_id in self._points if self._rows[trial_id]["status"] == "finished"]
         if not finished:
             return []
-        cell, winner = self._plan.cell, max(finished, key=lambda trial_id: self._rows[trial_id]["val_faa"])
-        return [
-            plan_trial(cell.settings(self._points[winner], seed), self._plan.dataset, self._id) for seed in cell.seeds
-        ]
+        winner = max(finished, key=lambda trial_id: self._rows[trial_id]["val_faa"])
+        return self._plan.final_trials(self._points[winner])

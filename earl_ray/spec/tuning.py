@@ -16,8 +16,8 @@ from earl_ray.spec.values import parse_value, plain_key, setting_name
 
 # These define the problem or the machine. Choosing them by validation accuracy would only pick an easier problem.
 _NOT_TUNABLE = (
-    *("dataset", "data", "train_per_class", "noise", "noise_rate", "tasks", "class_order"),
-    *("seed", "workers"),
+    *("dataset", "data", "label_column", "train_per_class", "tasks", "class_order", "seed", "workers"),
+    *("noise", "noise_rate", "noise_file", "noise_column", "clip_model"),
 )
 
 

@@ -12,7 +12,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from earl_ray.errors import InputError, suggestion
 from earl_ray.locations import absolute_location
-from earl_ray.spec.settings import FIELDS, PATH_SETTINGS, base_type
+from earl_ray.spec.settings import FIELDS, MODEL_SETTINGS, PATH_SETTINGS, base_type
 
 _OTHER_NAMES = {
     "learning_rate": "lr",
@@ -46,8 +46,12 @@ def parse_value(name: str, raw: object, base: Path) -> Any:
         raise InputError(f"{name} takes one value here. To try several, list them under grid.")
     if name in PATH_SETTINGS:
         return _parse_location(name, raw, base)
+    if name in MODEL_SETTINGS and (name == "clip_model" or ":" in str(raw)):
+        return _parse_model(name, str(raw), base)
     if FIELDS[name].metadata["choices"]:
         return _parse_choice(name, str(raw))
+    if base_type(name) is str:
+        return str(raw).strip() or None
     value = _convert(name, raw)
     if value is None:
         raise InputError(f"{name}: {reprlib.repr(raw)} is not {expected(name)}.{_likely_fix(name, str(raw))}")
@@ -59,9 +63,9 @@ def expected(name: str) -> str:
     rules, kind = FIELDS[name].metadata, base_type(name)
     bounds = rules["bounds"]
     if rules["choices"]:
-        return "one of " + ", ".join(rules["choices"])
+        return "one of " + ", ".join(filter(None, [*rules["choices"], rules["form"]]))
     if kind is str:
-        return "a path or URI"
+        return rules["form"]
     if kind is bool:
         return "true or false"
     if kind is int:
@@ -106,6 +110,17 @@ def _parse_choice(name: str, text: str) -> str:
         if letters(choice) == letters(text):
             return choice
     raise InputError(f"{name}: {reprlib.repr(text)} is not known. {suggestion(plain_key(text), choices)}")
+
+
+def _parse_model(name: str, text: str, base: Path) -> str:
+    """A model on the Hugging Face hub or, if the name starts as a path does, in a folder."""
+    library, _, model = (part.strip() for part in text.partition(":"))
+    if f"{library.lower()}:" in FIELDS[name].metadata["form"].replace("NAME", "").split(" or "):
+        if model.startswith((".", "/", "~")):
+            return f"{library.lower()}:{_parse_location(name, model, base)}"
+        if re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", model):
+            return f"{library.lower()}:{model}"
+    raise InputError(f"{name}: {reprlib.repr(text)} is not {expected(name)}. A folder is given as hf:./FOLDER.")
 
 
 def _parse_location(name: str, raw: object, base: Path) -> str:

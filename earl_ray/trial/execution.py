@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import torch
 
-from earl_ray.data.dataset import Dataset
+from earl_ray.data.materials import Materials
 from earl_ray.learn.hardware import Hardware
 from earl_ray.results.schema import TrialResult
-from earl_ray.trial.messages import Checkpoint, Progress
+from earl_ray.trial.messages import Checkpoint, Notice, Progress
 from earl_ray.trial.plan import Trial
 from earl_ray.trial.training import Training
 
@@ -21,15 +21,29 @@ LEAST_CHECKPOINT_SECONDS = 1.0
 
 def execute(
     trial: Trial,
-    dataset: Dataset,
+    materials: Materials,
     hardware: Hardware,
     checkpoint: bytes | None,
-    post: Callable[[Progress | Checkpoint], object],
+    post: Callable[[Progress | Notice | Checkpoint], object],
 ) -> TrialResult:
     """Run the trial. Of a team, only the first worker posts."""
     if hardware.device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(hardware.device)
-    training = _start(trial, dataset, hardware, checkpoint)
+    training = _start(
+        lambda: Training(trial, materials, hardware, lambda text: post(Notice(trial.id, text))), checkpoint
+    )
+    threads = torch.get_num_threads()
+    # More threads slow a small dense network down.
+    torch.set_num_threads(1 if trial.settings.is_dense else threads)
+    try:
+        return _train(trial, training, hardware, post)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _train(
+    trial: Trial, training: Training, hardware: Hardware, post: Callable[[Progress | Checkpoint], object]
+) -> TrialResult:
     reported = saved = time.monotonic()
     for share in training.epochs():
         if hardware.team.rank > 0 or share == 1:
@@ -44,13 +58,13 @@ def execute(
     return training.result()
 
 
-def _start(trial: Trial, dataset: Dataset, hardware: Hardware, checkpoint: bytes | None) -> Training:
-    training = Training(trial, dataset, hardware)
+def _start(build: Callable[[], Training], checkpoint: bytes | None) -> Training:
+    training = build()
     if checkpoint is None:
         return training
     try:
         training.resume(checkpoint)
     except (pickle.UnpicklingError, RuntimeError, KeyError, ValueError, EOFError):
         # Starting over gives the same result, so a damaged checkpoint costs only time.
-        return Training(trial, dataset, hardware)
+        return build()
     return training

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from earl_ray.data.dataset import Dataset
+from earl_ray.data.materials import Materials
 from earl_ray.errors import describe
 from earl_ray.locations import without_credentials
 from earl_ray.results.schema import Row, TrialResult
-from earl_ray.spec.catalog import BACKBONES, DATASETS
-from earl_ray.spec.identity import trial_id
+from earl_ray.spec.backbones import backbone_facts
+from earl_ray.spec.identity import Fingerprints, trial_id
 from earl_ray.spec.recipes import RECIPES
-from earl_ray.spec.settings import Settings
+from earl_ray.spec.settings import PATH_SETTINGS, Settings
 from earl_ray.version import __version__
 
 
@@ -20,7 +20,7 @@ from earl_ray.version import __version__
 class Trial:
     id: str
     settings: Settings
-    data_fingerprint: str
+    fingerprints: Fingerprints
     # Rough seconds on one core. It orders trials and weighs them in the progress bar.
     cost: float
     study_id: str | None = None
@@ -37,8 +37,8 @@ class Trial:
             "study_id": self.study_id,
             "validation": self.validation,
             **vars(self.settings),
-            "data": self.settings.data and without_credentials(self.settings.data),
-            "data_fingerprint": self.data_fingerprint,
+            **{name: (path := getattr(self.settings, name)) and without_credentials(path) for name in PATH_SETTINGS},
+            **self.fingerprints._asdict(),
             "method_revision": str(RECIPES[self.settings.method].revision),
             "earl_ray_version": __version__,
             "ended_at": datetime.now(UTC),
@@ -51,18 +51,19 @@ class Trial:
 
 
 def plan_trial(
-    settings: Settings, dataset: Dataset, study_id: str | None = None, validation: float | None = None
+    settings: Settings, materials: Materials, study_id: str | None = None, validation: float | None = None
 ) -> Trial:
-    facts = DATASETS[settings.dataset]
-    samples = min(len(dataset.train.labels), (settings.train_per_class or math.inf) * facts.classes)
-    replayed = {None: 0, "labels": 1, "logits": 2}[RECIPES[settings.method].replay] / (2 if settings.amnesia else 1)
-    arithmetic = BACKBONES[settings.backbone].cost * math.prod(facts.shape[:2]) / 1024 * settings.batch_size / 32
-    milliseconds = settings.epochs * samples / settings.batch_size * (0.4 + arithmetic * (1 + replayed))
+    content = materials.fingerprints
     return Trial(
-        trial_id(settings, dataset.fingerprint, validation),
-        settings,
-        dataset.fingerprint,
-        milliseconds / 1000,
-        study_id,
-        validation,
+        trial_id(settings, content, validation), settings, content, _cost(settings, materials), study_id, validation
     )
+
+
+def _cost(settings: Settings, materials: Materials) -> float:
+    facts = materials.dataset.facts
+    samples = min(len(materials.dataset.train.labels), (settings.train_per_class or math.inf) * facts.classes)
+    replayed = {None: 0, "labels": 1, "logits": 2}[RECIPES[settings.method].replay] / (2 if settings.amnesia else 1)
+    side = settings.image_size or (facts.shape[0] if facts.shape else 32)
+    batch = 0.2 if settings.reads_features else backbone_facts(settings.backbone).cost * side**2 / 1024
+    steps = (settings.epochs or min(facts.task_epochs)) * samples / settings.batch_size
+    return steps * (0.4 + batch * settings.batch_size / 32 * (1 + replayed)) / 1000

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from earl_ray.data.dataset import Dataset
 from earl_ray.data.stream import Stream, Task
 from earl_ray.learn.buffer import Buffer
 from earl_ray.learn.divergence import finite
-from earl_ray.learn.images import Images
+from earl_ray.learn.inputs import Inputs
 from earl_ray.learn.loop import Epoch
 from earl_ray.learn.network import Network
 from earl_ray.results import metrics
@@ -23,44 +24,51 @@ Columns = dict[str, list[Any]]
 class Exam(NamedTuple):
     """What accuracy is measured on: the test set or, in a search trial, held-out samples with their noisy labels."""
 
-    images: Images
+    inputs: Inputs
     labels: np.ndarray  # -1 for a row that is not part of it
+    tasks: np.ndarray | None  # where the data fixes them
     is_validation: bool
+
+    def part_for(self, task: Task) -> np.ndarray:
+        if self.tasks is None:
+            return np.isin(self.labels, task.classes)
+        return (self.tasks == task.index) & (self.labels >= 0)
 
 
 class Records:
-    def __init__(self, truth: np.ndarray, stream: Stream, network: Network, train: Images, exam: Exam) -> None:
-        self._truth, self._stream, self._network, self._train, self._exam = (
-            truth,
-            stream,
-            network,
-            train,
-            exam,
-        )
+    def __init__(self, dataset: Dataset, stream: Stream, network: Network, train: Inputs, exam: Exam) -> None:
+        self._truth, self._rows, self._names = dataset.truth, dataset.train.rows, dataset.facts.class_names
+        self._stream, self._network, self._train, self._exam = stream, network, train, exam
         # Plain lists, so that they go into a checkpoint as they are.
         self.tables: dict[str, Columns] = {
             table: {name: [] for name in SCHEMAS[table].names if name != "trial_id"} for table in DETAIL_TABLES
         }
 
+    def restore(self, tables: dict[str, Columns]) -> None:
+        if any(tables[name].keys() != columns.keys() for name, columns in self.tables.items()):
+            raise ValueError("the checkpoint is from a release with other columns")
+        self.tables = tables
+
     def add_epoch(self, epoch: Epoch) -> None:
-        is_clean = self._stream.labels[epoch.sample_ids] == self._truth[epoch.sample_ids]
+        truth = self._truth[epoch.sample_ids]
+        is_clean = self._stream.labels[epoch.sample_ids] == truth
         self._add(
             "epochs",
             task=epoch.task,
             epoch=epoch.index,
             kind="forgetting" if epoch.forgetting else "replay",
             loss_clean=_mean(epoch.losses[is_clean]),
-            loss_noisy=_mean(epoch.losses[~is_clean]),
+            loss_noisy=_mean(epoch.losses[~is_clean & (truth >= 0)]),
             admissions=epoch.admissions,
         )
 
     def examine_after(self, last: Task) -> None:
         tasks = self._stream.tasks[: last.index + 1]
-        seen = np.concatenate([task.classes for task in tasks])
-        ids = np.flatnonzero(np.isin(self._exam.labels, seen))
-        logits, labels = finite(self._network.predict(self._exam.images, ids)), self._exam.labels[ids]
-        for task in tasks:
-            own = np.isin(labels, task.classes)
+        seen, parts = self._stream.classes_until(last.index), [self._exam.part_for(task) for task in tasks]
+        ids = np.flatnonzero(np.any(parts, axis=0))
+        logits, labels = finite(self._network.predict(self._exam.inputs, ids)), self._exam.labels[ids]
+        for task, part in zip(tasks, parts, strict=True):
+            own = part[ids]
             among_seen = metrics.accuracy_among(logits[own], labels[own], seen)
             if self._exam.is_validation:
                 measured = {"val_accuracy": among_seen}
@@ -69,7 +77,7 @@ class Records:
                 measured = {"accuracy": among_seen, "accuracy_task_il": among_own}
             self._add("accuracy", after_task=last.index, task=task.index, **measured)
 
-    def validation_accuracy(self) -> float:
+    def validation_accuracy(self) -> float | None:
         """The mean over the tasks so far."""
         return metrics.final_average_accuracy(self._matrix("val_accuracy"))
 
@@ -78,13 +86,15 @@ class Records:
         ids, labels, truth = buffer.ids, self._stream.labels[buffer.ids], self._truth[buffer.ids]
         entries = {
             "task": np.full(len(ids), task.index),
-            "sample_id": ids,
+            "sample_id": ids if self._rows is None else self._rows[ids],
             "label": labels,
-            "true_label": truth,
+            "label_name": np.array(self._names, object)[labels],
+            "true_label": np.ma.masked_less(truth, 0),
+            "score": buffer.scores,
         }
-        for name, values in {**entries, "score": buffer.scores}.items():
+        for name, values in entries.items():
             self.tables["buffer"][name] += values.tolist()
-        seen = sum(len(earlier.classes) for earlier in self._stream.tasks[: task.index + 1])
+        seen = len(self._stream.classes_until(task.index))
         return {
             "purity": metrics.purity(labels, truth),
             "class_balance": metrics.class_balance(labels, seen),
@@ -96,15 +106,16 @@ class Records:
             "tasks",
             task=task.index,
             classes=task.classes.tolist(),
+            class_names=[self._names[label] for label in task.classes],
             samples=len(task.sample_ids),
             seconds=seconds,
             peak_memory_mb=_peak_memory(self._network.device) / 2**20,
             **buffer_columns,
         )
 
-    def realised_noise_rate(self) -> float:
-        ids = self._stream.sample_ids
-        return float(np.mean(self._stream.labels[ids] != self._truth[ids]))
+    def realised_noise_rate(self) -> float | None:
+        ids = self._stream.sample_ids[self._truth[self._stream.sample_ids] >= 0]
+        return _mean(self._stream.labels[ids] != self._truth[ids])
 
     def final_measures(self) -> Row:
         matrix, purities = self._matrix("accuracy"), self.tables["tasks"]["purity"]
@@ -129,8 +140,8 @@ class Records:
 
         return {name: table(SCHEMAS[name], columns) for name, columns in self.tables.items()}
 
-    def _matrix(self, column: str) -> list[list[float]]:
-        rows: dict[int, list[float]] = {}
+    def _matrix(self, column: str) -> list[list[float | None]]:
+        rows: dict[int, list[float | None]] = {}
         accuracy = self.tables["accuracy"]
         for after_task, value in zip(accuracy["after_task"], accuracy[column], strict=True):
             rows.setdefault(after_task, []).append(value)

@@ -1,5 +1,6 @@
 """Running one trial on the hardware at hand."""
 
+import bisect
 import io
 import time
 from collections.abc import Iterator
@@ -7,18 +8,17 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from earl_ray.backbones import build_classifier
-from earl_ray.data.dataset import Dataset
-from earl_ray.data.stream import hold_out, noisy_labels, split_into_tasks
+from earl_ray.data.materials import Materials
+from earl_ray.data.stream import hold_out, kept_rows, noisy_labels, split_into_tasks
 from earl_ray.learn.divergence import Diverged
 from earl_ray.learn.hardware import Hardware
-from earl_ray.learn.images import Images
 from earl_ray.learn.loop import Learner
 from earl_ray.learn.network import Network
 from earl_ray.randomness import Source, generator
 from earl_ray.results.schema import TrialResult
-from earl_ray.spec.catalog import DATASETS
 from earl_ray.spec.recipes import RECIPES
+from earl_ray.trial.assembly import Assembly
+from earl_ray.trial.features import Note, clip_labels
 from earl_ray.trial.plan import Trial
 from earl_ray.trial.records import Exam, Records
 
@@ -26,26 +26,30 @@ from earl_ray.trial.records import Exam, Records
 class Training:
     """A trial under way. Exhaust `epochs()`, then take `result()`."""
 
-    def __init__(self, trial: Trial, dataset: Dataset, hardware: Hardware) -> None:
-        self._trial, self._hardware = trial, hardware
-        settings, facts = trial.settings, DATASETS[trial.settings.dataset]
-        train, labels = (
-            Images(dataset.train.pixels, facts, hardware.device),
-            noisy_labels(dataset.train.labels, settings),
-        )
-        if trial.validation is None:
-            exam = Exam(Images(dataset.test.pixels, facts, hardware.device), dataset.test.labels, is_validation=False)
-        else:
+    def __init__(self, trial: Trial, materials: Materials, hardware: Hardware, note: Note = lambda text: None) -> None:
+        self._trial, self._hardware, self._dataset = trial, hardware, materials.dataset
+        settings, dataset, listed = trial.settings, materials.dataset, materials.listed_labels
+        kept = kept_rows(dataset, settings)
+        if materials.labeller and materials.to_label:
+            listed = clip_labels(materials.to_label, kept, materials.labeller, hardware.device, note)
+        labels, held_out = noisy_labels(dataset, settings, listed), None
+        if trial.validation is not None:
             labels, held_out = hold_out(labels, trial.validation, settings.seed)
-            exam = Exam(train, held_out, is_validation=True)
-        stream = split_into_tasks(labels, settings)
+        stream = split_into_tasks(labels, dataset, settings)
         self._tasks = [stream.merged()] if RECIPES[settings.method].merges_tasks else stream.tasks
+        self._ends = np.cumsum([task.epochs for task in self._tasks]).tolist()
 
-        weights_seed = int(generator(settings.seed, Source.WEIGHTS).integers(2**63))
-        model = build_classifier(settings.backbone, facts.shape, facts.classes, weights_seed)
+        assembly = Assembly(settings, materials, stream, hardware.device, note)
+        train = assembly.inputs("train", kept)
+        if held_out is None:
+            test = assembly.inputs("test", np.arange(len(dataset.test.labels)))
+            exam = Exam(test, dataset.test.labels, dataset.test.tasks, is_validation=False)
+        else:
+            exam = Exam(train, held_out, dataset.train.tasks, is_validation=True)
+        model = assembly.model(int(generator(settings.seed, Source.WEIGHTS).integers(2**63)))
         self.network = Network(model, hardware, hardware.precision(settings))
         self.learner = Learner(settings, self.network, train, stream.labels)
-        self._records = Records(dataset.train.labels, stream, self.network, train, exam)
+        self._records = Records(dataset, stream, self.network, train, exam)
 
         self._epochs_done = 0
         self._seconds = [0.0] * len(self._tasks)
@@ -54,19 +58,18 @@ class Training:
 
     @property
     def at_task_end(self) -> bool:
-        return self._epochs_done % self._trial.settings.epochs == 0
+        return self._position[1] == 0
 
     def epochs(self) -> Iterator[float]:
         """Train, and yield the share that is done after each epoch. The caller's time is not counted."""
-        epochs = self._trial.settings.epochs
         try:
-            for position in range(self._epochs_done // epochs, len(self._tasks)):
+            for position in range(self._position[0], len(self._tasks)):
                 if self._is_behind_after(position - 1):
                     self._status = "pruned"
                     return
                 yield from self._learn_task(position)
         except Diverged as error:
-            task, epoch = divmod(self._epochs_done, epochs)
+            task, epoch = self._position
             self._status = "diverged"
             self._error = f"Diverged in task {self._tasks[task].index}, epoch {epoch}: {error}"
 
@@ -76,6 +79,7 @@ class Training:
             error=self._error,
             **(self._records.final_measures() if self._status == "finished" else {}),
             realised_noise_rate=self._records.realised_noise_rate(),
+            noisy_test_labels=self._dataset.noisy_test_labels,
             train_seconds=sum(self._seconds),
             device=self._hardware.name,
             threads=torch.get_num_threads(),
@@ -98,25 +102,30 @@ class Training:
 
     def resume(self, checkpoint: bytes) -> None:
         state = torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True)
+        self._records.restore(state["records"])
         self.learner.load_state_dict(state["learner"])
-        self._records.tables = state["records"]
         self._epochs_done, self._seconds = state["epochs_done"], state["seconds"]
+
+    @property
+    def _position(self) -> tuple[int, int]:
+        """The task and the epoch that come next."""
+        task = bisect.bisect_right(self._ends, self._epochs_done)
+        return task, self._epochs_done - (self._ends[task - 1] if task else 0)
 
     def _is_behind_after(self, position: int) -> bool:
         floors = self._trial.floors
-        return 0 <= position < len(floors) and self._records.validation_accuracy() < floors[position]
+        return 0 <= position < len(floors) and (self._records.validation_accuracy() or 0) < floors[position]
 
     def _learn_task(self, position: int) -> Iterator[float]:
-        task, epochs = self._tasks[position], self._trial.settings.epochs
-        started = time.perf_counter()
-        for epoch in self.learner.learn(task, self._epochs_done % epochs):
+        task, started = self._tasks[position], time.perf_counter()
+        for epoch in self.learner.learn(task, self._position[1]):
             self._records.add_epoch(epoch)
-            if ends_task := epoch.index == epochs - 1:
+            if ends_task := epoch.index == task.epochs - 1:
                 self._records.examine_after(task)
                 buffer_columns = self._records.inspect_buffer(task, self.learner.buffer)
             self._seconds[position] += time.perf_counter() - started
             if ends_task:
                 self._records.add_task(task, self._seconds[position], buffer_columns)
             self._epochs_done += 1
-            yield self._epochs_done / (epochs * len(self._tasks))
+            yield self._epochs_done / self._ends[-1]
             started = time.perf_counter()

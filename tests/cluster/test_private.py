@@ -28,12 +28,12 @@ class Spy(importlib.abc.MetaPathFinder):
         if name != "earl_ray.cluster.worker":
             return None
         sys.meta_path.remove(self)
-        from earl_ray.learn.images import Images
+        from earl_ray.learn.inputs import Images
         from earl_ray.learn.loop import Learner
-        from earl_ray.trial import training
+        from earl_ray.trial import assembly
         import torch
 
-        prepare, learn, build = Images.prepare, Learner.learn, training.build_classifier
+        prepare, learn, build = Images.prepare, Learner.learn, assembly.build_classifier
 
         def built(backbone, *arguments):
             torch.set_default_dtype(torch.float64 if backbone == "convnet" else torch.float32)
@@ -51,7 +51,7 @@ class Spy(importlib.abc.MetaPathFinder):
                 raise ValueError("unlucky")
             return learn(self, *arguments)
 
-        Images.prepare, Learner.learn, training.build_classifier = noted, breaking, built
+        Images.prepare, Learner.learn, assembly.build_classifier = noted, breaking, built
 
 sys.meta_path.insert(0, Spy())
 """

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from earl_ray.cluster.capacity import Capacity, Demand, Node
+from earl_ray.data import materials
 from earl_ray.data.dataset import Dataset, Split, fingerprint
 from earl_ray.errors import InputError, SweepError
 from earl_ray.results.schema import TrialResult
@@ -43,7 +44,9 @@ def drain(supervisor, dataset=None, at_most=1000, newest_first=False, outcome=No
         if not out:
             break
         ran.append(trial := out.pop(-1 if newest_first else 0))
-        supervisor.receive((outcome and outcome(trial)) or finish(Training(trial, dataset or digits(), CPU)))
+        supervisor.receive(
+            (outcome and outcome(trial)) or finish(Training(trial, materials.Materials(dataset or digits()), CPU))
+        )
         supervisor.tick()
     return ran
 
@@ -100,9 +103,9 @@ def test_an_interrupted_study_resumes_to_the_same_rows_in_whatever_order_trials_
 
 def test_shuffled_test_labels_change_neither_val_faa_nor_the_settings_picked(studied, tmp_path, monkeypatch):
     data = digits()
-    test = Split(data.test.pixels, np.random.default_rng(0).permutation(data.test.labels))
-    shuffled = Dataset(data.train, test, fingerprint(data.train, test))
-    monkeypatch.setattr(planning, "load_dataset", lambda name, location: shuffled)
+    test = Split(data.test.inputs, np.random.default_rng(0).permutation(data.test.labels))
+    shuffled = Dataset(data.facts, data.train, test, fingerprint(data.train, test))
+    monkeypatch.setattr(materials, "load_dataset", lambda *source: shuffled)
     drain(supervise(tmp_path, {"seed": [0, 1]}, QUICK, TUNE)[0], shuffled)
     ours, theirs = (
         table(folder).sort_values(["phase", "lr", "seed"], ignore_index=True) for folder in (tmp_path, studied[0])

@@ -9,6 +9,7 @@ import torch
 
 from analysis.fault_drill import TIMINGS
 from analysis.trials import CPU, finish
+from earl_ray.data.materials import Materials
 from earl_ray.data.sources import load_dataset
 from earl_ray.spec.resolve import resolve
 from earl_ray.trial.plan import plan_trial
@@ -24,11 +25,13 @@ def digits():
 
 
 def trial(validation=None, floors=(), **settings):
-    return replace(plan_trial(resolve({**SMALL, **settings}), digits(), validation=validation), floors=floors)
+    return replace(
+        plan_trial(resolve({**SMALL, **settings}), Materials(digits()), validation=validation), floors=floors
+    )
 
 
 def start(dataset=None, hardware=CPU, **settings):
-    return Training(trial(**settings), dataset or digits(), hardware)
+    return Training(trial(**settings), Materials(dataset or digits()), hardware)
 
 
 def run(**settings):

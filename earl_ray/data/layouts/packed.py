@@ -1,12 +1,10 @@
-"""The file layouts that datasets come in: how each is recognised and decoded."""
+"""The small image sets of one fixed size, which are read whole: IDX files, CIFAR's batches and Parquet."""
 
 import gzip
 import io
 import pickletools
-import re
 import tarfile
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -14,36 +12,46 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from earl_ray.data.dataset import Split
+from earl_ray.data.dataset import Dataset, Split, fingerprint
+from earl_ray.data.files.place import Place
+from earl_ray.data.layouts.layout import Layout, check_shards, in_shard_order
+from earl_ray.data.unpacked import unpack_once
 from earl_ray.spec.catalog import DATASETS
 
 Files = dict[str, bytes]  # by lower-case name
+Decode = Callable[[str, Files], tuple[Split, Split]]
 MAX_BYTES = 2**31
 
 
-@dataclass(frozen=True)
-class Layout:
-    about: str
-    # Each pattern must match the name of at least one file.
-    patterns: tuple[str, ...]
-    # Raises ValueError with a message for the user.
-    decode: Callable[[str, Files], tuple[Split, Split]]
+def _packed(about: str, patterns: tuple[str, ...], decode: Decode) -> Layout:
+    def read(dataset: str, place: Place, names: list[str]) -> Dataset:
+        if sum(map(place.size, names)) > MAX_BYTES:
+            raise ValueError("its files are over 2 GiB, the limit for this dataset")
+        files = {name.lower(): place.read(name, MAX_BYTES) for name in names}
+        return unpack_once(dataset, files, lambda: _checked(dataset, *decode(dataset, files)))
 
-    def pick(self, names: list[str]) -> list[str]:
-        """The names that belong to this layout, or none unless it is complete."""
-        groups = [[name for name in names if re.fullmatch(pattern, name.lower())] for pattern in self.patterns]
-        return sorted(name for group in groups for name in group) if all(groups) else []
+    return Layout(about, patterns, read)
+
+
+def _checked(dataset: str, train: Split, test: Split) -> Dataset:
+    facts = DATASETS[dataset]
+    for role, split in (("training", train), ("test", test)):
+        if split.array.shape != (len(split.labels), *(facts.shape or ())):
+            raise ValueError(f"the {role} set has {len(split.labels)} labels for images of shape {split.array.shape}")
+    return Dataset(facts, train, test, fingerprint(train, test))
 
 
 def _in_order(files: Files, prefix: str) -> Files:
-    def by_number(name: str) -> list[int]:
-        return [int(digits) for digits in re.findall(r"\d+", name)]
-
-    return {name: files[name] for name in sorted(files, key=by_number) if name.startswith(prefix)}
+    return {name: files[name] for name in in_shard_order(files) if name.startswith(prefix)}
 
 
 def _joined(parts: list[Split]) -> Split:
-    return Split(np.concatenate([part.pixels for part in parts]), np.concatenate([part.labels for part in parts]))
+    positions = [part.positions for part in parts if part.positions is not None]
+    return Split(
+        np.concatenate([part.array for part in parts]),
+        np.concatenate([part.labels for part in parts]),
+        positions=np.concatenate(positions) if len(positions) == len(parts) else None,
+    )
 
 
 def _decode_idx(dataset: str, files: Files) -> tuple[Split, Split]:
@@ -65,9 +73,7 @@ def _decode_idx(dataset: str, files: Files) -> tuple[Split, Split]:
 def _decode_parquet(dataset: str, files: Files) -> tuple[Split, Split]:
     def split(prefix: str) -> Split:
         shards = _in_order(files, prefix)
-        totals = {int(found[1]) for name in shards if (found := re.search(r"-of-(\d+)", name))}
-        if totals - {len(shards)}:
-            raise ValueError(f"there are {len(shards)} {prefix} files, but their names say {max(totals)}")
+        check_shards(prefix, list(shards))
         return _joined([_parquet_shard(dataset, name, content) for name, content in shards.items()])
 
     return split("train"), split("test")
@@ -86,17 +92,22 @@ def _parquet_shard(dataset: str, name: str, content: bytes) -> Split:
     if labels.null_count or not pa.types.is_integer(labels.type):
         raise ValueError(f"{name} needs a whole number as the label of every row")
 
-    height, width, channels = DATASETS[dataset].shape
+    height, width, channels = DATASETS[dataset].shape or (0, 0, 0)
     pixels = np.empty((len(table), height, width, channels), np.uint8)
     for row, cell in enumerate(images.to_pylist()):
         try:
             image = Image.open(io.BytesIO(cell["bytes"] if isinstance(cell, dict) else cell))
             if image.size != (width, height):
-                raise ValueError(f"{name}, row {row}: the image is {image.width}x{image.height}, not {width}x{height}")
+                raise ValueError(
+                    f"{name}, row {row + 1}: the image is {image.width}x{image.height}, not {width}x{height}"
+                )
             pixels[row] = np.atleast_3d(np.asarray(image.convert("RGB" if channels == 3 else "L")))
         except (OSError, TypeError, KeyError, SyntaxError, Image.DecompressionBombError):
-            raise ValueError(f"{name}, row {row}: the image is missing or broken") from None
-    return Split(pixels, labels.to_numpy().astype(np.int64))
+            raise ValueError(f"{name}, row {row + 1}: the image is missing or broken") from None
+    index = columns.get("index")
+    is_position = index is not None and pa.types.is_integer(index.type) and not index.null_count
+    positions = index.to_numpy().astype(np.int64) if index is not None and is_position else None
+    return Split(pixels, labels.to_numpy().astype(np.int64), positions=positions)
 
 
 def _decode_cifar(dataset: str, files: Files) -> tuple[Split, Split]:
@@ -145,25 +156,25 @@ def _archive_of(layout: Layout, pattern: str) -> Layout:
         names = layout.pick(list(members))
         if not names:
             raise ValueError(f"the archive lacks {layout.about}")
-        return layout.decode(dataset, {name: members[name] for name in names})
+        return _decode_cifar(dataset, {name: members[name] for name in names})
 
-    return Layout("the official .tar.gz", (pattern,), decode)
+    return _packed("the official .tar.gz", (pattern,), decode)
 
 
-_PARQUET = Layout("train*.parquet and test*.parquet", (r"train.*\.parquet", r"test.*\.parquet"), _decode_parquet)
-_IDX = Layout(
+_PARQUET = _packed("train*.parquet and test*.parquet", (r"train.*\.parquet", r"test.*\.parquet"), _decode_parquet)
+_IDX = _packed(
     "the four *-ubyte files",
     tuple(rf"{split}-{part}[-.]idx\d-ubyte(\.gz)?" for split in ("train", "t10k") for part in ("images", "labels")),
     _decode_idx,
 )
-_CIFAR10 = Layout(
+_CIFAR10 = _packed(
     "data_batch_1 to data_batch_5 and test_batch",
     (*(rf"data_batch_{number}(\.bin)?" for number in range(1, 6)), r"test_batch(\.bin)?"),
     _decode_cifar,
 )
-_CIFAR100 = Layout("the files train and test", (r"train(\.bin)?", r"test(\.bin)?"), _decode_cifar)
+_CIFAR100 = _packed("the files train and test", (r"train(\.bin)?", r"test(\.bin)?"), _decode_cifar)
 
-LAYOUTS: dict[str, list[Layout]] = {
+PACKED: dict[str, list[Layout]] = {
     "fashion_mnist": [_IDX, _PARQUET],
     "cifar10": [_CIFAR10, _archive_of(_CIFAR10, r"cifar-10-.*\.tar(\.gz)?"), _PARQUET],
     "cifar100": [_CIFAR100, _archive_of(_CIFAR100, r"cifar-100-.*\.tar(\.gz)?"), _PARQUET],

@@ -1,0 +1,61 @@
+"""Large files on the driver's node, which other nodes copy piece by piece the first time that they need them."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from earl_ray.data.cache import made_once
+from earl_ray.data.dataset import Dataset, Split
+from earl_ray.data.materials import Materials
+from earl_ray.data.rowfile import RowFile
+from earl_ray.data.weights import Weights
+
+_PIECE = 2**24
+
+
+class Depot:
+    def weight_files(self, weights: Weights) -> list[Path]:
+        return weights.files
+
+    def read(self, path: Path, start: int) -> bytes:
+        with path.open("rb") as file:
+            file.seek(start)
+            return file.read(_PIECE)
+
+
+def on_this_node(materials: Materials, depot: Any, driver_node: str) -> Materials:
+    """The same materials, with their files in this node's cache."""
+
+    def copy(paths: list[Path], folder: Path) -> None:
+        for path in paths:
+            with (folder / path.name).open("wb") as file:
+                while piece := ray.get(depot.read.remote(path, file.tell())):
+                    file.write(piece)
+
+    def of_split(split: Split) -> Split:
+        if not isinstance(rows := split.inputs, RowFile):
+            return split
+        folder = made_once("decoded", rows.path.parent.name, partial(copy, [rows.path]))
+        return replace(split, inputs=replace(rows, path=folder / rows.path.name))
+
+    def of_dataset(dataset: Dataset) -> Dataset:
+        return replace(dataset, train=of_split(dataset.train), test=of_split(dataset.test))
+
+    def of_weights(weights: Weights) -> Weights:
+        def fill(folder: Path) -> None:
+            copy(ray.get(depot.weight_files.remote(weights)), folder)
+
+        return replace(weights, folder=made_once("weights", weights.revision, fill))
+
+    if ray.get_runtime_context().get_node_id() == driver_node:
+        return materials
+    return replace(
+        materials,
+        dataset=of_dataset(materials.dataset),
+        weights=materials.weights and of_weights(materials.weights),
+        labeller=materials.labeller and of_weights(materials.labeller),
+        to_label=materials.to_label and of_dataset(materials.to_label),
+    )

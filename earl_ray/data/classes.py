@@ -1,0 +1,78 @@
+"""From the words that a user wrote to numbered classes and tasks, and to a test set where there is none."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from earl_ray.data.dataset import Split
+from earl_ray.data.noise import random_rank_in_class
+from earl_ray.randomness import Source, generator
+
+MAX_CLASSES = 5000
+TEST_SHARE = 0.2
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
+
+
+def tidy(word: str) -> str:
+    """One spelling for what is the same word: macOS takes accents apart, and pandas writes 3 as 3.0."""
+    return re.sub(r"^([+-]?\d+)[.,]0+(e\+00)?$", r"\1", unicodedata.normalize("NFC", word.strip()))
+
+
+def natural_order(words: Iterable[str]) -> tuple[str, ...]:
+    """The distinct classes: by value if all are numbers, else by code point."""
+    names = sorted({tidy(word) for word in words} - {""})
+    if len(names) > MAX_CLASSES:
+        raise ValueError(f"it has {len(names):,} classes, over the limit of {MAX_CLASSES:,}. Is that the label column?")
+    spelled: dict[str, str] = {}
+    for name in names:
+        # Single letters may well be classes in both cases.
+        if len(name) > 1 and spelled.setdefault(name.casefold(), name) != name:
+            raise ValueError(
+                f"the classes {spelled[name.casefold()]} and {name} differ only in letter case. "
+                "Spell them alike, or rename one"
+            )
+    if all(_NUMBER.fullmatch(name) for name in names):
+        names.sort(key=lambda name: float(name.replace(",", ".")))
+    return tuple(names)
+
+
+def numbers_of(words: pa.ChunkedArray, names: tuple[str, ...]) -> np.ndarray:
+    """Each word's place among the names, or -1."""
+    distinct, places = words.unique(), {name: place for place, name in enumerate(names)}
+    known = np.array([places.get(tidy(word), -1) for word in distinct.to_pylist()], np.int64)
+    return known[pc.index_in(words, distinct).to_numpy()]
+
+
+def order_of_arrival(words: pa.ChunkedArray) -> tuple[str, ...]:
+    """The tasks: by their numbers if they are numbered alike, as 2 or week_10 or 2026-03, else as they come."""
+    names = tuple(dict.fromkeys(tidy(word) for word in words.unique().to_pylist()))
+    if all(_NUMBER.fullmatch(name) for name in names):
+        return natural_order(names)
+    forms = {re.sub(r"\d+", "0", name) for name in names}
+    # A date that ends in its year cannot be ordered by its numbers as they come.
+    if len(forms) == 1 and not any(re.search(r"\d\D+\d{4}\b|^\d\d?[./-]\d\d?[./-]\d\d$", name) for name in names):
+        return tuple(sorted(names, key=lambda name: [int(digits) for digits in re.findall(r"\d+", name)]))
+    if (np.diff(numbers_of(words, names)) < 0).any():
+        raise ValueError("the order of its tasks is unclear. Number them, or sort the rows by their order of arrival")
+    return names
+
+
+def with_rows(whole: Split) -> Split:
+    return replace(whole, rows=np.arange(len(whole.labels)))
+
+
+def stratified_test_rows(whole: Split) -> np.ndarray:
+    """A fifth of each class of each task, the same for every seed. A class keeps its only sample for training."""
+    keys = whole.labels if whole.tasks is None else whole.tasks * (whole.labels.max() + 1) + whole.labels
+    _, strata, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    held = np.where(sizes > 1, np.maximum(1, np.round(TEST_SHARE * sizes)), 0)
+    return random_rank_in_class(strata, generator(0, Source.TEST_SPLIT)) < held[strata]
+
+
+def divide(whole: Split, is_test: np.ndarray) -> tuple[Split, Split]:
+    return whole.take(np.flatnonzero(~is_test)), whole.take(np.flatnonzero(is_test))

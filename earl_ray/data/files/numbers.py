@@ -1,0 +1,103 @@
+"""The numeric columns of a table, with decimal points or decimal commas."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from earl_ray.data.files.tables import Table
+
+_EXPONENT = r"([eE][+-]?\d+)?$"
+_WITH_POINT = r"^[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)" + _EXPONENT
+_WITH_COMMA = r"^[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)" + _EXPONENT
+_LARGEST = 1e30
+
+
+def numeric_columns(table: Table, candidates: Sequence[str]) -> list[str]:
+    """Those in which at least half of the filled cells are numbers."""
+    return [column for column in candidates if _is_mostly_numbers(table, column)]
+
+
+def read_numbers(table: Table, columns: Sequence[str]) -> np.ndarray:
+    """By row and column, in doubles, because a large offset may hide all the variation from single precision."""
+    texts = {column: _spelled_plainly(table, column) for column in columns if not _is_typed(table.columns[column])}
+    marks = {column: _decimal_mark(words) for column, words in texts.items()}
+    values = np.empty((table.rows, len(columns)))
+    for place, column in enumerate(columns):
+        if column in texts:
+            values[:, place] = _parsed(table, column, texts[column], marks[column] or _tables_mark(marks))
+        else:
+            values[:, place] = table.columns[column].cast(pa.float64(), safe=False).to_numpy()
+        if len(wrong := np.flatnonzero(~(np.abs(values[:, place]) < _LARGEST))):
+            word = table.texts(column)[wrong[0]].as_py()
+            fault = f"is {word[:40]!r}, not a number" if word else "is missing"
+            raise ValueError(f"{table.where(wrong[0])}: {column} {fault}. Mend the cell, or remove the row")
+    # Adding zero turns -0.0 into 0.0, so that both are the same data.
+    return values + 0.0
+
+
+def _is_typed(column: pa.ChunkedArray) -> bool:
+    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return any(is_kind(column.type) for is_kind in kinds)
+
+
+def _is_mostly_numbers(table: Table, column: str) -> bool:
+    if _is_typed(table.columns[column]):
+        return table.columns[column].null_count < table.rows
+    if pa.types.is_nested(table.columns[column].type):
+        return False
+    words = _spelled_plainly(table, column)
+    filled = _count(~_matches(words, r"(?i)^(|n/?a|nan|null|none|-|\?|#n/a)$"))
+    return 2 * _count(_matches(words, _WITH_POINT) | _matches(words, _WITH_COMMA)) >= max(filled, 1)
+
+
+def _spelled_plainly(table: Table, column: str) -> pa.ChunkedArray:
+    words = table.texts(column)
+    if _matches(words, r"^[\d.,eE+-]*$").all():
+        return words
+    for pattern, plain in (
+        (r"(?i)^true$", "1"),
+        (r"(?i)^false$", "0"),
+        ("\N{MINUS SIGN}", "-"),
+        (r"(\d)[ '\x{a0}\x{202f}\x{2019}](\d{3})", r"\1\2"),
+        (r"(\d)[ '\x{a0}\x{202f}\x{2019}](\d{3})", r"\1\2"),
+    ):
+        words = pc.replace_substring_regex(words, pattern, plain)
+    return words
+
+
+def _decimal_mark(words: pa.ChunkedArray) -> str | None:
+    """The mark that most of the telling cells use. A cell such as 1,234 or 12 does not tell."""
+    point, comma = _matches(words, _WITH_POINT), _matches(words, _WITH_COMMA)
+    points, commas = _count(point & ~comma), _count(comma & ~point)
+    return None if not points + commas else "." if points >= commas else ","
+
+
+def _tables_mark(marks: dict[str, str | None]) -> str | None:
+    used = set(marks.values()) - {None}
+    return used.pop() if len(used) == 1 else None
+
+
+def _parsed(table: Table, column: str, words: pa.ChunkedArray, mark: str | None) -> np.ndarray:
+    if mark is None:
+        grouped = _matches(words, r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$")
+        # A point is taken as decimal unless it stands beside whole numbers that all lie below a thousand.
+        beside_whole = grouped.any() and _matches(words, r"^[+-]?\d{3}$").any()
+        if beside_whole or _matches(words, ",").any():
+            row = int(grouped.argmax())
+            raise ValueError(
+                f"{table.where(row)}: {column} is {words[row].as_py()}, and its mark may be decimal or for thousands. "
+                "Save the numbers without thousands marks, and with decimal points"
+            )
+    valid = _matches(words, _WITH_COMMA if mark == "," else _WITH_POINT)
+    plain = pc.replace_substring(pc.replace_substring(words, "." if mark == "," else ",", ""), ",", ".")
+    return pc.if_else(valid, pc.utf8_ltrim(plain, "+"), "nan").cast(pa.float64()).to_numpy()
+
+
+def _matches(words: pa.ChunkedArray, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(words, pattern).to_numpy()
+
+
+def _count(flags: np.ndarray) -> int:
+    return int(np.count_nonzero(flags))

@@ -1,0 +1,65 @@
+"""A folder on a disk or in a bucket."""
+
+import hashlib
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pyarrow import fs
+
+_LITTER = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir")
+
+
+@dataclass(frozen=True)
+class Place:
+    filesystem: fs.FileSystem
+    root: str
+
+    def __truediv__(self, name: str) -> "Place":
+        return Place(self.filesystem, self.path(name))
+
+    def path(self, name: str) -> str:
+        return posixpath.normpath(posixpath.join(self.root, name))
+
+    def names(self) -> list[str]:
+        """What it holds, by code point, with a slash after each folder and without what systems leave behind."""
+        entries = self.filesystem.get_file_info(fs.FileSelector(self.root, allow_not_found=True))
+        return sorted(
+            entry.base_name + ("/" if entry.type == fs.FileType.Directory else "")
+            for entry in entries
+            if not entry.base_name.startswith((".", "~$")) and entry.base_name.lower() not in _LITTER
+        )
+
+    def files_below(self, levels: int) -> list[str]:
+        """Its files, and those of the folders up to so many levels down."""
+        found = []
+        for name in self.names():
+            if not name.endswith("/"):
+                found.append(name)
+            elif levels:
+                found += [name + inner for inner in (self / name).files_below(levels - 1)]
+        return found
+
+    def size(self, name: str) -> int:
+        entry = self.filesystem.get_file_info(self.path(name))
+        if not entry.is_file:
+            raise ValueError(f"there is no file {name}")
+        return entry.size
+
+    def open(self, name: str) -> pa.NativeFile:
+        return self.filesystem.open_input_file(self.path(name))
+
+    def read(self, name: str, at_most: int) -> bytes:
+        if self.size(name) > at_most:
+            raise ValueError(f"{name} is over {at_most // 2**20:,} MiB, the limit for such a file")
+        with self.open(name) as file:
+            return file.read()
+
+    def stamp(self, names: Iterable[str]) -> str:
+        """Changes when these files do, and reads none of them."""
+        digest = hashlib.sha256(self.filesystem.type_name.encode())
+        for name in names:
+            entry = self.filesystem.get_file_info(self.path(name))
+            digest.update(repr((entry.path, entry.size, entry.mtime_ns)).encode())
+        return digest.hexdigest()[:20]

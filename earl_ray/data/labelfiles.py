@@ -1,0 +1,132 @@
+"""Training labels from a file: CIFAR-N's, or any list of the user's."""
+
+import io
+import json
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from earl_ray.data.classes import numbers_of, tidy
+from earl_ray.data.dataset import Dataset
+from earl_ray.data.files.pickles import labels_in_torch_file
+from earl_ray.data.files.place import Place
+from earl_ray.data.files.tables import MAX_TEXT_BYTES, Table, plain_name, read_table, read_text
+from earl_ray.data.sources import open_place, reading
+from earl_ray.errors import suggestion
+from earl_ray.spec.classes import numbered
+
+_CLEAN = ("clean_label", "clean", "true_label")
+_USUAL = ("noisy_label", "noisy", "human", "worse_label", "human_worst", "label")
+_OTHER_SPELLINGS = {"worst": "worse", "aggregate": "aggre", "noisy": ""}
+
+
+@dataclass(frozen=True)
+class ListedLabels:
+    labels: np.ndarray  # by row of the training set
+    column: str
+
+
+def read_labels(location: str, column: str | None, dataset: Dataset, *, must_have_clean: bool) -> ListedLabels:
+    with reading(f"noise_file: cannot use {location}"):
+        place, names = open_place(location)
+        if len(names) != 1:
+            raise ValueError("it is a folder. Name the file")
+        table = _table(place, names[0], column, dataset.facts.class_names)
+        chosen, rows = _column(table, column), _rows(table, dataset)
+        clean = next((name for name in _CLEAN if name in table and name != chosen), None)
+        if clean:
+            _check_alignment(_classes(table, clean, dataset)[rows], dataset)
+        elif must_have_clean:
+            raise ValueError("it lacks the clean labels to check its order by. Use a CIFAR-N file, or noise: file")
+        labels = _classes(table, chosen, dataset)[rows]
+        _check_tasks(labels, dataset)
+        return ListedLabels(labels, chosen)
+
+
+def _table(place: Place, name: str, column: str | None, class_names: tuple[str, ...]) -> Table:
+    suffix = name.lower().rpartition(".")[2]
+    if suffix in ("pt", "pth"):
+        return _of_lists(name, labels_in_torch_file(place.read(name, MAX_TEXT_BYTES), MAX_TEXT_BYTES))
+    if suffix == "npy":
+        return _of_lists(name, {"label": np.load(io.BytesIO(place.read(name, MAX_TEXT_BYTES)), allow_pickle=False)})
+    if suffix == "json" and re.match(r"\s*\[\s*[^\s{\[]", text := read_text(place, name)):
+        return _of_lists(name, {"label": np.array(json.loads(text))})
+    if suffix in ("txt", "csv", "tsv"):
+        lines = [line.strip() for line in read_text(place, name).splitlines() if line.strip()]
+        # A bare list starts with a label, not with a header.
+        if lines and tidy(lines[0]) in (*class_names, *numbered(len(class_names))):
+            return _of_lists(name, {"label": np.array(lines, object)})
+    return read_table(place, name, [*_USUAL, *_CLEAN, "index", plain_name(column or "label")])
+
+
+def _of_lists(name: str, lists: dict[str, np.ndarray]) -> Table:
+    if len({values.shape for values in lists.values()}) > 1 or any(values.ndim != 1 for values in lists.values()):
+        raise ValueError("it must hold one label for each sample")
+    columns = {key: pa.chunked_array([pa.array(values)]) for key, values in lists.items()}
+    return Table(name, columns, len(next(iter(columns.values()))))
+
+
+def _column(table: Table, wanted: str | None) -> str:
+    def gist(name: str) -> str:
+        word = re.sub(r"human|label|_", "", plain_name(name))
+        return _OTHER_SPELLINGS.get(word, word)
+
+    names = list(table.columns)
+    if wanted is None:
+        found = [name for name in _USUAL if name in table][:1] or [name for name in names if len(names) == 1]
+    else:
+        found = [name for name in names if name == plain_name(wanted)] or [n for n in names if gist(n) == gist(wanted)]
+    if len(found) != 1:
+        raise ValueError(f"set noise_column to one of its columns. {suggestion(wanted or '', names[:30])}")
+    return found[0]
+
+
+def _rows(table: Table, dataset: Dataset) -> np.ndarray:
+    """The file's row for each training sample."""
+    train = dataset.train
+    count = len(train.labels)
+    positions = next((each for each in (train.positions, train.rows) if each is not None), np.arange(count))
+    if "index" in table:
+        index = {word: row for row, word in enumerate(table.filled("index").to_pylist())}
+        rows = np.array([index.get(str(position), -1) for position in positions.tolist()])
+        if len(index) < table.rows or rows.min() < 0:
+            raise ValueError("its index must name each training sample once, counting from 0")
+        return rows
+    if table.rows == count:
+        return np.arange(count)
+    whole = count + len(dataset.test.labels)
+    if (train.positions is not None and table.rows > positions.max()) or (
+        train.rows is not None and table.rows == whole
+    ):
+        return positions
+    raise ValueError(f"it has {table.rows:,} labels for {count:,} training samples")
+
+
+def _classes(table: Table, column: str, dataset: Dataset) -> np.ndarray:
+    """Labels are class names or, if no label is a name, class numbers."""
+    words, names = table.filled(column), dataset.facts.class_names
+    labels = numbers_of(words, names)
+    if (labels < 0).all():
+        labels = numbers_of(words, numbered(len(names)))
+    if (labels < 0).any():
+        row = int(labels.argmin())
+        raise ValueError(f"{table.where(row)}: {words[row].as_py()[:40]!r} is not one of the dataset's classes")
+    return labels
+
+
+def _check_alignment(clean: np.ndarray, dataset: Dataset) -> None:
+    expected = np.where(dataset.truth < 0, dataset.train.labels, dataset.truth)
+    if len(wrong := np.flatnonzero(clean != expected)):
+        raise ValueError(
+            f"its clean labels differ from the dataset's in {len(wrong):,} rows, from row {wrong[0] + 1} on, so its "
+            "rows are in another order or for other data. Use the dataset in its official order"
+        )
+
+
+def _check_tasks(labels: np.ndarray, dataset: Dataset) -> None:
+    if (tasks := dataset.train.tasks) is not None:
+        width = dataset.facts.classes
+        if (strays := ~np.isin(tasks * width + labels, tasks * width + dataset.train.labels)).any():
+            raise ValueError(f"the label of training row {strays.argmax() + 1} is not a class of that row's task")

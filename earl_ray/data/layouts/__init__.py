@@ -1,0 +1,1 @@
+"""The layouts that each dataset comes in: how each is recognised and read."""

@@ -1,0 +1,69 @@
+"""The inputs that a table holds, and several tables as one."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from earl_ray.data.dataset import Samples
+from earl_ray.data.files.encoded import EncodedCells, EncodedFiles
+from earl_ray.data.files.numbers import numeric_columns, read_numbers
+from earl_ray.data.files.place import Place
+from earl_ray.data.files.tables import Table
+from earl_ray.spec.catalog import Kind
+
+NEVER_INPUTS = ("label", "true_label", "split", "task")
+# Also what pandas and R call an index that they saved.
+_ID = re.compile(r"(.*[_.])?id|id_.*|index|idx|level_\d+|__index_level_\d+__|unnamed:_.*|row_?(names?|number)")
+
+
+def input_columns(table: Table, label_column: str) -> tuple[Kind, list[str]]:
+    for column in ("image", "img"):
+        if column in table:
+            return "images", [column]
+    if "text" in table:
+        return "text", [column for column in ("text", "text_pair") if column in table]
+    others = [
+        name
+        for name in table.columns
+        if name not in (label_column, *NEVER_INPUTS, *table.index) and not _ID.fullmatch(name)
+    ]
+    # By name, so that the order of the columns makes no difference.
+    if numeric := numeric_columns(table, sorted(others)):
+        return "numbers", numeric
+    raise ValueError(
+        f"{table.name} needs its inputs in a column named image or text, or in numeric columns. "
+        f"Its columns are {', '.join(list(table.columns)[:20])}"
+    )
+
+
+def read_inputs(place: Place, tables: list[Table], kind: Kind, columns: list[str]) -> Samples:
+    for table in tables:
+        if missing := [column for column in columns if column not in table]:
+            raise ValueError(f"{table.name} has no column {missing[0]}")
+    if kind == "numbers":
+        return np.concatenate([read_numbers(table, columns) for table in tables])
+    if kind == "text":
+        parts = [
+            {name: table.filled(name) if name == "text" else table.texts(name) for name in columns} for table in tables
+        ]
+        return pa.concat_tables(map(pa.table, parts))
+    if in_file := tables[0].unread.get(columns[0]):
+        rows = np.arange(sum(table.rows for table in tables))
+        return EncodedCells(place, [table.name for table in tables], in_file, rows)
+    paths = [path.replace("\\", "/") for table in tables for path in table.filled(columns[0]).to_pylist()]
+    return EncodedFiles(place, paths)
+
+
+def with_class_names(table: Table, column: str) -> Table:
+    """A column of Hugging Face's class numbers as their names."""
+    if column not in table.class_names or not pa.types.is_integer(table.columns[column].type):
+        return table
+    names = dict(enumerate(table.class_names[column]))
+    words = pa.chunked_array([[names.get(number) for number in table.columns[column].to_pylist()]], pa.string())
+    return replace(table, columns={**table.columns, column: words})
+
+
+def joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    return pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.large_string())

@@ -1,0 +1,164 @@
+"""The user's own data: class folders, or tables."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from earl_ray.data import classes
+from earl_ray.data.dataset import Dataset, Split
+from earl_ray.data.decoding import surveyed
+from earl_ray.data.files.pictures import is_picture
+from earl_ray.data.files.place import Place
+from earl_ray.data.files.tables import Table, is_table, plain_name, read_table
+from earl_ray.data.layouts.columns import NEVER_INPUTS, input_columns, joined, read_inputs, with_class_names
+from earl_ray.data.layouts.folders import as_split, pictures_by_class
+from earl_ray.data.layouts.layout import check_shards, named
+from earl_ray.spec.catalog import DATASETS, Kind, custom_facts
+
+_TRAIN, _TEST, _VALIDATION = "train(ing)?", "test(ing)?", "val(id(ation)?)?|dev"
+
+
+def read_custom(place: Place, names: list[str], label_column: str | None) -> Dataset:
+    """`names` are those of the folder that was given, or the one file."""
+    label = plain_name(label_column or "label")
+    if len(names) == 1 and not names[0].endswith("/"):
+        return _from_tables(place, names, [], label)
+    tables = [name for name in names if is_table(name) and not name.lower().endswith((".txt", ".json"))]
+    if train := named(tables, rf"{_TRAIN}([-_.].*)?\.\w+"):
+        return _from_tables(place, train, _test_among(tables, r"([-_.].*)?\.\w+"), label)
+    return _from_folders(place, names)
+
+
+def _test_among(names: list[str], ending: str) -> list[str]:
+    return named(names, _TEST + ending) or named(names, f"({_VALIDATION}){ending}")
+
+
+def _from_folders(place: Place, names: list[str]) -> Dataset:
+    train_folder = named(names, _TRAIN + "/")
+    # Among other class folders, "train" is the vehicle.
+    if train_folder and any(map(is_picture, (place / train_folder[0]).names())):
+        if len(train_folder + _test_among(names, "/")) == sum(name.endswith("/") for name in names):
+            raise ValueError(
+                f"{train_folder[0]} holds images outside a class folder. Move each into its class's folder"
+            )
+        train_folder = []
+    under = [*train_folder[:1], *_test_among(names, "/")[:1]] if train_folder else [""]
+    for folder in under:
+        if loose := [name for name in (place / folder).names() if is_picture(name)]:
+            raise ValueError(f"{folder}{loose[0]} lies outside the class folders, so it has no label. Move it into one")
+    parts = [pictures_by_class(place, folder) for folder in under]
+    if not parts[0]:
+        raise ValueError("expected class folders with images, or train and test tables. For one table, name the file")
+    class_names = classes.natural_order(label for part in parts for label in part)
+    splits = [as_split(place, part, class_names) for part in parts if part]
+    if len(splits) == 2:
+        return _dataset("images", class_names, splits[0], splits[1], False, "class folders")
+    whole = classes.with_rows(splits[0])
+    train, test = classes.divide(whole, classes.stratified_test_rows(whole))
+    return _dataset("images", class_names, train, test, True, "class folders")
+
+
+def _from_tables(place: Place, train_files: list[str], test_files: list[str], label: str) -> Dataset:
+    check_shards("train", train_files)
+    check_shards("test", test_files)
+    tables = [_labelled_table(place, name, label) for name in train_files + test_files]
+    kind, columns = input_columns(tables[0], label)
+
+    def optional(column: str) -> pa.ChunkedArray | None:
+        if not any(column in table for table in tables) or column == label:
+            return None
+        empty = [pa.chunked_array([pa.repeat("", table.rows).cast(pa.large_string())]) for table in tables]
+        return joined(
+            [each.texts(column) if column in each else blank for each, blank in zip(tables, empty, strict=True)]
+        )
+
+    words, truth, ids = joined([table.filled(label) for table in tables]), optional("true_label"), optional("id")
+    class_names = classes.natural_order([*words.unique().to_pylist(), *(truth.unique().to_pylist() if truth else [])])
+    if official := tables[0].class_names.get(label):
+        class_names = tuple(sorted(class_names, key=lambda name: official.index(name) if name in official else 0))
+    whole = Split(
+        read_inputs(place, tables, kind, columns),
+        classes.numbers_of(words, class_names),
+        true_labels=None if truth is None else classes.numbers_of(truth, class_names),
+        names=None if ids is None else ids.combine_chunks(),
+    )
+    is_test = np.concatenate([_test_rows(table, table.name in test_files) for table in tables])
+    if (tasks := optional("task")) is not None:
+        whole = replace(whole, tasks=_task_numbers(tables, tasks, whole.labels, is_test))
+    held_out = not is_test.any()
+    train, test = classes.divide(classes.with_rows(whole), classes.stratified_test_rows(whole) if held_out else is_test)
+    unused = [name for name in tables[0].columns if name not in (*columns, label, "id", "unnamed:_0", *NEVER_INPUTS)]
+    inputs = f"inputs in {_listed(columns)}" + (f"; not used: {_listed(unused)}" if unused else "")
+    return _dataset(kind, class_names, train, test, held_out, inputs)
+
+
+def _labelled_table(place: Place, name: str, label: str) -> Table:
+    table = read_table(place, name, [label])
+    if label not in table.columns:
+        raise ValueError(
+            f"{name} has no column {label}. Name the one with the labels in label_column. "
+            f"Its columns are {_listed(list(table.columns))}"
+        )
+    if not table.rows:
+        raise ValueError(f"{name} has no rows")
+    return with_class_names(with_class_names(table, label), "true_label")
+
+
+def _test_rows(table: Table, is_test_file: bool) -> np.ndarray:
+    if is_test_file or "split" not in table:
+        return np.full(table.rows, is_test_file)
+    words = table.filled("split")
+    spellings = tuple(words.unique().to_pylist())
+    roles = [
+        0 if re.fullmatch(_TRAIN, word.lower()) else 1 if re.fullmatch(_TEST, word.lower()) else -1
+        for word in spellings
+    ]
+    role = np.array(roles)[classes.numbers_of(words, tuple(map(classes.tidy, spellings)))]
+    if (role < 0).any():
+        row = int(role.argmin())
+        raise ValueError(f"{table.where(row)}: split is {words[row].as_py()[:40]!r}. It must be train or test")
+    return role == 1
+
+
+def _task_numbers(tables: list[Table], words: pa.ChunkedArray, labels: np.ndarray, is_test: np.ndarray) -> np.ndarray:
+    """A test row without a task is tested from the first task that has its class."""
+    is_blank = words.to_numpy() == ""
+    if (is_blank & ~is_test).any():
+        raise ValueError(f"{_where(tables, int((is_blank & ~is_test).argmax()))}: task is missing")
+    order = classes.order_of_arrival(words.filter(~is_test))
+    tasks = classes.numbers_of(words, order)
+    if (stray := (tasks < 0) & ~is_blank).any():
+        raise ValueError(f"{_where(tables, int(stray.argmax()))}: no training row has the task of this test row")
+    first_task = np.full(labels.max() + 1, len(order) - 1)
+    np.minimum.at(first_task, labels[~is_test], tasks[~is_test])
+    return np.where(is_blank, first_task[labels], tasks)
+
+
+def _where(tables: list[Table], row: int) -> str:
+    return tables[0].where(row) if row < tables[0].rows else _where(tables[1:], row - tables[0].rows)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(name[:40] for name in names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+
+
+def _dataset(kind: Kind, class_names: tuple[str, ...], train: Split, test: Split, held_out: bool, how: str) -> Dataset:
+    if len(np.unique(train.labels)) < 2:
+        raise ValueError("its training samples must have at least two classes")
+    if not len(test.labels):
+        raise ValueError("every class has a single sample, which leaves none to test on. Is that the label column?")
+    is_noisy = held_out
+    if test.true_labels is not None:
+        is_noisy = held_out and bool((test.true_labels < 0).any())
+        test = replace(test, labels=np.where(test.true_labels < 0, test.labels, test.true_labels))
+    dataset = surveyed(Dataset(replace(DATASETS["custom"], kind=kind, class_names=class_names), train, test))
+    tasks = None if train.tasks is None else int(train.tasks.max()) + 1
+    description = (
+        f"{len(train.labels):,} training and {len(test.labels):,} test samples of {len(class_names)} classes; {how}."
+    )
+    if is_noisy:
+        description += " The test samples are held out of this data, so their labels are noisy too."
+    facts = custom_facts(kind, class_names, len(train.labels), dataset.extent, tasks)
+    return replace(dataset, facts=facts, noisy_test_labels=is_noisy, description=description)

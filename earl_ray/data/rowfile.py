@@ -1,0 +1,32 @@
+"""An array that stays on the disk."""
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class RowFile:
+    """Rows are read, not mapped, so that a process holds no more of them than it is using."""
+
+    path: Path
+    shape: tuple[int, ...]
+    dtype: str
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        taken = np.empty((len(rows), *self.shape[1:]), self.dtype)
+        with self.path.open("rb", buffering=0) as file:
+            for target, row in zip(taken, rows.tolist(), strict=True):
+                if os.preadv(file.fileno(), [target], row * target.nbytes) != target.nbytes:
+                    raise OSError(f"{self.path} is cut short. Delete its folder, and it is made again")
+        return taken

@@ -1,0 +1,125 @@
+"""Samples that stay in their stored form, on the device if they fit, and become a batch of inputs on demand."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from earl_ray.data.rowfile import RowFile
+
+# Of a GPU's free memory. Larger data stays on the host and is streamed.
+RESIDENT_SHARE = 0.25
+_ROWS_AT_ONCE = 1024
+
+
+def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Send a small array to the device without waiting for it."""
+    tensor = torch.from_numpy(array)
+    return tensor if device.type == "cpu" else tensor.to(device, non_blocking=True)
+
+
+class Inputs:
+    def __init__(self, preprocess: nn.Module, device: torch.device) -> None:
+        self.preprocess, self.device = preprocess.to(device), device
+
+    def fetch(self, ids: np.ndarray) -> torch.Tensor:
+        """These samples as they are stored, on the device."""
+        raise NotImplementedError
+
+    def draw_views(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """What `prepare` needs to augment so many samples."""
+        raise NotImplementedError("Only images are augmented.")
+
+    def prepare(self, stored: torch.Tensor, views: torch.Tensor | None = None) -> torch.Tensor:
+        return self.preprocess.forward(stored)
+
+    def apply(self, function: Callable[[torch.Tensor], torch.Tensor], ids: np.ndarray, chunk: int) -> np.ndarray:
+        """A function of stored samples, each on its own, taken in chunks."""
+        chunks = (self.fetch(ids[start : start + chunk]) for start in range(0, len(ids), chunk))
+        return torch.cat([function(stored) for stored in chunks]).cpu().numpy()
+
+
+class Arrays(Inputs):
+    def __init__(self, rows: np.ndarray | RowFile, preprocess: nn.Module, device: torch.device) -> None:
+        super().__init__(preprocess, device)
+        self.on_host = rows
+        self._resident: torch.Tensor | None = None
+        if device.type == "cuda" and rows.nbytes > RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
+            self._copies = torch.cuda.Stream(device)
+        elif device.type != "cpu":
+            first = torch.from_numpy(self._read(np.arange(1)))
+            self._resident = torch.empty(rows.shape, dtype=first.dtype, device=device)
+            for start in range(0, len(rows), _ROWS_AT_ONCE):
+                some = self._read(np.arange(start, min(len(rows), start + _ROWS_AT_ONCE)))
+                self._resident[start : start + len(some)] = torch.from_numpy(some).to(device)
+
+    def fetch(self, ids: np.ndarray) -> torch.Tensor:
+        if self._resident is not None:
+            return self._resident.index_select(0, upload(ids, self.device))
+        stored = torch.from_numpy(self._read(ids))
+        if self.device.type == "cpu":
+            return stored
+        # The host runs ahead of the GPU, so on a stream of its own this copy overlaps the steps before.
+        with torch.cuda.stream(self._copies):
+            stored = stored.pin_memory().to(self.device, non_blocking=True)
+        computing = torch.cuda.current_stream(self.device)
+        computing.wait_stream(self._copies)
+        stored.record_stream(computing)
+        return stored
+
+    def _read(self, ids: np.ndarray) -> np.ndarray:
+        return self.on_host.take(ids) if isinstance(self.on_host, RowFile) else self.on_host.take(ids, 0)
+
+
+class Images(Arrays):
+    def __init__(self, rows: np.ndarray | RowFile, preprocess: nn.Module, device: torch.device, flips: bool) -> None:
+        super().__init__(rows, preprocess, device)
+        self._padding, self._flips = rows.shape[1] // 8, flips
+        self._rows = torch.arange(rows.shape[1], device=device)
+        self._columns = torch.arange(rows.shape[2], device=device)
+
+    def draw_views(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """For each sample: the crop's top, the crop's left, and whether to flip."""
+        offsets = 2 * self._padding + 1
+        return random.integers([offsets, offsets, 2 if self._flips else 1], size=(count, 3))
+
+    def prepare(self, stored: torch.Tensor, views: torch.Tensor | None = None) -> torch.Tensor:
+        return self.preprocess.forward(stored if views is None else self._crop_and_flip(stored, views))
+
+    def _crop_and_flip(self, pixels: torch.Tensor, views: torch.Tensor) -> torch.Tensor:
+        top, left, flip = views[:, :, None].unbind(1)
+        rows = top + self._rows
+        columns = left + torch.where(flip == 1, self._columns.flip(0), self._columns)
+        samples = torch.arange(len(pixels), device=pixels.device)
+        padded = F.pad(pixels, (0, 0, *[self._padding] * 4))
+        return padded[samples[:, None, None], rows[:, :, None], columns[:, None, :]]
+
+
+class Texts(Inputs):
+    """Tokenised batch by batch, which costs next to nothing beside the encoder."""
+
+    def __init__(self, texts: pa.Table, tokenizer: Any, max_tokens: int, device: torch.device) -> None:
+        super().__init__(nn.Identity(), device)
+        self._columns = [column.combine_chunks() for column in texts.columns]
+        self._tokenizer, self._max_tokens = tokenizer, min(max_tokens, tokenizer.model_max_length)
+
+    def apply(self, function: Callable[[torch.Tensor], torch.Tensor], ids: np.ndarray, chunk: int) -> np.ndarray:
+        # Texts of like length need little padding.
+        lengths = sum(pc.utf8_length(column.take(ids)).to_numpy() for column in self._columns)
+        order = np.argsort(lengths, kind="stable")
+        return super().apply(function, ids[order], chunk)[order.argsort()]
+
+    def fetch(self, ids: np.ndarray) -> torch.Tensor:
+        # Tokens average four or five characters. Uncut, a long pair costs the tokenizer the product of its lengths.
+        cut = 16 * self._max_tokens
+        texts = [[text[:cut] for text in column.take(ids).to_pylist()] for column in self._columns]
+        tokens = self._tokenizer(
+            *texts, padding=True, truncation=True, max_length=self._max_tokens, return_token_type_ids=True
+        )
+        parts = [tokens[name] for name in ("input_ids", "token_type_ids", "attention_mask")]
+        return upload(np.stack(parts, 1).astype(np.int64), self.device)

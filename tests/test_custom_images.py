@@ -1,0 +1,85 @@
+import os
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import earl_ray
+from earl_ray.data.files import pictures
+from earl_ray.data.sources import load_dataset
+from earl_ray.spec.resolve import resolve
+from tests.support.files import as_bytes, class_folders, custom, picture, save
+
+
+@pytest.mark.parametrize(
+    ("image", "kind", "colour"),
+    [
+        (Image.new("L", (9, 30), 70), "PNG", [70, 70, 70]),
+        (Image.new("I;16", (9, 9), 70 * 257), "PNG", [70, 70, 70]),
+        (Image.new("RGBA", (30, 9), (0, 0, 200, 0)), "PNG", [255, 255, 255]),
+        (Image.new("RGBA", (9, 9), (0, 0, 200, 255)), "WEBP", [0, 0, 200]),
+        (Image.new("CMYK", (99, 99), (255, 0, 0, 0)), "JPEG", [0, 255, 255]),
+        (Image.new("RGB", (1, 1), (9, 200, 9)).quantize(), "GIF", [9, 200, 9]),
+    ],
+)
+def test_every_kind_of_image_becomes_rgb(image, kind, colour):
+    np.testing.assert_allclose(
+        pictures.decode_picture("name", as_bytes(image, kind), 8), np.tile(colour, (8, 8, 1)), atol=3
+    )
+
+
+def test_a_photo_is_turned_upright(tmp_path):
+    upright, exif = picture(0), Image.Exif()
+    exif[0x0112] = 6
+    upright.rotate(90).save(tmp_path / "photo.png", exif=exif)
+    assert np.array_equal(pictures.decode_picture("name", (tmp_path / "photo.png").read_bytes(), 16), upright)
+
+
+def test_class_folders_with_their_ordinary_mess(tmp_path):
+    root = class_folders(tmp_path / "data", ["NA", "train", "e\u0301te\u0301", "zebra", "zoo"], each=10)
+    save(root / "NA" / "Holiday" / "BIG.JPG", picture(0, (40, 20)))
+    for litter in (".DS_Store", "NA/.DS_Store", "NA/._1.png", "NA/Thumbs.db", "__MACOSX/1.png", "notes.txt"):
+        save(root / litter, "not an image")
+    (root / "empty").mkdir()
+    dataset = custom(root)
+    assert dataset.facts.class_names == ("NA", "train", "zebra", "zoo", "été")
+    assert (len(dataset.train.labels), np.bincount(dataset.test.labels).tolist()) == (41, [2] * 5)
+    row = earl_ray.run(dataset="custom", data=root, epochs=10, batch_size=8, admission="all")
+    assert (row.backbone, row.image_size, row.tasks, row.noisy_test_labels) == ("convnet", 20, 2, True)
+    assert row.faa > 75
+
+
+def test_a_split_in_folders_is_kept(tmp_path):
+    class_folders(tmp_path / "Train", ["a", "b", "c"]), class_folders(tmp_path / "test", ["b"], each=2)
+    dataset = custom(tmp_path)
+    assert (len(dataset.train.labels), dataset.test.labels.tolist(), dataset.noisy_test_labels) == (15, [1, 1], False)
+
+
+def test_photographs_get_a_frozen_pretrained_backbone(tmp_path):
+    facts = load_dataset("custom", str(class_folders(tmp_path, ["a", "b"], size=(80, 70)))).facts
+    settings = resolve({"dataset": "custom"}, facts)
+    assert settings.backbone.startswith("timm:") and settings.reads_features
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a/bad.jpg", b"text", "a/bad.jpg: the image is missing or broken"),
+        ("a/cut.png", as_bytes(picture(0))[:200], "a/cut.png: the image is missing or broken"),
+        ("a/huge.png", as_bytes(Image.new("1", (9000, 9000))), "a/huge.png: the image has over 80,000,000 pixels"),
+        ("loose.png", as_bytes(picture(0)), "loose.png lies outside the class folders"),
+    ],
+    ids=["text", "cut", "huge", "loose"],
+)
+def test_a_bad_image_is_named_by_a_dry_run(cli, tmp_path, name, content, message):
+    save(class_folders(tmp_path / "data", ["a", "b"]) / name, content)
+    status, printed = cli("sweep", save(tmp_path / "s.yaml", "settings: {dataset: custom, data: data}"), "--dry-run")
+    assert status == 2 and message in printed
+
+
+def test_a_changed_image_is_another_dataset_and_a_touched_one_is_not(tmp_path):
+    before = custom(class_folders(tmp_path, ["a", "b"])).fingerprint
+    os.utime(tmp_path / "a/0.png", (0, 0))
+    assert custom(tmp_path).fingerprint == before
+    save(tmp_path / "a/0.png", picture(3))
+    assert custom(tmp_path).fingerprint != before

@@ -1,0 +1,141 @@
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import torch.nn.functional as F
+
+import earl_ray
+from analysis.trials import CPU, finish, start
+from earl_ray.backbones import build_classifier
+from earl_ray.backbones.efficientgcn import adjacency
+from earl_ray.trial.rowcache import computed_once
+from tests.support.files import gathered, save
+from tests.support.trials import bit_equal, digits, outcome, state_of
+
+QUICK = {"epochs": 2, "tasks": 2, "train_per_class": 4, "lr": 0.01, "precision": "fp32"}
+IMAGE_MODELS = ["test_vit", "test_efficientnet", "vit", "resnet", "clip"]
+
+
+def reviews(folder):
+    table = pd.DataFrame({"text": ["good", "bad, so bad", "fine and dandy", "é"] * 5, "label": list("abcd") * 5})
+    return {"dataset": "custom", "data": str(save(folder / "reviews.csv", table.to_csv()))}
+
+
+def test_a_timm_model_sees_what_its_config_asks_for(tiny):
+    import timm
+
+    training = start(CPU, backbone=tiny("test_efficientnet"), **QUICK)
+    assert training._trial.settings.image_size == 32
+    plain = timm.create_model(tiny("test_efficientnet").replace("timm", "local-dir", 1), pretrained=True, num_classes=0)
+    grey = F.interpolate(torch.tensor(digits().train.inputs[:4]).permute(0, 3, 1, 2) / 255, 32, mode="bilinear")
+    inputs = (grey - torch.tensor([0.2, 0.4, 0.6])[:, None, None]) / torch.tensor([0.5, 0.25, 0.125])[:, None, None]
+    # In training mode, where a lost activation of timm's norm layers would show most.
+    ours = training.network.model.features(training.learner._inputs.prepare(torch.tensor(digits().train.inputs[:4])))
+    torch.testing.assert_close(ours, plain(inputs), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", [*IMAGE_MODELS, "bert"])
+def test_an_encoder_learns_and_resumes_exactly(tiny, tmp_path, name):
+    given = {"backbone": tiny(name), "freeze": False, **QUICK, **(reviews(tmp_path) if name == "bert" else {})}
+    undisturbed, training = start(CPU, **given), start(CPU, **given)
+    before, expected = state_of(undisturbed), outcome(finish(undisturbed))
+    assert not bit_equal(before[:-2], state_of(undisturbed)[:-2])
+    epochs = training.epochs()
+    next(epochs), next(epochs)
+    torch.manual_seed(5)
+    (resumed := start(CPU, **given)).resume(training.checkpoint())
+    assert outcome(finish(resumed)) == expected and bit_equal(state_of(resumed), state_of(undisturbed))
+
+
+@pytest.mark.parametrize("name", ["test_efficientnet", "vit"])
+def test_cached_features_equal_those_of_the_frozen_network(tiny, name):
+    cached, live = (start(CPU, backbone=tiny(name), freeze=True, augment=augment, **QUICK) for augment in (None, True))
+    assert cached._trial.settings.augment is False
+    ids = np.flatnonzero(cached.learner._labels >= 0)
+    before = live.network.embed(live.learner._inputs, ids)
+    np.testing.assert_allclose(cached.network.embed(cached.learner._inputs, ids), before, atol=2e-3)
+    finish(live)
+    assert np.array_equal(live.network.embed(live.learner._inputs, ids), before)
+
+
+def test_padding_does_not_change_a_texts_features(tiny, tmp_path):
+    training = start(CPU, backbone=tiny("bert"), freeze=False, **reviews(tmp_path))
+    together = training.network.embed(training.learner._inputs, np.arange(4))
+    alone = [training.network.embed(training.learner._inputs, np.array([row]))[0] for row in range(4)]
+    np.testing.assert_allclose(together, alone, atol=1e-5)
+
+
+def test_features_are_computed_once_for_all_trials(tiny, cli, tmp_path):
+    arguments = [
+        "run",
+        "--set",
+        "dataset=custom",
+        "--set",
+        f"data={reviews(tmp_path)['data']}",
+        "--set",
+        f"backbone={tiny('bert')}",
+    ]
+    status, printed = cli(*arguments, "--set", "max_tokens=9")
+    assert status == 0 and "Computing the features" in printed and "100.00" in printed
+    assert "Computing" not in cli(*arguments, "--set", "max_tokens=9", "--set", "seed=1", "--set", "method=er")[1]
+
+
+def test_trials_that_start_together_share_the_rows_to_compute():
+    computed = []
+
+    def compute(rows):
+        computed.extend(rows.tolist())
+        return np.stack([rows, -rows], 1)
+
+    wanted = [np.arange(0, 5000, step) for step in (2, 2, 3)]
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda rows: computed_once("shared", 5000, rows, lambda: compute)[rows], wanted))
+    assert all(np.array_equal(result[:, 1], -rows) for result, rows in zip(results, wanted, strict=True))
+    # One more row shows the width.
+    assert sorted(computed) == [0, *np.union1d(wanted[0], wanted[2])]
+
+
+def test_a_trial_is_identified_by_the_weights_and_not_by_their_folder(tiny, tmp_path):
+    from safetensors.torch import load_file, save_file
+
+    shutil.copytree(tiny("test_vit").removeprefix("timm:"), tmp_path / "copy")
+    first, copied = (earl_ray.run(backbone=name, **QUICK) for name in (tiny("test_vit"), f"timm:{tmp_path}/copy"))
+    path = tmp_path / "copy/model.safetensors"
+    save_file({key: -each for key, each in load_file(path).items()}, path)
+    assert first.trial_id == copied.trial_id != earl_ray.run(backbone=f"timm:{tmp_path}/copy", **QUICK).trial_id
+
+
+def test_a_model_that_cannot_serve_is_refused_before_training(tiny, tmp_path):
+    save(tmp_path / "config.json", "{}"), save(tmp_path / "pytorch_model.bin", "")
+    for backbone, message in [
+        (tiny("bert"), "cannot read images"),
+        (f"hf:{tmp_path}", "Pickled weights are not read"),
+        ("timm:no_such_net", "timm has no pretrained model"),
+        ("torchvision:resnet18", "timm:NAME or hf:NAME"),
+        ("efficientgcn_b0", "cannot read images"),
+    ]:
+        with pytest.raises(earl_ray.InputError, match=message):
+            earl_ray.run(backbone=backbone)
+    assert gathered(backbone="mlp", freeze=True)[0].freeze is None
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "classes", "parameters"),
+    [("resnet34", (224, 224, 3), 1000, 21_797_672), ("resnet34", (32, 32, 3), 10, 21_282_122)],
+)
+def test_resnet34_has_the_known_size(name, shape, classes, parameters):
+    assert sum(each.numel() for each in build_classifier(name, shape, classes, 0).parameters()) == parameters
+
+
+def test_efficientgcn_has_the_published_size_and_keeps_bodies_apart():
+    model = build_classifier("efficientgcn_b0", (), 60, 0).eval()
+    assert round(sum(each.numel() for each in model.parameters()) / 1e6, 2) == 0.32
+    bodies = torch.randn(2, 12, 2, 25, 3, generator=torch.Generator().manual_seed(0))
+    each_alone = (model.features(bodies[:, :, :1]) + model.features(bodies[:, :, 1:])) / 2
+    torch.testing.assert_close(model.features(bodies), each_alone, atol=1e-3, rtol=1e-3)
+    # The head is one hop from the neck, and two from the top of the spine.
+    assert [np.flatnonzero(hop[:, 3]).tolist() for hop in adjacency()] == [[3], [2], [20]]
+    np.testing.assert_allclose(adjacency().sum((0, 1)), 1)
