@@ -22,7 +22,7 @@ import pyarrow.parquet as pq
 import torch
 from PIL import Image
 
-from analysis.trials import finish, start
+from analysis.trials import finish, start, step_of
 from earl_ray.data.sources import load_dataset
 from earl_ray.learn import inputs
 from earl_ray.learn.hardware import Hardware
@@ -73,7 +73,7 @@ def sync(bench: Bench) -> Verdict:
     for method in ("earl", "earl_derpp"):
         training = bench.start(False, **SHORT, method=method)
         for name in ("train", "score_stream", "score_buffer"):
-            setattr(training.learner.step, name, strict(getattr(training.learner.step, name)))
+            setattr(step_of(training), name, strict(getattr(step_of(training), name)))
         finish(training)
     return True, "no step waited for the GPU"
 
@@ -127,7 +127,7 @@ def _final_state(training: Training) -> list[torch.Tensor]:
     with torch.backends.cudnn.flags(enabled=True, deterministic=True):
         if (row := finish(training).row)["status"] != "finished":
             raise RuntimeError(row["error"])
-    return training.learner.step.state
+    return step_of(training).state
 
 
 def _gap(first: list[torch.Tensor], second: list[torch.Tensor]) -> float:

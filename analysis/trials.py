@@ -8,6 +8,8 @@ import torch
 from earl_ray.data.dataset import Dataset, Split
 from earl_ray.data.materials import Materials, Supplies
 from earl_ray.learn.hardware import Hardware, keep_freed_memory
+from earl_ray.learn.loop import Loop
+from earl_ray.learn.step import Step
 from earl_ray.results.schema import TrialResult
 from earl_ray.spec.catalog import DATASETS
 from earl_ray.spec.resolve import resolve
@@ -23,6 +25,11 @@ def start(hardware: Hardware, content: Dataset | None = None, **given: Any) -> T
     supplies.allow_downloads()
     settings, materials = (resolve(given), Materials(content)) if content else supplies.gather(supplies.settings(given))
     return Training(plan_trial(settings, materials), materials, hardware)
+
+
+def step_of(training: Training) -> Step:
+    assert isinstance(training.learner, Loop)
+    return training.learner.step
 
 
 def finish(training: Training) -> TrialResult:

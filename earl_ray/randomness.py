@@ -27,6 +27,9 @@ class Source(IntEnum):
     TUNING = 12
     TEST_SPLIT = 13
     DROPOUT = 14
+    TASK_START = 15
+    TASK_END = 16
+    METHOD = 17
 
 
 def generator(seed: int, source: Source, *position: int) -> np.random.Generator:

@@ -194,7 +194,14 @@ def test_real_nli_folders_are_read_without_quoting_and_train(real_data, tmp_path
         return set(zip(own.inputs["text"].to_pylist(), own.labels.tolist(), strict=True))
 
     assert rte(folders.train) == rte(pairs.train)
-    given = {"dataset": "glue_nli", "data": folder, "backbone": tiny("bert"), "train_per_class": 2, "max_tokens": 8, "freeze": True}
+    given = {
+        "dataset": "glue_nli",
+        "data": folder,
+        "backbone": tiny("bert"),
+        "train_per_class": 2,
+        "max_tokens": 8,
+        "freeze": True,
+    }
     row = earl_ray.run(**given, store=tmp_path / "store")
     assert (row.epochs, row.optimizer, row.batch_size) == (None, "adamw", 16) and row.faa_task_il > row.faa
     assert earl_ray.load(tmp_path / "store").epochs.groupby("task").size().tolist() == [3, 20, 20, 20, 3, 3]

@@ -71,7 +71,7 @@ def test_replaying_fixed_tensors_equals_eager_steps(method, monkeypatch):
     captured = []
 
     def capture(function, arguments):
-        before = state_of(training)
+        before = [tensor.clone() for tensor in training.learner.step.state]
         outputs = function(*arguments)
         training.learner.step.restore(before)
         captured.append((function.__name__, len(arguments[0])))

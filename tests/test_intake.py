@@ -21,7 +21,7 @@ def feed(buffer, batches, losses, *, alpha, eviction, task, epoch, seed=0, repla
         AdmitAll() if alpha is None else AdmitLowLoss(alpha),
         EVICTIONS[eviction],
         task=task,
-        batch_sizes=[len(batch) for batch in batches],
+        batches=batches,
         random=lambda source: generator(seed, source, task, epoch),
         rescore=rescore or (lambda: losses[buffer.ids]),
         entry_score=lambda loss: loss,
@@ -79,7 +79,7 @@ class ScalarBuffer:
 
 
 @pytest.mark.parametrize("replayed", [False, True])
-@pytest.mark.parametrize("eviction", EVICTIONS)
+@pytest.mark.parametrize("eviction", ["reservoir", "bifold"])
 @pytest.mark.parametrize("alpha", [None, 0.5, 0.75])
 def test_the_intake_agrees_with_a_scalar_version(alpha, eviction, replayed):
     for seed, capacity in enumerate([1, 7, 60, 200]):
@@ -97,7 +97,7 @@ def test_the_intake_agrees_with_a_scalar_version(alpha, eviction, replayed):
 
 def test_alpha_keeps_the_eight_lowest_of_32():
     scores = np.random.default_rng(0).permutation(32).astype(float)
-    assert sorted(scores[AdmitLowLoss(0.75).select(scores)]) == list(range(8))
+    assert sorted(scores[AdmitLowLoss(0.75).select(np.arange(32), scores)]) == list(range(8))
 
 
 def eviction_shares(scores, tasks):

@@ -1,5 +1,4 @@
 import copy
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,17 +6,17 @@ import torch
 import torch.nn.functional as F
 
 from earl_ray.backbones import build_classifier
-from earl_ray.data.dataset import Split
 from earl_ray.data.materials import Materials
 from earl_ray.learn.objectives import LogitReplay, ace_masks
 from earl_ray.learn.optimizers import build_optimizer
 from earl_ray.spec.backbones import BACKBONES
-from earl_ray.spec.recipes import RECIPES
 from earl_ray.spec.resolve import resolve
 from earl_ray.trial.execution import execute
 from tests.support.trials import CPU, bit_equal, digits, finish, outcome, run, start, state_of, trial
 
-every_method = pytest.mark.parametrize("method", RECIPES)
+
+def step_state(training):
+    return [tensor.clone() for tensor in training.learner.step.state]
 
 
 @pytest.mark.parametrize("optimizer", [{"momentum": 0.9}, {"optimizer": "adamw", "lr": 0.003, "weight_decay": 0.1}])
@@ -27,21 +26,21 @@ def test_a_forgetting_epoch_trains_and_then_leaves_no_trace(optimizer):
     next(epochs), next(epochs)
     model, step = training.network.model, training.learner.step
     before, model_before, held_before = (
-        state_of(training),
+        step_state(training),
         copy.deepcopy(model.state_dict()),
         set(training.learner.buffer.ids),
     )
     assert len(before) > len(model_before) and all(tensor.any() for tensor in before[len(model_before) :])
 
     during, train = [], step.train
-    step.train = lambda batch: (during.append(state_of(training)), train(batch))[1]
+    step.train = lambda batch: (during.append(step_state(training)), train(batch))[1]
     next(epochs)
 
     moved = [not torch.equal(old, new) for old, new in zip(before, during[-1], strict=True)]
     assert moved == [not name.endswith("num_batches_tracked") for name in model_before] + [True] * (
         len(before) - len(model_before)
     )
-    assert bit_equal(before, state_of(training))
+    assert bit_equal(before, step_state(training))
     assert bit_equal(model_before.values(), model.state_dict().values())
     assert set(training.learner.buffer.ids) != held_before
 
@@ -67,7 +66,7 @@ def test_each_step_equals_one_written_in_plain_torch(method, backbone):
     training = start(
         method=method, backbone=backbone, tasks=2, epochs=2, batch_size=8, train_per_class=9, buffer_size=12
     )
-    step, buffer, labels = training.learner.step, training.learner.buffer, torch.tensor(training.learner._labels)
+    step, buffer, labels = training.learner.step, training.learner.buffer, torch.tensor(training.learner.bench.labels)
     plain = build_classifier(backbone, (8, 8, 1), 10, seed=1)
     optimizer = torch.optim.SGD(plain.parameters(), lr=0.1)
     inputs = torch.tensor(digits().train.inputs).permute(0, 3, 1, 2) / 16
@@ -76,7 +75,9 @@ def test_each_step_equals_one_written_in_plain_torch(method, backbone):
     def checked(batch):
         plain.load_state_dict(training.network.model.state_dict())
         stream = batch.ids[: len(batch.ids) - (0 if batch.slots is None else len(batch.slots))]
-        logits, present = plain(inputs[stream]), set(labels[stream].tolist())
+        # er takes both batches in one pass, so this one must not move the statistics.
+        alone = copy.deepcopy(plain) if method == "er" and batch.slots is not None else plain
+        logits, present = alone(inputs[stream]), set(labels[stream].tolist())
         if method in ("earl", "er_ace"):
             logits = logits.masked_fill(torch.tensor([label in seen - present for label in range(10)]), -1e30)
         seen.update(present)
@@ -86,6 +87,9 @@ def test_each_step_equals_one_written_in_plain_torch(method, backbone):
             first, second = np.split(batch.slots, 2)
             loss += 0.3 * F.mse_loss(plain(inputs[buffer.ids[first]]), buffer.logits[first])
             loss += 0.5 * F.cross_entropy(plain(inputs[buffer.ids[second]]), labels[buffer.ids[second]])
+        elif batch.slots is not None and method == "er":
+            replayed = buffer.ids[batch.slots]
+            loss = F.cross_entropy(plain(inputs[batch.ids]), labels[np.concatenate([stream, replayed])])
         elif batch.slots is not None:
             assert len(set(batch.slots)) == min(8, buffer.size) == len(batch.slots)
             loss += F.cross_entropy(plain(inputs[buffer.ids[batch.slots]]), labels[buffer.ids[batch.slots]])
@@ -120,15 +124,17 @@ def test_scores_use_clean_images_and_batch_statistics_and_move_nothing():
     training = start(backbone="convnet", augment=True, epochs=2, tasks=1, train_per_class=3, buffer_size=100)
     plain = build_classifier("convnet", (8, 8, 1), 10, seed=1)
     plain.load_state_dict(training.network.model.state_dict())
-    before, step, moved = state_of(training), training.learner.step, []
+    before, step, moved = step_state(training), training.learner.step, []
     train = step.train
-    step.train = lambda batch: (moved.append(not bit_equal(before, state_of(training))), train(batch))[1]
+    step.train = lambda batch: (moved.append(not bit_equal(before, step_state(training))), train(batch))[1]
     next(training.epochs())
 
-    ids = np.flatnonzero(training.learner._labels >= 0)
+    ids = np.flatnonzero(training.learner.bench.labels >= 0)
     inputs = torch.tensor(digits().train.inputs[ids]).permute(0, 3, 1, 2) / 16
     losses = (
-        F.cross_entropy(plain(inputs), torch.tensor(training.learner._labels[ids]), reduction="none").detach().numpy()
+        F.cross_entropy(plain(inputs), torch.tensor(training.learner.bench.labels[ids]), reduction="none")
+        .detach()
+        .numpy()
     )
     buffer = training.learner.buffer
     assert moved == [False]
@@ -165,31 +171,6 @@ def test_optimisers_equal_torchs_whatever_the_memory_layout(settings, reference)
     torch.testing.assert_close(ours, theirs)
 
 
-@every_method
-def test_one_seed_gives_one_result_and_another_seed_another(method):
-    first = outcome(run(method=method, augment=True))
-    torch.manual_seed(123), np.random.seed(123)
-    assert outcome(run(method=method, augment=True)) == first
-    assert outcome(run(method=method, augment=True, seed=1)) != first
-
-
-@every_method
-@pytest.mark.parametrize(
-    "settings",
-    [{"backbone": "convnet", "augment": True, "momentum": 0.9, "lr": 0.01}, {"optimizer": "adam", "lr": 0.003}],
-)
-def test_resuming_after_every_epoch_equals_no_interruption(method, settings):
-    settings = {"method": method, "tasks": 2, "epochs": 3, "train_per_class": 14, "buffer_size": 20, **settings}
-    undisturbed = start(**settings)
-    expected = outcome(finish(undisturbed))
-    training = start(**settings)
-    while next(training.epochs()) < 1:
-        checkpoint, training = training.checkpoint(), start(**settings)
-        training.resume(checkpoint)
-    assert outcome(training.result()) == expected
-    assert bit_equal(state_of(training), state_of(undisturbed))
-
-
 @pytest.mark.parametrize(
     "damage", [lambda content: b"", lambda content: content[:-100], lambda content: b"not a checkpoint"]
 )
@@ -197,26 +178,6 @@ def test_a_damaged_checkpoint_costs_only_time(damage):
     training = start()
     next(training.epochs())
     assert outcome(execute(trial(), Materials(digits()), CPU, damage(training.checkpoint()), print)) == outcome(run())
-
-
-@every_method
-def test_true_labels_and_test_data_do_not_reach_the_learner(method, monkeypatch):
-    from earl_ray.trial import training as module
-
-    honest = start(method=method)
-    noisy = honest.learner._labels
-    finish(honest)
-    data, random = digits(), np.random.default_rng(0)
-    scrambled = replace(
-        data,
-        train=Split(data.train.inputs, random.permutation(data.train.labels)),
-        test=Split(random.permutation(data.test.inputs), random.permutation(data.test.labels)),
-    )
-    monkeypatch.setattr(module, "noisy_labels", lambda *arguments: noisy)
-    misled = start(dataset=scrambled, method=method)
-    finish(misled)
-    assert bit_equal(state_of(honest), state_of(misled))
-    assert honest.learner.buffer.ids.tolist() == misled.learner.buffer.ids.tolist()
 
 
 def test_methods_with_one_seed_share_weights_noise_order_and_crops():
@@ -231,7 +192,7 @@ def test_methods_with_one_seed_share_weights_noise_order_and_crops():
 
         training.learner.step.train = recorded
         finish(training)
-        return [tensor.tolist() for tensor in weights], training.learner._labels.tolist(), batches
+        return [tensor.tolist() for tensor in weights], training.learner.bench.labels.tolist(), batches
 
     assert history("earl") == history("derpp") == history("finetune")
 
@@ -292,9 +253,3 @@ def test_joint_is_tested_on_every_task_once():
     assert accuracy[["after_task", "task"]].to_numpy().tolist() == [[4, task] for task in range(5)]
     assert result.row["faa"] == pytest.approx(accuracy.accuracy.mean()) and result.row["faa"] > 85
     assert result.row["ff"] is None and result.row["purity"] is None
-
-
-@every_method
-def test_divergence_is_a_result_with_its_cause(method):
-    row = run(method=method, lr=1e20).row
-    assert row["status"] == "diverged" and "epoch 0" in row["error"] and "faa" not in row

@@ -33,7 +33,9 @@ def test_a_timm_model_sees_what_its_config_asks_for(tiny):
     grey = F.interpolate(torch.tensor(digits().train.inputs[:4]).permute(0, 3, 1, 2) / 255, 32, mode="bilinear")
     inputs = (grey - torch.tensor([0.2, 0.4, 0.6])[:, None, None]) / torch.tensor([0.5, 0.25, 0.125])[:, None, None]
     # In training mode, where a lost activation of timm's norm layers would show most.
-    ours = training.network.model.features(training.learner._inputs.prepare(torch.tensor(digits().train.inputs[:4])))
+    ours = training.network.model.features(
+        training.learner.bench.inputs.prepare(torch.tensor(digits().train.inputs[:4]))
+    )
     torch.testing.assert_close(ours, plain(inputs), atol=1e-3, rtol=1e-3)
 
 
@@ -54,17 +56,17 @@ def test_an_encoder_learns_and_resumes_exactly(tiny, tmp_path, name):
 def test_cached_features_equal_those_of_the_frozen_network(tiny, name):
     cached, live = (start(CPU, backbone=tiny(name), freeze=True, augment=augment, **QUICK) for augment in (None, True))
     assert cached._trial.settings.augment is False
-    ids = np.flatnonzero(cached.learner._labels >= 0)
-    before = live.network.embed(live.learner._inputs, ids)
-    np.testing.assert_allclose(cached.network.embed(cached.learner._inputs, ids), before, atol=2e-3)
+    ids = np.flatnonzero(cached.learner.bench.labels >= 0)
+    before = live.network.embed(live.learner.bench.inputs, ids)
+    np.testing.assert_allclose(cached.network.embed(cached.learner.bench.inputs, ids), before, atol=2e-3)
     finish(live)
-    assert np.array_equal(live.network.embed(live.learner._inputs, ids), before)
+    assert np.array_equal(live.network.embed(live.learner.bench.inputs, ids), before)
 
 
 def test_padding_does_not_change_a_texts_features(tiny, tmp_path):
     training = start(CPU, backbone=tiny("bert"), freeze=False, **reviews(tmp_path))
-    together = training.network.embed(training.learner._inputs, np.arange(4))
-    alone = [training.network.embed(training.learner._inputs, np.array([row]))[0] for row in range(4)]
+    together = training.network.embed(training.learner.bench.inputs, np.arange(4))
+    alone = [training.network.embed(training.learner.bench.inputs, np.array([row]))[0] for row in range(4)]
     np.testing.assert_allclose(together, alone, atol=1e-5)
 
 

@@ -21,11 +21,15 @@ COMMON = {
     "noise_rate": 0.2,
     "buffer_size": 9,
     "lr": 0.01,
+    "consolidation_epochs": 2,
+    "consolidation_lr": 0.01,
 }
 CASES = [
     {"method": "earl", "backbone": "convnet", "augment": True, "momentum": 0.9},
     {"method": "earl_derpp", "backbone": "convnet", "amnesia": False},
     {"method": "er_ace", "backbone": "mlp", "optimizer": "adam"},
+    {"method": "er", "backbone": "convnet", "eviction": "rainbow", "rainbow_views": 2, "consolidation": "dividemix"},
+    {"method": "puridiver", "backbone": "mlp", "admission": "gmm"},
 ]
 
 

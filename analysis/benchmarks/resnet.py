@@ -14,7 +14,7 @@ import torch
 
 from analysis.benchmarks.bare import bare_steps
 from analysis.benchmarks.turns import Contender, take_turns
-from analysis.trials import CPU, random_images, start
+from analysis.trials import CPU, random_images, start, step_of
 from earl_ray.console.text import table
 from earl_ray.learn.admission import AdmitLowLoss
 from earl_ray.learn.batches import Batch
@@ -46,7 +46,7 @@ def measure() -> str:
 
 
 def _passes(precision: str) -> Iterator[None]:
-    step = start(CPU, random_images("cifar10", 100, 10), dataset="cifar10", precision=precision, lr=1e-3).learner.step
+    step = step_of(start(CPU, random_images("cifar10", 100, 10), dataset="cifar10", precision=precision, lr=1e-3))
     views, mask = np.ones((64, 3), np.int64), torch.zeros(10)
     stream, both = Batch(np.arange(32), views[:32], mask), Batch(np.arange(64), views, mask, np.arange(32))
     step.train(both)
@@ -77,7 +77,7 @@ def _count_passes() -> Counter[str]:
                 AdmitLowLoss(0.75),
                 EVICTIONS["bifold"],
                 task=task,
-                batch_sizes=[len(batch) for batch in batches],
+                batches=batches,
                 random=partial(_generator, task, epoch),
                 rescore=rescore,
                 entry_score=float,

@@ -9,7 +9,7 @@ from typing import Any
 
 from analysis.benchmarks.fashion import PROTOCOL
 from analysis.benchmarks.turns import take_turns, total
-from analysis.trials import CPU, start
+from analysis.trials import CPU, start, step_of
 from earl_ray.console.text import table
 
 # Training samples of each class, and buffer size.
@@ -30,7 +30,7 @@ def measure(data: str | None) -> str:
 
 def _run(given: dict[str, Any]) -> Iterator[Any]:
     training = start(CPU, **given)
-    step = training.learner.step
+    step = step_of(training)
     seconds: list[float] = []
     train, last = step.train, None
 

@@ -36,8 +36,11 @@ class ImageEncoder(nn.Module):
         resizes = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
         self._options = {"interpolate_pos_encoding": True} if resizes else {}
 
+    def states(self, inputs: torch.Tensor) -> torch.Tensor:
+        return self.model(pixel_values=inputs, **self._options).last_hidden_state
+
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        states = self.model(pixel_values=inputs, **self._options).last_hidden_state
+        states = self.states(inputs)
         if states.dim() == 4:
             return states.mean((2, 3))
         return states[:, 0] if self._has_class_token else states.mean(1)

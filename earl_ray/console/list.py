@@ -4,7 +4,7 @@ from earl_ray.console import text
 from earl_ray.spec.backbones import BACKBONES, PRETRAINED
 from earl_ray.spec.catalog import DATASETS
 from earl_ray.spec.recipes import RECIPES
-from earl_ray.spec.settings import FIELDS
+from earl_ray.spec.settings import FIELDS, HYPERPARAMETERS, PART_SETTINGS
 from earl_ray.spec.values import expected
 
 
@@ -35,4 +35,4 @@ def main(kind: str | None) -> int:
 def _default(name: str) -> object:
     if name in DATASETS["digits"].defaults:
         return "by dataset"
-    return "by method" if hasattr(RECIPES["earl"], name) else FIELDS[name].default
+    return "by method" if name in (*PART_SETTINGS, *HYPERPARAMETERS) else FIELDS[name].default

@@ -1,9 +1,12 @@
 """All that a trial reads, gathered once however many trials ask for it."""
 
 import hashlib
+import re
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,8 +22,12 @@ from earl_ray.errors import InputError
 from earl_ray.spec.backbones import is_pretrained
 from earl_ray.spec.catalog import DATASETS
 from earl_ray.spec.identity import Fingerprints
+from earl_ray.spec.recipes import RECIPES, Recipe
 from earl_ray.spec.resolve import resolve
 from earl_ray.spec.settings import NOISE_BY_LIST, NOISE_BY_RATE, Settings
+from earl_ray.spec.usercode import UserMethod, find_user_method
+
+_VIT = re.compile(r"(test_)?vit\d?|vit_(?!relpos|srelpos).*|deit.*|dinov2")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +38,7 @@ class Materials:
     # The model that labels the training set, and the training images at the size that it takes.
     labeller: Weights | None = None
     to_label: Dataset | None = None
+    user_method: UserMethod | None = None
 
     @property
     def has_files(self) -> bool:
@@ -42,7 +50,12 @@ class Materials:
         noise = self.labeller.revision if self.labeller else None
         if self.listed_labels is not None:
             noise = hashlib.sha256(self.listed_labels.astype(np.int64).tobytes()).hexdigest()[:20]
-        return Fingerprints(self.dataset.fingerprint, noise, self.weights.revision if self.weights else None)
+        revisions = (each.revision if each else None for each in (self.weights, self.user_method))
+        return Fingerprints(self.dataset.fingerprint, noise, *revisions)
+
+    def recipe(self, method: str) -> AbstractContextManager[Recipe]:
+        """A user's code is importable only inside this context."""
+        return self.user_method.loaded() if self.user_method else nullcontext(RECIPES[method])
 
 
 class NotHere(Exception):
@@ -50,8 +63,9 @@ class NotHere(Exception):
 
 
 class Supplies:
-    def __init__(self) -> None:
-        self._may_download = False
+    def __init__(self, folder: Path = Path()) -> None:
+        """A user's method is looked for in `folder` first."""
+        self._folder, self._may_download, self._method = folder, False, cache(self._find_method)
         self._dataset, self._decoded = cache(self._load_dataset), cache(self._decode)
         self._weights, self._labels = cache(self._find_weights), cache(self._read_labels)
         self._gathered: dict[tuple[Any, ...], Materials] = {}
@@ -63,9 +77,10 @@ class Supplies:
 
     def settings(self, given: Mapping[str, Any]) -> Settings:
         """Resolved as far as that is possible without a download."""
-        if given.get("dataset") != "custom":
-            return resolve(given)
-        return resolve(given, self._dataset("custom", given.get("data"), given.get("label_column")).facts)
+        recipe, facts = self._method(given.get("method"))[1], None
+        if given.get("dataset") == "custom":
+            facts = self._dataset("custom", given.get("data"), given.get("label_column")).facts
+        return resolve(given, facts, recipe)
 
     def gather(self, settings: Settings) -> tuple[Settings, Materials]:
         """The trial's materials, and its settings with the defaults that only they tell."""
@@ -82,16 +97,30 @@ class Supplies:
                 raise InputError(f"backbone: {settings.backbone} cannot read {dataset.facts.kind}.")
             if dataset.facts.kind == "images":
                 settings = replace(settings, image_size=settings.image_size or weights.image_size)
+        user_method, recipe = self._method(settings.method)
+        if weights and recipe and recipe.adapter in ("l2p", "coda_prompt") and not _VIT.fullmatch(weights.architecture):
+            raise InputError(
+                f"method: {settings.method} prompts a ViT, DeiT or DINOv2, and {settings.backbone} is none."
+            )
         labeller = self._weights("clip_model", settings.clip_model) if settings.clip_model else None
         if labeller and labeller.architecture != "clip":
             raise InputError(f"clip_model: {settings.clip_model} is not a CLIP model.")
         extent = stored_extent(dataset, settings.image_size)
-        key = source, extent, weights, id(listed), labeller
+        key = source, extent, weights, id(listed), labeller, user_method
         if key not in self._gathered:
             to_label = self._decoded(source, stored_extent(dataset, labeller.image_size)) if labeller else None
             labels = listed.labels if listed else None
-            self._gathered[key] = Materials(self._decoded(source, extent), weights, labels, labeller, to_label)
+            self._gathered[key] = Materials(
+                self._decoded(source, extent), weights, labels, labeller, to_label, user_method
+            )
         return settings, self._gathered[key]
+
+    def _find_method(self, name: str | None) -> tuple[UserMethod | None, Recipe | None]:
+        if name is None or name in RECIPES:
+            return None, RECIPES.get(name or "")
+        method = find_user_method(name, [self._folder, Path()])
+        with method.loaded() as recipe:
+            return method, recipe
 
     def _load_dataset(self, name: str, location: str | None, label_column: str | None) -> Dataset:
         if not (self._may_download or location or name in ("digits", "custom") or downloaded(name)):

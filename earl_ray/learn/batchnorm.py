@@ -57,16 +57,13 @@ class TeamBatchNorm(nn.BatchNorm2d):
         return _Normalise.apply(inputs, self.weight, self.bias, mean, variance, self.eps, count, current.team)
 
 
-def replace_norm_layers(module: nn.Module, current: NormPass) -> bool:
-    """Swap every batch norm for a TeamBatchNorm, and say whether there was any."""
-    found = False
+def replace_norm_layers(module: nn.Module, current: NormPass) -> None:
+    """Swap every batch norm that learns for a TeamBatchNorm."""
     for name, child in module.named_children():
         if isinstance(child, nn.BatchNorm2d):
             setattr(module, name, TeamBatchNorm(child, current))
-            found = True
         elif not isinstance(child, Frozen):
-            found |= replace_norm_layers(child, current)
-    return found
+            replace_norm_layers(child, current)
 
 
 def _team_moments(inputs: torch.Tensor, count: int, team: Team) -> tuple[torch.Tensor, torch.Tensor]:

@@ -48,6 +48,14 @@ class Buffer:
         self._held.add(sample_id)
         self._ids[slot], self._tasks[slot], self._scores[slot] = sample_id, task, score
 
+    def slots_of(self, ids: np.ndarray) -> np.ndarray:
+        order = self.ids.argsort()
+        return order[self.ids.searchsorted(ids, sorter=order)]
+
+    def clear(self) -> None:
+        self.size = self.candidates_seen = 0
+        self._held.clear()
+
     def draw(self, count: int, random: np.random.Generator) -> np.ndarray:
         """Slots for one replay batch, without replacement."""
         return random.choice(self.size, min(count, self.size), replace=False, shuffle=False)

@@ -24,6 +24,8 @@ def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
 
 
 class Inputs:
+    flips = False
+
     def __init__(self, preprocess: nn.Module, device: torch.device) -> None:
         self.preprocess, self.device = preprocess.to(device), device
 
@@ -79,14 +81,14 @@ class Arrays(Inputs):
 class Images(Arrays):
     def __init__(self, rows: np.ndarray | RowFile, preprocess: nn.Module, device: torch.device, flips: bool) -> None:
         super().__init__(rows, preprocess, device)
-        self._padding, self._flips = rows.shape[1] // 8, flips
+        self._padding, self.flips = rows.shape[1] // 8, flips
         self._rows = torch.arange(rows.shape[1], device=device)
         self._columns = torch.arange(rows.shape[2], device=device)
 
     def draw_views(self, count: int, random: np.random.Generator) -> np.ndarray:
         """For each sample: the crop's top, the crop's left, and whether to flip."""
         offsets = 2 * self._padding + 1
-        return random.integers([offsets, offsets, 2 if self._flips else 1], size=(count, 3))
+        return random.integers([offsets, offsets, 2 if self.flips else 1], size=(count, 3))
 
     def prepare(self, stored: torch.Tensor, views: torch.Tensor | None = None) -> torch.Tensor:
         return self.preprocess.forward(stored if views is None else self._crop_and_flip(stored, views))

@@ -24,8 +24,8 @@ class Offer(NamedTuple):
 
     step: int
     ids: np.ndarray
-    scores: torch.Tensor | None
-    logits: torch.Tensor
+    scores: torch.Tensor | None = None
+    logits: torch.Tensor | None = None
 
 
 class Intake:
@@ -42,10 +42,10 @@ class Intake:
         eviction: Eviction,
         *,
         task: int,
-        batch_sizes: list[int],
+        batches: list[np.ndarray],
         random: Generators,
-        rescore: Callable[[], np.ndarray],
-        entry_score: Callable[[float], float],
+        rescore: Callable[[], np.ndarray] | None = None,
+        entry_score: Callable[[float], float] = float,
     ) -> None:
         self._buffer, self._admission, self._eviction = buffer, admission, eviction
         self._task, self._rescore, self._entry_score = task, rescore, entry_score
@@ -54,7 +54,7 @@ class Intake:
         self.admissions = 0
 
         # The n-th candidate wins with probability capacity / n. That needs no scores, so it is drawn first.
-        self._starts = np.cumsum([0, *map(admission.count, batch_sizes)]).tolist()
+        self._starts = np.cumsum([0, *map(admission.count, batches)]).tolist()
         numbers = buffer.candidates_seen + 1 + np.arange(self._starts[-1])
         self._wins = random(Source.RESERVOIR).random(len(numbers)) * numbers < buffer.capacity
         self._winners = np.diff(np.append(0, self._wins.cumsum())[self._starts]).tolist()
@@ -97,19 +97,19 @@ class Intake:
 
     def _pass(self, offer: Offer, scores: np.ndarray) -> None:
         buffer = self._buffer
-        rows = self._admission.select(scores).tolist()
+        rows = self._admission.select(offer.ids, scores).tolist()
         wins = self._wins[self._starts[offer.step] : self._starts[offer.step + 1]].tolist()
         for row, won in zip(rows, wins, strict=True):
             if (buffer.is_full and not won) or (sample_id := int(offer.ids[row])) in buffer:
                 continue
             slot = self._evict() if buffer.is_full else buffer.size
             buffer.put(slot, sample_id, self._task, self._entry_score(scores[row]))
-            if buffer.logits is not None:
+            if buffer.logits is not None and offer.logits is not None:
                 buffer.logits[slot] = offer.logits[row]
             self.admissions += 1
 
     def _evict(self) -> int:
-        if self._stale and self._eviction.reads_scores:
+        if self._stale and self._eviction.reads_scores and self._rescore:
             self._buffer.scores[:] = finite(self._rescore())
             self._stale = False
         return self._eviction.choose(self._buffer, self._task, self._eviction_draws)

@@ -7,12 +7,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from earl_ray.spec.recipes import RECIPES
+from earl_ray.spec.recipes import Recipe
 from earl_ray.spec.settings import Settings
-
-
-def stream_losses(logits: torch.Tensor, labels: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
-    return F.cross_entropy(logits if mask is None else logits + mask, labels, reduction="none")
 
 
 def cross_entropy_and_gradient(logits: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -34,9 +30,15 @@ def ace_masks(labels: np.ndarray, batch_size: int, seen: np.ndarray) -> np.ndarr
     return np.where(hidden, np.float32(-np.inf), np.float32(0))
 
 
+def task_masks(shape: tuple[int, ...], classes: np.ndarray) -> np.ndarray:
+    """For a method without a buffer: they hide all but the task's own classes."""
+    masks = np.full(shape, -np.inf, np.float32)
+    masks[:, classes] = 0
+    return masks
+
+
 class Replay(Protocol):
     batches: ClassVar[int]
-    stores_logits: ClassVar[bool]
 
     def loss(self, logits: torch.Tensor, labels: torch.Tensor, stored: torch.Tensor | None) -> torch.Tensor:
         """The replay loss on `batches` batches of equal size, laid end to end."""
@@ -55,7 +57,6 @@ class LabelReplay:
     """Cross-entropy over the whole head."""
 
     batches: ClassVar[int] = 1
-    stores_logits: ClassVar[bool] = False
 
     def loss(self, logits: torch.Tensor, labels: torch.Tensor, stored: torch.Tensor | None) -> torch.Tensor:
         return F.cross_entropy(logits, labels)
@@ -77,7 +78,6 @@ class LogitReplay:
     logit_weight: float
     label_weight: float
     batches: ClassVar[int] = 2
-    stores_logits: ClassVar[bool] = True
 
     def loss(self, logits: torch.Tensor, labels: torch.Tensor, stored: torch.Tensor | None) -> torch.Tensor:
         assert stored is not None
@@ -102,8 +102,8 @@ class LogitReplay:
         return self.label_weight * stream_loss
 
 
-def build_replay(settings: Settings) -> Replay | None:
-    match RECIPES[settings.method].replay:
+def build_replay(settings: Settings, recipe: Recipe) -> Replay | None:
+    match recipe.replay if settings.buffer_size else None:
         case "labels":
             return LabelReplay()
         case "logits":

@@ -11,9 +11,13 @@ from torch.optim.adam import adam
 
 from earl_ray.spec.settings import Settings
 
+# A classifier's last parameters are the weight and the bias of its head.
+_HEAD_TENSORS = 2
+
 
 class Optimizer(Protocol):
     state: list[torch.Tensor]
+    lr: float
 
     def step(self, gradients: Sequence[torch.Tensor]) -> None: ...
 
@@ -21,12 +25,29 @@ class Optimizer(Protocol):
 def build_optimizer(parameters: Sequence[torch.Tensor], settings: Settings) -> Optimizer:
     # Detached aliases can be updated in place without switching autograd off for every step.
     weights = [parameter.detach() for parameter in parameters]
-    return Sgd(weights, settings) if settings.optimizer == "sgd" else Adam(weights, settings)
+    if settings.slca_backbone_rate is not None and len(weights) > _HEAD_TENSORS:
+        return SlowBackbone(weights, settings)
+    return (Sgd if settings.optimizer == "sgd" else Adam)(weights, settings)
+
+
+class SlowBackbone:
+    """SLCA's two learning rates."""
+
+    def __init__(self, weights: list[torch.Tensor], settings: Settings) -> None:
+        self.lr, self._rate = settings.lr, settings.slca_backbone_rate or 0
+        kind = Sgd if settings.optimizer == "sgd" else Adam
+        self._backbone, self._head = kind(weights[:-_HEAD_TENSORS], settings), kind(weights[-_HEAD_TENSORS:], settings)
+        self.state = [*self._backbone.state, *self._head.state]
+
+    def step(self, gradients: Sequence[torch.Tensor]) -> None:
+        self._backbone.lr, self._head.lr = self._rate * self.lr, self.lr
+        self._backbone.step(gradients[:-_HEAD_TENSORS])
+        self._head.step(gradients[-_HEAD_TENSORS:])
 
 
 class Sgd:
     def __init__(self, weights: list[torch.Tensor], settings: Settings) -> None:
-        self._weights, self._settings = weights, settings
+        self._weights, self._settings, self.lr = weights, settings, settings.lr
         self.state = [torch.zeros_like(weight) for weight in weights] if settings.momentum else []
 
     def step(self, gradients: Sequence[torch.Tensor]) -> None:
@@ -37,12 +58,12 @@ class Sgd:
             torch._foreach_mul_(self.state, settings.momentum)
             torch._foreach_add_(self.state, direction)
             direction = tuple(self.state)
-        torch._foreach_add_(self._weights, direction, alpha=-settings.lr)
+        torch._foreach_add_(self._weights, direction, alpha=-self.lr)
 
 
 class Adam:
     def __init__(self, weights: list[torch.Tensor], settings: Settings) -> None:
-        self._weights, self._settings = weights, settings
+        self._weights, self._settings, self.lr = weights, settings, settings.lr
         self._means = [torch.zeros_like(weight) for weight in weights]
         self._squares = [torch.zeros_like(weight) for weight in weights]
         self._steps = [weight.new_zeros(()) for weight in weights]
@@ -66,7 +87,7 @@ class Adam:
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,
-            lr=self._settings.lr,
+            lr=self.lr,
             weight_decay=self._settings.weight_decay,
             eps=1e-8,
             maximize=False,

@@ -1,39 +1,36 @@
 """All that runs on the device during training. Nothing here reads a value back."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from earl_ray.learn.batches import Batch
+from earl_ray.learn.bench import Bench
 from earl_ray.learn.dense import DenseDescent, dense_layers
 from earl_ray.learn.graphs import Graphed, Outputs
-from earl_ray.learn.inputs import Inputs, Texts, upload
-from earl_ray.learn.network import Network
-from earl_ray.learn.objectives import Replay, cross_entropy_and_gradient, stream_losses
+from earl_ray.learn.inputs import Texts, upload
+from earl_ray.learn.objectives import Replay, cross_entropy_and_gradient
 from earl_ray.learn.optimizers import build_optimizer
-from earl_ray.spec.settings import Settings
 
 
 class Step:
-    def __init__(
-        self,
-        settings: Settings,
-        network: Network,
-        inputs: Inputs,
-        labels: np.ndarray,
-        replay: Replay | None,
-        stored_logits: torch.Tensor | None,
-    ) -> None:
-        self._network, self._inputs, self._labels = network, inputs, labels
-        self._replay, self._stored_logits = replay, stored_logits
+    def __init__(self, bench: Bench, replay: Replay | None) -> None:
+        settings, network, inputs = bench.settings, bench.network, bench.inputs
+        self._network, self._inputs, self._labels = network, inputs, bench.labels
+        self._replay, self._stored_logits, self._joins = replay, bench.buffer.logits, bench.recipe.joins_batches
+        self._loss = bench.recipe.stream_loss or partial(F.cross_entropy, reduction="none")
         self._parameters = tuple(each for each in network.model.parameters() if each.requires_grad)
         self._optimizer = build_optimizer(self._parameters, settings)
+        self.optimizer_state = self._optimizer.state
         # Weights, batch-norm statistics and optimiser state: all that a step changes.
-        self.state: list[torch.Tensor] = [*network.changing_tensors(), *self._optimizer.state]
+        self.state: list[torch.Tensor] = [*network.changing_tensors(), *self.optimizer_state]
         self._train: Callable[..., Outputs] = self._update
         plain_sgd = settings.optimizer == "sgd" and not settings.momentum and not settings.weight_decay
-        if plain_sgd and network.team.size == 1 and not network.bf16 and (layers := dense_layers(network.model)):
+        by_hand = plain_sgd and network.team.size == 1 and not network.bf16 and not bench.recipe.stream_loss
+        if by_hand and (layers := dense_layers(network.model)):
             self._dense, self._train = DenseDescent(layers, settings.lr), self._update_dense
         self._score_stream: Callable[..., Outputs] = self._stream_scores
         self._score_buffer: Callable[..., Outputs] = self._buffer_scores
@@ -47,7 +44,10 @@ class Step:
 
     def train(self, batch: Batch) -> Outputs:
         """One update. Returns the stream's losses and logits from before it."""
-        return self._train(*self._samples(batch.ids), self._send(batch.views), batch.mask, self._send(batch.slots))
+        outputs = self._train(*self._samples(batch.ids), self._send(batch.views), batch.mask, self._send(batch.slots))
+        if self._joins and batch.slots is not None:
+            return tuple(each[: -len(batch.slots)] for each in outputs)
+        return outputs
 
     def score_stream(self, batch: Batch) -> torch.Tensor:
         return self._score_stream(*self._samples(batch.ids), batch.mask)[0]
@@ -60,6 +60,10 @@ class Step:
         for tensor, saved in zip(self.state, state, strict=True):
             tensor.copy_(saved)
 
+    def reset_optimizer(self) -> None:
+        for tensor in self.optimizer_state:
+            tensor.zero_()
+
     def _update(
         self,
         samples: torch.Tensor,
@@ -69,16 +73,16 @@ class Step:
         slots: torch.Tensor | None,
     ) -> Outputs:
         """`samples` holds the stream batch and then, if any, the samples in the buffer's `slots`."""
-        if slots is None or self._replay is None:
+        if slots is None or self._replay is None or self._joins:
             logits = self._network.train_on(self._inputs, samples, views, [samples.shape[0]])
-            losses = stream_losses(logits, labels, mask)
+            losses = self._stream_losses(logits, labels, mask)
             loss = losses.mean()
         else:
             streamed, replayed, batches = samples.shape[0] - slots.shape[0], slots.shape[0], self._replay.batches
             both = self._network.train_on(self._inputs, samples, views, [streamed, *[replayed // batches] * batches])
             logits, replay_logits = both.split_with_sizes([streamed, replayed])
             labels, replay_labels = labels.split_with_sizes([streamed, replayed])
-            losses = stream_losses(logits, labels, mask)
+            losses = self._stream_losses(logits, labels, mask)
             loss = losses.mean() + self._replay.loss(replay_logits, replay_labels, self._stored(slots))
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         self._optimizer.step(self._network.team.add_up_gradients(gradients))
@@ -95,7 +99,7 @@ class Step:
         """The same update, without autograd."""
         activations = self._dense.forward(self._inputs.prepare(samples, views))
         logits, replayed = activations[-1], None
-        if slots is not None and self._replay is not None:
+        if slots is not None and self._replay is not None and not self._joins:
             sizes = [samples.shape[0] - slots.shape[0], slots.shape[0]]
             logits, replay_logits = logits.split_with_sizes(sizes)
             labels, replay_labels = labels.split_with_sizes(sizes)
@@ -105,12 +109,15 @@ class Step:
         return losses, logits
 
     def _stream_scores(self, samples: torch.Tensor, labels: torch.Tensor, mask: torch.Tensor | None) -> Outputs:
-        return (stream_losses(self._network.score_on(self._inputs, samples), labels, mask),)
+        return (self._stream_losses(self._network.score_on(self._inputs, samples), labels, mask),)
 
     def _buffer_scores(self, samples: torch.Tensor, labels: torch.Tensor, slots: torch.Tensor) -> Outputs:
         assert self._replay is not None
         logits = self._network.score_on(self._inputs, samples)
         return (self._replay.scores(logits, labels, self._stored(slots)),)
+
+    def _stream_losses(self, logits: torch.Tensor, labels: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
+        return self._loss(logits if mask is None else logits + mask, labels)
 
     def _stored(self, slots: torch.Tensor) -> torch.Tensor | None:
         return None if self._stored_logits is None else self._stored_logits.index_select(0, slots)

@@ -90,7 +90,7 @@ class Plan:
 
 
 def make_plan(search: Search, *, may_download: bool = True) -> Plan:
-    supplies = Supplies()
+    supplies = Supplies(search.folder)
     wanted = _expand(search, supplies)
     # What is here comes first, so that a wrong path is refused before any download.
     plan = _plan(wanted, supplies)

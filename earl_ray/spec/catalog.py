@@ -32,6 +32,8 @@ class DatasetFacts:
     # How many tasks the data itself puts its samples into, and their epochs unless `epochs` is set.
     fixed_tasks: int | None = None
     task_epochs: tuple[int, ...] = ()
+    # The `epochs` at which the methods' inner schedules reach the lengths in their papers.
+    paper_epochs: int = 50
     # Where to get a dataset that cannot be downloaded.
     by_hand: str | None = None
     defaults: dict[str, Any] = field(default_factory=dict)
@@ -98,6 +100,7 @@ DATASETS: dict[str, DatasetFacts] = {
         by_hand="Unpack https://www.kaggle.com/datasets/kuanghueilee/food-101n and "
         "http://data.vision.ee.ethz.ch/cvl/food-101.tar.gz side by side, and set data to the folder that holds "
         "Food-101N_release/ and food-101/",
+        paper_epochs=20,
         defaults=_protocol(VIT, 5, 20),
     ),
     "webvision": DatasetFacts(
@@ -105,6 +108,7 @@ DATASETS: dict[str, DatasetFacts] = {
         class_names=classes.numbered(50),
         image_size=224,
         labels_are_true=False,
+        paper_epochs=30,
         defaults=_protocol("resnet34", 5, 30),
     ),
     "eurosat": DatasetFacts(
@@ -142,6 +146,7 @@ DATASETS: dict[str, DatasetFacts] = {
         class_names=classes.numbered(60, "A{:03}", first=1),
         by_hand="Request the skeleton files at https://rose1.ntu.edu.sg/dataset/actionRecognition/, and set data to "
         "the folder that holds them",
+        paper_epochs=30,
         defaults=_protocol("efficientgcn_b0", 6, 30, augment=False),
     ),
     "custom": DatasetFacts(

@@ -1,12 +1,17 @@
 """Settings that are each valid, and still cannot go together."""
 
 from earl_ray.errors import InputError
-from earl_ray.spec.backbones import BACKBONES, PRETRAINED, backbone_facts
+from earl_ray.spec.backbones import BACKBONES, PRETRAINED, backbone_facts, is_pretrained
 from earl_ray.spec.catalog import DatasetFacts
+from earl_ray.spec.recipes import Recipe
 from earl_ray.spec.settings import NOISE_BY_RATE, Settings
 
+# They divide theirs into several.
+_LEAST_BUFFER: dict[object, int] = {"spr": 3, "cnll": 10}
 
-def check_together(settings: Settings, facts: DatasetFacts) -> None:
+
+def check_together(settings: Settings, facts: DatasetFacts, recipe: Recipe) -> None:
+    _check_method(settings, facts, recipe)
     _check_data(settings, facts)
     _check_noise(settings, facts)
     _check_learner(settings)
@@ -53,9 +58,38 @@ def _check_noise(settings: Settings, facts: DatasetFacts) -> None:
         raise InputError("noise: clip labels images, and only those whose task the data does not fix.")
 
 
+def _check_method(settings: Settings, facts: DatasetFacts, recipe: Recipe) -> None:
+    method = settings.method
+    # A frozen backbone turns anything into numbers.
+    kind = "numbers" if settings.reads_features else facts.kind
+    least = _LEAST_BUFFER.get(recipe.learner, 0 if recipe.defaults.get("buffer_size") == 0 else 1)
+    if settings.buffer_size is not None and settings.buffer_size < least:
+        raise InputError(f"buffer_size: {method} needs at least {least}. For no buffer, use method: finetune.")
+    if kind not in recipe.reads:
+        raise InputError(f"method: {method} works on {' and '.join(recipe.reads)}, and cannot take {kind}.")
+    if kind == "text" and settings.consolidation in ("mixmatch", "dividemix", "puridiver"):
+        raise InputError(
+            f"consolidation: {settings.consolidation} mixes or distorts inputs, so text needs freeze: true."
+        )
+    if kind == "text" and settings.eviction == "rainbow":
+        raise InputError("eviction: rainbow distorts inputs, so text needs freeze: true.")
+    if recipe.learns_features and (settings.freeze or settings.backbone == "linear"):
+        raise InputError(f"method: {method} learns features, so it needs a backbone that is neither frozen nor linear.")
+    if recipe.adapter and not is_pretrained(settings.backbone):
+        raise InputError(f"method: {method} adapts a pretrained network. Use a timm: or hf: backbone.")
+    if settings.workers > 1 and recipe.learner not in ("loop", "gdumb"):
+        raise InputError(f"workers: {method} has a loop of its own, which runs on one worker. Leave workers at 1.")
+    if recipe.learner == "gdumb" and settings.consolidation == "none":
+        raise InputError("consolidation: gdumb learns only while it consolidates, so none would learn nothing.")
+    if (settings.l2p_top or 0) > (settings.prompt_pool or 0):
+        raise InputError(f"l2p_top: {settings.l2p_top} is more than the {settings.prompt_pool} of prompt_pool.")
+    if recipe.adapter == "coda_prompt" and (
+        (settings.prompt_pool or 0) < settings.tasks or (settings.prompt_length or 0) % 2
+    ):
+        raise InputError(f"method: {method} needs a prompt_pool of at least tasks, and an even prompt_length.")
+
+
 def _check_learner(settings: Settings) -> None:
-    if settings.buffer_size == 0:
-        raise InputError(f"buffer_size: {settings.method} needs at least 1. For no buffer, use method: finetune.")
     if candidates_in(settings.batch_size, settings.alpha) == 0:
         raise InputError(
             f"alpha: {settings.alpha} admits no sample from a batch of {settings.batch_size}, so the buffer "

@@ -16,6 +16,8 @@ class Fingerprints(NamedTuple):
     # Of the noise file's labels, or of the model that labels.
     noise_fingerprint: str | None = None
     weights_revision: str | None = None
+    # Of a user's method. A built-in one has the revision in its recipe.
+    method_revision: str | None = None
 
 
 def trial_id(settings: Settings, content: Fingerprints, validation: float | None = None) -> str:
@@ -31,7 +33,8 @@ def trial_id(settings: Settings, content: Fingerprints, validation: float | None
         values["backbone"] = content.weights_revision
     if content.noise_fingerprint:
         values["noise_file"] = content.noise_fingerprint
-    return digest([values, content.data_fingerprint, validation, RECIPES[settings.method].revision])
+    revision = content.method_revision or RECIPES[settings.method].revision
+    return digest([values, content.data_fingerprint, validation, revision])
 
 
 def digest(identity: object) -> str:

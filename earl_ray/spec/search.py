@@ -29,6 +29,8 @@ class Search:
     cases: list[Values] = field(default_factory=lambda: [{}])
     resources: Resources = field(default_factory=lambda: Resources(cpus=None, gpus=None))
     tuning: Tuning | None = None
+    # Where its file is.
+    folder: Path = Path()
 
     def overridden(self, axes: Mapping[str, list[Any]]) -> "Search":
         """The search with these settings replaced, wherever it gave them."""
@@ -105,7 +107,7 @@ def _parse_search(document: Any, path: Path) -> Search:
     tuning = parse_tuning(sections["tune"], base) if "tune" in sections else None
     _check_given_once(settings, grid, cases, tuning)
     resources = parse_section(Resources, "resources", sections.get("resources"))
-    return Search(_parse_name(sections.get("name"), path), settings, grid, cases, resources, tuning)
+    return Search(_parse_name(sections.get("name"), path), settings, grid, cases, resources, tuning, base)
 
 
 def _check_given_once(settings: Values, grid: Values, cases: list[Values], tuning: Tuning | None) -> None:

@@ -11,6 +11,8 @@ from earl_ray.spec.recipes import RECIPES
 LARGEST_INT = 2**63 - 1
 NOISE_BY_RATE = ("symmetric", "asymmetric", "systematic")
 NOISE_BY_LIST = ("human", "file")
+PART_SETTINGS = ("amnesia", "admission", "eviction", "consolidation")
+_COUNT, _RATE, _WEIGHT = {"ge": 0, "le": 10**6}, {"gt": 0, "le": 10**30}, {"ge": 0, "le": 10**6}
 _LOCATION, _COLUMN = "a path or URI", "a column's name"
 
 
@@ -26,6 +28,11 @@ def setting(
     """
     rules = {"about": about, "choices": tuple(choices or ()), "form": form, "bounds": bounds, "formerly": formerly}
     return field(default=default, metadata=rules)
+
+
+def hyperparameter(about: str, **bounds: float) -> Any:
+    """A setting that is null unless the method, or one of its parts, gives it a default."""
+    return field(default=None, metadata={**setting(about, **bounds).metadata, "is_hyperparameter": True})  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,14 +65,56 @@ class Settings:
     freeze: bool | None = setting("train only a linear head on a pretrained backbone", default=False)
     image_size: int | None = setting("side of the square image that the network sees", ge=8, le=1024)
     max_tokens: int | None = setting("tokens kept of a text or a pair", default=128, ge=8, le=2**15)
-    method: str = setting("the continual learning method", default="earl", choices=RECIPES)
-    buffer_size: int | None = setting("samples that the replay buffer holds", ge=0, le=10**9)
-    alpha: float | None = setting("share of a batch refused entry to the buffer", default=0.75, ge=0, lt=1)
+    method: str = setting("the continual learning method", default="earl", choices=RECIPES, form="package.module:name")
+    buffer_size: int | None = setting("samples that the method holds", ge=0, le=10**9)
     amnesia: bool | None = setting("alternate forgetting and replay epochs")
-    admission: str | None = setting("which samples of a batch may enter the buffer", choices=["all", "alpha"])
-    eviction: str | None = setting("which entry leaves a full buffer", choices=["reservoir", "bifold"])
-    derpp_alpha: float | None = setting("DER++'s weight on replayed logits", default=0.3, ge=0, le=10**6)
-    derpp_beta: float | None = setting("DER++'s weight on replayed labels", default=0.5, ge=0, le=10**6)
+    admission: str | None = setting("which samples of a batch may enter the buffer", choices=["all", "alpha", "gmm"])
+    eviction: str | None = setting(
+        "which entry leaves a full buffer",
+        choices=["reservoir", "bifold", "lass", "balanced", "herding", "rainbow", "puridiver"],
+    )
+    consolidation: str | None = setting(
+        "training on the buffer at task ends",
+        choices=["none", "fit", "mixmatch", "coteaching", "dividemix", "puridiver"],
+        formerly="none",
+    )
+
+    alpha: float | None = hyperparameter("share of a batch refused entry to the buffer", ge=0, lt=1)
+    clean_threshold: float | None = hyperparameter("posterior from which a mixture takes a label for clean", ge=0, lt=1)
+    rainbow_views: int | None = hyperparameter("distorted views that vote on a sample", ge=1, le=1000)
+    puridiver_diversity: float | None = hyperparameter("most weight on diversity against purity", ge=0, le=1)
+    consolidation_epochs: int | None = hyperparameter("epochs on the buffer at a task's end", **_COUNT)
+    consolidation_lr: float | None = hyperparameter("their highest learning rate", **_RATE)
+    consolidation_momentum: float | None = hyperparameter("their momentum, under sgd", ge=0, lt=1)
+    consolidation_batch_size: int | None = hyperparameter("their batch size", ge=1, le=2**16)
+    cutmix: float | None = hyperparameter("share of their batches that get CutMix, with augment", ge=0, le=1)
+    coteaching_drop: float | None = hyperparameter("share of a batch that Co-teaching drops", ge=0, lt=1)
+    mixmatch_views: int | None = hyperparameter("views from which MixMatch guesses a label", ge=1, le=100)
+    warmup_epochs: int | None = hyperparameter("epochs of plain cross-entropy before labels are judged", **_COUNT)
+    mix_alpha: float | None = hyperparameter("parameter of the Beta distribution that mixes samples", **_RATE)
+    unlabelled_weight: float | None = hyperparameter("weight on the loss of unlabelled samples", **_WEIGHT)
+    temperature: float | None = hyperparameter("of sharpening, of contrast, or of SLCA's logits", **_RATE)
+    finetune_epochs: int | None = hyperparameter("epochs of the supervised stage of spr, cnll and co2l", **_COUNT)
+    finetune_lr: float | None = hyperparameter("its learning rate", **_RATE)
+    derpp_alpha: float | None = hyperparameter("DER++'s weight on replayed logits", **_WEIGHT)
+    derpp_beta: float | None = hyperparameter("DER++'s weight on replayed labels", **_WEIGHT)
+    spr_delay_share: float | None = hyperparameter("share of buffer_size that SPR delays", gt=0, lt=1)
+    spr_expert_epochs: int | None = hyperparameter("epochs of SPR's expert on a sample, over its task", **_COUNT)
+    spr_base_epochs: int | None = hyperparameter("epochs of SPR's base network on a sample, over its task", **_COUNT)
+    spr_graphs: int | None = hyperparameter("graphs that SPR draws for each class", ge=1, le=1000)
+    cltr_anchor: float | None = hyperparameter("CLTR's weight on moving the clean weights", **_WEIGHT)
+    cltr_decay: float | None = hyperparameter("CLTR's weight on the size of the noisy weights", **_WEIGHT)
+    co2l_distillation: float | None = hyperparameter("Co2L's weight on distilled relations", **_WEIGHT)
+    co2l_temperature: float | None = hyperparameter("temperature of the current model's relations", **_RATE)
+    co2l_past_temperature: float | None = hyperparameter("temperature of the past model's relations", **_RATE)
+    prompt_pool: int | None = hyperparameter("L2P's prompts, or CODA-Prompt's components", ge=1, le=10**4)
+    prompt_length: int | None = hyperparameter("tokens in each", ge=1, le=1000)
+    l2p_top: int | None = hyperparameter("prompts that an image takes", ge=1, le=10**4)
+    l2p_key_weight: float | None = hyperparameter("weight on pulling keys towards their images", **_WEIGHT)
+    slca_backbone_rate: float | None = hyperparameter("the backbone's learning rate as a share of lr", **_WEIGHT)
+    slca_epochs: int | None = hyperparameter("epochs of SLCA's alignment", **_COUNT)
+    slca_samples: int | None = hyperparameter("features drawn for each class in each of them", ge=1, le=10**5)
+
     seed: int = setting("fixes noise, order, initial weights and every other draw", default=0, ge=0, le=LARGEST_INT)
     workers: int = setting("Ray Train workers that share each batch", default=1, ge=1, le=1024)
     precision: str = setting("arithmetic of the network", default="auto", choices=["auto", "fp32", "bf16"])
@@ -82,6 +131,7 @@ class Settings:
 
 
 FIELDS: dict[str, Field[Any]] = {declared.name: declared for declared in fields(Settings)}
+HYPERPARAMETERS = {name for name, declared in FIELDS.items() if declared.metadata.get("is_hyperparameter")}
 # Paths say where content is. The content, not the path, identifies a trial.
 PATH_SETTINGS = ("data", "noise_file")
 MODEL_SETTINGS = ("backbone", "clip_model")

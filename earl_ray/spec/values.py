@@ -48,6 +48,8 @@ def parse_value(name: str, raw: object, base: Path) -> Any:
         return _parse_location(name, raw, base)
     if name in MODEL_SETTINGS and (name == "clip_model" or ":" in str(raw)):
         return _parse_model(name, str(raw), base)
+    if name == "method" and re.fullmatch(r"\w+(\.\w+)*:\w+", str(raw).strip()):
+        return str(raw).strip()
     if FIELDS[name].metadata["choices"]:
         return _parse_choice(name, str(raw))
     if base_type(name) is str:
@@ -71,7 +73,7 @@ def expected(name: str) -> str:
     if kind is int:
         return f"a whole number from {bounds['ge']} to {bounds['le']}"
     if "lt" in bounds:
-        return f"a number in [{bounds['ge']}, {bounds['lt']})"
+        return f"a number in {'[' if 'ge' in bounds else '('}0, {bounds['lt']})"
     return "a number above 0" if "gt" in bounds else f"a number from {bounds['ge']} to {bounds['le']}"
 
 
@@ -103,7 +105,7 @@ def _likely_fix(name: str, text: str) -> str:
 
 def _parse_choice(name: str, text: str) -> str:
     def letters(word: str) -> str:
-        return re.sub(r"[\s_-]", "", word.lower()).replace("++", "pp")
+        return re.sub(r"[\s_.-]", "", word.lower()).replace("++", "pp").replace("dividermix", "idividemix")
 
     choices = FIELDS[name].metadata["choices"]
     for choice in choices:

@@ -10,6 +10,7 @@ from torch import nn
 from earl_ray.backbones import Classifier, build_classifier, seeded
 from earl_ray.backbones.preprocessing import Pixels, Standardise
 from earl_ray.backbones.pretrained import Frozen, build_encoder
+from earl_ray.backbones.prompts import L2P, CodaPrompt
 from earl_ray.data.materials import Materials
 from earl_ray.data.rowfile import RowFile
 from earl_ray.data.stream import Stream
@@ -44,8 +45,16 @@ class Assembly:
             return build_classifier(settings.backbone, self._shape, classes, seed)
         with seeded(seed):
             encoder, width = build_encoder(self._weights, settings.image_size)
-            features = nn.Sequential(Frozen(encoder), self.standardise) if settings.freeze else encoder
-            return Classifier(features, width, classes)
+            return Classifier(self._adapted(encoder, width), width, classes)
+
+    def _adapted(self, encoder: nn.Module, width: int) -> nn.Module:
+        settings = self._settings
+        if settings.prompt_pool and settings.prompt_length:
+            sizes = width, settings.prompt_pool, settings.prompt_length
+            if settings.l2p_top:
+                return L2P(encoder, *sizes, settings.l2p_top, (settings.l2p_key_weight or 0) / settings.batch_size)
+            return CodaPrompt(encoder, *sizes, settings.tasks)
+        return nn.Sequential(Frozen(encoder), self.standardise) if settings.freeze else encoder
 
     @cached_property
     def standardise(self) -> Standardise:

@@ -3,6 +3,7 @@
 import pickle
 import time
 from collections.abc import Callable
+from functools import partial
 
 import torch
 
@@ -29,16 +30,16 @@ def execute(
     """Run the trial. Of a team, only the first worker posts."""
     if hardware.device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(hardware.device)
-    training = _start(
-        lambda: Training(trial, materials, hardware, lambda text: post(Notice(trial.id, text))), checkpoint
-    )
     threads = torch.get_num_threads()
-    # More threads slow a small dense network down.
-    torch.set_num_threads(1 if trial.settings.is_dense else threads)
-    try:
-        return _train(trial, training, hardware, post)
-    finally:
-        torch.set_num_threads(threads)
+    with materials.recipe(trial.settings.method) as recipe:
+        build = partial(Training, trial, materials, hardware, recipe, lambda text: post(Notice(trial.id, text)))
+        training = _start(build, checkpoint)
+        # More threads slow a small dense network down.
+        torch.set_num_threads(1 if trial.settings.is_dense else threads)
+        try:
+            return _train(trial, training, hardware, post)
+        finally:
+            torch.set_num_threads(threads)
 
 
 def _train(

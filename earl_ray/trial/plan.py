@@ -15,6 +15,9 @@ from earl_ray.spec.recipes import RECIPES
 from earl_ray.spec.settings import PATH_SETTINGS, Settings
 from earl_ray.version import __version__
 
+# Roughly how many times the work of the main loop each learner does.
+_PASSES: dict[object, float] = {"gdumb": 0, "idividemix": 5, "cnll": 15, "cltr": 2}
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -39,7 +42,7 @@ class Trial:
             **vars(self.settings),
             **{name: (path := getattr(self.settings, name)) and without_credentials(path) for name in PATH_SETTINGS},
             **self.fingerprints._asdict(),
-            "method_revision": str(RECIPES[self.settings.method].revision),
+            "method_revision": self.fingerprints.method_revision or str(RECIPES[self.settings.method].revision),
             "earl_ray_version": __version__,
             "ended_at": datetime.now(UTC),
             **columns,
@@ -62,8 +65,11 @@ def plan_trial(
 def _cost(settings: Settings, materials: Materials) -> float:
     facts = materials.dataset.facts
     samples = min(len(materials.dataset.train.labels), (settings.train_per_class or math.inf) * facts.classes)
-    replayed = {None: 0, "labels": 1, "logits": 2}[RECIPES[settings.method].replay] / (2 if settings.amnesia else 1)
+    recipe, epochs = RECIPES.get(settings.method, RECIPES["earl"]), settings.epochs or min(facts.task_epochs)
+    replayed = {None: 0, "labels": 1, "logits": 2}[recipe.replay] / (2 if settings.amnesia else 1)
+    passes = epochs * (1 + replayed) * _PASSES.get(recipe.learner, 1)
+    contrasted = 2 * ((settings.spr_expert_epochs or 0) + 2 * (settings.spr_base_epochs or 0))
+    consolidated = (settings.consolidation_epochs or 0) * min(samples, settings.buffer_size or 0) * settings.tasks
     side = settings.image_size or (facts.shape[0] if facts.shape else 32)
     batch = 0.2 if settings.reads_features else backbone_facts(settings.backbone).cost * side**2 / 1024
-    steps = (settings.epochs or min(facts.task_epochs)) * samples / settings.batch_size
-    return steps * (0.4 + batch * settings.batch_size / 32 * (1 + replayed)) / 1000
+    return (samples * (passes + contrasted) + consolidated) * (0.2 / settings.batch_size + batch / 32) / 1000

@@ -10,10 +10,10 @@ import torch
 
 from earl_ray.data.dataset import Dataset
 from earl_ray.data.stream import Stream, Task
+from earl_ray.learn.base import Epoch
 from earl_ray.learn.buffer import Buffer
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import Inputs
-from earl_ray.learn.loop import Epoch
 from earl_ray.learn.network import Network
 from earl_ray.results import metrics
 from earl_ray.results.schema import DETAIL_TABLES, SCHEMAS, Row

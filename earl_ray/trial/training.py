@@ -10,13 +10,14 @@ import torch
 
 from earl_ray.data.materials import Materials
 from earl_ray.data.stream import hold_out, kept_rows, noisy_labels, split_into_tasks
+from earl_ray.learn.bench import Bench
 from earl_ray.learn.divergence import Diverged
 from earl_ray.learn.hardware import Hardware
-from earl_ray.learn.loop import Learner
 from earl_ray.learn.network import Network
+from earl_ray.methods import build_learner
 from earl_ray.randomness import Source, generator
 from earl_ray.results.schema import TrialResult
-from earl_ray.spec.recipes import RECIPES
+from earl_ray.spec.recipes import RECIPES, Recipe
 from earl_ray.trial.assembly import Assembly
 from earl_ray.trial.features import Note, clip_labels
 from earl_ray.trial.plan import Trial
@@ -26,7 +27,15 @@ from earl_ray.trial.records import Exam, Records
 class Training:
     """A trial under way. Exhaust `epochs()`, then take `result()`."""
 
-    def __init__(self, trial: Trial, materials: Materials, hardware: Hardware, note: Note = lambda text: None) -> None:
+    def __init__(
+        self,
+        trial: Trial,
+        materials: Materials,
+        hardware: Hardware,
+        recipe: Recipe | None = None,
+        note: Note = lambda text: None,
+    ) -> None:
+        recipe = recipe or RECIPES[trial.settings.method]
         self._trial, self._hardware, self._dataset = trial, hardware, materials.dataset
         settings, dataset, listed = trial.settings, materials.dataset, materials.listed_labels
         kept = kept_rows(dataset, settings)
@@ -36,7 +45,7 @@ class Training:
         if trial.validation is not None:
             labels, held_out = hold_out(labels, trial.validation, settings.seed)
         stream = split_into_tasks(labels, dataset, settings)
-        self._tasks = [stream.merged()] if RECIPES[settings.method].merges_tasks else stream.tasks
+        self._tasks = [stream.merged()] if recipe.merges_tasks else stream.tasks
         self._ends = np.cumsum([task.epochs for task in self._tasks]).tolist()
 
         assembly = Assembly(settings, materials, stream, hardware.device, note)
@@ -48,7 +57,7 @@ class Training:
             exam = Exam(train, held_out, dataset.train.tasks, is_validation=True)
         model = assembly.model(int(generator(settings.seed, Source.WEIGHTS).integers(2**63)))
         self.network = Network(model, hardware, hardware.precision(settings))
-        self.learner = Learner(settings, self.network, train, stream.labels)
+        self.learner = build_learner(Bench(settings, recipe, self.network, train, stream.labels, assembly.model))
         self._records = Records(dataset, stream, self.network, train, exam)
 
         self._epochs_done = 0

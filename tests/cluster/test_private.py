@@ -29,7 +29,7 @@ class Spy(importlib.abc.MetaPathFinder):
             return None
         sys.meta_path.remove(self)
         from earl_ray.learn.inputs import Images
-        from earl_ray.learn.loop import Learner
+        from earl_ray.learn.base import Learner
         from earl_ray.trial import assembly
         import torch
 
@@ -47,7 +47,7 @@ class Spy(importlib.abc.MetaPathFinder):
             return prepare(self, pixels, views).to(torch.get_default_dtype())
 
         def breaking(self, *arguments):
-            if self._settings.seed == 13 and self._network.team.rank == self._network.team.size - 1:
+            if self.settings.seed == 13 and self.bench.network.team.rank == self.bench.network.team.size - 1:
                 raise ValueError("unlucky")
             return learn(self, *arguments)
 

@@ -50,7 +50,7 @@ def outcome(result):
 
 
 def state_of(training):
-    return [tensor.clone() for tensor in training.learner.step.state]
+    return [tensor.clone() for tensor in training.learner.state]
 
 
 def bit_equal(first, second):

@@ -1,0 +1,95 @@
+"""The evictions and the admission beyond EARL's own, against cases worked out by hand."""
+
+import numpy as np
+import pytest
+
+from earl_ray.learn.admission import AdmitByMixture
+from earl_ray.learn.eviction import EVICTIONS
+from earl_ray.learn.mixtures import share_of_lower, share_of_upper_beta
+from earl_ray.learn.selection import even_shares, herd, pure_and_diverse, spread_by_uncertainty
+from tests.support.trials import finish, run, start
+from tests.test_intake import new_buffer
+
+RANDOM = np.random.default_rng
+
+
+def test_lass_evicts_in_proportion_to_the_scaled_loss_whatever_the_task():
+    buffer, random = new_buffer(3), RANDOM(0)
+    for slot, score in enumerate([5.0, 2.0, 3.0]):
+        buffer.put(slot, slot, slot % 2, score)
+    counts = np.bincount([EVICTIONS["lass"].choose(buffer, 1, random) for _ in range(4000)]) / 4000
+    np.testing.assert_allclose(counts, [0.75, 0, 0.25], atol=0.02)
+
+
+def test_even_shares_equal_dropping_one_by_one_from_the_largest_class():
+    random = RANDOM(0)
+    for _ in range(200):
+        sizes = random.integers(0, 9, 5) + np.array([2, 0, 0, 0, 0])
+        total, left = random.integers(1, sizes.sum()), sizes.copy()
+        while left.sum() > total:
+            left[left.argmax()] -= 1
+        shares = even_shares(sizes, total, random)
+        assert sorted(shares) == sorted(left) and (shares <= sizes).all()
+
+
+def test_herding_takes_the_sample_that_best_keeps_the_mean():
+    features = RANDOM(0).normal(1, 1, (12, 4))
+    unit, chosen = features / np.linalg.norm(features, axis=1, keepdims=True), []
+    for _ in range(6):
+        others = set(range(12)) - set(chosen)
+        chosen.append(min(others, key=lambda row: np.linalg.norm(unit.mean(0) - unit[[*chosen, row]].mean(0))))
+    assert herd(features, 6).tolist() == chosen
+
+
+def test_herding_fills_at_task_ends_and_earlier_classes_keep_the_head_of_their_list():
+    result = run(method="er_ace", eviction="herding", tasks=2)
+    first, second = (rows for _, rows in result.details["buffer"].to_pandas().groupby("task"))
+    assert first.label.value_counts().tolist() == [8] * 5 and second.label.value_counts().tolist() == [4] * 10
+    assert set(first.query("score < 4").sample_id) == set(second.query("label < 5").sample_id)
+
+
+def test_rainbow_spreads_from_certain_to_uncertain():
+    # Agreements of 1, 3, 2, 3, 1 and 2 of the three views.
+    votes = np.array([[0, 0, 0, 1, 2, 1], [1, 0, 0, 1, 0, 2], [2, 0, 1, 1, 1, 2]])
+    assert spread_by_uncertainty(votes, 3).tolist() == [1, 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("diversity", "kept"), [(0.0, [0, 1, 2]), (1.0, [0, 2, 3]), (0.25, [0, 1, 2]), (0.5, [0, 2, 3])]
+)
+def test_puridiver_drops_by_loss_and_by_likeness(diversity, kept):
+    # Standardised, the losses are -1.2, 0, -0.4 and 1.5, and the likenesses 0.4, 1.0, 0.4 and -1.7.
+    features = np.array([[1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 0, 1.0]])
+    assert pure_and_diverse(np.array([0, 1.5, 1, 3.5]), features, diversity, 3).tolist() == kept
+
+
+def test_the_mixtures_find_the_two_populations():
+    values = np.concatenate([RANDOM(0).normal(1, 0.2, 60), RANDOM(1).normal(4, 0.5, 40)])
+    assert (share_of_lower(values) > 0.5).tolist() == [True] * 60 + [False] * 40
+    assert (share_of_upper_beta(values) > 0.5).tolist() == [False] * 60 + [True] * 40
+    assert share_of_lower(np.ones(3)).tolist() == [1, 1, 1]
+    admission, batch = AdmitByMixture(np.arange(100) * 2, values, 0.5), np.array([198, 0, 120, 118])
+    assert (admission.count(batch), admission.select(batch, None).tolist()) == (2, [1, 3])
+
+
+@pytest.mark.parametrize("eviction", ["balanced", "herding", "rainbow", "puridiver"])
+def test_admission_cleans_what_a_selection_chooses_from(eviction):
+    plain, filtered = (
+        run(eviction=eviction, admission=each, epochs=20, train_per_class=100).row for each in ("all", "alpha")
+    )
+    assert filtered["purity"] > 0.85 and (eviction == "puridiver" or filtered["purity"] > plain["purity"] + 0.05)
+
+
+def test_derpp_stores_the_logits_of_what_a_selection_takes():
+    training = start(method="derpp", eviction="herding", tasks=1)
+    finish(training)
+    buffer = training.learner.buffer
+    np.testing.assert_allclose(
+        buffer.logits, training.network.predict(training.learner.bench.inputs, buffer.ids), atol=1e-5
+    )
+
+
+def test_puridiver_me_fills_its_buffer_in_the_first_epoch_only():
+    for method, admitting in (("puridiver", [0, 1, 2, 3]), ("puridiver_me", [0])):
+        epochs = run(method=method, tasks=1, consolidation_epochs=0).details["epochs"].to_pandas()
+        assert epochs.epoch[epochs.admissions > 0].tolist() == admitting
