@@ -8,10 +8,21 @@ from earl_ray.version import __version__
 
 if TYPE_CHECKING:
     from earl_ray.api import run
+    from earl_ray.report.contents import plots
+    from earl_ray.report.page import write_report
     from earl_ray.results.load import load
+    from earl_ray.results.paired import compare
+    from earl_ray.results.pooled import summarise
 
-__all__ = ["InputError", "__version__", "load", "run"]
-_ON_USE = {"run": "earl_ray.api", "load": "earl_ray.results.load"}
+__all__ = ["InputError", "__version__", "compare", "load", "plots", "run", "summarise", "write_report"]
+_ON_USE = {
+    "run": "earl_ray.api",
+    "load": "earl_ray.results.load",
+    "summarise": "earl_ray.results.pooled",
+    "compare": "earl_ray.results.paired",
+    "plots": "earl_ray.report.contents",
+    "write_report": "earl_ray.report.page",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -59,6 +59,15 @@ def _parser() -> argparse.ArgumentParser:
         "store", metavar="STORE"
     )
 
+    report = command("report", "write the tables and figures of one or more stores, and a page that shows them")
+    report.add_argument("stores", nargs="+", metavar="STORE")
+    report.add_argument("--out", metavar="DIR", help="default: STORE/report, or report for a bucket or several stores")
+    for option, form, about in (
+        ("--only", "KEY=VALUE[,VALUE...]", "report only these trials; KEY is a setting or search"),
+        ("--baseline", "KEY=VALUE", "what the others are compared with (default: method=er_ace, if it is there)"),
+    ):
+        report.add_argument(option, action="append", default=[], metavar=form, help=about)
+
     listing = command("list", "show the methods, datasets, backbones or settings")
     listing.add_argument("kind", nargs="?", choices=["methods", "datasets", "backbones", "settings"])
     return parser

@@ -9,8 +9,8 @@ from tests.support.trials import ROOT, SMALL
 
 # A module may import only from its own layer or an earlier one.
 LAYERS = [
-    *("version", "errors", "locations", "randomness", "spec", "results", "data", "backbones", "learn", "trial"),
-    *("cluster", "service", "console", "api", "cli", "sweep", "__init__"),
+    *("version", "errors", "locations", "randomness", "spec", "results", "report", "data", "backbones", "learn"),
+    *("trial", "cluster", "service", "console", "api", "cli", "sweep", "__init__"),
 ]
 
 

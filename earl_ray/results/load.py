@@ -1,28 +1,37 @@
-"""A store's tables as DataFrames."""
+"""The tables of one or more stores as DataFrames."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from os import PathLike, fspath
+from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from earl_ray.errors import InputError
+from earl_ray.errors import InputError, suggestion
 from earl_ray.locations import store_location
-from earl_ray.results.schema import SCHEMAS
+from earl_ray.results.schema import COMPLETE, SCHEMAS, Row
 from earl_ray.results.store import Store
+from earl_ray.results.summary import axis_value, stored_value
+from earl_ray.results.tables import read_table
 
 
 class Results(Mapping[str, pd.DataFrame]):
     """The tables by name or as attributes: `results["trials"]` or `results.trials`. Each is read on first use."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, stores: Sequence[Store], whole: "Results | None" = None) -> None:
+        self.stores = stores
+        # What `only` chose from. A study's tuned settings show only in all its trials.
+        self.whole = self if whole is None else whole
+        self.chosen: dict[str, list[Any]] = {}
         self._frames: dict[str, pd.DataFrame] = {}
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         if name not in SCHEMAS:
             raise KeyError(name)
         if name not in self._frames:
-            self._frames[name] = self._store.table(name).to_pandas()
+            self._frames[name] = self._table(name).to_pandas()
         return self._frames[name]
 
     def __getattr__(self, name: str) -> pd.DataFrame:
@@ -37,12 +46,78 @@ class Results(Mapping[str, pd.DataFrame]):
         return len(SCHEMAS)
 
     def __repr__(self) -> str:
-        return f"Results({self._store.address!r}: {', '.join(SCHEMAS)})"
+        return f"Results({', '.join(repr(store.address) for store in self.stores)}: {', '.join(SCHEMAS)})"
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """The trials as plain rows, with None for null."""
+        return self._table("trials").to_pylist()
+
+    def only(self, /, **wanted: Any) -> "Results":
+        """The trials with these values in columns of `trials`. A list allows several; `search` counts reused trials."""
+        chosen = {name: list(one) if isinstance(one, list | tuple | set) else [one] for name, one in wanted.items()}
+        rows, columns = self.rows, self._table("trials").column_names
+        for name, values in chosen.items():
+            if name not in columns:
+                raise InputError(f"The trials have no column {name}. {suggestion(name, columns)}")
+            if name == "search":
+                linked = set(self.searches.trial_id[self.searches.search.isin(values)])
+                rows = [row for row in rows if row["trial_id"] in linked]
+            else:
+                rows = [row for row in rows if any(_has(row, name, value) for value in values)]
+        if chosen and not rows:
+            asked = " and ".join(f"{name}={','.join(map(str, values))}" for name, values in chosen.items())
+            raise InputError(f"No trial has {asked}.")
+        narrowed = Results(self.stores, self.whole)
+        narrowed.chosen = self.chosen | chosen
+        narrowed._trials = [_with_ids(table, (row["trial_id"] for row in rows)) for table in self._trials]
+        return narrowed
+
+    def details(self, name: str, trial_ids: Iterable[str]) -> pd.DataFrame:
+        """The rows of a few trials in `accuracy`, `tasks`, `epochs` or `buffer`, without reading the others'."""
+        rows: list[Row] = []
+        for trial_id in trial_ids:
+            if store := self._homes.get(trial_id):
+                try:
+                    rows += store.rows(name, trial_id)
+                except (OSError, pa.ArrowException) as error:
+                    raise InputError(f"Cannot read trial {trial_id} in {store.address}/{name}: {error}") from None
+        frame = pd.DataFrame(rows)
+        return frame.reindex(columns=list(dict.fromkeys([*SCHEMAS[name].names, *frame.columns])))
+
+    @cached_property
+    def _trials(self) -> list[pa.Table]:
+        """For each store. A trial that several hold counts in the first where it is complete."""
+        tables = [store.table("trials") for store in self.stores]
+        homes: dict[str, int] = {}
+        for statuses in (COMPLETE, ("pruned",), ("failed",)):
+            for index, table in enumerate(tables):
+                homes = dict.fromkeys(_ids(table, statuses), index) | homes
+        return [
+            _with_ids(table, (trial_id for trial_id, home in homes.items() if home == index))
+            for index, table in enumerate(tables)
+        ]
+
+    @cached_property
+    def _homes(self) -> dict[str, Store]:
+        pairs = zip(self.stores, self._trials, strict=True)
+        return {trial_id: store for store, trials in pairs for trial_id in _ids(trials, COMPLETE)}
+
+    def _table(self, name: str) -> pa.Table:
+        # The trials come first: whatever they include was whole before its details are read.
+        trials = self._trials
+        if name == "trials":
+            return _joined(trials)
+        parts = [read_table(store.files, name) for store in self.stores]
+        if name == "searches":
+            links = _with_ids(_joined(parts), _joined(trials)["trial_id"].to_pylist())
+            return links.group_by(links.column_names, use_threads=False).aggregate([]) if parts[1:] else links
+        return _joined([_with_ids(part, _ids(own, COMPLETE)) for part, own in zip(parts, trials, strict=True)])
 
 
-def load(store: str | PathLike[str]) -> Results:
-    """The tables of a store, without the details of any trial that was cut off while being written."""
-    return Results(existing_store(fspath(store)))
+def load(store: str | PathLike[str], *more: str | PathLike[str]) -> Results:
+    """The tables of one or more stores, without the details of any trial that was cut off while being written."""
+    return Results([existing_store(fspath(location)) for location in (store, *more)])
 
 
 def existing_store(location: str) -> Store:
@@ -50,3 +125,21 @@ def existing_store(location: str) -> Store:
     if not store.exists:
         raise InputError(f"There is no store at {store.address}. A sweep's default store is results/<name>.")
     return store
+
+
+def _has(row: Row, name: str, value: Any) -> bool:
+    stored = stored_value(row, name)
+    # As in the papers' tables, the methods without a buffer stand beside those of each size.
+    return value in (stored, axis_value(row, name)) or (name == "buffer_size" and stored is None)
+
+
+def _ids(trials: pa.Table, statuses: Sequence[str]) -> list[str]:
+    return trials["trial_id"].filter(pc.is_in(trials["status"], pa.array(statuses))).to_pylist()
+
+
+def _with_ids(table: pa.Table, trial_ids: Iterable[str]) -> pa.Table:
+    return table.filter(pc.field("trial_id").isin(pa.array(list(trial_ids), pa.string())))
+
+
+def _joined(tables: Sequence[pa.Table]) -> pa.Table:
+    return pa.concat_tables(tables, promote_options="default")

@@ -1,0 +1,1 @@
+"""Short worked examples. Each runs as `python -m analysis.examples.NAME STORE`."""

@@ -1,0 +1,55 @@
+"""The sections of a report, in order. A section's parts are made only when they are asked for."""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from earl_ray.report import context
+from earl_ray.report.axis_plots import axis_plots
+from earl_ray.report.buffer_plot import buffer_composition
+from earl_ray.report.canvas import house_style
+from earl_ray.report.differences import difference_table
+from earl_ray.report.focus import Focus
+from earl_ray.report.loss_plots import buffer_loss_gap, stream_losses
+from earl_ray.report.parts import Plot, Section
+from earl_ray.report.scores import Published, score_tables
+from earl_ray.report.task_plots import accuracy_against_time, accuracy_matrices, across_tasks
+from earl_ray.report.tuning_plot import tuning_history
+from earl_ray.results.grid import Grid
+from earl_ray.results.load import Results
+
+
+def sections(grid: Grid, baseline: Mapping[str, Any], published: Published | None) -> list[Section]:
+    return [
+        Section("Overview", context.overview(grid)),
+        Section("Results", score_tables(grid, published)),
+        Section("Differences", difference_table(grid, baseline)),
+        Section("Along the axes", axis_plots(grid)),
+        Section("Inside the trials", _detail_plots(grid)),
+        Section("Tuning", chain(context.chosen_settings(grid), tuning_history(grid))),
+        Section("Failed and diverged", context.troubles(grid)),
+        Section("Settings", context.settings_tables(grid)),
+    ]
+
+
+def plots(results: Results) -> dict[str, Figure]:
+    """The report's figures, by the names of their files."""
+    grid = Grid(results)
+    with house_style():
+        parts = chain(axis_plots(grid), _detail_plots(grid), tuning_history(grid))
+        return {part.name: part.figure for part in parts if isinstance(part, Plot)}
+
+
+def _detail_plots(grid: Grid) -> Iterator[str | Plot]:
+    focus = Focus(grid)
+    if focus.note:
+        yield focus.note
+    yield from accuracy_matrices(focus)
+    yield from across_tasks(focus, "purity", "Purity")
+    yield from stream_losses(focus)
+    yield from buffer_loss_gap(focus)
+    yield from across_tasks(focus, "lipschitz", "Lipschitz estimate")
+    yield from buffer_composition(focus)
+    yield from accuracy_against_time(focus)

@@ -1,0 +1,82 @@
+"""The report as one page and the files beside it."""
+
+import base64
+import posixpath
+from collections.abc import Iterable, Mapping
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from earl_ray.errors import InputError
+from earl_ray.report.canvas import as_png_and_pdf, house_style
+from earl_ray.report.contents import sections
+from earl_ray.report.folder import INDEX, Folder
+from earl_ray.report.formats import as_csv, as_latex, as_markdown
+from earl_ray.report.parts import Plot, Section, Table
+from earl_ray.report.scores import Published
+from earl_ray.results.grid import Grid
+from earl_ray.results.load import Results
+from earl_ray.results.paired import choose_baseline
+from earl_ray.version import __version__
+
+_MOST_ROWS = 300
+_PIXELS_PER_INCH = 105
+
+
+def write_report(
+    results: Results,
+    out: str | PathLike[str],
+    *,
+    baseline: Mapping[str, Any] | None = None,
+    published: Published | None = None,
+    extra: Iterable[Section] = (),
+) -> Path:
+    """Write the page with its tables and figures, and return the page's path. `extra` sections go last."""
+    folder = Folder(fspath(out))
+    grid = Grid(results)
+    files: dict[str, bytes] = {}
+    with house_style():
+        shown = [
+            (section.title, parts)
+            for section in [*sections(grid, choose_baseline(grid, baseline), published), *extra]
+            if (parts := [_render(part, files) for part in section.parts])
+        ]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("earl_ray.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    # Only the stores' last names, since a report is made to be passed on.
+    title = ", ".join(posixpath.basename(store.address.partition("?")[0].rstrip("/")) for store in results.stores)
+    page = environment.get_template("page.html").render(
+        title=title, sections=shown, most_rows=_MOST_ROWS, version=__version__
+    )
+    folder.replace_report({**files, INDEX: page.encode(errors="replace")})
+    return folder.path / INDEX
+
+
+def _render(part: str | Table | Plot, files: dict[str, bytes]) -> dict[str, Any]:
+    """Add a part's files, and return what the template shows of it. A figure is not kept."""
+    if isinstance(part, str):
+        return {"paragraph": part}
+    shown: dict[str, Any] = {"title": part.title, "note": part.note}
+    if isinstance(part, Table):
+        texts = {"md": as_markdown(part), "csv": as_csv(part), "tex": as_latex(part)}
+        own = {f"tables/{part.name}.{suffix}": text.encode(errors="replace") for suffix, text in texts.items()}
+        shown |= {"table": part, "links": dict(zip(("Markdown", "CSV", "LaTeX"), own, strict=True))}
+    else:
+        png, pdf = as_png_and_pdf(part.figure)
+        own = {f"figures/{part.name}.png": png, f"figures/{part.name}.pdf": pdf}
+        shown |= {
+            "image": base64.b64encode(png).decode(),
+            "width": round(part.figure.get_figwidth() * _PIXELS_PER_INCH),
+            "links": dict(zip(("PNG", "PDF"), own, strict=True)),
+        }
+    if own.keys() & files.keys():
+        raise InputError(f"Two parts of the report are named {part.name}. Give yours another name.")
+    files |= own
+    return shown

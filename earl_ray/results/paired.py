@@ -1,0 +1,103 @@
+"""Differences from a baseline, paired by seed."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr, stdtrit
+
+from earl_ray.errors import InputError, suggestion
+from earl_ray.results.grid import Grid
+from earl_ray.results.load import Results
+from earl_ray.results.schema import Row
+from earl_ray.results.summary import Cell
+from earl_ray.results.words import label, shown
+
+FEWEST_SEEDS = 3
+_ERROR_RATE = 0.05
+_USUAL_BASELINES = ("er_ace", "er", "derpp", "finetune")
+_STATISTICS = ("difference", "sd", "low", "high", "corrected_low", "corrected_high", "p", "corrected_p")
+
+
+def compare(results: Results, baseline: Mapping[str, Any] | None = None, measure: str = "faa") -> pd.DataFrame:
+    """Each cell minus the baseline on the same problem and budget, such as `baseline={"method": "er_ace"}`.
+
+    `low` and `high` bound a paired t interval of 95%. The corrected ones (Bonferroni) hold for all rows together.
+    """
+    measures = list(results.trials.select_dtypes("number").columns)
+    if measure not in measures:
+        raise InputError(f"The trials have no measure {measure}. {suggestion(measure, measures)}")
+    grid = Grid(results)
+    return paired_frame(grid, choose_baseline(grid, baseline), measure)
+
+
+def choose_baseline(grid: Grid, given: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The default never looks at the results: a baseline picked by its score would spoil the intervals."""
+    free = [name for name in (*grid.variant, *grid.budget) if len({cell.settings[name] for cell in grid.cells}) > 1]
+    if not given:
+        if not free:
+            return {}
+        values = grid.values(free[0])
+        return {free[0]: next((usual for usual in (*_USUAL_BASELINES, "untuned") if usual in values), values[0])}
+    for name, value in given.items():
+        if name not in (known := [*grid.variant, *grid.budget]):
+            raise InputError(f"baseline: {name} is not an axis to compare along. {suggestion(name, known)}")
+        if value not in (values := grid.values(name)):
+            raise InputError(f"baseline: no cell has {name}={value}. {suggestion(str(value), map(shown, values))}")
+    if not any(cell.key(given) == tuple(given.values()) for cell in grid.cells):
+        raise InputError(f"baseline: no cell has {label(given, given.values())}.")
+    return dict(given)
+
+
+def paired_frame(grid: Grid, baseline: Mapping[str, Any], measure: str) -> pd.DataFrame:
+    rows = [
+        {**settings, "baseline": grid.label(other, named), **_difference(cell, other, measure)}
+        for settings, cell, other, named in _pairs(grid, baseline)
+    ]
+    frame = pd.DataFrame(rows, columns=[*grid.axes, "baseline", "seeds", *_STATISTICS, "verdict"])
+    frame = frame.astype({"seeds": int, **dict.fromkeys(_STATISTICS, float)})
+    enough = frame.seeds >= FEWEST_SEEDS
+    # Equal differences give no estimate of their spread, and an interval of no width would claim certainty.
+    tested = enough & (frame.sd > 1e-9)
+    family, freedom = max(1, int(tested.sum())), frame.seeds.where(tested).to_numpy() - 1
+    error = frame.sd / np.sqrt(frame.seeds)
+    for prefix, tests in (("", 1), ("corrected_", family)):
+        margin = stdtrit(freedom, 1 - _ERROR_RATE / tests / 2) * error
+        frame[f"{prefix}low"], frame[f"{prefix}high"] = frame.difference - margin, frame.difference + margin
+        frame[f"{prefix}p"] = np.minimum(1, tests * 2 * stdtr(freedom, -(frame.difference / error).abs()))
+    frame["verdict"] = np.select(
+        [~enough, ~tested, frame.corrected_low > 0, frame.corrected_high < 0],
+        ["too few seeds", "same on every seed", "higher", "lower"],
+        "unclear",
+    )
+    return frame
+
+
+def _pairs(grid: Grid, baseline: Mapping[str, Any]) -> Iterator[tuple[Row, Cell, Cell, list[str]]]:
+    """A cell's axes, the cell, its baseline, and the axes that name that baseline."""
+    held = [name for name in (*grid.problem, *grid.budget) if name not in baseline]
+    rest = [name for name in grid.variant if name not in baseline]
+    named = [name for name in grid.axes if name not in held]
+    for key, cells in grid.blocks(held).items():
+        bases = {cell.key(rest): cell for cell in cells if cell.key(baseline) == tuple(baseline.values())}
+        for cell in cells if bases else []:
+            if cell.key(baseline) != tuple(baseline.values()):
+                own = cell.key(rest)
+                nearest = own if own in bases else max(bases, key=lambda other: _agreements(own, other))
+                yield cell.settings | dict(zip(held, key, strict=True)), cell, bases[nearest], named
+
+
+def _agreements(first: tuple[Any, ...], second: tuple[Any, ...]) -> int:
+    return sum(one == other for one, other in zip(first, second, strict=True))
+
+
+def _difference(cell: Cell, baseline: Cell, measure: str) -> Row:
+    own, other = ({row["seed"]: row[measure] for row in each.measured(measure)} for each in (cell, baseline))
+    differences = np.array([own[seed] - other[seed] for seed in own if seed in other])
+    return {
+        "seeds": len(differences),
+        "difference": differences.mean() if len(differences) else math.nan,
+        "sd": differences.std(ddof=1) if len(differences) > 1 else math.nan,
+    }
