@@ -15,7 +15,7 @@ LAYERS = [
 
 
 def heavy_modules_after(code):
-    report = "\nimport sys; print('loaded:', sorted({'ray', 'torch'} & set(sys.modules)))"
+    report = "\nimport sys; print('loaded:', sorted({'matplotlib', 'ray', 'torch'} & set(sys.modules)))"
     return (
         subprocess.run([sys.executable, "-c", code + report], capture_output=True, text=True, check=True)
         .stdout.split("loaded: ")[-1]
@@ -23,7 +23,7 @@ def heavy_modules_after(code):
     )
 
 
-def test_help_dry_run_and_reading_import_neither_ray_nor_torch(tmp_path):
+def test_help_dry_run_and_reading_import_neither_ray_torch_nor_matplotlib(tmp_path):
     earl_ray.run(store=tmp_path, **SMALL)
     code = f"""
 import contextlib, earl_ray
@@ -34,8 +34,15 @@ for search in ("buffer_sizes", "tune"):
     assert main(["sweep", f"{ROOT}/searches/{{search}}.yaml", "--dry-run", "--store", "{tmp_path}"]) == 0
 assert main(["list"]) == main(["status", "{tmp_path}"]) == 0
 assert len(earl_ray.load("{tmp_path}").accuracy) == 15
+assert len(earl_ray.summarise(earl_ray.load("{tmp_path}"))) == 1
+assert earl_ray.compare(earl_ray.load("{tmp_path}")).empty
 """
     assert heavy_modules_after(code) == "[]"
+
+
+def test_a_report_imports_neither_ray_nor_torch(tmp_path):
+    arguments = ["report", str(ROOT / "tests/stores/format_1"), "--out", str(tmp_path)]
+    assert heavy_modules_after(f"from earl_ray.cli import main; assert main({arguments}) == 0") == "['matplotlib']"
 
 
 def test_a_single_run_does_not_import_ray():

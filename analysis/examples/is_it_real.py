@@ -7,7 +7,7 @@ import earl_ray
 
 def main(*stores: str) -> None:
     results = earl_ray.load(*stores)
-    print(earl_ray.summarise(results).loc[:, :"purity_sd"].round(2).to_string(index=False))  # type: ignore[misc]
+    print(earl_ray.summarise(results).loc[:, :"purity_sd"].round(2).to_string(index=False))
     for measure in ("faa", "purity"):
         differences = earl_ray.compare(results, baseline={"method": "er_ace"}, measure=measure)
         print(f"\n{measure}", differences.round(3).to_string(index=False), sep="\n")

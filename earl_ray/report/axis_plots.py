@@ -9,13 +9,15 @@ from matplotlib.axes import Axes
 from earl_ray.report.canvas import COLOURS, MOST_PANELS, legend, look, panels, part_shown, plain
 from earl_ray.report.heat import draw_heat
 from earl_ray.report.parts import Plot
-from earl_ray.results.grid import Grid, ordered_values
+from earl_ray.results.grid import Grid, ordered_values, rank
 from earl_ray.results.summary import TUNED, Cell, is_number
 from earl_ray.results.words import label, shown
 
 _MEASURES = {"faa": "FAA", "purity": "Purity"}
-_MOST_AXES = 4
-_MOST_BLOCKS = 6
+# These have no order, and the ranking shows them.
+_RANKED = ("method", "tuning", "study")
+_MOST_AXES = 3
+_MOST_BLOCKS = 9
 _MOST_ROWS = 30
 _MOST_TICKS = 8
 
@@ -23,13 +25,12 @@ _MOST_TICKS = 8
 def axis_plots(grid: Grid) -> Iterator[str | Plot]:
     sizes = {name: len(_values(grid, name)) for name in grid.axes}
     varying = sorted((name for name in grid.axes if sizes[name] > 1), key=lambda name: -sizes[name])
-    # The ranking shows the method.
-    axes = [name for name in varying if name != "method"]
+    axes = [name for name in varying if name not in _RANKED]
     if len(axes) > _MOST_AXES:
         yield f"At most {_MOST_AXES} axes are plotted, which leaves out {', '.join(axes[_MOST_AXES:])}."
     for measure in _MEASURES:
         if any(cell.measured(measure) for cell in grid.cells):
-            if sizes["method"] > 1 or not axes:
+            if axes != varying or not axes:
                 yield _ranking(grid, measure)
             for axis in axes[:_MOST_AXES]:
                 yield from _curves(grid, measure, axis)
@@ -38,7 +39,7 @@ def axis_plots(grid: Grid) -> Iterator[str | Plot]:
 
 
 def _values(grid: Grid, axis: str) -> list[Any]:
-    return [value for value in grid.values(axis) if value != TUNED or axis in ("method", "tuning")]
+    return [value for value in grid.values(axis) if value != TUNED or axis in _RANKED]
 
 
 def _measured_blocks(grid: Grid, names: list[str], measure: str) -> dict[str, list[Cell]]:
@@ -46,17 +47,23 @@ def _measured_blocks(grid: Grid, names: list[str], measure: str) -> dict[str, li
     return {label(names, key): cells for key, cells in blocks.items() if cells}
 
 
+def _labels(grid: Grid, blocks: dict[str, list[Cell]], names: list[str]) -> list[str]:
+    cells = sorted((cell for cells in blocks.values() for cell in cells), key=lambda cell: rank(cell.key(names)))
+    return list(dict.fromkeys(grid.label(cell, names) for cell in cells))
+
+
 def _ranking(grid: Grid, measure: str) -> Plot:
     every = _measured_blocks(grid, [*grid.problem, *grid.budget], measure)
     blocks = dict(list(every.items())[:_MOST_BLOCKS])
-    variants = list(dict.fromkeys(grid.label(cell, grid.variant) for cells in blocks.values() for cell in cells))
+    variants = _labels(grid, blocks, grid.variant)
     places = {name: place for place, name in enumerate(variants[:_MOST_ROWS])}
     figure, axes = panels(list(blocks), _MEASURES[measure], "", height=0.18 * len(places) + 0.8)
     for panel, cells in zip(axes, blocks.values(), strict=True):
         rows = [(places[name], cell) for cell in cells if (name := grid.label(cell, grid.variant)) in places]
         seeds = [(row[measure], place) for place, cell in rows for row in cell.measured(measure)]
         panel.plot(*np.reshape(seeds, (-1, 2)).T, "o", color=COLOURS[5], alpha=0.7, markeredgewidth=0)
-        panel.plot([cell.mean(measure) for _, cell in rows], [place for place, _ in rows], "k|", ms=9, mew=1.6)
+        means = np.array([(cell.mean(measure), place) for place, cell in rows]).reshape(-1, 2)
+        panel.plot(*means.T, "k|", markersize=9, markeredgewidth=1.6)
         panel.grid(color="#EEEEEE")
     axes[0].set_yticks(list(places.values()), [plain(name, 44, 1) for name in places])
     axes[0].set_ylim(len(places) - 0.5, -0.5)
@@ -66,16 +73,15 @@ def _ranking(grid: Grid, measure: str) -> Plot:
 
 def _curves(grid: Grid, measure: str, axis: str) -> Iterator[Plot]:
     values = _values(grid, axis)
-    held = [name for name in (*grid.problem, *grid.budget) if name != axis]
+    held, rest = ([name for name in names if name != axis] for names in ([*grid.problem, *grid.budget], grid.variant))
+    blocks = _measured_blocks(grid, held, measure)
     curves: dict[tuple[str, str], list[Cell]] = {}
-    for block, cells in _measured_blocks(grid, held, measure).items():
+    for block, cells in blocks.items():
         for cell in cells:
-            curves.setdefault((block, grid.label(cell, (name for name in grid.variant if name != axis))), []).append(
-                cell
-            )
-    if all(len(cells) < 2 for cells in curves.values()):
+            curves.setdefault((block, grid.label(cell, rest)), []).append(cell)
+    if len({cell.settings[axis] for cells in curves.values() for cell in cells}.intersection(values)) < 2:
         return
-    titles, lines = (list(dict.fromkeys(names)) for names in zip(*curves, strict=True))
+    titles, lines = list(blocks), _labels(grid, blocks, rest)
     # Many lines cannot be told apart, and many panels can.
     if len(lines) > max(len(COLOURS), len(titles)):
         titles, lines, curves = lines, titles, {key[::-1]: cells for key, cells in curves.items()}
@@ -147,7 +153,7 @@ def _heat_map(grid: Grid, measure: str, down: str, across: str) -> Iterator[Plot
     def row_of(cell: Cell) -> Any:
         return grid.label(cell, row_axes) if down == "method" else cell.settings[down]
 
-    all_rows = list(dict.fromkeys(map(row_of, inside))) if down == "method" else ordered_values(map(row_of, inside))
+    all_rows = _labels(grid, blocks, row_axes) if down == "method" else ordered_values(map(row_of, inside))
     all_columns = ordered_values(cell.settings[across] for cell in inside)
     rows, columns = all_rows[:_MOST_ROWS], all_columns[:_MOST_ROWS]
     matrices = []

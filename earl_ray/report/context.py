@@ -10,6 +10,7 @@ from earl_ray.results.grid import Grid, ordered_values
 from earl_ray.results.summary import stored_value
 from earl_ray.results.words import counted, label, shown
 
+_HEADLINE = ("dataset", "noise", "noise_rate", "backbone", "buffer_size")
 _MOST_VALUES = 12
 _CAUSE_LENGTH = 300
 
@@ -25,6 +26,9 @@ def overview(grid: Grid) -> Iterator[str]:
     varying = [name for name in grid.axes if len({cell.settings[name] for cell in grid.cells}) > 1]
     along = f" along {', '.join(varying)}" if varying else ""
     yield f"{counted(len(rows), 'trial')}: {statuses}. The final ones form {counted(len(grid.cells), 'cell')}{along}."
+    shared = {name: set(values) for name, values in grid.off_axis.items() if name in _HEADLINE}
+    if same := {name: value for name, (value, *others) in shared.items() if not others and value != "none"}:
+        yield f"In every cell: {label(same, same.values())}."
     if chosen := grid.results.chosen:
         yield f"Only trials with {'; '.join(name + '=' + ','.join(map(shown, chosen[name])) for name in chosen)}."
     if searched := sum(row["phase"] == "search" for row in rows):

@@ -16,11 +16,10 @@ def difference_table(grid: Grid, baseline: Mapping[str, Any]) -> Iterator[str | 
     if frame.empty:
         yield "No cell has a baseline on the same problem and budget, so there is nothing to compare."
         return
-    if too_few := int((frame.seeds < FEWEST_SEEDS).sum()):
-        yield (
-            f"Too few seeds in {too_few:,} of {counted(len(frame), 'comparison')}: "
-            f"an interval needs {FEWEST_SEEDS} seeds that finished on both sides."
-        )
+    verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in frame.verdict.value_counts().items())
+    yield f"{counted(len(frame), 'comparison')} with {label(baseline, baseline.values())}: {verdicts}."
+    if (frame.seeds < FEWEST_SEEDS).any():
+        yield f"An interval needs {FEWEST_SEEDS} seeds that finished on both sides. With too few seeds there is none."
     names = [*grid.problem, *grid.budget, *grid.variant]
     pairs = frame.astype(object).where(frame.notna(), None).to_dict("records")
     rows: list[list[str | Entry]] = [
@@ -40,7 +39,7 @@ def difference_table(grid: Grid, baseline: Mapping[str, Any]) -> Iterator[str | 
         [*names, "Baseline", "Seeds", "Difference", "95% interval", "Corrected", "Verdict"],
         rows,
         "Paired t intervals over the seeds that finished on both sides. The verdict follows the interval that is "
-        f"corrected (Bonferroni) for the {counted(int(frame.low.count()), 'interval')} in this table. "
+        "corrected (Bonferroni) for all the intervals in this table. "
         "Unclear does not mean equal. --baseline chooses another baseline.",
         frame,
         frozenset(at for at in range(1, len(blocks)) if blocks[at] != blocks[at - 1]),

@@ -1,6 +1,7 @@
 """The loss of clean and of noisy samples, epoch by epoch."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,7 +42,12 @@ def _plot(name: str, title: str, measure: str, frames: dict[str, pd.DataFrame], 
         for index, (column, words) in enumerate(lines.items()):
             if epochs[column].notna().any():
                 # A marker, or a task of one epoch would not show.
-                style = {"color": COLOURS[index], "linestyle": ("-", "--")[index], "marker": ".", "markersize": 2.5}
+                style: dict[str, Any] = {
+                    "color": COLOURS[index],
+                    "linestyle": ("-", "--")[index],
+                    "marker": ".",
+                    "markersize": 2.5,
+                }
                 (handles[words],) = panel.plot(*_broken_at_tasks(epochs, column), **style)
         handles |= _shade(panel, epochs)
         panel.locator_params("x", integer=True, min_n_ticks=1)

@@ -21,7 +21,9 @@ from earl_ray.results.load import Results
 from earl_ray.results.paired import choose_baseline
 from earl_ray.version import __version__
 
-_MOST_ROWS = 300
+# A longer table starts folded.
+_OPEN_ROWS = 80
+_MOST_ROWS = 500
 _PIXELS_PER_INCH = 105
 
 
@@ -53,7 +55,7 @@ def write_report(
     # Only the stores' last names, since a report is made to be passed on.
     title = ", ".join(posixpath.basename(store.address.partition("?")[0].rstrip("/")) for store in results.stores)
     page = environment.get_template("page.html").render(
-        title=title, sections=shown, most_rows=_MOST_ROWS, version=__version__
+        title=title, sections=shown, open_rows=_OPEN_ROWS, most_rows=_MOST_ROWS, version=__version__
     )
     folder.replace_report({**files, INDEX: page.encode(errors="replace")})
     return folder.path / INDEX

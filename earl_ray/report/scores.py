@@ -114,9 +114,12 @@ def _table(
 def _lines(present: set[tuple[Key, Key]]) -> list[tuple[Key, Key]]:
     """Every variant at every budget, so that what is missing shows."""
     budgets, variants = (set(keys) for keys in zip(*present, strict=True))
+    # A cell that uses none of the budget is no sign that others are missing there.
+    budgets = {budget for budget in budgets if None not in budget}
     is_grid = len(budgets) * len(variants) <= _SPARSEST * len(present)
     return sorted(
-        itertools.product(budgets, variants) if is_grid else present, key=lambda line: rank(line[0] + line[1])
+        present.union(itertools.product(budgets, variants)) if is_grid else present,
+        key=lambda line: rank(line[0] + line[1]),
     )
 
 

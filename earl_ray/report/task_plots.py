@@ -26,7 +26,7 @@ def accuracy_matrices(focus: Focus) -> Iterator[Plot]:
     for panel in axes:
         panel.locator_params(integer=True, min_n_ticks=1)
     yield Plot(
-        "accuracy_matrices", "Accuracy on each task", figure, "Mean over seeds. A column fades as it is forgotten."
+        "accuracy_matrices", "Accuracy on each task", figure, "Mean over seeds. Forgetting is the fall down a column."
     )
 
 
@@ -66,6 +66,8 @@ def accuracy_against_time(focus: Focus) -> Iterator[Plot]:
         panel.set_xscale("log")
         panel.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter=StrMethodFormatter("{x:g}"))
         panel.minorticks_off()
+    else:
+        panel.set_xlim(0, 1.1 * seconds.max())
     names = list(cells)
     # From the top down, as the points are.
     legend(figure, {names[index]: points[index] for index in np.argsort(-accuracies, kind="stable")})

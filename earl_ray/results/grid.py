@@ -53,7 +53,8 @@ class Grid:
             own = cell.settings.get("buffer_size")
             for size in sizes.get(cell.key(others), [None]) if own is None else [own]:
                 blocks[tuple(size if name == "buffer_size" else cell.settings[name] for name in names)].append(cell)
-        return {key: blocks[key] for key in sorted(blocks, key=rank)}
+        rest = [name for name in (*self.problem, *self.budget, *self.variant) if name not in names]
+        return {key: sorted(blocks[key], key=lambda cell: rank(cell.key(rest))) for key in sorted(blocks, key=rank)}
 
     def label(self, cell: Cell, names: Iterable[str]) -> str:
         """It leaves out the variants in which the cell's method has only one value."""

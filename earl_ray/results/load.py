@@ -64,7 +64,7 @@ class Results(Mapping[str, pd.DataFrame]):
                 linked = set(self.searches.trial_id[self.searches.search.isin(values)])
                 rows = [row for row in rows if row["trial_id"] in linked]
             else:
-                rows = [row for row in rows if any(_has(row, name, value) for value in values)]
+                rows = _matching(rows, name, values)
         if chosen and not rows:
             asked = " and ".join(f"{name}={','.join(map(str, values))}" for name, values in chosen.items())
             raise InputError(f"No trial has {asked}.")
@@ -127,10 +127,12 @@ def existing_store(location: str) -> Store:
     return store
 
 
-def _has(row: Row, name: str, value: Any) -> bool:
-    stored = stored_value(row, name)
+def _matching(rows: list[Row], name: str, values: list[Any]) -> list[Row]:
+    found = [row for row in rows if stored_value(row, name) in values or axis_value(row, name) in values]
     # As in the papers' tables, the methods without a buffer stand beside those of each size.
-    return value in (stored, axis_value(row, name)) or (name == "buffer_size" and stored is None)
+    if found and name == "buffer_size" and None not in values:
+        return _matching(rows, name, [*values, None])
+    return found
 
 
 def _ids(trials: pa.Table, statuses: Sequence[str]) -> list[str]:

@@ -10,7 +10,8 @@ from earl_ray.spec.settings import FIELDS, PATH_SETTINGS
 
 # What is learned, as against how. Cells that differ here are never compared.
 PROBLEM_SETTINGS = (
-    *("dataset", "label_column", "train_per_class", "noise", "noise_rate", "noise_column", "tasks", "class_order"),
+    *("dataset", "label_column", "train_per_class", "tasks", "class_order"),
+    *("noise", "noise_rate", "noise_column", "clip_model"),
 )
 FINGERPRINTS = ("data_fingerprint", "noise_fingerprint")
 TUNED = "tuned"
