@@ -35,7 +35,14 @@ def axis_plots(grid: Grid) -> Iterator[str | Plot]:
             for axis in axes[:_MOST_AXES]:
                 yield from _curves(grid, measure, axis)
             if len(varying) > 1:
-                yield from _heat_map(grid, measure, varying[0], varying[1])
+                yield from _heat_map(grid, measure, *_sides(grid, varying))
+
+
+def _sides(grid: Grid, varying: list[str]) -> list[str]:
+    """The two longest axes. Beside the methods, an axis that they all share leaves fewer blanks."""
+    if "method" not in varying[:2]:
+        return varying[:2]
+    return ["method", min((name for name in varying if name != "method"), key=lambda name: name in grid.variant)]
 
 
 def _values(grid: Grid, axis: str) -> list[Any]:
@@ -109,6 +116,7 @@ def _place_values(panel: Axes, values: list[Any]) -> dict[Any, float]:
     if all(map(is_number, numbers)):
         if min(numbers) > 0 and max(numbers) >= 10 * min(numbers):
             panel.set_xscale("log")
+            panel.xaxis.set_major_formatter("{x:g}")
             panel.minorticks_off()
     else:
         numbers = list(range(len(values)))
@@ -144,7 +152,7 @@ def _heat_map(grid: Grid, measure: str, down: str, across: str) -> Iterator[Plot
     # A method's own variants go into its row, where they would otherwise make panels of one row.
     row_axes = [name for name in grid.variant if name != across] if down == "method" else [down]
     every = _measured_blocks(grid, [name for name in grid.axes if name not in (*row_axes, across)], measure)
-    every = {title: cells for title, cells in every.items() if len(cells) > 1}
+    every = {title: cells for title, cells in every.items() if len({cell.settings[across] for cell in cells}) > 1}
     blocks = dict(list(every.items())[:_MOST_BLOCKS])
     if not blocks:
         return

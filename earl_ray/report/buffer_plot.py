@@ -13,7 +13,7 @@ from earl_ray.report.parts import Plot
 
 _KINDS = {"right label": COLOURS[0], "wrong label": COLOURS[4], "truth unknown": "#999999"}
 _MOST_CLASSES = 120
-_MOST_BARS = 500
+_MOST_BARS = 480
 
 
 def buffer_composition(focus: Focus) -> Iterator[Plot]:

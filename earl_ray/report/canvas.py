@@ -34,7 +34,7 @@ _LOOK = {
     "legend.frameon": False,
     "pdf.fonttype": 42,
 }
-DOTS_PER_INCH = 150
+_DOTS_PER_INCH = 150
 
 
 def house_style() -> AbstractContextManager[None]:
@@ -60,10 +60,10 @@ def plain(text: str, width: int = 34, lines: int = 3) -> str:
 
 
 def panels(
-    titles: Sequence[str], x: str, y: str, *, height: float | None = None, widest: int = 5, share: str = "xy"
+    titles: Sequence[str], x: str, y: str, *, height: float | None = None, share: str = "xy"
 ) -> tuple[Figure, list[Axes]]:
     """A panel for each title. `height` is that of one, in inches."""
-    rows = math.ceil(len(titles) / (widest if len(titles) > 9 else min(widest, 3 if len(titles) != 4 else 4)))
+    rows = math.ceil(len(titles) / (3 if 4 < len(titles) < 10 else 5))
     columns = math.ceil(len(titles) / rows)
     width = {1: 5.4, 2: 3.9, 3: 3.0}.get(columns, 2.3)
     size = (columns * width + 0.8, rows * (height or 0.6 * width + 0.3) + 0.6)
@@ -95,7 +95,7 @@ def as_png_and_pdf(figure: Figure) -> tuple[bytes, bytes]:
     if engine := figure.get_layout_engine():
         engine.execute(figure)
         figure.set_layout_engine(None)
-    figure.savefig(png, format="png", dpi=DOTS_PER_INCH)
+    figure.savefig(png, format="png", dpi=_DOTS_PER_INCH)
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return png.getvalue(), pdf.getvalue()
 

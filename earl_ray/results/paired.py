@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import stdtr, stdtrit  # type: ignore[import-untyped, unused-ignore]
 
 from earl_ray.errors import InputError, suggestion
-from earl_ray.results.grid import Grid
+from earl_ray.results.grid import Grid, Key
 from earl_ray.results.load import Results
 from earl_ray.results.schema import Row
 from earl_ray.results.summary import Cell
@@ -82,15 +82,20 @@ def _pairs(grid: Grid, baseline: Mapping[str, Any]) -> Iterator[tuple[Row, Cell,
     named = [name for name in grid.axes if name not in held]
     for key, cells in grid.blocks(held).items():
         bases = {cell.key(rest): cell for cell in cells if cell.key(baseline) == tuple(baseline.values())}
+        # By the start of a baseline's key: the first key that starts so.
+        starts = {base[:length]: base for base in reversed(bases) for length in range(len(rest) + 1)}
         for cell in cells if bases else []:
             if cell.key(baseline) != tuple(baseline.values()):
-                own = cell.key(rest)
-                nearest = own if own in bases else max(bases, key=lambda other: _agreements(own, other))
-                yield cell.settings | dict(zip(held, key, strict=True)), cell, bases[nearest], named
+                nearest = bases[_nearest(cell.key(rest), starts)]
+                yield cell.settings | dict(zip(held, key, strict=True)), cell, nearest, named
 
 
-def _agreements(first: tuple[Any, ...], second: tuple[Any, ...]) -> int:
-    return sum(one == other for one, other in zip(first, second, strict=True))
+def _nearest(own: Key, starts: dict[Key, Key]) -> Key:
+    """Axis by axis, the cell's own value if a baseline has it, and otherwise the first that one has."""
+    start: Key = ()
+    for value in own:
+        start = (*start, value) if (*start, value) in starts else starts[start][: len(start) + 1]
+    return start
 
 
 def _difference(cell: Cell, baseline: Cell, measure: str) -> Row:
