@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from earl_ray.results.load import load
     from earl_ray.results.paired import compare
     from earl_ray.results.pooled import summarise
+    from earl_ray.spec.recipes import recipe
 
-__all__ = ["InputError", "__version__", "compare", "load", "plots", "run", "summarise", "write_report"]
+__all__ = ["InputError", "__version__", "compare", "load", "plots", "recipe", "run", "summarise", "write_report"]
 _ON_USE = {
     "run": "earl_ray.api",
+    "recipe": "earl_ray.spec.recipes",
     "load": "earl_ray.results.load",
     "summarise": "earl_ray.results.pooled",
     "compare": "earl_ray.results.paired",

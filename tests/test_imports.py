@@ -10,7 +10,7 @@ from tests.support.trials import ROOT, SMALL
 # A module may import only from its own layer or an earlier one.
 LAYERS = [
     *("version", "errors", "locations", "randomness", "spec", "results", "report", "data", "backbones", "learn"),
-    *("trial", "cluster", "service", "console", "api", "cli", "sweep", "__init__"),
+    *("methods", "trial", "cluster", "service", "console", "api", "cli", "sweep", "__init__"),
 ]
 
 
@@ -55,7 +55,7 @@ def test_imports_point_one_way_and_only_the_cluster_package_imports_ray(layer):
     assert {path.stem for path in [*source.glob("*.py"), *(path.parent for path in source.glob("*/*.py"))]} == set(
         LAYERS
     )
-    for path in [*source.glob(f"{layer}.py"), *source.glob(f"{layer}/*.py")]:
+    for path in [*source.glob(f"{layer}.py"), *source.glob(f"{layer}/**/*.py")]:
         for node in ast.walk(ast.parse(path.read_text())):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             for name in [node.module] if isinstance(node, ast.ImportFrom) else names:

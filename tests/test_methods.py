@@ -137,13 +137,13 @@ def test_the_buffer_schedule_is_torchs_warm_restarts_and_always_ends_low():
 
 
 def test_mixed_targets_follow_the_mixed_pixels():
-    images, targets = torch.arange(4.0)[:, None, None, None].expand(4, 3, 8, 8), torch.eye(4)
+    images, targets = torch.arange(9.0)[:, None, None, None].expand(9, 3, 8, 8), torch.eye(9)
     for seed in range(5):
         for mixed, shares in (
             augment.cutmix(images, targets, RANDOM(seed)),
             augment.mixup(images, targets, 4, RANDOM(seed)),
         ):
-            torch.testing.assert_close(mixed.mean((1, 2, 3)), shares @ torch.arange(4.0))
+            torch.testing.assert_close(mixed.mean((1, 2, 3)), shares @ torch.arange(9.0))
         assert (shares.diagonal() >= 0.5).all() and not torch.equal(mixed, images)
 
 

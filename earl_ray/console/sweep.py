@@ -15,7 +15,7 @@ from earl_ray.spec.identity import Fingerprints
 from earl_ray.spec.search import parse_overrides, read_search
 from earl_ray.spec.settings import Settings
 
-_SOURCES = {"data_fingerprint": "data", "noise_fingerprint": "noise_file", "weights_revision": "backbone"}
+_SOURCES = {"data_fingerprint": "data", "noise_fingerprint": "noise_file", "weights_revision": "backbone", "method_revision": "method"}
 
 
 def main(search_file: str, store: str | None, assignments: list[str], dry_run: bool) -> int:
@@ -44,11 +44,7 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
 def _axes(plan: Plan) -> list[str]:
     def as_row(item: Settings | Cell, content: Fingerprints | None = None) -> dict[str, Any]:
         settings = item.example if isinstance(item, Cell) else item
-        return {
-            **vars(settings),
-            **(content._asdict() if content else dict.fromkeys(_SOURCES)),
-            "method_revision": None,
-        }
+        return {**vars(settings), **(content._asdict() if content else {})}
 
     trials = [*plan.trials, *(study.example for study in plan.studies)]
     rows = [as_row(trial.settings, trial.fingerprints) for trial in trials]
