@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -178,6 +179,14 @@ def test_a_damaged_checkpoint_costs_only_time(damage):
     training = start()
     next(training.epochs())
     assert outcome(execute(trial(), Materials(digits()), CPU, damage(training.checkpoint()), print)) == outcome(run())
+
+
+def test_a_clipped_gradient_keeps_its_direction():
+    weights = [torch.zeros(1), torch.zeros(1)]
+    optimizer = build_optimizer(weights, replace(resolve({"lr": 1.0}), clip_norm=1.0))
+    for gradients in ([3.0, 4.0], [0.1, 0.0]):
+        optimizer.step(torch.tensor(gradients).split(1))
+    torch.testing.assert_close(torch.cat(weights), torch.tensor([-0.7, -0.8]))
 
 
 def test_methods_with_one_seed_share_weights_noise_order_and_crops():

@@ -97,6 +97,8 @@ def test_the_pieces_of_mixmatch():
     logits, targets = T([[0.8, 0.2], [0.5, 0.5]]).log(), T([[0.75, 0.25], [0.9, 0.1]])
     labelled = -0.75 * math.log(0.8) - 0.25 * math.log(0.2)
     assert semi.mixed_loss(logits, targets, 1, 25).item() == pytest.approx(labelled + 25 * 0.4**2)
+    of_logits = ((math.log(0.5) - 0.9) ** 2 + (math.log(0.5) - 0.1) ** 2) / 2
+    assert consolidation.mixmatch_loss(logits, targets, 1, 0.01).item() == pytest.approx(labelled + 0.01 * of_logits)
     assert semi.uniform_prior_penalty(logits).item() == pytest.approx(
         0.5 * math.log(0.5 / 0.65) + 0.5 * math.log(0.5 / 0.35)
     )
@@ -158,11 +160,12 @@ def test_gdumb_learns_from_a_balanced_buffer_and_from_nothing_else():
     assert np.bincount(first.details["buffer"].to_pandas().query("task == 1").label).tolist() == [2] * 10
 
 
-def test_fitting_the_buffer_undoes_forgetting():
+def test_fitting_the_buffer_learns_what_two_epochs_could_not():
     plain, fitted = (
-        run(method="puridiver", noise_rate=0, epochs=10, consolidation=each).row["faa"] for each in ("none", "fit")
+        run(method="er", noise_rate=0, epochs=2, consolidation=each, consolidation_epochs=63).row["faa"]
+        for each in ("none", "fit")
     )
-    assert plain < 30 and fitted > 60
+    assert plain < 50 and fitted > 70
 
 
 def test_slca_normalises_logits_by_task():
@@ -182,6 +185,11 @@ def test_slca_normalises_logits_by_task():
         ({"epochs": 5, "consolidation": "mixmatch"}, {"consolidation_epochs": 26, "unlabelled_weight": 0.01}),
         ({"dataset": "cifar10", "method": "spr"}, {"spr_expert_epochs": 4000, "optimizer": "adam", "eviction": None}),
         ({"method": "spr", "epochs": 1, "spr_base_epochs": 7}, {"spr_expert_epochs": 80, "spr_base_epochs": 7}),
+        ({"method": "earl_slca", "consolidation": "mixmatch"}, {"temperature": 0.5, "slca_temperature": 0.1}),
+        (
+            {"method": "gdumb", "lr": 0.2, "epochs": 1, "consolidation": "dividemix"},
+            {"consolidation_lr": 0.2, "warmup_epochs": 2},
+        ),
         ({"consolidation": "coteaching", "noise_rate": 0.4}, {"coteaching_drop": 0.4}),
         ({"dataset": "isic", "method": "l2p"}, {"buffer_size": 0, "admission": None, "lr": 0.03 / 8}),
         ({"dataset": "isic", "method": "earl_slca"}, {"buffer_size": 500, "alpha": 0.75, "freeze": None}),

@@ -81,6 +81,8 @@ def test_slca_moves_its_backbone_a_hundred_times_more_slowly(tiny):
 
 def test_slca_fits_a_gaussian_to_each_class_and_trains_on_from_the_unaligned_head(tiny):
     training = start(CPU, method="slca", backbone=tiny("test_vit"), **QUICK)
+    next(training.epochs())
+    first_rows = training.network.model.head.weight[:5].clone()
     finish(training)
     bench, alignment = training.learner.bench, training.learner.parts[-1]
     features = bench.network.embed(bench.inputs, np.flatnonzero(bench.labels == 9))
@@ -89,7 +91,7 @@ def test_slca_fits_a_gaussian_to_each_class_and_trains_on_from_the_unaligned_hea
     np.testing.assert_allclose(covariance, np.cov(features.T) + 1e-4 * np.eye(64), atol=1e-5)
     aligned = bench.model.head.weight.clone()
     alignment.begin_task(None, None)
-    assert not torch.equal(bench.model.head.weight, aligned)
+    assert not torch.equal(bench.model.head.weight, aligned) and torch.equal(bench.model.head.weight[:5], first_rows)
 
 
 def test_prompts_need_a_transformer(tiny):

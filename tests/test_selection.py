@@ -67,6 +67,7 @@ def test_the_mixtures_find_the_two_populations():
     values = np.concatenate([RANDOM(0).normal(1, 0.2, 60), RANDOM(1).normal(4, 0.5, 40)])
     assert (share_of_lower(values) > 0.5).tolist() == [True] * 60 + [False] * 40
     assert (share_of_upper_beta(values) > 0.5).tolist() == [False] * 60 + [True] * 40
+    assert all(share_of_upper_beta(np.sort(RANDOM(seed).normal(size=50)))[-1] > 0.5 for seed in range(20))
     assert share_of_lower(np.ones(3)).tolist() == [1, 1, 1]
     admission, batch = AdmitByMixture(np.arange(100) * 2, values, 0.5), np.array([198, 0, 120, 118])
     assert (admission.count(batch), admission.select(batch, None).tolist()) == (2, [1, 3])

@@ -15,7 +15,12 @@ from earl_ray.spec.identity import Fingerprints
 from earl_ray.spec.search import parse_overrides, read_search
 from earl_ray.spec.settings import Settings
 
-_SOURCES = {"data_fingerprint": "data", "noise_fingerprint": "noise_file", "weights_revision": "backbone", "method_revision": "method"}
+_SOURCES = {
+    "data_fingerprint": "data",
+    "noise_fingerprint": "noise_file",
+    "weights_revision": "backbone",
+    "method_revision": "method",
+}
 
 
 def main(search_file: str, store: str | None, assignments: list[str], dry_run: bool) -> int:

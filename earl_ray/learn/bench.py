@@ -16,6 +16,7 @@ from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import Inputs, upload
 from earl_ray.learn.network import Network
 from earl_ray.learn.optimizers import build_optimizer
+from earl_ray.learn.team import Team
 from earl_ray.spec.recipes import Recipe
 from earl_ray.spec.settings import Settings
 
@@ -80,21 +81,17 @@ class Bench:
         log_shares = logits.double().log_softmax(1).numpy()
         return -log_shares[np.arange(len(ids)), self.classes.searchsorted(self.labels[ids])], np.exp(log_shares)
 
-    def descent(self, parameters: Iterable[torch.Tensor], clip: float | None = None, **changes: Any) -> "Descent":
+    def descent(self, parameters: Iterable[torch.Tensor], **changes: Any) -> "Descent":
         """The trial's optimiser, with these settings changed."""
-        return Descent(
-            [each for each in parameters if each.requires_grad], self, replace(self.settings, **changes), clip
-        )
+        learning = [each for each in parameters if each.requires_grad]
+        return Descent(learning, self.network.team, replace(self.settings, **changes))
 
 
 class Descent:
-    def __init__(self, parameters: Sequence[torch.Tensor], bench: Bench, settings: Settings, clip: float | None):
-        self._parameters, self._team, self._clip = parameters, bench.network.team, clip
+    def __init__(self, parameters: Sequence[torch.Tensor], team: Team, settings: Settings) -> None:
+        self._parameters, self._team = parameters, team
         self.optimizer = build_optimizer(parameters, settings)
 
     def step(self, loss: torch.Tensor) -> None:
-        gradients = self._team.add_up_gradients(torch.autograd.grad(loss, self._parameters, materialize_grads=True))
-        if self._clip:
-            norm = torch.stack(torch._foreach_norm(tuple(gradients))).norm()
-            gradients = torch._foreach_mul(tuple(gradients), (self._clip / norm).clamp(max=1))
-        self.optimizer.step(gradients)
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        self.optimizer.step(self._team.add_up_gradients(gradients))

@@ -81,6 +81,6 @@ class Loop(Learner):
         return stream_batches(order, settings.batch_size, views, masks)
 
     def _replay_draws(self, random: Generators) -> ReplayDraws | None:
-        if self._replay is None or not self._recipe.rehearses:
+        if self._replay is None:
             return None
         return ReplayDraws(self.buffer, self.bench.inputs, self.settings.batch_size, self._replay.batches, random)

@@ -26,7 +26,7 @@ def share_of_upper_beta(values: np.ndarray) -> np.ndarray:
     low, high = np.percentile(values, [5, 95])
     if high - low < 1e-9:
         return np.ones(len(values))
-    scaled = ((values - low) / (high - low)).clip(1e-4, 1 - 1e-4)
+    scaled = ((values - low) / (high - low)).clip(1e-3, 1 - 1e-3)
     fitted = scaled[(low <= values) & (values <= high)] if len(values) > 20 else scaled
     a, b, weights = np.array([[1.0], [2.0]]), np.array([[2.0], [1.0]]), np.full((2, 1), 0.5)
 
@@ -40,4 +40,6 @@ def share_of_upper_beta(values: np.ndarray) -> np.ndarray:
         variance = (shares * (fitted - mean) ** 2).sum(1, keepdims=True) / total
         strength = np.maximum(mean * (1 - mean) / (variance + 1e-9) - 1, 1e-3)
         a, b, weights = mean * strength, (1 - mean) * strength, total / total.sum()
-    return posterior(scaled)[(a / (a + b)).argmax()]
+    upper = posterior(scaled)[(a / (a + b)).argmax()]
+    # The other distribution's tail must not claim the very highest values.
+    return np.where(scaled >= scaled[upper.argmax()], upper.max(), upper)

@@ -4,6 +4,7 @@ torch.optim's classes create state on the first step, and their wrappers cost mo
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import torch
@@ -25,9 +26,22 @@ class Optimizer(Protocol):
 def build_optimizer(parameters: Sequence[torch.Tensor], settings: Settings) -> Optimizer:
     # Detached aliases can be updated in place without switching autograd off for every step.
     weights = [parameter.detach() for parameter in parameters]
+    if settings.clip_norm:
+        return Clipped(build_optimizer(weights, replace(settings, clip_norm=None)), settings.clip_norm)
     if settings.slca_backbone_rate is not None and len(weights) > _HEAD_TENSORS:
         return SlowBackbone(weights, settings)
     return (Sgd if settings.optimizer == "sgd" else Adam)(weights, settings)
+
+
+class Clipped:
+    def __init__(self, inner: Optimizer, largest_norm: float) -> None:
+        self._inner, self._largest_norm = inner, largest_norm
+        self.state, self.lr = inner.state, inner.lr
+
+    def step(self, gradients: Sequence[torch.Tensor]) -> None:
+        norm = torch.stack(torch._foreach_norm(tuple(gradients))).norm()
+        self._inner.lr = self.lr
+        self._inner.step(torch._foreach_mul(tuple(gradients), (self._largest_norm / norm).clamp(max=1)))
 
 
 class SlowBackbone:

@@ -28,7 +28,9 @@ class Step:
         # Weights, batch-norm statistics and optimiser state: all that a step changes.
         self.state: list[torch.Tensor] = [*network.changing_tensors(), *self.optimizer_state]
         self._train: Callable[..., Outputs] = self._update
-        plain_sgd = settings.optimizer == "sgd" and not settings.momentum and not settings.weight_decay
+        plain_sgd = settings.optimizer == "sgd" and not (
+            settings.momentum or settings.weight_decay or settings.clip_norm
+        )
         by_hand = plain_sgd and network.team.size == 1 and not network.bf16 and not bench.recipe.stream_loss
         if by_hand and (layers := dense_layers(network.model)):
             self._dense, self._train = DenseDescent(layers, settings.lr), self._update_dense

@@ -44,7 +44,7 @@ class Cnll(Learner):
             among_own = shares[:, own] / np.maximum(shares[:, own].sum(1, keepdims=True), 1e-300)
             divergences = divergence_from_label(among_own, np.sort(task.classes).searchsorted(bench.labels[delayed]))
             clean, noisy = np.split(
-                delayed[divergences.argsort(kind="stable")], [(divergences < divergences.mean()).sum()]
+                delayed[divergences.argsort(kind="stable")], [(divergences <= divergences.mean()).sum()]
             )
             if self._clean.size + len(clean) > self._clean.capacity:
                 self._finetune(draws)
@@ -72,7 +72,7 @@ class Cnll(Learner):
         unlabelled = np.setdiff1d(np.union1d(self._noisy.ids, self._noisy_replay.ids), labelled)
         descent = bench.descent(bench.model.parameters(), lr=settings.finetune_lr)
         for epoch in range(settings.finetune_epochs or 0):
-            weight = (settings.unlabelled_weight or 0) * semi.ramp(epoch)
+            weight = (settings.unlabelled_weight or 0) * semi.ramp(epoch + 0.5 - (settings.warmup_epochs or 0))
             for ids in bench.batches(labelled, settings.batch_size, random):
                 others = semi.drawn(unlabelled, len(ids), random)
                 descent.step(semi.dividemix_loss(bench, [bench.model], ids, np.ones(len(ids)), others, weight, random))

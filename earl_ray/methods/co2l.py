@@ -16,6 +16,9 @@ from earl_ray.learn.selection import Balanced
 from earl_ray.methods.contrastive import asymmetric_supcon_loss, relation_distillation, two_views, with_projector
 from earl_ray.randomness import Source, generator
 
+# The authors scale their contrastive loss by its temperature over this one.
+_BASE_TEMPERATURE = 0.07
+
 
 class Co2l(Learner):
     def __init__(self, bench: Bench) -> None:
@@ -46,6 +49,7 @@ class Co2l(Learner):
             )
             embeddings = bench.network.forward(self._encoder, inputs)
             loss = asymmetric_supcon_loss(embeddings, bench.targets(ids), is_current, settings.temperature or 1)
+            loss = loss * (settings.temperature or 1) / _BASE_TEMPERATURE
             if self.buffer.size:
                 with bench.network.evaluating(self._past):
                     past = bench.network.forward(self._past, inputs)

@@ -37,7 +37,8 @@ class Fit(TaskPart):
             return
         models = [bench.model, *([self._peer(random)] if self.has_peer else [])]
         descents = [
-            bench.descent(model.parameters(), clip=10, momentum=settings.consolidation_momentum) for model in models
+            bench.descent(model.parameters(), clip_norm=10, momentum=settings.consolidation_momentum)
+            for model in models
         ]
         for epoch, share in enumerate(restarts(settings.consolidation_epochs or 0)):
             for descent in descents:
@@ -88,7 +89,13 @@ class MixMatch(Fit):
                 )
             mixed, mixed_targets = mixup(torch.cat(inputs), torch.cat(targets), settings.mix_alpha or 1, random)
             logits = bench.logits(bench.model, mixed)
-            descents[0].step(semi.mixed_loss(logits, mixed_targets, len(pure), settings.unlabelled_weight or 0))
+            descents[0].step(mixmatch_loss(logits, mixed_targets, len(pure), settings.unlabelled_weight or 0))
+
+
+def mixmatch_loss(logits: torch.Tensor, targets: torch.Tensor, pure: int, unsure_weight: float) -> torch.Tensor:
+    """The squared error is that of the logits, as in the authors' code, whose small weight is made for that."""
+    of_pure = F.cross_entropy(logits[:pure], targets[:pure], reduction="sum") / max(1, pure)
+    return of_pure + unsure_weight * (logits[pure:] - targets[pure:]).square().sum() / max(1, logits[pure:].numel())
 
 
 class CoTeaching(Fit):
@@ -116,7 +123,9 @@ class DivideMix(Fit):
 
     def train(self, models: list[nn.Module], descents: list[Descent], epoch: int, random: Random) -> None:
         bench, settings, held = self.bench, self.settings, self.bench.buffer.ids
-        weight = (settings.unlabelled_weight or 0) * semi.ramp(epoch - (settings.warmup_epochs or 0))
+        weight = (settings.unlabelled_weight or 0) * semi.ramp(
+            epoch + 0.5 - (settings.warmup_epochs or 0), (settings.consolidation_epochs or 0) / 255
+        )
         trusts = [share_of_lower(bench.judge(model, held)[0]) for model in models]
         for pair, descent, trust in zip((models, models[::-1]), descents, trusts[::-1], strict=True):
             is_clean = trust > settings.clean_threshold

@@ -49,6 +49,8 @@ class IDivideMix(Learner):
         known, pairs = np.union1d(task.sample_ids, self.buffer.ids), (self._models, self._models[::-1])
         losses = [bench.judge(model, known)[0] for model in self._models]
         trusts = [share_of_lower(each) for each in losses]
-        weight = (settings.unlabelled_weight or 0) * semi.ramp(index + 0.5 - (settings.warmup_epochs or 0))
+        weight = (settings.unlabelled_weight or 0) * semi.ramp(
+            index + 0.5 - (settings.warmup_epochs or 0), task.epochs / 50
+        )
         epoch = rehearse(bench, task, index, random, co_train)
         return replace(epoch, sample_ids=task.sample_ids, losses=losses[0][known.searchsorted(task.sample_ids)])

@@ -10,8 +10,6 @@ from torch import nn
 from earl_ray.learn.augment import mixup
 from earl_ray.learn.bench import Bench, Random
 
-RAMP_EPOCHS = 16
-
 
 def sharpen(shares: torch.Tensor, temperature: float) -> torch.Tensor:
     return (shares.log() / temperature).softmax(1)
@@ -36,8 +34,9 @@ def uniform_prior_penalty(logits: torch.Tensor) -> torch.Tensor:
     return (-np.log(logits.shape[1]) - log_mean).mean()
 
 
-def ramp(epochs_after_warm_up: float) -> float:
-    return min(1.0, max(0.0, epochs_after_warm_up / RAMP_EPOCHS))
+def ramp(epochs_after_warm_up: float, share_of_schedule: float = 1) -> float:
+    """From 0 to 1 over 16 epochs, or fewer in a schedule that is only a share of the paper's."""
+    return min(1.0, max(0.0, epochs_after_warm_up / (16 * min(1, share_of_schedule))))
 
 
 def mean_prediction(bench: Bench, models: Sequence[nn.Module], views: Sequence[torch.Tensor]) -> torch.Tensor:

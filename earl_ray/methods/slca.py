@@ -40,7 +40,10 @@ class Alignment(TaskPart):
     def end_task(self, task: Task, random: Random) -> None:
         bench = self._bench
         for weights, trained in zip(bench.model.head.parameters(), self._trained_head, strict=True):
-            trained.copy_(weights.detach())
+            # Without replay only the task's own outputs learn, and weight decay must not wear the others down.
+            rows = slice(None) if bench.buffer.capacity else task.classes
+            trained[rows] = weights.detach()[rows]
+            weights.detach().copy_(trained)
         labels = bench.labels[task.sample_ids]
         for label in np.unique(labels):
             features = torch.from_numpy(
@@ -70,4 +73,4 @@ class Alignment(TaskPart):
             for rows in bench.batches(np.arange(len(features)), count, random):
                 batch = upload(rows, bench.device)
                 logits = bench.network.forward(head, features[batch])[:, columns]
-                descent.step(normalised_loss(logits, batch // count, tasks, settings.temperature or 1))
+                descent.step(normalised_loss(logits, batch // count, tasks, settings.slca_temperature or 1))

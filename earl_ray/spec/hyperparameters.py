@@ -1,6 +1,7 @@
 """The hyperparameters that a method's parts bring with them, and defaults that follow from other settings."""
 
 from collections.abc import Callable, Mapping
+from operator import itemgetter
 from typing import Any
 
 # A value, or a function of the settings chosen so far. Those also hold the data's `kind` and `paper_epochs`.
@@ -24,11 +25,15 @@ def _consolidation_lr(chosen: Chosen) -> float:
 
 
 def _warm_up(chosen: Chosen) -> int:
-    return round(chosen["consolidation_epochs"] * (30 if chosen["dataset"] == "cifar100" else 10) / 255)
+    epochs = chosen["consolidation_epochs"]
+    return min(max(0, epochs - 1), max(2, round(epochs * (30 if chosen["dataset"] == "cifar100" else 10) / 255)))
 
 
 def _told_noise_rate(chosen: Chosen) -> float:
-    return chosen.get("noise_rate", 0.2) if chosen["noise"] != "none" or not chosen["labels_are_true"] else 0.0
+    """The rate that was set or, failing that, about the published one."""
+    if chosen["noise"] in ("none", "human", "clip", "file"):
+        return {"none": 0.0 if chosen["labels_are_true"] else 0.2, "file": 0.2}.get(chosen["noise"], 0.4)
+    return chosen.get("noise_rate", 0.0)
 
 
 _FIT: Defaults = {
@@ -37,8 +42,13 @@ _FIT: Defaults = {
     "consolidation_momentum": 0.0,
     "consolidation_batch_size": lambda chosen: chosen["batch_size"],
 }
-# How GDumb and PuriDivER train on a buffer.
-BUFFER_TRAINING: Defaults = {"consolidation_momentum": 0.9, "consolidation_batch_size": 16}
+# How PuriDivER trains on a buffer, under any of its consolidations.
+_ON_BUFFER: Defaults = {**_FIT, "consolidation_momentum": 0.9, "consolidation_batch_size": 16}
+# It trains on nothing but its buffer, so the trial's own optimiser is that of its consolidation.
+GDUMB: Defaults = {
+    **{"lr": _consolidation_lr, "momentum": 0.9, "batch_size": 16, "weight_decay": 1e-6, "cutmix": 0.5},
+    **{f"consolidation_{name}": itemgetter(name) for name in ("lr", "momentum", "batch_size")},
+}
 DIVIDEMIX: Defaults = {"clean_threshold": 0.5, "mix_alpha": 4.0, "temperature": 0.5, "unlabelled_weight": 25.0}
 
 # By setting and choice.
@@ -58,7 +68,7 @@ PARTS: dict[tuple[str, str], Defaults] = {
             "mixmatch_views": 3,
         },
     },
-    ("consolidation", "coteaching"): {**_FIT, **BUFFER_TRAINING, "coteaching_drop": _told_noise_rate},
-    ("consolidation", "dividemix"): {**_FIT, **BUFFER_TRAINING, **DIVIDEMIX, "warmup_epochs": _warm_up},
-    ("consolidation", "puridiver"): {**_FIT, **BUFFER_TRAINING, "warmup_epochs": _warm_up, "cutmix": 0.5},
+    ("consolidation", "coteaching"): {**_ON_BUFFER, "coteaching_drop": _told_noise_rate},
+    ("consolidation", "dividemix"): {**_ON_BUFFER, **DIVIDEMIX, "warmup_epochs": _warm_up},
+    ("consolidation", "puridiver"): {**_ON_BUFFER, "warmup_epochs": _warm_up, "cutmix": 0.5},
 }

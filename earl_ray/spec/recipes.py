@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from earl_ray.spec.catalog import VIT, Kind
-from earl_ray.spec.hyperparameters import BUFFER_TRAINING, DIVIDEMIX, Defaults, by_batch_size, scaled
+from earl_ray.spec.hyperparameters import DIVIDEMIX, GDUMB, Defaults, by_batch_size, scaled
 
 _ANY_KIND: tuple[Kind, ...] = ("images", "text", "numbers", "skeletons")
 
@@ -18,9 +18,8 @@ class Recipe:
     # A class, or the name of one of this package's. The parts below are those of "loop".
     learner: str | type = "loop"
     masks_stream: bool = False
-    # How buffer entries are scored and, if the method rehearses, replayed. None: there is no buffer.
+    # None: there is no buffer.
     replay: Literal["labels", "logits"] | None = None
-    rehearses: bool = True
     # One mean over the stream batch and the replay batch, in place of the sum of their means.
     joins_batches: bool = False
     fills_in_first_epoch: bool = False
@@ -73,16 +72,17 @@ _DERPP = Recipe(
 _PURIDIVER = Recipe(
     about="a buffer kept pure and diverse, and trained on semi-supervised at task ends",
     replay="labels",
-    rehearses=False,
+    joins_batches=True,
     amnesia=None,
     eviction="puridiver",
     consolidation="puridiver",
+    defaults={"weight_decay": 1e-4},
 )
 _L2P = _adapted(
     "l2p",
     "prompts that a frozen ViT picks from a pool",
     **{"backbone": _vit_for_images, "optimizer": "adam", "lr": by_batch_size(0.03, 256)},
-    **{"prompt_pool": 10, "prompt_length": 5, "l2p_top": 5, "l2p_key_weight": 0.1},
+    **{"prompt_pool": 10, "prompt_length": 5, "l2p_top": 5, "l2p_key_weight": 0.1, "clip_norm": 1.0},
 )
 _CODA = _adapted(
     "coda_prompt",
@@ -93,7 +93,7 @@ _SLCA = _adapted(
     "slca",
     "a slowly learning pretrained backbone, with its head aligned on Gaussians",
     **{"backbone": _vit_for_images, "optimizer": "sgd", "lr": 0.01, "momentum": 0.9, "weight_decay": 5e-4},
-    **{"slca_backbone_rate": 0.01, "slca_epochs": 5, "slca_samples": 256, "temperature": 0.1},
+    **{"slca_backbone_rate": 0.01, "slca_epochs": 5, "slca_samples": 256, "slca_temperature": 0.1},
 )
 
 RECIPES: dict[str, Recipe] = {
@@ -107,7 +107,7 @@ RECIPES: dict[str, Recipe] = {
     "gdumb": _own_loop(
         "gdumb",
         "a class-balanced buffer, and a new network trained on it alone",
-        {**BUFFER_TRAINING, "consolidation_epochs": scaled(255), "cutmix": 0.5, "weight_decay": 1e-6},
+        GDUMB,
         consolidation="fit",
     ),
     "puridiver": _PURIDIVER,
@@ -152,7 +152,7 @@ RECIPES: dict[str, Recipe] = {
         {
             **{"optimizer": "sgd", "lr": by_batch_size(0.5, 512), "momentum": 0.9, "weight_decay": 1e-4},
             **{"temperature": 0.5, "co2l_distillation": 1.0, "co2l_temperature": 0.2, "co2l_past_temperature": 0.01},
-            **{"finetune_epochs": scaled(100), "finetune_lr": by_batch_size(1.0, 512)},
+            **{"finetune_epochs": scaled(100), "finetune_lr": by_batch_size(1.0, 256)},
         },
         reads=("images", "numbers"),
         learns_features=True,

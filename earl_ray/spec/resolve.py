@@ -59,7 +59,7 @@ def _unused(chosen: Mapping[str, Any], facts: DatasetFacts, recipe: Recipe) -> l
     own_size = not is_pretrained(chosen["backbone"]) and facts.shape and chosen["image_size"] == facts.shape[0]
     is_used = {
         ("buffer_size",): recipe.replay is not None,
-        ("momentum",): chosen["optimizer"] == "sgd" and recipe.learner != "gdumb",
+        ("momentum",): chosen["optimizer"] == "sgd",
         ("consolidation_momentum",): chosen["optimizer"] == "sgd",
         ("cutmix",): chosen["augment"],
         ("label_column",): chosen["dataset"] == "custom",
