@@ -30,6 +30,7 @@ class Source(IntEnum):
     TASK_START = 15
     TASK_END = 16
     METHOD = 17
+    DIAGNOSTICS = 18
 
 
 def generator(seed: int, source: Source, *position: int) -> np.random.Generator:

@@ -37,6 +37,7 @@ CASES = [
         for part in choices("consolidation")[1:]
     ),
     {"method": "er_ace", "backbone": "mlp", "optimizer": "adam"},
+    {"method": "earl", "alpha": "auto", "diagnostics": True},
 ]
 
 
@@ -57,7 +58,7 @@ def test_the_contract(given, monkeypatch):
     result = undisturbed.result()
     assert not bit_equal(at_start, state_of(undisturbed))
 
-    task_ends = 1 if given["method"] == "joint" else 2
+    task_ends = 1 if RECIPES[given["method"]].merges_tasks else 2
     rows = {name: len(result.details[name]) for name in DETAIL_TABLES}
     assert (result.row["status"], rows["accuracy"], rows["tasks"], rows["epochs"]) == (
         "finished",
@@ -96,7 +97,7 @@ def test_seeds_differ_an_empty_task_passes_and_divergence_is_a_result(method):
     assert outcome(finish(start(CPU, **given))) != outcome(finish(start(CPU, **given, seed=1)))
     sparse = finish(start(CPU, **{**given, "tasks": 10, "train_per_class": 1, "noise_rate": 0.9, "batch_size": 4}))
     assert sparse.row["status"] == "finished" and (
-        method == "joint" or 0 in sparse.details["tasks"]["samples"].to_pylist()
+        RECIPES[method].merges_tasks or 0 in sparse.details["tasks"]["samples"].to_pylist()
     )
     row = finish(start(CPU, **{**given, "lr": 1e20, "consolidation_lr": 1e20})).row
     assert row["status"] == "diverged" and "task" in row["error"] and "faa" not in row

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from earl_ray.backbones import seeded
+from earl_ray.backbones import Classifier, seeded
 from earl_ray.data.stream import Task
 from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench
@@ -23,12 +23,16 @@ class Epoch:
     losses: np.ndarray = field(default_factory=lambda: np.zeros(0))  # each sample's, when it was trained on
     admissions: int = 0
     forgetting: bool = False
+    alpha: float | None = None
 
 
 class TaskPart:
     """A part of a method that acts where tasks begin and end."""
 
     def begin_task(self, task: Task, random: np.random.Generator) -> None:
+        pass
+
+    def end_epoch(self, task: Task, epoch: Epoch) -> None:
         pass
 
     def end_task(self, task: Task, random: np.random.Generator) -> None:
@@ -44,6 +48,8 @@ class Learner(TaskPart):
 
     def __init__(self, bench: Bench) -> None:
         self.bench, self.settings, self.buffer = bench, bench.settings, bench.buffer
+        # What is tested and exported. It has `features` and `head`, as the model that trains has.
+        self.predictor: Classifier = bench.model
         self.parts: Sequence[TaskPart] = []
         # Whatever else it holds samples in.
         self.other_buffers: Sequence[Buffer] = []
@@ -84,6 +90,8 @@ class Learner(TaskPart):
         # Workers must agree on what a task starts with, but not on which units drop out.
         with seeded(dropout_seed + network.team.rank, network.device):
             epoch = self.run_epoch(task, index, random)
+            for _, part in parts:
+                part.end_epoch(task, epoch)
             for number, part in parts if index == task.epochs - 1 else ():
                 part.end_task(task, generator(self.settings.seed, Source.TASK_END, task.index, number))
         return epoch

@@ -12,6 +12,7 @@ from earl_ray.methods.co2l import Co2l
 from earl_ray.methods.consolidation import build_consolidation
 from earl_ray.methods.gdumb import GDumb
 from earl_ray.methods.idividemix import IDivideMix
+from earl_ray.methods.second_split import SecondSplit
 from earl_ray.methods.slca import Alignment
 from earl_ray.methods.spr import Spr
 
@@ -36,6 +37,7 @@ class _UsersTaskEnd(TaskPart):
 _ADAPTERS: dict[str, Callable[[Bench], TaskPart]] = {"coda_prompt": _PromptsOfTask, "slca": Alignment}
 _LEARNERS: dict[str, Callable[[Bench], Learner]] = {
     "loop": Loop,
+    "second_split": SecondSplit,
     "gdumb": GDumb,
     "idividemix": IDivideMix,
     "spr": Spr,

@@ -33,6 +33,10 @@ SCHEMAS: dict[str, pa.Schema] = {
         purity=_REAL,
         mean_purity=_REAL,
         realised_noise_rate=_REAL,
+        estimated_noise_rate=_REAL,
+        estimated_purity=_REAL,
+        forgetting_time_clean=_REAL,
+        forgetting_time_noisy=_REAL,
         noisy_test_labels=pa.bool_(),
         train_seconds=_REAL,
         device=_TEXT,
@@ -56,10 +60,21 @@ SCHEMAS: dict[str, pa.Schema] = {
         purity=_REAL,
         class_balance=_REAL,
         diversity=_REAL,
+        lipschitz=_REAL,
         seconds=_REAL,
         peak_memory_mb=_REAL,
     ),
-    "epochs": _table(task=_WHOLE, epoch=_WHOLE, kind=_TEXT, loss_clean=_REAL, loss_noisy=_REAL, admissions=_WHOLE),
+    "epochs": _table(
+        task=_WHOLE,
+        epoch=_WHOLE,
+        kind=_TEXT,
+        loss_clean=_REAL,
+        loss_noisy=_REAL,
+        admissions=_WHOLE,
+        alpha=_REAL,
+        buffer_loss_clean=_REAL,
+        buffer_loss_noisy=_REAL,
+    ),
     "buffer": _table(task=_WHOLE, sample_id=_WHOLE, label=_WHOLE, label_name=_TEXT, true_label=_WHOLE, score=_REAL),
     "searches": _table(search=_TEXT, study_id=_TEXT),
 }
@@ -74,6 +89,8 @@ Row = dict[str, Any]
 class TrialResult:
     row: Row
     details: dict[str, pa.Table] = field(default_factory=dict)
+    # What `save_model` keeps, by file name.
+    files: dict[str, bytes] = field(default_factory=dict)
 
     @property
     def trial_id(self) -> str:

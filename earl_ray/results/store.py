@@ -13,6 +13,7 @@ from earl_ray.results.schema import COMPLETE, FORMAT_VERSION, SCHEMAS, Row, Tria
 from earl_ray.results.tables import COLUMNS_FILE, from_parquet, read_table, to_parquet
 
 _MARKER = "store.json"
+MODELS = "models"
 _CHECKPOINTS = "_checkpoints"
 # Waits of 1, 2, 4, 8 and 16 seconds outlast a server's restart.
 _retried = retry(
@@ -52,6 +53,7 @@ class Store:
             if not stored or _replaces(result.row["status"], stored[0]["status"]):
                 for table, rows in result.details.items():
                     self.files.write(_file(table, result.trial_id), to_parquet(rows))
+                self._keep(result.trial_id, result.files)
                 # Last, because it is what makes the others count.
                 row = pa.Table.from_pylist([{**result.row, "search": search}], SCHEMAS["trials"])
                 self.files.write(_file("trials", result.trial_id), to_parquet(row))
@@ -69,6 +71,19 @@ class Store:
         if not self.files.exists(name) or (content and from_parquet(content)["study_id"][0].as_py() != study_id):
             row = {"trial_id": trial_id, "search": search, "study_id": study_id}
             self.files.write(name, to_parquet(pa.Table.from_pylist([row], SCHEMAS["searches"])))
+
+    @_retried
+    def keep(self, trial_id: str, files: dict[str, bytes]) -> None:
+        self._keep(trial_id, files)
+
+    def _keep(self, trial_id: str, files: dict[str, bytes]) -> None:
+        for name, content in files.items():
+            self.files.write(f"{MODELS}/{trial_id}/{name}", content)
+
+    @_retried
+    def kept(self, trial_id: str, name: str) -> bytes | None:
+        """A file of the trial's model or audit."""
+        return self.files.read(f"{MODELS}/{trial_id}/{name}")
 
     @_retried
     def save_checkpoint(self, trial_id: str, content: bytes) -> None:

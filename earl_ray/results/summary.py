@@ -15,7 +15,7 @@ PROBLEM_SETTINGS = (
 )
 FINGERPRINTS = ("data_fingerprint", "noise_fingerprint")
 TUNED = "tuned"
-_NO_PART_OF_A_CELL = ("seed", "save_model", "diagnostics", *PATH_SETTINGS)
+_NO_PART_OF_A_CELL = ("seed", "save_model", *PATH_SETTINGS)
 # `tuning` and `study` come from `studies.final_rows`.
 _PROVENANCE = ("phase", "validation", "method_revision", "weights_revision", "study")
 # The defaults of other settings follow from these, so these make the better axis.

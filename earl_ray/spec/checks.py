@@ -77,7 +77,7 @@ def _check_method(settings: Settings, facts: DatasetFacts, recipe: Recipe) -> No
         raise InputError(f"method: {method} learns features, so it needs a backbone that is neither frozen nor linear.")
     if recipe.adapter and not is_pretrained(settings.backbone):
         raise InputError(f"method: {method} adapts a pretrained network. Use a timm: or hf: backbone.")
-    if settings.workers > 1 and recipe.learner not in ("loop", "gdumb"):
+    if settings.workers > 1 and recipe.learner not in ("loop", "gdumb", "second_split", "slda", "earl_plus"):
         raise InputError(f"workers: {method} has a loop of its own, which runs on one worker. Leave workers at 1.")
     if recipe.learner == "gdumb" and settings.consolidation == "none":
         raise InputError("consolidation: gdumb learns only while it consolidates, so none would learn nothing.")

@@ -25,7 +25,7 @@ def trial_id(settings: Settings, content: Fingerprints, validation: float | None
     values = {
         field.name: value
         for field in fields(settings)
-        if field.name not in (*PATH_SETTINGS, "label_column", "noise_column", "clip_model")
+        if field.name not in (*PATH_SETTINGS, "label_column", "noise_column", "clip_model", "save_model")
         and (value := getattr(settings, field.name)) not in (None, field.metadata["formerly"])
     }
     # Content stands for the names that led to it.

@@ -104,6 +104,11 @@ RECIPES: dict[str, Recipe] = {
     "earl_derpp": with_earl(_DERPP, "DER++ with amnesic replay, alpha admission and bi-fold eviction"),
     "finetune": Recipe(about="no memory: the lower bound"),
     "joint": Recipe(about="all tasks at once: the papers' Multitask", merges_tasks=True),
+    "second_split": Recipe(
+        about="joint on two halves in turn, to measure when each kind of label is forgotten",
+        learner="second_split",
+        merges_tasks=True,
+    ),
     "gdumb": _own_loop(
         "gdumb",
         "a class-balanced buffer, and a new network trained on it alone",

@@ -43,6 +43,9 @@ def resolve(given: Mapping[str, Any], facts: DatasetFacts | None = None, recipe:
     own = {name: value for part in PART_SETTINGS for name, value in PARTS.get((part, chosen[part]), {}).items()}
     take({name: recipe.defaults.get(name, default) for name, default in own.items()})
 
+    if "alpha" in own and (chosen["alpha"] == "auto" or given.get("auto_alpha")):
+        own["auto_alpha"], chosen["auto_alpha"], chosen["alpha"] = True, True, None
+
     # A method's preference for a part's hyperparameter counts only where the part has it.
     of_method = {name for name in recipe.defaults if not name.startswith(("consolidation_", "cutmix"))}
     unused = {*_unused(chosen, facts, recipe), *(HYPERPARAMETERS - of_method - set(own))}

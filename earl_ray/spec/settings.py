@@ -80,6 +80,7 @@ class Settings:
     )
 
     alpha: float | None = hyperparameter("share of a batch refused entry to the buffer", ge=0, lt=1)
+    auto_alpha: bool | None = hyperparameter("set alpha from the losses; alpha: auto says the same")
     clean_threshold: float | None = hyperparameter("posterior from which a mixture takes a label for clean", ge=0, lt=1)
     rainbow_views: int | None = hyperparameter("distorted views that vote on a sample", ge=1, le=1000)
     puridiver_diversity: float | None = hyperparameter("most weight on diversity against purity", ge=0, le=1)
@@ -120,6 +121,10 @@ class Settings:
     seed: int = setting("fixes noise, order, initial weights and every other draw", default=0, ge=0, le=LARGEST_INT)
     workers: int = setting("Ray Train workers that share each batch", default=1, ge=1, le=1024)
     precision: str = setting("arithmetic of the network", default="auto", choices=["auto", "fp32", "bf16"])
+    diagnostics: bool = setting(
+        "also measure the buffer's losses and the Lipschitz estimate", default=False, formerly=False
+    )
+    save_model: bool = setting("keep the final model, its buffer's samples and its audit in the store", default=False)
 
     @property
     def reads_features(self) -> bool:

@@ -17,6 +17,7 @@ from earl_ray.spec.values import parse_value, plain_key, setting_name
 # These define the problem or the machine. Choosing them by validation accuracy would only pick an easier problem.
 _NOT_TUNABLE = (
     *("dataset", "data", "label_column", "train_per_class", "tasks", "class_order", "seed", "workers"),
+    *("diagnostics", "save_model"),
     *("noise", "noise_rate", "noise_file", "noise_column", "clip_model"),
 )
 
@@ -51,7 +52,7 @@ def corners(space: Space) -> list[dict[str, Any]]:
     numeric = {
         name: (values.low, values.high) if isinstance(values, Range) else (min(values), max(values))
         for name, values in space.items()
-        if base_type(name) in (int, float)
+        if base_type(name) in (int, float) and (isinstance(values, Range) or "auto" not in values)
     }
     named = {name: values for name, values in space.items() if name not in numeric}
     return [
@@ -93,7 +94,7 @@ def _parse_dimension(name: str, raw: Any, base: Path) -> Range | list[Any]:
         raise InputError(f"{where} must be a [list] of values or, for a number, {{low: A, high: B}}.")
     given = parse_section(Range, where, raw)
     low, high = parse_value(name, given.low, base), parse_value(name, given.high, base)
-    if low is None or high is None or low >= high:
+    if not all(isinstance(end, int | float) for end in (low, high)) or low >= high:
         raise InputError(f"{where}: low must be below high.")
     if given.log and low <= 0:
         raise InputError(f"{where}: with log, low must be above 0.")

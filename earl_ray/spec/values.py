@@ -48,6 +48,8 @@ def parse_value(name: str, raw: object, base: Path) -> Any:
         return _parse_location(name, raw, base)
     if name in MODEL_SETTINGS and (name == "clip_model" or ":" in str(raw)):
         return _parse_model(name, str(raw), base)
+    if name == "alpha" and str(raw).strip().lower() == "auto":
+        return "auto"
     if name == "method" and re.fullmatch(r"\w+(\.\w+)*:\w+", str(raw).strip()):
         return str(raw).strip()
     if FIELDS[name].metadata["choices"]:
@@ -73,7 +75,7 @@ def expected(name: str) -> str:
     if kind is int:
         return f"a whole number from {bounds['ge']} to {bounds['le']}"
     if "lt" in bounds:
-        return f"a number in {'[' if 'ge' in bounds else '('}0, {bounds['lt']})"
+        return f"a number in {'[' if 'ge' in bounds else '('}0, {bounds['lt']}){', or auto' * (name == 'alpha')}"
     return "a number above 0" if "gt" in bounds else f"a number from {bounds['ge']} to {bounds['le']}"
 
 

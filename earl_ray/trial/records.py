@@ -10,13 +10,15 @@ import torch
 
 from earl_ray.data.dataset import Dataset
 from earl_ray.data.stream import Stream, Task
-from earl_ray.learn.base import Epoch
+from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.buffer import Buffer
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import Inputs
-from earl_ray.learn.network import Network
+from earl_ray.methods.second_split import SecondSplit
+from earl_ray.randomness import Source, generator
 from earl_ray.results import metrics
 from earl_ray.results.schema import DETAIL_TABLES, SCHEMAS, Row
+from earl_ray.trial.diagnostics import lipschitz
 
 Columns = dict[str, list[Any]]
 
@@ -36,9 +38,12 @@ class Exam(NamedTuple):
 
 
 class Records:
-    def __init__(self, dataset: Dataset, stream: Stream, network: Network, train: Inputs, exam: Exam) -> None:
+    def __init__(self, dataset: Dataset, stream: Stream, learner: Learner, exam: Exam) -> None:
         self._truth, self._rows, self._names = dataset.truth, dataset.train.rows, dataset.facts.class_names
-        self._stream, self._network, self._train, self._exam = stream, network, train, exam
+        self._stream, self._learner, self._exam = stream, learner, exam
+        self._network, self._train = learner.bench.network, learner.bench.inputs
+        self._buffer_losses: Row | None = None
+        learner.bench.after_steps = self._measure_buffer_losses
         # Plain lists, so that they go into a checkpoint as they are.
         self.tables: dict[str, Columns] = {
             table: {name: [] for name in SCHEMAS[table].names if name != "trial_id"} for table in DETAIL_TABLES
@@ -50,23 +55,28 @@ class Records:
         self.tables = tables
 
     def add_epoch(self, epoch: Epoch) -> None:
-        truth = self._truth[epoch.sample_ids]
-        is_clean = self._stream.labels[epoch.sample_ids] == truth
+        if self._buffer_losses is None:
+            self._measure_buffer_losses()
         self._add(
             "epochs",
             task=epoch.task,
             epoch=epoch.index,
             kind="forgetting" if epoch.forgetting else "replay",
-            loss_clean=_mean(epoch.losses[is_clean]),
-            loss_noisy=_mean(epoch.losses[~is_clean & (truth >= 0)]),
             admissions=epoch.admissions,
+            alpha=epoch.alpha,
+            **self._by_truth("loss", epoch.sample_ids, epoch.losses),
+            **(self._buffer_losses or {}),
         )
+        self._buffer_losses = None
 
     def examine_after(self, last: Task) -> None:
         tasks = self._stream.tasks[: last.index + 1]
         seen, parts = self._stream.classes_until(last.index), [self._exam.part_for(task) for task in tasks]
         ids = np.flatnonzero(np.any(parts, axis=0))
-        logits, labels = finite(self._network.predict(self._exam.inputs, ids)), self._exam.labels[ids]
+        logits, labels = (
+            finite(self._network.evaluate(self._learner.predictor, self._exam.inputs, ids)),
+            self._exam.labels[ids],
+        )
         for task, part in zip(tasks, parts, strict=True):
             own = part[ids]
             among_seen = metrics.accuracy_among(logits[own], labels[own], seen)
@@ -110,6 +120,7 @@ class Records:
             samples=len(task.sample_ids),
             seconds=seconds,
             peak_memory_mb=_peak_memory(self._network.device) / 2**20,
+            lipschitz=self._lipschitz(task) if self._learner.settings.diagnostics else None,
             **buffer_columns,
         )
 
@@ -119,17 +130,20 @@ class Records:
 
     def final_measures(self) -> Row:
         matrix, purities = self._matrix("accuracy"), self.tables["tasks"]["purity"]
-        of_buffer = {
+        others = {
             "purity": purities[-1],
             "mean_purity": _mean(np.array([purity for purity in purities if purity is not None])),
         }
+        if isinstance(self._learner, SecondSplit):
+            watched = np.flatnonzero(np.isfinite(times := self._learner.forgetting_times))
+            others |= self._by_truth("forgetting_time", watched, times[watched])
         if self._exam.is_validation:
-            return {"val_faa": self.validation_accuracy(), **of_buffer}
+            return {"val_faa": self.validation_accuracy(), **others}
         return {
             "faa": metrics.final_average_accuracy(matrix),
             "ff": metrics.final_forgetting(matrix),
             "faa_task_il": metrics.final_average_accuracy(self._matrix("accuracy_task_il")),
-            **of_buffer,
+            **others,
         }
 
     def as_arrow(self, trial_id: str) -> dict[str, pa.Table]:
@@ -139,6 +153,22 @@ class Records:
             return pa.Table.from_arrays(arrays, schema=schema)
 
         return {name: table(SCHEMAS[name], columns) for name, columns in self.tables.items()}
+
+    def _by_truth(self, name: str, ids: np.ndarray, values: np.ndarray) -> Row:
+        truth = self._truth[ids]
+        is_clean = self._stream.labels[ids] == truth
+        return {f"{name}_clean": _mean(values[is_clean]), f"{name}_noisy": _mean(values[~is_clean & (truth >= 0)])}
+
+    def _measure_buffer_losses(self) -> None:
+        """Of the entries from the current task, whose noise is what forgetting is to lay bare."""
+        bench, buffer, self._buffer_losses = self._learner.bench, self._learner.buffer, {}
+        if bench.settings.diagnostics and buffer.size:
+            ids = buffer.ids[buffer.tasks == buffer.tasks.max()]
+            self._buffer_losses = self._by_truth("buffer_loss", ids, bench.judge(bench.model, ids)[0])
+
+    def _lipschitz(self, last: Task) -> float | None:
+        ids = np.concatenate([task.sample_ids for task in self._stream.tasks[: last.index + 1]])
+        return lipschitz(self._learner, ids, generator(self._learner.settings.seed, Source.DIAGNOSTICS, last.index))
 
     def _matrix(self, column: str) -> list[list[float | None]]:
         rows: dict[int, list[float | None]] = {}

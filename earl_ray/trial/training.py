@@ -58,7 +58,7 @@ class Training:
         model = assembly.model(int(generator(settings.seed, Source.WEIGHTS).integers(2**63)))
         self.network = Network(model, hardware, hardware.precision(settings))
         self.learner = build_learner(Bench(settings, recipe, self.network, train, stream.labels, assembly.model))
-        self._records = Records(dataset, stream, self.network, train, exam)
+        self._records = Records(dataset, stream, self.learner, exam)
 
         self._epochs_done = 0
         self._seconds = [0.0] * len(self._tasks)
