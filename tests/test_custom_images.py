@@ -49,6 +49,12 @@ def test_class_folders_with_their_ordinary_mess(tmp_path):
     assert row.faa > 75
 
 
+def test_a_loop_of_links_is_refused(tmp_path):
+    (class_folders(tmp_path, ["a", "b"]) / "a" / "up").symlink_to("..")
+    with pytest.raises(earl_ray.InputError, match=r"a/up/a/.*in a loop"):
+        custom(tmp_path)
+
+
 def test_a_split_in_folders_is_kept(tmp_path):
     class_folders(tmp_path / "Train", ["a", "b", "c"]), class_folders(tmp_path / "test", ["b"], each=2)
     dataset = custom(tmp_path)
