@@ -68,6 +68,7 @@ SAVED = {
     "labels.npy": lambda path: np.save(path, LABELS),
     "labels.json": lambda path: path.write_text(json.dumps(LABELS.tolist())),
     "shuffled.parquet": lambda path: pd.DataFrame({"label": LABELS}).reset_index().sample(frac=1).to_parquet(path),
+    "audit.csv": lambda path: pd.DataFrame({"label": LABELS})[::-1].to_csv(path, index_label="sample_id"),
     "labels.pt": lambda path: torch.save({"noisy_label": LABELS}, path),
 }
 
@@ -97,11 +98,20 @@ def test_a_trial_is_identified_by_the_labels_and_not_by_their_file(tmp_path):
         ("a,b\n" + "1,2\n" * 1438, "set noise_column"),
         ("clean,noisy\n" + "1,2\n" * 1438, "another order"),
         ("index,label\n" + "1,2\n" * 1438, "each training sample once"),
+        (pd.DataFrame({"label": LABELS})[::-1].to_csv(), "row 2: unnamed:_0 is out of order"),
     ],
+    ids=lambda value: repr(value[:30]),
 )
 def test_a_list_that_does_not_fit_is_refused(tmp_path, content, message):
     with pytest.raises(earl_ray.InputError, match=message):
         gathered(noise_file=save(tmp_path / "labels.csv", content))
+
+
+def test_labels_find_their_samples_by_id(tmp_path):
+    table = pd.DataFrame({"id": list("qwertyuiop"), "x": range(10), "label": list("aabbbaabba")})
+    dataset = load_dataset("custom", str(save(tmp_path / "data.csv", table.to_csv())))
+    path = save(tmp_path / "labels.csv", table.sort_values("id").to_csv(index=False))
+    assert read_labels(str(path), None, dataset, must_have_clean=False).labels.tolist() == dataset.train.labels.tolist()
 
 
 def test_a_label_file_is_never_unpickled(tmp_path):

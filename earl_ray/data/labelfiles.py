@@ -89,11 +89,13 @@ def _rows(table: Table, dataset: Dataset) -> np.ndarray:
     count = len(train.labels)
     positions = next((each for each in (train.positions, train.rows) if each is not None), np.arange(count))
     if "index" in table:
-        index = {word: row for row, word in enumerate(table.filled("index").to_pylist())}
-        rows = np.array([index.get(str(position), -1) for position in positions.tolist()])
-        if len(index) < table.rows or rows.min() < 0:
-            raise ValueError("its index must name each training sample once, counting from 0")
-        return rows
+        return _rows_by(table, "index", positions.tolist(), "counting from 0")
+    if "sample_id" in table:
+        given = np.arange(count) if train.rows is None else train.rows
+        return _rows_by(table, "sample_id", given.tolist(), "counting from 0")
+    if "id" in table and train.names is not None:
+        return _rows_by(table, "id", train.names.to_pylist(), "as the data does")
+    _check_order(table)
     if table.rows == count:
         return np.arange(count)
     whole = count + len(dataset.test.labels)
@@ -102,6 +104,29 @@ def _rows(table: Table, dataset: Dataset) -> np.ndarray:
     ):
         return positions
     raise ValueError(f"it has {table.rows:,} labels for {count:,} training samples")
+
+
+def _rows_by(table: Table, column: str, keys: list[int] | list[str], how: str) -> np.ndarray:
+    rule = f"its {column} must name each training sample once, {how}"
+    rows: dict[str, int] = {}
+    for row, word in enumerate(table.filled(column).to_pylist()):
+        if rows.setdefault(tidy(word), row) != row:
+            raise ValueError(f"{table.where(row)} repeats {word[:40]!r}, and {rule}")
+    try:
+        return np.array([rows[tidy(str(key))] for key in keys])
+    except KeyError as lacking:
+        raise ValueError(f"it lacks {lacking}, and {rule}") from None
+
+
+def _check_order(table: Table) -> None:
+    """A list that was sorted or shuffled shows it in the row numbers that were saved with it."""
+    for column in ("id", "idx", "unnamed:_0", *table.index):
+        words = table.texts(column).to_pylist() if column in table else []
+        if all(map(str.isdecimal, words)) and len(back := np.flatnonzero(np.diff(np.array(words, float)) < 0)):
+            raise ValueError(
+                f"{table.where(back[0] + 1)}: {column} is out of order. If it numbers the samples from 0, "
+                "name it index. If the rows are in the data's order, remove it"
+            )
 
 
 def _classes(table: Table, column: str, dataset: Dataset) -> np.ndarray:
