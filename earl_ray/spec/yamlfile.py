@@ -4,6 +4,8 @@ The setting, not YAML 1.1, decides what a scalar means: so `1e-2` is a number, `
 named `no`.
 """
 
+import itertools
+import re
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -80,6 +82,20 @@ def _check_size(content: bytes) -> None:
             raise InputError(f"{line}: its aliases expand to over {MAX_VALUES:,} values, the limit for a search file.")
 
 
+def _check_commas(node: yaml.SequenceNode) -> None:
+    """To YAML, [1,000, 2,500] is four numbers."""
+    pairs = [pair for pair in itertools.pairwise(node.value) if all(isinstance(each.value, str) for each in pair)]
+    tight = [(left, right) for left, right in pairs if right.start_mark.index == left.end_mark.index + 1]
+    for left, right in tight:
+        written = f"{left.value},{right.value}"
+        is_one_number = len(tight) < len(pairs) and re.fullmatch(r"\d{1,3},\d{3}", written)
+        if is_one_number or re.fullmatch(r"\d+,0\d+", written):
+            raise InputError(
+                f"line {left.start_mark.line + 1}: {written} may be one number or two. "
+                "Write numbers without commas, and put a space after each comma of a list."
+            )
+
+
 def _check_keys(root: yaml.Node) -> None:
     """YAML parsers let the last of two equal keys win, silently."""
     pending, visited = [root], set()
@@ -89,6 +105,7 @@ def _check_keys(root: yaml.Node) -> None:
             continue
         visited.add(id(node))
         if isinstance(node, yaml.SequenceNode):
+            _check_commas(node)
             pending += node.value
             continue
         lines: dict[str, int] = {}
