@@ -5,6 +5,7 @@ import pytest
 import earl_ray
 from analysis.trials import CPU, finish, start
 from earl_ray.data.sources import load_dataset
+from earl_ray.spec.search import read_search
 from tests.support.files import as_bytes, custom, measurements, picture, save
 from tests.support.trials import ROOT, bit_equal, state_of
 
@@ -20,6 +21,8 @@ SAVED = {
     "title.csv": "Label\nExported, today\n\n" + CLEAN,
     "padded_title.csv": "Measurements,,,,\n,,,,\n" + CLEAN.replace("\n", "\n,,,,\n\n", 3),
     "header_case.csv": CLEAN.replace("label", " LABEL ").replace("x", "X"),
+    "joined.csv": TABLE[:9].to_csv(index=False) + "\ufeff" + TABLE[9:].to_csv(index=False),
+    "other_labels.csv": TABLE.assign(clean_label=1, TrueLabel=2, label_2=3).to_csv(),
     "spaces.csv": CLEAN.replace(",", ", "),
     "trailing.csv": CLEAN.replace("\n", ",\n"),
     "apart_accents.csv": CLEAN.replace("é", "e\u0301", 3),
@@ -75,6 +78,14 @@ def test_numbers_as_they_are_written(tmp_path, cells, values):
         ("x;label\n950;a\n1,200;b", "row 2: x is 1,200, and its mark may be"),
         ("x;label\n950;a\n1.200;b", "row 2: x is 1.200, and its mark may be"),
         ("x,label\n1,a\n2,5,b", "row 2 has more cells"),
+        ("x,label\n1,0\n2,1\n3,NA\n4,NA", "row 3: label is 'NA'"),
+        ("x,label\n1,0\n2,1\n3,about 1", "row 3: label is 'about 1'"),
+        ("x,label\n1,a\n2,#REF!", "row 2: label is '#REF!'"),
+        ("x,label\n1,[0]\n2,[1]", "row 1: label is '.0.'"),
+        *((f"x;y;label\n1;{cell};a", "row 1: y is '.*', not a") for cell in ("5%", "$5", "1,5 €", "5 kg", "(5)", "5-")),
+        ("label,x\na,1\nb,2\nTotal,3", "row 3 starts with 'Total'"),
+        ('text\tlabel\n"Open\ta\nshut"\tb\n', "row 1: a quotation mark opens"),
+        ("x," * 10_000 + "label\n", "over the limit of .* columns"),
         ("x,kind\n1,a", "no column label.*x, kind"),
         ("x,label,Label\n1,a,b", "two columns named label"),
         ("name,label\nAda,a\nBo,b", "needs its inputs"),
@@ -89,6 +100,8 @@ def test_numbers_as_they_are_written(tmp_path, cells, values):
         ("x,label\n" + "".join(f"1,{number}\n" for number in range(5001)), "over the limit of 5,000"),
         ("x,label\n", "no rows"),
         ("\n", "is empty"),
+        ("", "is empty"),
+        ("text,label\nあ、い,猫\n".encode("shift-jis"), "Save it as UTF-8"),
         (bytes(range(256)), "not text"),
     ],
     ids=lambda value: repr(value[:30]),
@@ -96,6 +109,36 @@ def test_numbers_as_they_are_written(tmp_path, cells, values):
 def test_a_bad_table_is_refused_with_its_cause(tmp_path, content, message):
     with pytest.raises(earl_ray.InputError, match=message):
         custom(save(tmp_path / "table.csv", content))
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_commas_in_unquoted_text_do_not_separate(tmp_path, separator):
+    rows = [("text", "label"), *[("a, b, c, e\u0301", number % 2) for number in range(6)]]
+    path = save(tmp_path / "texts.csv", "".join(f"{text}{separator}{label}\n" for text, label in rows))
+    assert custom(path).train.inputs["text"].to_pylist() == ["a, b, c, é"] * 4
+
+
+def test_json_lines_may_have_many_keys(tmp_path):
+    table = pd.DataFrame(np.eye(4, 300)).assign(label=list("abab"))
+    assert custom(save(tmp_path / "t.jsonl", table.to_json(orient="records", lines=True))).train.array.shape == (2, 300)
+
+
+def test_labels_as_numpy_and_r_write_them(tmp_path):
+    dataset = custom(save(tmp_path / "t.csv", "x,label,true_label\n" + "1,1.2e+01,NA\n2,0E+00,12\n" * 2))
+    assert dataset.facts.class_names == ("0", "12") and sorted(dataset.train.true_labels) == [-1, 1]
+
+
+def test_what_is_doubtful_is_said(tmp_path):
+    table = TABLE.assign(label=["cafe", *TABLE.label[1:]], target=lambda rows: rows.label.factorize()[0], constant=1)
+    said = custom(save(tmp_path / "t.csv", table.to_csv().encode("cp1252"))).description
+    assert "read off target;" in said and "read as windows-1252" in said and "mistyped: 'cafe'." in said
+
+
+@pytest.mark.parametrize("axis", ["[1,000]", "[1,500, 2,500]"])
+def test_a_thousands_comma_does_not_split_a_number_in_a_search(tmp_path, axis):
+    with pytest.raises(earl_ray.InputError, match=r"line 1: 1,.00 may be one number or two"):
+        read_search(save(tmp_path / "s.yaml", f"grid: {{buffer_size: {axis}}}"))
+    assert read_search(save(tmp_path / "s.yaml", "grid: {buffer_size: [50,100]}")).grid == {"buffer_size": [50, 100]}
 
 
 def test_class_names_reach_the_store_and_noisy_test_labels_are_declared(tmp_path):

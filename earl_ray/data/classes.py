@@ -10,17 +10,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from earl_ray.data.dataset import Split
+from earl_ray.data.files.numbers import MISSING
 from earl_ray.data.noise import random_rank_in_class
 from earl_ray.randomness import Source, generator
 
 MAX_CLASSES = 5000
 TEST_SHARE = 0.2
-_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?", re.ASCII)
+_NO_CLASS = re.compile(r"""#(N/A|NAME\?|[A-Z/0]+!)|\[([\d"'].*)?\]""")
 
 
 def tidy(word: str) -> str:
-    """One spelling for what is the same word: macOS takes accents apart, and pandas writes 3 as 3.0."""
-    return re.sub(r"^([+-]?\d+)[.,]0+(e\+00)?$", r"\1", unicodedata.normalize("NFC", word.strip()))
+    """One spelling for what is the same word: macOS takes accents apart, and 12 is saved as 12.0 or 1.2e+01."""
+    word = " ".join(unicodedata.normalize("NFC", word).split())
+    if re.fullmatch(r"-?\d(\.\d+)?[eE]\+0\d", word) and float(word).is_integer():
+        return str(int(float(word)))
+    return re.sub(r"^([+-]?\d+)[.,]0+$", r"\1", word)
+
+
+def stray_label(words: pa.ChunkedArray) -> str | None:
+    """A spreadsheet's error, a list, or among numbers a word that stands alone or for a missing one."""
+    counts = {each["values"]: each["counts"] for each in words.value_counts().to_pylist()}
+    others = [word for word in counts if not _NUMBER.fullmatch(tidy(word))]
+    if len(counts) - len(others) > 1 and all(counts[word] == 1 or re.match(MISSING, word) for word in others):
+        return next(iter(others), None)
+    return next((word for word in others if _NO_CLASS.fullmatch(word)), None)
 
 
 def natural_order(words: Iterable[str]) -> tuple[str, ...]:

@@ -11,11 +11,14 @@ from earl_ray.data.files.tables import Table
 _EXPONENT = r"([eE][+-]?\d+)?$"
 _WITH_POINT = r"^[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)" + _EXPONENT
 _WITH_COMMA = r"^[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)" + _EXPONENT
+# With a currency, a unit or an accountant's minus. Such a column is meant as an input, so it must not be passed over.
+_DRESSED = r"^[(<>~+-]?(\pL{0,2}\p{Sc}|[A-Z]{3} )?\pZ?-?\d+([.,]\d+)*\pZ?(\p{Sc}|[%°]?[\pL/²³]{0,7})[)-]?$"
+MISSING = r"(?i)^(|n/?a|<na>|nan|null|none|-|\?|#n/a)$"
 _LARGEST = 1e30
 
 
 def numeric_columns(table: Table, candidates: Sequence[str]) -> list[str]:
-    """Those in which at least half of the filled cells are numbers."""
+    """Those in which at least half of the filled cells are numbers, bare or not."""
     return [column for column in candidates if _is_mostly_numbers(table, column)]
 
 
@@ -23,16 +26,19 @@ def read_numbers(table: Table, columns: Sequence[str]) -> np.ndarray:
     """By row and column, in doubles, because a large offset may hide all the variation from single precision."""
     texts = {column: _spelled_plainly(table, column) for column in columns if not _is_typed(table.columns[column])}
     marks = {column: _decimal_mark(words) for column, words in texts.items()}
+    tables_mark = _tables_mark(marks)
     values = np.empty((table.rows, len(columns)))
     for place, column in enumerate(columns):
         if column in texts:
-            values[:, place] = _parsed(table, column, texts[column], marks[column] or _tables_mark(marks))
+            values[:, place] = _parsed(table, column, texts[column], marks[column] or tables_mark)
         else:
             values[:, place] = table.columns[column].cast(pa.float64(), safe=False).to_numpy()
         if len(wrong := np.flatnonzero(~(np.abs(values[:, place]) < _LARGEST))):
             word = table.texts(column)[wrong[0]].as_py()
             fault = f"is {word[:40]!r}, not a number" if word else "is missing"
-            raise ValueError(f"{table.where(wrong[0])}: {column} {fault}. Mend the cell, or remove the row")
+            raise ValueError(
+                f"{table.where(wrong[0])}: {column} {fault}. Write a bare number, or remove the row or column"
+            )
     # Adding zero turns -0.0 into 0.0, so that both are the same data.
     return values + 0.0
 
@@ -48,8 +54,11 @@ def _is_mostly_numbers(table: Table, column: str) -> bool:
     if pa.types.is_nested(table.columns[column].type):
         return False
     words = _spelled_plainly(table, column)
-    filled = _count(~_matches(words, r"(?i)^(|n/?a|nan|null|none|-|\?|#n/a)$"))
-    return 2 * _count(_matches(words, _WITH_POINT) | _matches(words, _WITH_COMMA)) >= max(filled, 1)
+    # The patterns below take long to compile, once for each column.
+    if _matches(words, r"^-?\d+([.,]\d+)?$").all():
+        return True
+    filled = _count(~_matches(words, MISSING))
+    return 2 * _count(_matches(words, f"{_WITH_POINT}|{_WITH_COMMA}|{_DRESSED}")) >= max(filled, 1)
 
 
 def _spelled_plainly(table: Table, column: str) -> pa.ChunkedArray:
@@ -84,7 +93,7 @@ def _parsed(table: Table, column: str, words: pa.ChunkedArray, mark: str | None)
         grouped = _matches(words, r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$")
         # A point is taken as decimal unless it stands beside whole numbers that all lie below a thousand.
         beside_whole = grouped.any() and _matches(words, r"^[+-]?\d{3}$").any()
-        if beside_whole or _matches(words, ",").any():
+        if beside_whole or _matches(words, r"^[+-]?[1-9]\d{0,2},\d{3}" + _EXPONENT).any():
             row = int(grouped.argmax())
             raise ValueError(
                 f"{table.where(row)}: {column} is {words[row].as_py()}, and its mark may be decimal or for thousands. "

@@ -4,7 +4,7 @@ import json
 import re
 import tempfile
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +20,12 @@ MAX_ROWS = 10_000_000
 MAX_COLUMNS = 10_000
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".pq")
 _TITLE_ROWS = 50
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|average):?")
 # Every cell is read as text, so that NA and 007 stay what they are. Padding lets a short row be named later.
 _SEPARATED = """FROM read_csv(?, all_varchar = true, header = false, quote = '"', escape = '"', comment = '',
-    null_padding = true, parallel = false, sample_size = -1)"""
-_JSON = "SELECT COLUMNS(*) ->> '$' FROM read_json(?, records = true, maximum_depth = 1, sample_size = -1)"
+    null_padding = true, parallel = false, sample_size = -1{})"""
+_JSON = """SELECT COLUMNS(*) ->> '$' FROM read_json(?, records = true, maximum_depth = 1, sample_size = -1,
+    map_inference_threshold = -1, field_appearance_threshold = 0)"""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Table:
     class_names: dict[str, list[str]] = field(default_factory=dict)
     # The columns that pandas saved its index in.
     index: tuple[str, ...] = ()
+    # Only where the file is not Unicode, so that this is a guess.
+    encoding: str | None = None
 
     def __contains__(self, column: str) -> bool:
         return column in self.columns or column in self.unread
@@ -73,7 +77,8 @@ def read_table(place: Place, name: str, keys: Collection[str]) -> Table:
         if name.lower().endswith((".parquet", ".pq")):
             table = _read_parquet(place, name)
         elif is_table(name):
-            table = _read_text(name, read_text(place, name), keys)
+            text, encoding = _decoded(place, name)
+            table = replace(_read_text(name, text, keys), encoding=None if encoding.startswith("utf") else encoding)
         else:
             raise ValueError(f"{name} is no CSV, TSV, JSON Lines or Parquet file. Save it as one of these")
     except pa.ArrowException:
@@ -83,10 +88,18 @@ def read_table(place: Place, name: str, keys: Collection[str]) -> Table:
 
 
 def read_text(place: Place, name: str) -> str:
+    return _decoded(place, name)[0]
+
+
+def _decoded(place: Place, name: str) -> tuple[str, str]:
     decoded = UnicodeDammit(place.read(name, MAX_TEXT_BYTES), user_encodings=["utf-8", "windows-1252"])
-    if decoded.unicode_markup is None or "\0" in decoded.unicode_markup:
-        raise ValueError(f"{name} is not text. Save it as UTF-8")
-    return decoded.unicode_markup
+    text, encoding = decoded.unicode_markup, decoded.original_encoding or "utf-8"
+    # Beyond these the library guesses, and takes Japanese for Korean.
+    is_known = encoding.startswith(("utf", "windows-1252")) and not decoded.contains_replacement_characters
+    if text is None or "\0" in text or (text and not is_known):
+        raise ValueError(f"{name} is not text in a known encoding, or holds a NUL character. Save it as UTF-8")
+    # Files that were joined have a byte-order mark in the middle.
+    return text.replace("\ufeff", ""), encoding
 
 
 def _check_size(name: str, rows: int, columns: int) -> None:
@@ -125,10 +138,30 @@ def _holds_bytes(kind: pa.DataType) -> bool:
 def _read_text(name: str, text: str, keys: Collection[str]) -> Table:
     if not text.strip():
         raise ValueError(f"{name} is empty")
+    text = re.sub(r"\r\n?", "\n", text)
+    _check_size(name, text.count("\n") - _TITLE_ROWS, 0)
     if name.lower().endswith(("json", "jsonl")):
         content = _query(_JSON, text, f"{name} needs one JSON object on each line")
         return Table(name, _by_plain_name(name, content.column_names, content.columns), len(content))
-    content = _query(_SEPARATED, text, f"{name} has a quotation mark out of place. Quote that cell and double the mark")
+    return _read_separated(name, text, keys)
+
+
+def _separator(name: str, text: str, keys: Collection[str]) -> str | None:
+    """The one beside a key in the header. DuckDB would take the commonest, which in free text is the comma."""
+    for line in text.split("\n", _TITLE_ROWS)[:_TITLE_ROWS]:
+        for separator in "\t;,|":
+            cells = [plain for cell in line.split(separator) if (plain := plain_name(cell.strip(' "')))]
+            if len(cells) > 1 and any(cell in keys for cell in cells):
+                _check_size(name, 0, len(cells))
+                return separator
+    return None
+
+
+def _read_separated(name: str, text: str, keys: Collection[str]) -> Table:
+    separator = _separator(name, text, keys)
+    fault = f"{name} has a row of over 2 MB, or a quotation mark out of place. Quote that cell and double the mark"
+    content = _query(_SEPARATED.format(f", delim = '{separator}'" if separator else ""), text, fault)
+    _check_size(name, 0, content.num_columns - 1)
     cells = [pc.utf8_trim_whitespace(column.fill_null("")) for column in content.columns]
     has_values = np.any([pc.not_equal(column, "").to_numpy() for column in cells], axis=0)
     cells = [column.filter(has_values) for column in cells]
@@ -139,11 +172,41 @@ def _read_text(name: str, text: str, keys: Collection[str]) -> Table:
     # A title may be the same word as a column, but it does not fill the row.
     start = next((number for number in named if sum(map(bool, top[number])) > 1), named[0] if named else 0)
     headers, columns = list(top[start]), [column[start + 1 :] for column in cells]
+    # Files that were joined repeat their header.
+    differs = np.any([pc.not_equal(*pair).to_numpy() for pair in zip(columns, headers, strict=True)], axis=0)
+    if not differs.all():
+        columns = [column.filter(differs) for column in columns]
     while not headers[-1]:
         headers.pop()
         if (row := pc.index(pc.not_equal(columns.pop(), ""), True).as_py()) >= 0 and named:
-            raise ValueError(f"{name}, row {row + 1} has more cells than the header. Quote a cell with a separator")
-    return Table(name, _by_plain_name(name, headers, columns), len(columns[0]))
+            raise ValueError(
+                f"{name}, row {row + 1} has more cells than the header ({', '.join(headers)[:60]}). "
+                "Name every column, and quote a cell that holds a separator"
+            )
+    table = Table(name, _by_plain_name(name, headers, columns), len(columns[0]))
+    _check_total(table)
+    if separator == "\t" and '"' in text:
+        _check_swallowed_rows(table)
+    return table
+
+
+def _check_total(table: Table) -> None:
+    for column in table.columns.values() if table.rows else ():
+        if word := column[-1].as_py():
+            if _TOTAL.fullmatch(word) and pc.index(column, word).as_py() == table.rows - 1:
+                raise ValueError(f"{table.where(table.rows - 1)} starts with {word!r}, so it is no sample. Remove it")
+            return
+
+
+def _check_swallowed_rows(table: Table) -> None:
+    """Many TSV files quote nothing, and there a text that opens with a quotation mark runs on to the next one."""
+    for column in table.columns.values():
+        runs_on = pc.and_(pc.match_substring(column, "\t"), pc.match_substring(column, "\n"))
+        if (row := pc.index(runs_on, True).as_py()) >= 0:
+            raise ValueError(
+                f"{table.where(row)}: a quotation mark opens a cell that takes in the rows below. "
+                "Save the table as CSV or JSON Lines"
+            )
 
 
 def _query(query: str, text: str, fault: str) -> pa.Table:
@@ -152,7 +215,7 @@ def _query(query: str, text: str, fault: str) -> pa.Table:
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={**offline, "temp_directory": folder}) as db:
         path = Path(folder, "table")
-        path.write_text(re.sub(r"\r\n?", "\n", text), "utf-8")
+        path.write_text(text, "utf-8")
         try:
             return db.sql(query, params=[str(path)]).to_arrow_table()
         except duckdb.Error as error:

@@ -1,6 +1,7 @@
 """The inputs that a table holds, and several tables as one."""
 
 import re
+import unicodedata
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,8 @@ from earl_ray.spec.catalog import Kind
 NEVER_INPUTS = ("label", "true_label", "split", "task")
 # Also what pandas and R call an index that they saved.
 _ID = re.compile(r"(.*[_.])?id|id_.*|index|idx|level_\d+|__index_level_\d+__|unnamed:_.*|row_?(names?|number)")
+# Another version of the label would give the answer away.
+_LABEL = re.compile(r".*labels?|labels?[_.\d].*|ground_?truth|y_true")
 
 
 def input_columns(table: Table, label_column: str) -> tuple[Kind, list[str]]:
@@ -27,7 +30,8 @@ def input_columns(table: Table, label_column: str) -> tuple[Kind, list[str]]:
     others = [
         name
         for name in table.columns
-        if name not in (label_column, *NEVER_INPUTS, *table.index) and not _ID.fullmatch(name)
+        if name not in (label_column, *NEVER_INPUTS, *table.index)
+        and not (_ID.fullmatch(name) or _LABEL.fullmatch(name))
     ]
     # By name, so that the order of the columns makes no difference.
     if numeric := numeric_columns(table, sorted(others)):
@@ -46,7 +50,8 @@ def read_inputs(place: Place, tables: list[Table], kind: Kind, columns: list[str
         return np.concatenate([read_numbers(table, columns) for table in tables])
     if kind == "text":
         parts = [
-            {name: table.filled(name) if name == "text" else table.texts(name) for name in columns} for table in tables
+            {name: _composed(table.filled(name) if name == "text" else table.texts(name)) for name in columns}
+            for table in tables
         ]
         return pa.concat_tables(map(pa.table, parts))
     if in_file := tables[0].unread.get(columns[0]):
@@ -54,6 +59,19 @@ def read_inputs(place: Place, tables: list[Table], kind: Kind, columns: list[str
         return EncodedCells(place, [table.name for table in tables], in_file, rows)
     paths = [path.replace("\\", "/") for table in tables for path in table.filled(columns[0]).to_pylist()]
     return EncodedFiles(place, paths)
+
+
+def _composed(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """macOS takes accents apart, and a tokenizer may then see other words."""
+    parts = (texts[start : start + 4096].to_pylist() for start in range(0, len(texts), 4096))
+    return pa.chunked_array([[unicodedata.normalize("NFC", text) for text in part] for part in parts], texts.type)
+
+
+def copies_of_label(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The numeric columns that hold one value for each class, and another for every other."""
+    _, first, classes = np.unique(labels, return_index=True, return_inverse=True)
+    constant = np.flatnonzero((values == values[first][classes]).all(0))
+    return constant[(np.diff(np.sort(values[first][:, constant], 0), axis=0) != 0).all(0)]
 
 
 def with_class_names(table: Table, column: str) -> Table:

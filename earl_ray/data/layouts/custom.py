@@ -5,14 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from earl_ray.data import classes
 from earl_ray.data.dataset import Dataset, Split
 from earl_ray.data.decoding import surveyed
+from earl_ray.data.files.numbers import MISSING
 from earl_ray.data.files.pictures import is_picture
 from earl_ray.data.files.place import Place
 from earl_ray.data.files.tables import Table, is_table, plain_name, read_table
-from earl_ray.data.layouts.columns import NEVER_INPUTS, input_columns, joined, read_inputs, with_class_names
+from earl_ray.data.layouts.columns import (
+    NEVER_INPUTS,
+    copies_of_label,
+    input_columns,
+    joined,
+    read_inputs,
+    with_class_names,
+)
 from earl_ray.data.layouts.folders import as_split, pictures_by_class
 from earl_ray.data.layouts.layout import check_shards, named
 from earl_ray.spec.catalog import DATASETS, Kind, custom_facts
@@ -75,6 +84,10 @@ def _from_tables(place: Place, train_files: list[str], test_files: list[str], la
         )
 
     words, truth, ids = joined([table.filled(label) for table in tables]), optional("true_label"), optional("id")
+    if truth is not None:
+        # R writes NA for a truth that is not known.
+        is_unknown = pc.and_not(pc.match_substring_regex(truth, MISSING), pc.is_in(truth, words.unique()))
+        truth = pc.if_else(is_unknown, "", truth)
     class_names = classes.natural_order([*words.unique().to_pylist(), *(truth.unique().to_pylist() if truth else [])])
     if official := tables[0].class_names.get(label):
         class_names = tuple(sorted(class_names, key=lambda name: official.index(name) if name in official else 0))
@@ -89,8 +102,13 @@ def _from_tables(place: Place, train_files: list[str], test_files: list[str], la
         whole = replace(whole, tasks=_task_numbers(tables, tasks, whole.labels, is_test))
     held_out = not is_test.any()
     train, test = classes.divide(classes.with_rows(whole), classes.stratified_test_rows(whole) if held_out else is_test)
-    unused = [name for name in tables[0].columns if name not in (*columns, label, "id", "unnamed:_0", *NEVER_INPUTS)]
+    known = {*columns, label, "id", "unnamed:_0", *NEVER_INPUTS}
+    unused = [name for name in tables[0].columns if name not in known]
     inputs = f"inputs in {_listed(columns)}" + (f"; not used: {_listed(unused)}" if unused else "")
+    if kind == "numbers" and len(copies := copies_of_label(whole.array, whole.labels)):
+        inputs += f"; beware, the label can be read off {_listed([columns[each] for each in copies])}"
+    if guessed := next((table for table in tables if table.encoding), None):
+        inputs += f"; {guessed.name} was read as {guessed.encoding}, so save it as UTF-8 if it is not Western European"
     return _dataset(kind, class_names, train, test, held_out, inputs)
 
 
@@ -103,7 +121,14 @@ def _labelled_table(place: Place, name: str, label: str) -> Table:
         )
     if not table.rows:
         raise ValueError(f"{name} has no rows")
-    return with_class_names(with_class_names(table, label), "true_label")
+    table = with_class_names(with_class_names(table, label), "true_label")
+    words = table.filled(label)
+    if label not in table.class_names and (stray := classes.stray_label(words)):
+        raise ValueError(
+            f"{table.where(pc.index(words, stray).as_py())}: {label} is {stray[:40]!r}, which does not look like one "
+            "class among the others. Mend the cell, or remove the row"
+        )
+    return table
 
 
 def _test_rows(table: Table, is_test_file: bool) -> np.ndarray:
@@ -158,6 +183,9 @@ def _dataset(kind: Kind, class_names: tuple[str, ...], train: Split, test: Split
     description = (
         f"{len(train.labels):,} training and {len(test.labels):,} test samples of {len(class_names)} classes; {how}."
     )
+    sizes = np.bincount(np.concatenate([train.labels, test.labels]))
+    if lone := [repr(class_names[each]) for each in np.flatnonzero(sizes == 1)]:
+        description += f" Classes with a single sample, perhaps mistyped: {_listed(lone)}."
     if is_noisy:
         description += " The test samples are held out of this data, so their labels are noisy too."
     facts = custom_facts(kind, class_names, len(train.labels), dataset.extent, tasks)
