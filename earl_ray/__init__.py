@@ -8,6 +8,7 @@ from earl_ray.version import __version__
 
 if TYPE_CHECKING:
     from earl_ray.api import run
+    from earl_ray.models.diversity import buffer_diversity
     from earl_ray.report.contents import plots
     from earl_ray.report.page import write_report
     from earl_ray.results.load import load
@@ -15,10 +16,22 @@ if TYPE_CHECKING:
     from earl_ray.results.pooled import summarise
     from earl_ray.spec.recipes import recipe
 
-__all__ = ["InputError", "__version__", "compare", "load", "plots", "recipe", "run", "summarise", "write_report"]
+__all__ = [
+    "InputError",
+    "__version__",
+    "buffer_diversity",
+    "compare",
+    "load",
+    "plots",
+    "recipe",
+    "run",
+    "summarise",
+    "write_report",
+]
 _ON_USE = {
     "run": "earl_ray.api",
     "recipe": "earl_ray.spec.recipes",
+    "buffer_diversity": "earl_ray.models.diversity",
     "load": "earl_ray.results.load",
     "summarise": "earl_ray.results.pooled",
     "compare": "earl_ray.results.paired",

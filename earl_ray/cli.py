@@ -68,6 +68,23 @@ def _parser() -> argparse.ArgumentParser:
     ):
         report.add_argument(option, action="append", default=[], metavar=form, help=about)
 
+    export = command("export", "write a trial's model for use elsewhere")
+    audit = command("audit", "list a trial's training labels, likeliest wrong first")
+    for of_store in (export, audit):
+        of_store.add_argument("store", metavar="STORE")
+        of_store.add_argument("--trial", metavar="ID", help="default: the only one, or the winner of the best study")
+    predict = command("predict", "classify a folder or a table with an exported model")
+    update = command("update", "teach an exported model new data, and write a new export")
+    for of_model, source in ((predict, "INPUT"), (update, "DATA")):
+        of_model.add_argument("model", metavar="MODEL_DIR")
+        of_model.add_argument("source", metavar=source)
+    add_set(update, "KEY=VALUE", "label_column, tasks, epochs, batch_size, lr or seed")
+    for to_file in (audit, predict):
+        to_file.add_argument("--out", metavar="FILE.csv", required=True)
+    for to_folder in (export, update):
+        to_folder.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
+        to_folder.add_argument("--without-buffer", action="store_true", help="leave out the buffer's training samples")
+
     listing = command("list", "show the methods, datasets, backbones or settings")
     listing.add_argument("kind", nargs="?", choices=["methods", "datasets", "backbones", "settings"])
     return parser

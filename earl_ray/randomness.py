@@ -31,6 +31,7 @@ class Source(IntEnum):
     TASK_END = 16
     METHOD = 17
     DIAGNOSTICS = 18
+    AUDIT = 19
 
 
 def generator(seed: int, source: Source, *position: int) -> np.random.Generator:

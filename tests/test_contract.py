@@ -37,6 +37,7 @@ CASES = [
         for part in choices("consolidation")[1:]
     ),
     {"method": "er_ace", "backbone": "mlp", "optimizer": "adam"},
+    {"method": "earl_plus", "backbone": "linear", "alpha": "auto"},
     {"method": "earl", "alpha": "auto", "diagnostics": True},
 ]
 

@@ -4,28 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from earl_ray.locations import without_credentials
 from earl_ray.results.schema import Row
 from earl_ray.results.summary import Cell, pool_seeds
+from earl_ray.results.words import counted, shown
 
 _MEASURES = {"FAA": ("faa", 2), "FF": ("ff", 2), "purity": ("purity", 3), "seconds": ("train_seconds", 1)}
 _CAUSES_SHOWN = 10
 
 
-def shown(value: Any) -> str:
-    if value is None:
-        return "-"
-    if isinstance(value, bool):
-        return str(value).lower()
-    return f"{value:g}" if isinstance(value, float) else without_credentials(str(value))
-
-
 def label(settings: Mapping[str, Any], names: Iterable[str]) -> str:
     return " ".join(f"{name}={shown(settings[name])}" for name in names if settings[name] is not None)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:

@@ -47,6 +47,8 @@ class Dataset:
     # The shorter side of the largest image, or the frames of the longest skeleton, among encoded samples.
     extent: int = 0
     noisy_test_labels: bool = False
+    # Those of a table that hold the inputs.
+    columns: tuple[str, ...] = ()
     # How the user's own data was read.
     description: str = ""
 

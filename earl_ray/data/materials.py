@@ -65,7 +65,7 @@ class NotHere(Exception):
 class Supplies:
     def __init__(self, folder: Path = Path()) -> None:
         """A user's method is looked for in `folder` first."""
-        self._folder, self._may_download, self._method = folder, False, cache(self._find_method)
+        self._folder, self._may_download, self.method = folder, False, cache(self._find_method)
         self._dataset, self._decoded = cache(self._load_dataset), cache(self._decode)
         self._weights, self._labels = cache(self._find_weights), cache(self._read_labels)
         self._gathered: dict[tuple[Any, ...], Materials] = {}
@@ -77,7 +77,7 @@ class Supplies:
 
     def settings(self, given: Mapping[str, Any]) -> Settings:
         """Resolved as far as that is possible without a download."""
-        recipe, facts = self._method(given.get("method"))[1], None
+        recipe, facts = self.method(given.get("method"))[1], None
         if given.get("dataset") == "custom":
             facts = self._dataset("custom", given.get("data"), given.get("label_column")).facts
         return resolve(given, facts, recipe)
@@ -97,7 +97,7 @@ class Supplies:
                 raise InputError(f"backbone: {settings.backbone} cannot read {dataset.facts.kind}.")
             if dataset.facts.kind == "images":
                 settings = replace(settings, image_size=settings.image_size or weights.image_size)
-        user_method, recipe = self._method(settings.method)
+        user_method, recipe = self.method(settings.method)
         if weights and recipe and recipe.adapter in ("l2p", "coda_prompt") and not _VIT.fullmatch(weights.architecture):
             raise InputError(
                 f"method: {settings.method} prompts a ViT, DeiT or DINOv2, and {settings.backbone} is none."

@@ -57,6 +57,10 @@ class Learner(TaskPart):
     def run_epoch(self, task: Task, index: int, random: Generators) -> Epoch:
         raise NotImplementedError
 
+    def know(self, classes: np.ndarray) -> None:
+        """These were learnt before it was exported."""
+        self.bench.see(classes)
+
     def learn(self, task: Task, first_epoch: int = 0) -> Iterator[Epoch]:
         self.bench.see(task.classes)
         for index in range(first_epoch, task.epochs):

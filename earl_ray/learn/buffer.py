@@ -52,6 +52,15 @@ class Buffer:
         order = self.ids.argsort()
         return order[self.ids.searchsorted(ids, sorter=order)]
 
+    def keep_only(self, is_kept: np.ndarray) -> None:
+        kept = np.flatnonzero(is_kept)
+        for values in (self._ids, self._tasks, self._scores):
+            values[: len(kept)] = values[kept]
+        if self.logits is not None:
+            self.logits[: len(kept)] = self.logits[kept]
+        self.size = len(kept)
+        self._held = set(self.ids.tolist())
+
     def clear(self) -> None:
         self.size = self.candidates_seen = 0
         self._held.clear()

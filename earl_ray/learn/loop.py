@@ -31,6 +31,10 @@ class Loop(Learner):
     def tensors(self) -> list[torch.Tensor]:
         return [*self.step.optimizer_state, torch.from_numpy(self._seen)]
 
+    def know(self, classes: np.ndarray) -> None:
+        super().know(classes)
+        self._seen[classes] = True
+
     def begin_task(self, task: Task, random: Random) -> None:
         if self._recipe.adapter:
             self.step.reset_optimizer()

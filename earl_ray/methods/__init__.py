@@ -10,10 +10,12 @@ from earl_ray.methods.cltr import Cltr
 from earl_ray.methods.cnll import Cnll
 from earl_ray.methods.co2l import Co2l
 from earl_ray.methods.consolidation import build_consolidation
+from earl_ray.methods.earl_plus import EarlPlus
 from earl_ray.methods.gdumb import GDumb
 from earl_ray.methods.idividemix import IDivideMix
 from earl_ray.methods.second_split import SecondSplit
 from earl_ray.methods.slca import Alignment
+from earl_ray.methods.slda import Slda
 from earl_ray.methods.spr import Spr
 
 
@@ -44,6 +46,8 @@ _LEARNERS: dict[str, Callable[[Bench], Learner]] = {
     "cnll": Cnll,
     "cltr": Cltr,
     "co2l": Co2l,
+    "slda": Slda,
+    "earl_plus": EarlPlus,
 }
 
 

@@ -15,6 +15,7 @@ from earl_ray.report.focus import Focus
 from earl_ray.report.loss_plots import buffer_loss_gap, stream_losses
 from earl_ray.report.parts import Plot, Section
 from earl_ray.report.scores import Published, score_tables
+from earl_ray.report.suspects import suspects
 from earl_ray.report.task_plots import accuracy_against_time, accuracy_matrices, across_tasks
 from earl_ray.report.tuning_plot import tuning_history
 from earl_ray.results.grid import Grid
@@ -28,6 +29,7 @@ def sections(grid: Grid, baseline: Mapping[str, Any], published: Published | Non
         Section("Differences", difference_table(grid, baseline)),
         Section("Along the axes", axis_plots(grid)),
         Section("Inside the trials", _detail_plots(grid)),
+        Section("Suspect labels", suspects(grid.results)),
         Section("Tuning", chain(context.chosen_settings(grid), tuning_history(grid))),
         Section("Failed and diverged", context.troubles(grid)),
         Section("Settings", context.settings_tables(grid)),

@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 
 from earl_ray.report.parts import Entry, Table
+from earl_ray.results.words import inert
 
 _ROWS_ON_A_PAGE = 45
 _LATEX = {
@@ -41,7 +41,7 @@ def as_csv(table: Table) -> str:
         texts = [[f"{entry.text} {entry.aside}".strip() for entry in row] for row in table.entries]
         frame = pd.DataFrame(texts, columns=list(table.header))
     # As objects, so that whole numbers beside a null stay whole.
-    frame = frame.astype(object).map(_no_formula).rename(columns=_no_formula)
+    frame = frame.astype(object).map(inert).rename(columns=inert)
     return frame.to_csv(index=False, lineterminator="\r\n", float_format="%.12g")
 
 
@@ -77,12 +77,6 @@ def code_point(character: str) -> str:
 def _markdown(text: str) -> str:
     # An underscore inside a word starts no emphasis.
     return re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
-
-
-def _no_formula(value: Any) -> Any:
-    """A spreadsheet takes a leading apostrophe to mean text."""
-    is_formula = isinstance(value, str) and value != "-" and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
 
 
 def _latex(text: str) -> str:

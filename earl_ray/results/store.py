@@ -5,6 +5,7 @@ import json
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import fs
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from earl_ray.errors import InputError
@@ -53,7 +54,7 @@ class Store:
             if not stored or _replaces(result.row["status"], stored[0]["status"]):
                 for table, rows in result.details.items():
                     self.files.write(_file(table, result.trial_id), to_parquet(rows))
-                self._keep(result.trial_id, result.files)
+                self.keep(result.trial_id, result.files)
                 # Last, because it is what makes the others count.
                 row = pa.Table.from_pylist([{**result.row, "search": search}], SCHEMAS["trials"])
                 self.files.write(_file("trials", result.trial_id), to_parquet(row))
@@ -72,11 +73,7 @@ class Store:
             row = {"trial_id": trial_id, "search": search, "study_id": study_id}
             self.files.write(name, to_parquet(pa.Table.from_pylist([row], SCHEMAS["searches"])))
 
-    @_retried
     def keep(self, trial_id: str, files: dict[str, bytes]) -> None:
-        self._keep(trial_id, files)
-
-    def _keep(self, trial_id: str, files: dict[str, bytes]) -> None:
         for name, content in files.items():
             self.files.write(f"{MODELS}/{trial_id}/{name}", content)
 
@@ -84,6 +81,10 @@ class Store:
     def kept(self, trial_id: str, name: str) -> bytes | None:
         """A file of the trial's model or audit."""
         return self.files.read(f"{MODELS}/{trial_id}/{name}")
+
+    def with_kept_files(self) -> list[str]:
+        selector = fs.FileSelector(self.files.path(MODELS), allow_not_found=True)
+        return sorted(entry.base_name for entry in self.files.filesystem.get_file_info(selector))
 
     @_retried
     def save_checkpoint(self, trial_id: str, content: bytes) -> None:

@@ -1,5 +1,6 @@
 """Values and counts as a reader sees them."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -25,3 +26,9 @@ def label(names: Iterable[str], values: Iterable[Any]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def inert(value: Any) -> Any:
+    """For CSV: text that a spreadsheet would run as a formula gets an apostrophe. A plain number, as -1, does not."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula and not re.fullmatch(r"[+-](\d+(\.\d+)?)?", value) else value

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 
+from earl_ray.data.materials import Supplies
 from earl_ray.errors import InputError
-from earl_ray.results.schema import COMPLETE, SCHEMAS, Row
+from earl_ray.results.schema import COMPLETE, SCHEMAS, Row, TrialResult
 from earl_ray.results.store import Store
 from earl_ray.service.planning import make_plan
 from earl_ray.spec.search import Search, Values
 from earl_ray.trial.messages import Checkpoint, Notice, Progress
+from earl_ray.trial.plan import Trial
 
 
 def run_single(
@@ -27,7 +29,25 @@ def run_single(
         store.prepare()
         if (row := store.row(trial.id)) and row["status"] in COMPLETE:
             return row
+    try:
+        result = execute_here(trial, plan.supplies, store, on_progress, note)
+    except Exception as error:
+        if store:
+            store.commit(trial.failure(error))
+        raise
+    if store:
+        store.commit(result)
+    return {name: result.row.get(name) for name in SCHEMAS["trials"].names}
 
+
+def execute_here(
+    trial: Trial,
+    supplies: Supplies,
+    store: Store | None,
+    on_progress: Callable[[float], None],
+    note: Callable[[str], None],
+) -> TrialResult:
+    """The store is for checkpoints only."""
     from earl_ray.learn.hardware import Hardware, keep_freed_memory
     from earl_ray.trial.execution import execute
 
@@ -40,13 +60,5 @@ def run_single(
             store.save_checkpoint(trial.id, message.content)
 
     keep_freed_memory()
-    try:
-        checkpoint = store.checkpoint(trial.id) if store else None
-        result = execute(trial, plan.supplies.gather(trial.settings)[1], Hardware(), checkpoint, post)
-    except Exception as error:
-        if store:
-            store.commit(trial.failure(error))
-        raise
-    if store:
-        store.commit(result)
-    return {name: result.row.get(name) for name in SCHEMAS["trials"].names}
+    checkpoint = store.checkpoint(trial.id) if store else None
+    return execute(trial, supplies.gather(trial.settings)[1], Hardware(), checkpoint, post)

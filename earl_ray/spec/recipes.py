@@ -98,6 +98,12 @@ _SLCA = _adapted(
 
 RECIPES: dict[str, Recipe] = {
     "earl": with_earl(_ER_ACE, "ER-ACE with amnesic replay, alpha admission and bi-fold eviction"),
+    "earl_plus": _own_loop(
+        "earl_plus",
+        "this project's own: clean balanced replay, under a Gaussian head that follows the features",
+        {"alpha": 0.6, "shrinkage": 0.03, "shape_rank": 128},
+        masks_stream=True,
+    ),
     "er_ace": _ER_ACE,
     "er": Recipe(about="plain experience replay from a reservoir", revision=2, replay="labels", joins_batches=True),
     "derpp": _DERPP,
@@ -161,6 +167,11 @@ RECIPES: dict[str, Recipe] = {
         },
         reads=("images", "numbers"),
         learns_features=True,
+    ),
+    "slda": Recipe(
+        about="streaming LDA: class means and one covariance, with no buffer",
+        learner="slda",
+        defaults={"shrinkage": 1e-4, "freeze": True},
     ),
     "l2p": _L2P,
     "coda_prompt": _CODA,

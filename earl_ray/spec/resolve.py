@@ -43,7 +43,7 @@ def resolve(given: Mapping[str, Any], facts: DatasetFacts | None = None, recipe:
     own = {name: value for part in PART_SETTINGS for name, value in PARTS.get((part, chosen[part]), {}).items()}
     take({name: recipe.defaults.get(name, default) for name, default in own.items()})
 
-    if "alpha" in own and (chosen["alpha"] == "auto" or given.get("auto_alpha")):
+    if ("alpha" in own or "alpha" in recipe.defaults) and (chosen["alpha"] == "auto" or given.get("auto_alpha")):
         own["auto_alpha"], chosen["auto_alpha"], chosen["alpha"] = True, True, None
 
     # A method's preference for a part's hyperparameter counts only where the part has it.
@@ -64,6 +64,7 @@ def _unused(chosen: Mapping[str, Any], facts: DatasetFacts, recipe: Recipe) -> l
         ("buffer_size",): recipe.replay is not None,
         ("momentum",): chosen["optimizer"] == "sgd",
         ("consolidation_momentum",): chosen["optimizer"] == "sgd",
+        ("shape_rank",): chosen["freeze"] or chosen["backbone"] == "linear",
         ("cutmix",): chosen["augment"],
         ("label_column",): chosen["dataset"] == "custom",
         ("noise_rate",): chosen["noise"] in NOISE_BY_RATE,

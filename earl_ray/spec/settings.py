@@ -108,6 +108,10 @@ class Settings:
     co2l_distillation: float | None = hyperparameter("Co2L's weight on distilled relations", **_WEIGHT)
     co2l_temperature: float | None = hyperparameter("temperature of the current model's relations", **_RATE)
     co2l_past_temperature: float | None = hyperparameter("temperature of the past model's relations", **_RATE)
+    shrinkage: float | None = hyperparameter("share of a Gaussian head's covariance that is a sphere", gt=0, lt=1)
+    shape_rank: int | None = hyperparameter(
+        "directions in which earl_plus gives each class its own shape", ge=0, le=1024
+    )
     prompt_pool: int | None = hyperparameter("L2P's prompts, or CODA-Prompt's components", ge=1, le=10**4)
     prompt_length: int | None = hyperparameter("tokens in each", ge=1, le=1000)
     l2p_top: int | None = hyperparameter("prompts that an image takes", ge=1, le=10**4)

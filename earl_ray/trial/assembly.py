@@ -1,5 +1,6 @@
 """Putting a trial's model together, and the inputs that it reads."""
 
+from collections import OrderedDict
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -13,29 +14,42 @@ from earl_ray.backbones.pretrained import Frozen, build_encoder
 from earl_ray.backbones.prompts import L2P, CodaPrompt
 from earl_ray.data.materials import Materials
 from earl_ray.data.rowfile import RowFile
-from earl_ray.data.stream import Stream
 from earl_ray.learn.inputs import Arrays, Images, Inputs
 from earl_ray.spec.settings import Settings
 from earl_ray.trial.features import Note, encoder_inputs, frozen_features
 
 
 class Assembly:
-    def __init__(self, settings: Settings, materials: Materials, stream: Stream, device: torch.device, note: Note):
+    def __init__(
+        self, settings: Settings, materials: Materials, first_task: np.ndarray, device: torch.device, note: Note = print
+    ) -> None:
         self._settings, self._device, self._note = settings, device, note
         self._dataset, self._weights = materials.dataset, materials.weights
-        self._first_task = next(task.sample_ids for task in stream.tasks if len(task.sample_ids))
+        self._first_task = first_task
 
     def inputs(self, role: str, needed: np.ndarray) -> Inputs:
         """Of the `train` or `test` split. Only the `needed` samples may be fetched from it."""
-        settings, facts, samples = self._settings, self._dataset.facts, getattr(self._dataset, role).inputs
-        if settings.reads_features:
+        facts, samples = self._dataset.facts, getattr(self._dataset, role).inputs
+        if self._settings.reads_features:
             return Arrays(self._features(role, needed), self.standardise, self._device)
-        if self._weights:
-            size = settings.image_size or settings.max_tokens or 0
-            return encoder_inputs(samples, self._weights, size, self._device, facts.flips)
+        if self._weights and facts.kind == "text":
+            return encoder_inputs(samples, self._weights, self._settings.max_tokens or 0, self._device)
         if facts.kind == "images":
-            return Images(samples, Pixels(facts.mean, facts.std, self._shape[0]), self._device, facts.flips)
-        return Arrays(samples, self.standardise if facts.kind == "numbers" else nn.Identity(), self._device)
+            return Images(samples, self._preprocess(), self._device, facts.flips)
+        return Arrays(samples, self._preprocess(), self._device)
+
+    def from_stored_samples(self, predictor: Classifier) -> nn.Sequential:
+        """The predictor behind all that `inputs` does for it, a frozen encoder included."""
+        if not (self._settings.reads_features and self._weights):
+            return nn.Sequential(OrderedDict(preprocess=self._preprocess(), classifier=predictor))
+        encoder = nn.Sequential(self._preprocess(), build_encoder(self._weights, self._settings.image_size)[0])
+        return nn.Sequential(OrderedDict(encoder=encoder, preprocess=self.standardise, classifier=predictor))
+
+    def _preprocess(self) -> nn.Module:
+        facts = self._dataset.facts
+        if facts.kind == "images":
+            return Pixels((self._weights or facts).mean, (self._weights or facts).std, self._shape[0])
+        return self.standardise if facts.kind == "numbers" else nn.Identity()
 
     def model(self, seed: int) -> Classifier:
         settings, classes = self._settings, self._dataset.facts.classes

@@ -19,7 +19,9 @@ from earl_ray.randomness import Source, generator
 from earl_ray.results.schema import TrialResult
 from earl_ray.spec.recipes import RECIPES, Recipe
 from earl_ray.trial.assembly import Assembly
+from earl_ray.trial.audit import Auditor
 from earl_ray.trial.features import Note, clip_labels
+from earl_ray.trial.keeping import audit_files, model_files
 from earl_ray.trial.plan import Trial
 from earl_ray.trial.records import Exam, Records
 
@@ -36,7 +38,7 @@ class Training:
         note: Note = lambda text: None,
     ) -> None:
         recipe = recipe or RECIPES[trial.settings.method]
-        self._trial, self._hardware, self._dataset = trial, hardware, materials.dataset
+        self._trial, self._hardware, self._materials, self._dataset = trial, hardware, materials, materials.dataset
         settings, dataset, listed = trial.settings, materials.dataset, materials.listed_labels
         kept = kept_rows(dataset, settings)
         if materials.labeller and materials.to_label:
@@ -48,7 +50,8 @@ class Training:
         self._tasks = [stream.merged()] if recipe.merges_tasks else stream.tasks
         self._ends = np.cumsum([task.epochs for task in self._tasks]).tolist()
 
-        assembly = Assembly(settings, materials, stream, hardware.device, note)
+        first_task = next(task.sample_ids for task in stream.tasks if len(task.sample_ids))
+        assembly = Assembly(settings, materials, first_task, hardware.device, note)
         train = assembly.inputs("train", kept)
         if held_out is None:
             test = assembly.inputs("test", np.arange(len(dataset.test.labels)))
@@ -59,6 +62,7 @@ class Training:
         self.network = Network(model, hardware, hardware.precision(settings))
         self.learner = build_learner(Bench(settings, recipe, self.network, train, stream.labels, assembly.model))
         self._records = Records(dataset, stream, self.learner, exam)
+        self._stream, self._auditor = stream, Auditor(stream, dataset.train.tasks is not None)
 
         self._epochs_done = 0
         self._seconds = [0.0] * len(self._tasks)
@@ -96,13 +100,23 @@ class Training:
             torch_version=str(torch.__version__),
             numpy_version=np.__version__,
         )
-        return TrialResult(row, {} if self._status == "pruned" else self._records.as_arrow(self._trial.id))
+        details, files = {} if self._status == "pruned" else self._records.as_arrow(self._trial.id), {}
+        keeps, truth_is_known = self._trial.settings.save_model, (self._dataset.truth >= 0).all()
+        if self._status == "finished" and self._trial.validation is None and (keeps or not truth_is_known):
+            audit = self._auditor.audit(self.learner)
+            row.update(estimated_noise_rate=audit.noise_rate, estimated_purity=audit.purity)
+            if keeps and self._hardware.team.rank == 0:
+                tasks = [task.classes.tolist() for task in self._stream.tasks]
+                files = audit_files(audit, self._stream.labels, self._dataset)
+                files |= model_files(self.learner, self._materials, tasks, trial_id=self._trial.id, faa=row["faa"])
+        return TrialResult(row, details, files)
 
     def checkpoint(self) -> bytes:
         """The state between two epochs."""
         state = {
             "learner": self.learner.state_dict(),
             "records": self._records.tables,
+            "losses": self._auditor.losses,
             "epochs_done": self._epochs_done,
             "seconds": self._seconds,
         }
@@ -113,6 +127,7 @@ class Training:
         state = torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True)
         self._records.restore(state["records"])
         self.learner.load_state_dict(state["learner"])
+        self._auditor.losses.copy_(state["losses"])
         self._epochs_done, self._seconds = state["epochs_done"], state["seconds"]
 
     @property
@@ -129,6 +144,7 @@ class Training:
         task, started = self._tasks[position], time.perf_counter()
         for epoch in self.learner.learn(task, self._position[1]):
             self._records.add_epoch(epoch)
+            self._auditor.add_epoch(epoch)
             if ends_task := epoch.index == task.epochs - 1:
                 self._records.examine_after(task)
                 buffer_columns = self._records.inspect_buffer(task, self.learner.buffer)

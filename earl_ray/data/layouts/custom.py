@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -29,22 +30,48 @@ from earl_ray.spec.catalog import DATASETS, Kind, custom_facts
 _TRAIN, _TEST, _VALIDATION = "train(ing)?", "test(ing)?", "val(id(ation)?)?|dev"
 
 
+class Labelled(NamedTuple):
+    kind: Kind
+    class_names: tuple[str, ...]
+    train: Split
+    test: Split  # empty unless the data has a split
+    columns: list[str]
+    how: str
+
+
 def read_custom(place: Place, names: list[str], label_column: str | None) -> Dataset:
     """`names` are those of the folder that was given, or the one file."""
+    found = read_labelled(place, names, label_column)
+    if len(found.test.labels):
+        return _dataset(found, held_out=False)
+    train, test = classes.divide(found.train, classes.stratified_test_rows(found.train))
+    return _dataset(found._replace(train=train, test=test), held_out=True)
+
+
+def read_labelled(
+    place: Place, names: list[str], label_column: str | None, expected: tuple[Kind, list[str]] | None = None
+) -> Labelled:
+    """`expected` is the kind of the inputs and their columns, where a model has settled them."""
     label = plain_name(label_column or "label")
-    if len(names) == 1 and not names[0].endswith("/"):
-        return _from_tables(place, names, [], label)
     tables = [name for name in names if is_table(name) and not name.lower().endswith((".txt", ".json"))]
-    if train := named(tables, rf"{_TRAIN}([-_.].*)?\.\w+"):
-        return _from_tables(place, train, _test_among(tables, r"([-_.].*)?\.\w+"), label)
-    return _from_folders(place, names)
+    if len(names) == 1 and not names[0].endswith("/"):
+        found = _from_tables(place, names, [], label, expected)
+    elif train := named(tables, rf"{_TRAIN}([-_.].*)?\.\w+"):
+        found = _from_tables(place, train, _test_among(tables, r"([-_.].*)?\.\w+"), label, expected)
+    else:
+        found = _from_folders(place, names)
+    if expected and found.kind != expected[0]:
+        raise ValueError(f"it holds {found.kind}, and the model reads {expected[0]}")
+    if not len(found.train.labels):
+        raise ValueError("it has no training rows")
+    return found
 
 
 def _test_among(names: list[str], ending: str) -> list[str]:
     return named(names, _TEST + ending) or named(names, f"({_VALIDATION}){ending}")
 
 
-def _from_folders(place: Place, names: list[str]) -> Dataset:
+def _from_folders(place: Place, names: list[str]) -> Labelled:
     train_folder = named(names, _TRAIN + "/")
     # Among other class folders, "train" is the vehicle.
     if train_folder and any(map(is_picture, (place / train_folder[0]).names())):
@@ -62,18 +89,18 @@ def _from_folders(place: Place, names: list[str]) -> Dataset:
         raise ValueError("expected class folders with images, or train and test tables. For one table, name the file")
     class_names = classes.natural_order(label for part in parts for label in part)
     splits = [as_split(place, part, class_names) for part in parts if part]
-    if len(splits) == 2:
-        return _dataset("images", class_names, splits[0], splits[1], False, "class folders")
-    whole = classes.with_rows(splits[0])
-    train, test = classes.divide(whole, classes.stratified_test_rows(whole))
-    return _dataset("images", class_names, train, test, True, "class folders")
+    train = classes.with_rows(splits[0])
+    test = splits[1] if splits[1:] else train.take(np.zeros(0, np.int64))
+    return Labelled("images", class_names, train, test, [], "class folders")
 
 
-def _from_tables(place: Place, train_files: list[str], test_files: list[str], label: str) -> Dataset:
+def _from_tables(
+    place: Place, train_files: list[str], test_files: list[str], label: str, expected: tuple[Kind, list[str]] | None
+) -> Labelled:
     check_shards("train", train_files)
     check_shards("test", test_files)
     tables = [_labelled_table(place, name, label) for name in train_files + test_files]
-    kind, columns = input_columns(tables[0], label)
+    kind, columns = expected if expected and expected[0] != "images" else input_columns(tables[0], label)
 
     def optional(column: str) -> pa.ChunkedArray | None:
         if not any(column in table for table in tables) or column == label:
@@ -100,8 +127,7 @@ def _from_tables(place: Place, train_files: list[str], test_files: list[str], la
     is_test = np.concatenate([_test_rows(table, table.name in test_files) for table in tables])
     if (tasks := optional("task")) is not None:
         whole = replace(whole, tasks=_task_numbers(tables, tasks, whole.labels, is_test))
-    held_out = not is_test.any()
-    train, test = classes.divide(classes.with_rows(whole), classes.stratified_test_rows(whole) if held_out else is_test)
+    train, test = classes.divide(classes.with_rows(whole), is_test)
     known = {*columns, label, "id", "unnamed:_0", *NEVER_INPUTS}
     unused = [name for name in tables[0].columns if name not in known]
     inputs = f"inputs in {_listed(columns)}" + (f"; not used: {_listed(unused)}" if unused else "")
@@ -109,7 +135,7 @@ def _from_tables(place: Place, train_files: list[str], test_files: list[str], la
         inputs += f"; beware, the label can be read off {_listed([columns[each] for each in copies])}"
     if guessed := next((table for table in tables if table.encoding), None):
         inputs += f"; {guessed.name} was read as {guessed.encoding}, so save it as UTF-8 if it is not Western European"
-    return _dataset(kind, class_names, train, test, held_out, inputs)
+    return Labelled(kind, class_names, train, test, columns, inputs)
 
 
 def _labelled_table(place: Place, name: str, label: str) -> Table:
@@ -169,7 +195,8 @@ def _listed(names: list[str]) -> str:
     return ", ".join(name[:40] for name in names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
 
 
-def _dataset(kind: Kind, class_names: tuple[str, ...], train: Split, test: Split, held_out: bool, how: str) -> Dataset:
+def _dataset(found: Labelled, held_out: bool) -> Dataset:
+    kind, class_names, train, test, columns, how = found
     if len(np.unique(train.labels)) < 2:
         raise ValueError("its training samples must have at least two classes")
     if not len(test.labels):
@@ -189,4 +216,4 @@ def _dataset(kind: Kind, class_names: tuple[str, ...], train: Split, test: Split
     if is_noisy:
         description += " The test samples are held out of this data, so their labels are noisy too."
     facts = custom_facts(kind, class_names, len(train.labels), dataset.extent, tasks)
-    return replace(dataset, facts=facts, noisy_test_labels=is_noisy, description=description)
+    return replace(dataset, facts=facts, noisy_test_labels=is_noisy, columns=tuple(columns), description=description)

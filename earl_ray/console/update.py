@@ -1,0 +1,30 @@
+"""`earl-ray update`."""
+
+from pathlib import Path
+
+from earl_ray.console.export import warn_of_buffer
+from earl_ray.errors import InputError, SweepError
+from earl_ray.learn.divergence import Diverged
+from earl_ray.learn.hardware import keep_freed_memory
+from earl_ray.models.folder import Export, new_folder
+from earl_ray.models.update import MAY_BE_SET, update
+from earl_ray.spec.search import parse_overrides
+
+
+def main(model: str, source: str, out: str, assignments: list[str], without_buffer: bool) -> int:
+    changes = parse_overrides(assignments)
+    if wrong := [name for name, values in changes.items() if name not in MAY_BE_SET or len(values) > 1]:
+        raise InputError(f"--set {wrong[0]}: an update takes one value each for {', '.join(MAY_BE_SET)}.")
+    export, target = Export(Path(model).expanduser()), Path(out).expanduser()
+    if target.resolve().is_relative_to(export.folder.resolve()):
+        raise InputError("--out: the old export is never changed. Choose a folder outside it.")
+    keep_freed_memory()
+    with new_folder(target) as folder:
+        given = {name: value for name, (value,) in changes.items() if value is not None}
+        try:
+            update(export, source, given, folder, not without_buffer, print)
+        except Diverged as error:
+            raise SweepError(f"Nothing was written, because {error}") from None
+        warn_of_buffer(folder)
+    print(f"Wrote the updated model to {out}")
+    return 0

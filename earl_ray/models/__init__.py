@@ -1,0 +1,1 @@
+"""A model after its trial: exporting it, predicting with it, and teaching it more."""

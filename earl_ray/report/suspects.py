@@ -1,0 +1,47 @@
+"""The most suspect training samples of the trials that have an audit."""
+
+import io
+from collections.abc import Iterator
+
+from matplotlib.figure import Figure
+from PIL import Image
+
+from earl_ray.report.canvas import plain
+from earl_ray.report.parts import Plot, Table
+from earl_ray.results.card import SUSPECTS
+from earl_ray.results.load import Results
+from earl_ray.results.schema import Row
+from earl_ray.results.tables import from_parquet
+
+_MOST_TRIALS, _COLUMNS = 3, 8
+
+
+def suspects(results: Results) -> Iterator[str | Table | Plot]:
+    rows = {row["trial_id"]: row for row in results.rows}
+    audited = [(store, each) for store in results.stores for each in store.with_kept_files() if each in rows]
+    for store, trial_id in list({each: (store, each) for store, each in audited}.values())[:_MOST_TRIALS]:
+        if content := store.kept(trial_id, SUSPECTS):
+            table, row = from_parquet(content), rows[trial_id]
+            rate = float(table.schema.metadata[b"estimated_noise_rate"])
+            name, title = f"suspects_{trial_id}", f"Trial {trial_id}: {row['method']}, seed {row['seed']}"
+            note = f"These are training samples. The estimated noise rate is {rate:.3f}."
+            if "png" in table.column_names:
+                yield Plot(name, title, _gallery(table.to_pylist()), f"Row, given label, and suggested label. {note}")
+            else:
+                columns = ("sample_id", "label", "suggested_label", "text")
+                lines = [[str(sample[column]) for column in columns] for sample in table.to_pylist()]
+                yield Table(name, title, ("row", "label", "suggested", "sample"), lines, note)
+    if len(audited) > _MOST_TRIALS:
+        yield f"Shows {_MOST_TRIALS} of {len(audited):,} audits; --only chooses others."
+
+
+def _gallery(samples: list[Row]) -> Figure:
+    lines = -(-len(samples) // _COLUMNS)
+    figure = Figure(figsize=(1.25 * _COLUMNS, 1.6 * lines), layout="constrained")
+    for place, sample in enumerate(samples, 1):
+        panel = figure.add_subplot(lines, _COLUMNS, place)
+        panel.imshow(Image.open(io.BytesIO(sample["png"]), formats=["PNG"]).convert("RGB"))
+        names = [plain(sample[column], 16, 1) for column in ("label", "suggested_label")]
+        panel.set_title(f"{sample['sample_id']}: {names[0]}\n\N{RIGHTWARDS ARROW} {names[1]}", fontsize=7)
+        panel.axis("off")
+    return figure
