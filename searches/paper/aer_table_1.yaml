@@ -1,0 +1,123 @@
+# AER, Table 1. Reservoir is er, DividERMix is idividemix, and OURs is earl.
+# The text gives no buffer sizes. CIFAR-100's is 2,000, since OURs and DividERMix at 20% and 60% recur in EARL's Table 8.
+# CIFAR-10's 500 is a guess.
+# The tuned learning rates are not published, so each method keeps its default.
+name: aer_table_1
+settings:
+  backbone: resnet18
+  epochs: 50
+cases:
+  - &c10_sym_20 {dataset: cifar10, tasks: 5, buffer_size: 500, noise: symmetric, noise_rate: 0.2, method: joint}
+  - {<<: *c10_sym_20, method: finetune}
+  - {<<: *c10_sym_20, method: er}
+  - {<<: *c10_sym_20, method: er, consolidation: coteaching}
+  - {<<: *c10_sym_20, method: er, consolidation: dividemix}
+  - {<<: *c10_sym_20, method: gdumb}
+  - {<<: *c10_sym_20, method: gdumb, consolidation: coteaching}
+  - {<<: *c10_sym_20, method: gdumb, consolidation: dividemix}
+  - {<<: *c10_sym_20, method: puridiver}
+  - {<<: *c10_sym_20, method: puridiver_me}
+  - {<<: *c10_sym_20, method: idividemix}
+  - {<<: *c10_sym_20, method: earl}
+  - {<<: *c10_sym_20, method: earl, consolidation: fit}
+  - {<<: *c10_sym_20, method: earl, consolidation: mixmatch}
+  - &c10_sym_40 {dataset: cifar10, tasks: 5, buffer_size: 500, noise: symmetric, noise_rate: 0.4, method: joint}
+  - {<<: *c10_sym_40, method: finetune}
+  - {<<: *c10_sym_40, method: er}
+  - {<<: *c10_sym_40, method: er, consolidation: coteaching}
+  - {<<: *c10_sym_40, method: er, consolidation: dividemix}
+  - {<<: *c10_sym_40, method: gdumb}
+  - {<<: *c10_sym_40, method: gdumb, consolidation: coteaching}
+  - {<<: *c10_sym_40, method: gdumb, consolidation: dividemix}
+  - {<<: *c10_sym_40, method: puridiver}
+  - {<<: *c10_sym_40, method: puridiver_me}
+  - {<<: *c10_sym_40, method: idividemix}
+  - {<<: *c10_sym_40, method: earl}
+  - {<<: *c10_sym_40, method: earl, consolidation: fit}
+  - {<<: *c10_sym_40, method: earl, consolidation: mixmatch}
+  - &c10_sym_60 {dataset: cifar10, tasks: 5, buffer_size: 500, noise: symmetric, noise_rate: 0.6, method: joint}
+  - {<<: *c10_sym_60, method: finetune}
+  - {<<: *c10_sym_60, method: er}
+  - {<<: *c10_sym_60, method: er, consolidation: coteaching}
+  - {<<: *c10_sym_60, method: er, consolidation: dividemix}
+  - {<<: *c10_sym_60, method: gdumb}
+  - {<<: *c10_sym_60, method: gdumb, consolidation: coteaching}
+  - {<<: *c10_sym_60, method: gdumb, consolidation: dividemix}
+  - {<<: *c10_sym_60, method: puridiver}
+  - {<<: *c10_sym_60, method: puridiver_me}
+  - {<<: *c10_sym_60, method: idividemix}
+  - {<<: *c10_sym_60, method: earl}
+  - {<<: *c10_sym_60, method: earl, consolidation: fit}
+  - {<<: *c10_sym_60, method: earl, consolidation: mixmatch}
+  - &c100_sym_20 {dataset: cifar100, tasks: 10, buffer_size: 2000, noise: symmetric, noise_rate: 0.2, method: joint}
+  - {<<: *c100_sym_20, method: finetune}
+  - {<<: *c100_sym_20, method: er}
+  - {<<: *c100_sym_20, method: er, consolidation: coteaching}
+  - {<<: *c100_sym_20, method: er, consolidation: dividemix}
+  - {<<: *c100_sym_20, method: gdumb}
+  - {<<: *c100_sym_20, method: gdumb, consolidation: coteaching}
+  - {<<: *c100_sym_20, method: gdumb, consolidation: dividemix}
+  - {<<: *c100_sym_20, method: puridiver}
+  - {<<: *c100_sym_20, method: puridiver_me}
+  - {<<: *c100_sym_20, method: idividemix}
+  - {<<: *c100_sym_20, method: earl}
+  - {<<: *c100_sym_20, method: earl, consolidation: fit}
+  - {<<: *c100_sym_20, method: earl, consolidation: mixmatch}
+  - &c100_sym_40 {dataset: cifar100, tasks: 10, buffer_size: 2000, noise: symmetric, noise_rate: 0.4, method: joint}
+  - {<<: *c100_sym_40, method: finetune}
+  - {<<: *c100_sym_40, method: er}
+  - {<<: *c100_sym_40, method: er, consolidation: coteaching}
+  - {<<: *c100_sym_40, method: er, consolidation: dividemix}
+  - {<<: *c100_sym_40, method: gdumb}
+  - {<<: *c100_sym_40, method: gdumb, consolidation: coteaching}
+  - {<<: *c100_sym_40, method: gdumb, consolidation: dividemix}
+  - {<<: *c100_sym_40, method: puridiver}
+  - {<<: *c100_sym_40, method: puridiver_me}
+  - {<<: *c100_sym_40, method: idividemix}
+  - {<<: *c100_sym_40, method: earl}
+  - {<<: *c100_sym_40, method: earl, consolidation: fit}
+  - {<<: *c100_sym_40, method: earl, consolidation: mixmatch}
+  - &c100_sym_60 {dataset: cifar100, tasks: 10, buffer_size: 2000, noise: symmetric, noise_rate: 0.6, method: joint}
+  - {<<: *c100_sym_60, method: finetune}
+  - {<<: *c100_sym_60, method: er}
+  - {<<: *c100_sym_60, method: er, consolidation: coteaching}
+  - {<<: *c100_sym_60, method: er, consolidation: dividemix}
+  - {<<: *c100_sym_60, method: gdumb}
+  - {<<: *c100_sym_60, method: gdumb, consolidation: coteaching}
+  - {<<: *c100_sym_60, method: gdumb, consolidation: dividemix}
+  - {<<: *c100_sym_60, method: puridiver}
+  - {<<: *c100_sym_60, method: puridiver_me}
+  - {<<: *c100_sym_60, method: idividemix}
+  - {<<: *c100_sym_60, method: earl}
+  - {<<: *c100_sym_60, method: earl, consolidation: fit}
+  - {<<: *c100_sym_60, method: earl, consolidation: mixmatch}
+  - &c100_asym_20 {dataset: cifar100, tasks: 10, buffer_size: 2000, noise: asymmetric, noise_rate: 0.2, method: joint}
+  - {<<: *c100_asym_20, method: finetune}
+  - {<<: *c100_asym_20, method: er}
+  - {<<: *c100_asym_20, method: er, consolidation: coteaching}
+  - {<<: *c100_asym_20, method: er, consolidation: dividemix}
+  - {<<: *c100_asym_20, method: gdumb}
+  - {<<: *c100_asym_20, method: gdumb, consolidation: coteaching}
+  - {<<: *c100_asym_20, method: gdumb, consolidation: dividemix}
+  - {<<: *c100_asym_20, method: puridiver}
+  - {<<: *c100_asym_20, method: puridiver_me}
+  - {<<: *c100_asym_20, method: idividemix}
+  - {<<: *c100_asym_20, method: earl}
+  - {<<: *c100_asym_20, method: earl, consolidation: fit}
+  - {<<: *c100_asym_20, method: earl, consolidation: mixmatch}
+  - &c100_asym_40 {dataset: cifar100, tasks: 10, buffer_size: 2000, noise: asymmetric, noise_rate: 0.4, method: joint}
+  - {<<: *c100_asym_40, method: finetune}
+  - {<<: *c100_asym_40, method: er}
+  - {<<: *c100_asym_40, method: er, consolidation: coteaching}
+  - {<<: *c100_asym_40, method: er, consolidation: dividemix}
+  - {<<: *c100_asym_40, method: gdumb}
+  - {<<: *c100_asym_40, method: gdumb, consolidation: coteaching}
+  - {<<: *c100_asym_40, method: gdumb, consolidation: dividemix}
+  - {<<: *c100_asym_40, method: puridiver}
+  - {<<: *c100_asym_40, method: puridiver_me}
+  - {<<: *c100_asym_40, method: idividemix}
+  - {<<: *c100_asym_40, method: earl}
+  - {<<: *c100_asym_40, method: earl, consolidation: fit}
+  - {<<: *c100_asym_40, method: earl, consolidation: mixmatch}
+grid:
+  seed: [0, 1, 2, 3, 4]
