@@ -6,6 +6,7 @@ from typing import Any
 from earl_ray.errors import InputError
 from earl_ray.locations import is_uri
 from earl_ray.report.page import write_report
+from earl_ray.report.published import paper_values
 from earl_ray.results.load import load
 from earl_ray.results.schema import SCHEMAS
 
@@ -19,7 +20,10 @@ def main(stores: list[str], out: str | None, only: list[str], baseline: list[str
         address = results.stores[0].address
         out = "report" if stores[1:] or is_uri(address) else f"{address}/report"
     page = write_report(
-        results.only(**wanted) if wanted else results, out, baseline={name: one for name, (one,) in against.items()}
+        results.only(**wanted) if wanted else results,
+        out,
+        baseline={name: one for name, (one,) in against.items()},
+        published=paper_values(results),
     )
     print(f"Report: {page}")
     return 0

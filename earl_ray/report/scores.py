@@ -39,6 +39,7 @@ _NOTE = (
     "Mean ± sd over the finished seeds. Bold marks the highest mean on the same problem and budget, joint training "
     "aside, and does not say that the lead is real. Missing means that the store has no such trial."
 )
+_PUBLISHED_NOTE = "A published value is quoted for the column to its left, and was not measured here."
 
 
 def score_tables(grid: Grid, published: Published | None) -> Iterator[str | Table]:
@@ -93,7 +94,7 @@ def _table(
     if published and measures[0].column == "faa":
         # From the right, so that each goes beside its own FAA.
         for index, cells in reversed(list(enumerate(by_problem))):
-            values = [published(cells[line].rows[0]) if line in cells else None for line in lines]
+            values = [published(_example(cells[line])) if line in cells else None for line in lines]
             if any(values):
                 header.insert(index + 1, "Published")
                 columns.insert(index + 1, [Entry(shown(value)) for value in values])
@@ -108,7 +109,13 @@ def _table(
     title = (measures[0].title if grid.problem else "Accuracy and purity") + (
         f", {number} of {parts}" if parts > 1 else ""
     )
-    return Table(name, title, [*grid.budget, *grid.variant, *header], rows, _note(by_problem, measures), data, rules)
+    note = _note(by_problem, measures) + (f" {_PUBLISHED_NOTE}" if "Published" in header else "")
+    return Table(name, title, [*grid.budget, *grid.variant, *header], rows, note, data, rules)
+
+
+def _example(cell: Cell) -> Row:
+    """A finished trial if there is one, since only that tells what data it saw."""
+    return next((row for row in cell.rows if row["status"] == "finished"), cell.rows[0])
 
 
 def _lines(present: set[tuple[Key, Key]]) -> list[tuple[Key, Key]]:
