@@ -5,6 +5,6 @@ RUN apt-get update && apt-get install --yes --no-install-recommends wget && rm -
 WORKDIR /project
 COPY pyproject.toml README.md LICENSE ./
 COPY earl_ray earl_ray
-RUN pip install --no-cache-dir . ray==2.61.0
 COPY searches searches
+RUN pip install --no-cache-dir . ray==2.61.0
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility

@@ -10,7 +10,7 @@ from tests.support.trials import ROOT, SMALL
 # A module may import only from its own layer or an earlier one.
 LAYERS = [
     *("version", "errors", "locations", "randomness", "spec", "results", "report", "data", "backbones", "learn"),
-    *("methods", "trial", "models", "cluster", "service", "console", "api", "cli", "sweep", "__init__"),
+    *("methods", "trial", "models", "cluster", "service", "console", "api", "cli", "sweep", "__main__", "__init__"),
 ]
 
 

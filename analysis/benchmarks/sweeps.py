@@ -24,7 +24,7 @@ def measure_overhead() -> str:
     for count in (20, 200):
         with tempfile.TemporaryDirectory() as folder:
             _write_search(folder, count, epochs=30)
-            seconds, megabytes = _timed(_SWEEP, folder)
+            seconds, megabytes = timed(_SWEEP, folder)
             trials = pd.read_parquet(f"{folder}/store/trials")
         began = trials.ended_at - pd.to_timedelta(trials.train_seconds, unit="s")
         # Start-up is over when the first trial begins.
@@ -55,7 +55,7 @@ def measure_store() -> str:
             load = [sys.executable, "-c", "import earl_ray; earl_ray.load('store').trials"]
             pandas = [sys.executable, "-c", "import pandas; pandas.read_parquet('store/trials')"]
             commands = [pandas, load, load, [*_SWEEP, "--dry-run"]]
-            lines.append([count, *("{:.1f} s, {} MB".format(*_timed(command, folder)) for command in commands)])
+            lines.append([count, *("{:.1f} s, {} MB".format(*timed(command, folder)) for command in commands)])
     return table(["trials", "pandas", "load, first", "load, again", "dry run"], lines)
 
 
@@ -65,7 +65,7 @@ def _write_search(folder: str, trials: int, epochs: int) -> Path:
     return path
 
 
-def _timed(command: list[str], folder: str) -> tuple[float, int]:
+def timed(command: list[str], folder: str) -> tuple[float, int]:
     """Seconds from start to exit, and peak megabytes."""
     # Through a small process, because a child inherits the peak of the one that starts it.
     wrapper = (

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.stats import rankdata
 
 from earl_ray.backbones.gaussians import discriminant
 from earl_ray.data.rowfile import RowFile
@@ -60,7 +59,9 @@ class Auditor:
         order = np.argsort(-evidence, kind="stable")
         rate, held = noise_rate(judged.ranks, is_possible.sum(1)[tasks]), learner.buffer.ids
         purity = 1 - float(np.isin(held, ids[order[: round(rate * len(ids))]]).mean()) if len(held) else None
-        return Audit(ids[order], judged.best[order], (rankdata(evidence, "min")[order] - 1) / len(ids), rate, purity)
+        return Audit(
+            ids[order], judged.best[order], np.sort(evidence).searchsorted(evidence[order]) / len(ids), rate, purity
+        )
 
 
 class Judged(NamedTuple):

@@ -1,6 +1,7 @@
 """Ray's real autoscaler, with nodes that are processes on this machine and GPUs that exist only in Ray's books."""
 
 import json
+import shutil
 from contextlib import suppress
 
 import psutil
@@ -8,10 +9,12 @@ import pytest
 import torch
 
 from analysis.processes import family, kill, started, wait_for
+from earl_ray.locations import cache_folder
 from earl_ray.results.activity import running_sweeps
 from earl_ray.results.files import Files
 from tests.cluster.conftest import free_port, local_cluster
-from tests.support.trials import table
+from tests.support.files import class_folders
+from tests.support.trials import ROOT, table
 
 pytestmark = pytest.mark.ray
 
@@ -74,17 +77,24 @@ def gpu_nodes(cluster):
 
 @pytest.mark.parametrize(("workers", "epochs", "seeds"), [(1, 100, 6), (2, 40, 1)])
 def test_a_sweep_grows_the_cluster_survives_a_lost_node_and_releases_the_rest(
-    growing, tmp_path, workers, epochs, seeds
+    growing, tmp_path, tiny, workers, epochs, seeds
 ):
     search = {
         "settings": {"noise_rate": 0.4, "workers": workers, "epochs": epochs},
         "grid": {"seed": list(range(seeds))},
     }
+    if workers == 1:
+        # The new nodes have neither the decoded images, nor the weights, nor the method's source.
+        class_folders(tmp_path / "photos", "abcd", each=60)
+        shutil.copy(ROOT / "searches/own_method.py", tmp_path)
+        own = {"dataset": "custom", "data": "photos", "backbone": tiny("test_efficientnet"), "batch_size": 8}
+        search["settings"] |= {**own, "method": "own_method:robust_earl"}
     (tmp_path / "search.yaml").write_text(json.dumps(search))
     store, log = tmp_path / "store", tmp_path / "log"
     assert not gpu_nodes(growing)
     command = ["python", "-m", "earl_ray.sweep", tmp_path / "search.yaml", "--store", store]
-    with started(command, log, env={**growing.environment, "RAY_ADDRESS": growing.address}) as driver:
+    environment = {**growing.environment, "RAY_ADDRESS": growing.address, "EARL_RAY_CACHE": str(tmp_path / "cache")}
+    with started(command, log, env=environment) as driver:
 
         def both_nodes_train():
             assert driver.poll() is None, log.read_text()
@@ -97,6 +107,10 @@ def test_a_sweep_grows_the_cluster_survives_a_lost_node_and_releases_the_rest(
     assert "its worker was lost" in log.read_text()
     assert log.read_text().count("a GPU that torch cannot use") == (not torch.cuda.is_available())
     assert table(store).status.tolist() == ["finished"] * seeds
+    if workers == 1:
+        for decoded in (tmp_path / "cache/decoded").glob("*/rows"):
+            assert (cache_folder("decoded") / decoded.parent.name / "rows").read_bytes() == decoded.read_bytes()
+        assert list(cache_folder("weights").glob("*/model.safetensors")) and table(store).faa_task_il.min() > 90
     wait_for(lambda: not gpu_nodes(growing), 90)
 
 
