@@ -1,6 +1,5 @@
 """Peak memory on a folder of images, against how many it holds."""
 
-
 import sys
 import tempfile
 from pathlib import Path

@@ -18,6 +18,10 @@ def by_batch_size(lr: float, at_batch_size: int) -> Callable[[Chosen], float]:
     return lambda chosen: lr * chosen["batch_size"] / at_batch_size
 
 
+def has_fixed_features(chosen: Chosen) -> bool:
+    return chosen["backbone"] == "linear" or (":" in chosen["backbone"] and bool(chosen.get("freeze")))
+
+
 def _consolidation_lr(chosen: Chosen) -> float:
     # 0.05 would wreck pretrained weights, and is far too large for Adam.
     tunes_pretrained = ":" in chosen["backbone"] and not chosen.get("freeze")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from earl_ray.spec.catalog import VIT, Kind
-from earl_ray.spec.hyperparameters import DIVIDEMIX, GDUMB, Defaults, by_batch_size, scaled
+from earl_ray.spec.hyperparameters import DIVIDEMIX, GDUMB, Defaults, by_batch_size, has_fixed_features, scaled
 
 _ANY_KIND: tuple[Kind, ...] = ("images", "text", "numbers", "skeletons")
 
@@ -101,7 +101,7 @@ RECIPES: dict[str, Recipe] = {
     "earl_plus": _own_loop(
         "earl_plus",
         "this project's own: clean balanced replay, under a Gaussian head that follows the features",
-        {"alpha": 0.6, "shrinkage": 0.03, "shape_rank": 128},
+        {"alpha": 0.6, "shrinkage": lambda chosen: 0.03 if has_fixed_features(chosen) else 0.2, "shape_rank": 128},
         masks_stream=True,
     ),
     "er_ace": _ER_ACE,

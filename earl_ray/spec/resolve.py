@@ -6,7 +6,7 @@ from typing import Any
 from earl_ray.spec.backbones import is_pretrained
 from earl_ray.spec.catalog import DATASETS, DatasetFacts
 from earl_ray.spec.checks import check_together
-from earl_ray.spec.hyperparameters import PARTS, Defaults
+from earl_ray.spec.hyperparameters import PARTS, Defaults, has_fixed_features
 from earl_ray.spec.recipes import RECIPES, Recipe
 from earl_ray.spec.settings import FIELDS, HYPERPARAMETERS, NOISE_BY_LIST, NOISE_BY_RATE, PART_SETTINGS, Settings
 
@@ -64,7 +64,7 @@ def _unused(chosen: Mapping[str, Any], facts: DatasetFacts, recipe: Recipe) -> l
         ("buffer_size",): recipe.replay is not None,
         ("momentum",): chosen["optimizer"] == "sgd",
         ("consolidation_momentum",): chosen["optimizer"] == "sgd",
-        ("shape_rank",): chosen["freeze"] or chosen["backbone"] == "linear",
+        ("shape_rank",): has_fixed_features(chosen),
         ("cutmix",): chosen["augment"],
         ("label_column",): chosen["dataset"] == "custom",
         ("noise_rate",): chosen["noise"] in NOISE_BY_RATE,
