@@ -42,7 +42,7 @@ def test_the_second_split_time_is_the_epoch_after_which_a_label_never_returns():
     for _ in training.epochs():
         history.append(bench.network.predict(bench.inputs, np.arange(len(bench.labels))).argmax(1) == bench.labels)
     times = training.learner.forgetting_times
-    watched = np.flatnonzero(np.isfinite(times))
+    watched = np.flatnonzero(times >= 0)
     expected = [min(time for time in range(6) if not any(each[row] for each in history[3 + time :])) for row in watched]
     assert len(watched) == 200 and times[watched].tolist() == expected and len(set(expected)) > 3
 

@@ -176,6 +176,8 @@ def test_an_update_with_the_later_tasks_is_like_one_run_on_all(cli, tmp_path, me
         return save(tmp_path / name, pd.concat(parts).to_csv(index=False))
 
     settings = {"dataset": "custom", "method": method, "epochs": 10, "buffer_size": 200}
+    # Without random weights, an update must come to the very same classifier.
+    settings |= {"backbone": "linear"} if method == "slda" else {}
     whole = earl_ray.run(data=table("all.csv", range(10)), tasks=5, **settings)
     export(cli, tmp_path, data=table("old.csv", range(6)), tasks=3, **settings)
     (tmp_path / "old.csv").unlink()
@@ -184,7 +186,7 @@ def test_an_update_with_the_later_tasks_is_like_one_run_on_all(cli, tmp_path, me
     assert status == 0 and "4 new classes" in printed and "Accuracy on the" in printed
     assert before == {path: path.read_bytes() for path in (tmp_path / "model").iterdir()}
     predicted = classify(Export(tmp_path / "updated"), data.test.inputs.reshape(-1, 64).astype(float))[0]
-    assert 100 * np.mean(predicted == data.test.labels) == pytest.approx(whole.faa, abs=1 if method == "slda" else 6)
+    assert 100 * np.mean(predicted == data.test.labels) == pytest.approx(whole.faa, abs=0.2 if method == "slda" else 6)
 
 
 @pytest.mark.parametrize("kind", ["images", "text"])

@@ -18,8 +18,8 @@ class SecondSplit(Loop):
 
     def __init__(self, bench: Bench) -> None:
         super().__init__(bench)
-        # By sample id: the epochs on the second half after which its label is never predicted again.
-        self.forgetting_times = np.full(len(bench.labels), np.nan)
+        # By sample id: the epochs on the second half after which its label is never predicted again, or -1.
+        self.forgetting_times = np.full(len(bench.labels), -1)
 
     def tensors(self) -> list[torch.Tensor]:
         return [*super().tensors(), torch.from_numpy(self.forgetting_times)]
@@ -30,7 +30,5 @@ class SecondSplit(Loop):
         epoch = super().run_epoch(replace(task, sample_ids=second if on_second > 0 else first), index, random)
         if on_second >= 0:
             is_remembered = bench.classes[bench.judge(bench.model, first)[1].argmax(1)] == bench.labels[first]
-            self.forgetting_times[first] = np.where(
-                is_remembered, on_second + 1, np.nan_to_num(self.forgetting_times[first])
-            )
+            self.forgetting_times[first] = np.where(is_remembered, on_second + 1, self.forgetting_times[first].clip(0))
         return epoch

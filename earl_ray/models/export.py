@@ -47,6 +47,7 @@ def _program(export: Export, network: torch.nn.Module) -> torch.export.ExportedP
         program = torch.export.export(network, (torch.from_numpy(example),), dynamic_shapes=({0: any_size},))
     # They would be saved as a pickle, and the traces name this machine's folders.
     program.example_inputs = None
-    for node in program.graph.nodes:
-        node.meta.pop("stack_trace", None)
+    for module in program.graph_module.modules():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            node.meta.pop("stack_trace", None)
     return program

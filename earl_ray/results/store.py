@@ -57,7 +57,9 @@ class Store:
                 self.keep(result.trial_id, result.files)
                 # Last, because it is what makes the others count.
                 row = pa.Table.from_pylist([{**result.row, "search": search}], SCHEMAS["trials"])
-                self.files.write(_file("trials", result.trial_id), to_parquet(row))
+                # Most settings are other methods', and each column in each file slows every reader down.
+                used = [name for name in row.column_names if not row[name].null_count]
+                self.files.write(_file("trials", result.trial_id), to_parquet(row.select(used)))
         if not result.failed:
             self.drop_checkpoint(result.trial_id)
 
@@ -106,7 +108,8 @@ class Store:
 
     def _rows(self, table: str, trial_id: str) -> list[Row]:
         content = self.files.read(_file(table, trial_id))
-        return [] if content is None else from_parquet(content).to_pylist()
+        nulls = dict.fromkeys(SCHEMAS[table].names)
+        return [] if content is None else [nulls | row for row in from_parquet(content).to_pylist()]
 
     def row(self, trial_id: str) -> Row | None:
         return next(iter(self.rows("trials", trial_id)), None)

@@ -17,14 +17,16 @@ def lipschitz(learner: Learner, ids: np.ndarray, random: np.random.Generator) ->
     inputs = bench.inputs.prepare(bench.inputs.fetch(random.choice(ids, min(_SAMPLES, len(ids)), replace=False)))
     if not inputs.is_floating_point():
         return None
+
+    def logits_of(some: torch.Tensor) -> torch.Tensor:
+        # Past the network's own arithmetic: bf16 would round the small step away.
+        return model(some)[:, bench.classes]
+
     with bench.network.evaluating(model), torch.enable_grad():
-        logits = bench.logits(model, inputs.requires_grad_())
+        logits = logits_of(inputs.requires_grad_())
         outwards = torch.from_numpy(random.standard_normal(logits.shape)).to(logits)
         for _ in range(_ITERATIONS):
             (inwards,) = torch.autograd.grad(logits, inputs, F.normalize(outwards), retain_graph=True)
-            inwards = bench.network.team.add_up(inwards.contiguous())
             with torch.no_grad():
-                outwards = (
-                    bench.logits(model, inputs + _STEP * F.normalize(inwards.flatten(1)).view_as(inputs)) - logits
-                )
+                outwards = logits_of(inputs + _STEP * F.normalize(inwards.flatten(1)).view_as(inputs)) - logits
     return float(inwards.flatten(1).norm(dim=1).mean())

@@ -135,7 +135,7 @@ class Records:
             "mean_purity": _mean(np.array([purity for purity in purities if purity is not None])),
         }
         if isinstance(self._learner, SecondSplit):
-            watched = np.flatnonzero(np.isfinite(times := self._learner.forgetting_times))
+            watched = np.flatnonzero((times := self._learner.forgetting_times) >= 0)
             others |= self._by_truth("forgetting_time", watched, times[watched])
         if self._exam.is_validation:
             return {"val_faa": self.validation_accuracy(), **others}
