@@ -10,10 +10,9 @@ from earl_ray.backbones import build_classifier
 from earl_ray.data.materials import Materials
 from earl_ray.learn.objectives import LogitReplay, ace_masks
 from earl_ray.learn.optimizers import build_optimizer
-from earl_ray.spec.backbones import BACKBONES
 from earl_ray.spec.resolve import resolve
 from earl_ray.trial.execution import execute
-from tests.support.trials import CPU, bit_equal, digits, finish, outcome, run, start, state_of, trial
+from tests.support.trials import CPU, bit_equal, digits, finish, outcome, run, start, trial
 
 
 def step_state(training):
@@ -192,7 +191,7 @@ def test_a_clipped_gradient_keeps_its_direction():
 def test_methods_with_one_seed_share_weights_noise_order_and_crops():
     def history(method):
         training, batches = start(method=method, augment=True), []
-        weights, train = state_of(training), training.learner.step.train
+        weights, train = step_state(training), training.learner.step.train
 
         def recorded(batch):
             streamed = len(batch.ids) - (0 if batch.slots is None else len(batch.slots))
@@ -228,7 +227,9 @@ def test_without_noise_the_buffer_is_pure_and_no_loss_is_noisy():
 
 
 def test_alpha_zero_admits_everything():
-    assert outcome(run(alpha=0.0)) == outcome(run(admission="all"))
+    by_alpha, all_admitted = outcome(run(alpha=0.0)), outcome(run(admission="all"))
+    assert (set(by_alpha["epochs"].pop("alpha")), set(all_admitted["epochs"].pop("alpha"))) == ({0, None}, {None})
+    assert by_alpha == all_admitted
 
 
 @pytest.mark.parametrize("method", ["er_ace", "earl_derpp"])
@@ -237,7 +238,7 @@ def test_a_buffer_larger_than_the_data_holds_each_sample_once(method):
     assert len(held) == held.sample_id.nunique() == 400
 
 
-@pytest.mark.parametrize("backbone", [name for name, facts in BACKBONES.items() if "images" in facts.reads])
+@pytest.mark.parametrize("backbone", ["mlp", "linear", "convnet", "resnet18"])
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_every_backbone_trains_through_a_ragged_batch_of_one(backbone, precision):
     result = run(backbone=backbone, precision=precision, tasks=1, epochs=1, train_per_class=1, batch_size=9, lr=0.001)

@@ -11,7 +11,7 @@ from earl_ray.results.store import Store
 from earl_ray.results.summary import axes, pool_seeds
 from earl_ray.spec.identity import digest
 from earl_ray.spec.resolve import resolve
-from earl_ray.spec.settings import FIELDS, PATH_SETTINGS, setting
+from earl_ray.spec.settings import FIELDS, PATH_SETTINGS
 
 OUTCOMES = ("faa", "val_faa", "purity", "status", "error", "study_id")
 
@@ -45,7 +45,7 @@ def test_any_setting_fingerprint_or_revision_keeps_trials_apart_and_shows_as_an_
     others = ["data_fingerprint", "noise_fingerprint", "weights_revision", "method_revision", "phase", "validation"]
     for name in [*FIELDS, *others]:
         cells = pool_seeds([row(), {**row(), name: "other"}])
-        is_apart = name not in ("seed", "save_model", "diagnostics", *PATH_SETTINGS)
+        is_apart = name not in ("seed", "save_model", *PATH_SETTINGS)
         assert len(cells) == len({cell.key(cell.settings) for cell in cells}) == 1 + is_apart, name
 
 
@@ -68,12 +68,10 @@ def test_the_axes_are_few_and_readable(rows, expected):
     assert axes(rows) == ["method", *expected]
 
 
-def test_null_is_a_value_or_what_older_trials_ran_with(monkeypatch):
-    monkeypatch.setitem(FIELDS, "warm_up", setting("new", formerly=0))
-    monkeypatch.setitem(FIELDS, "auto_alpha", setting("new", formerly=False))
-    cells = pool_seeds([row(), {**row(seed=1), "warm_up": 0}, {**row(), "warm_up": 3}])
-    assert [(cell.settings["warm_up"], len(cell.rows)) for cell in cells] == [(0, 2), (3, 1)]
-    cells = pool_seeds([row(), {**row(), "alpha": None, "auto_alpha": True}, row(train_per_class=5)])
+def test_null_is_a_value_or_what_older_trials_ran_with():
+    cells = pool_seeds([{**row(), "diagnostics": None}, row(seed=1), row(diagnostics=True)])
+    assert [(cell.settings["diagnostics"], len(cell.rows)) for cell in cells] == [(False, 2), (True, 1)]
+    cells = pool_seeds([row(), row(alpha="auto"), row(train_per_class=5)])
     assert [list(cell.settings.values()) for cell in cells] == [
         ["earl", "all", 0.75],
         ["earl", "all", "auto"],

@@ -67,6 +67,7 @@ class Settings:
     max_tokens: int | None = setting("tokens kept of a text or a pair", default=128, ge=8, le=2**15)
     method: str = setting("the continual learning method", default="earl", choices=RECIPES, form="package.module:name")
     buffer_size: int | None = setting("samples that the method holds", ge=0, le=10**9)
+    alpha: float | None = hyperparameter("share of a batch refused entry to the buffer", ge=0, lt=1)
     amnesia: bool | None = setting("alternate forgetting and replay epochs")
     admission: str | None = setting("which samples of a batch may enter the buffer", choices=["all", "alpha", "gmm"])
     eviction: str | None = setting(
@@ -79,7 +80,6 @@ class Settings:
         formerly="none",
     )
 
-    alpha: float | None = hyperparameter("share of a batch refused entry to the buffer", ge=0, lt=1)
     auto_alpha: bool | None = hyperparameter("set alpha from the losses; alpha: auto says the same")
     clean_threshold: float | None = hyperparameter("posterior from which a mixture takes a label for clean", ge=0, lt=1)
     rainbow_views: int | None = hyperparameter("distorted views that vote on a sample", ge=1, le=1000)

@@ -86,7 +86,11 @@ def test_a_trial_is_pruned_below_the_median_of_earlier_ones_at_the_same_task(stu
     for position, trial in enumerate(ran[:12]):
         earlier = [each.id for each in ran[: position - position % 2] if status[each.id] == "finished"]
         assert trial.floors == pytest.approx(tuple(curves.loc[earlier].median()) if len(earlier) >= 4 else ())
-        whole = finish(Training(replace(trial, floors=()), digits(), CPU)).details["accuracy"].to_pandas()
+        whole = (
+            finish(Training(replace(trial, floors=()), materials.Materials(digits()), CPU))
+            .details["accuracy"]
+            .to_pandas()
+        )
         curve = whole.groupby("after_task").val_accuracy.mean()[:-1]
         assert (status[trial.id] == "pruned") == any(
             value < floor for value, floor in zip(curve, trial.floors, strict=False)
@@ -178,10 +182,12 @@ def jobs(tmp_path, monkeypatch):
     mailbox = Mailbox()
     monkeypatch.setattr(module, "ray", Mock(get=lambda value: value))
     monkeypatch.setattr(
-        module, "start_mailbox", lambda: Mock(open=Mock(remote=mailbox.open), collect=Mock(remote=mailbox.collect))
+        module,
+        "start_beside_driver",
+        lambda actor: Mock(open=Mock(remote=mailbox.open), collect=Mock(remote=mailbox.collect)),
     )
     account = module.Jobs(
-        supervise(tmp_path, {"seed": [0]})[0], {digits().fingerprint: digits()}, Capacity(lambda: [Node(4, 1)], None)
+        supervise(tmp_path, {"seed": [0]})[0], materials.Supplies(), Capacity(lambda: [Node(4, 1)], None)
     )
 
     def play(*messages, gpus=0.0):
