@@ -10,7 +10,7 @@ import earl_ray
 from earl_ray.data.dataset import Split
 from earl_ray.data.rowfile import RowFile
 from earl_ray.trial import audit
-from tests.support.files import class_folders, save
+from tests.support.files import class_folders, measurements, save
 from tests.support.trials import ROOT, digits, finish, run, start
 
 
@@ -19,7 +19,7 @@ def test_each_sample_is_judged_by_a_discriminant_that_has_not_seen_it(tmp_path, 
     random, labels = np.random.default_rng(0), np.array([0, 1, 2] * 3 + [0])
     features = (random.normal(size=(10, 2)) + labels[:, None] + 50).astype(np.float32)
     rows = RowFile(save(tmp_path / "rows", features.tobytes()), (10, 2), "float32")
-    judged = audit.cross_validate(rows, labels, np.zeros(10, int), np.ones((1, 3), bool), random)
+    judged = audit.cross_validate(rows, labels, np.zeros(10, int), *np.ones((2, 1, 3), bool), random)
     for row in range(10):
         others = np.delete(np.arange(10), row)
         plain = LinearDiscriminantAnalysis().fit(features[others].astype(float), labels[others])
@@ -78,6 +78,15 @@ def test_the_wrong_labels_of_a_table_come_first_with_their_corrections(cli, tmp_
     assert cli("report", "store")[0] == 0
     page = (tmp_path / "store/report/index.html").read_text()
     assert "Suspect labels" in page and f"pressure {given.pressure[0]:g}" in page and "<b>leak" not in page
+
+
+def test_a_suggestion_may_be_a_class_of_another_task(cli, tmp_path):
+    table = measurements(each=30).assign(task=[0] * 80 + [1] * 40)
+    truth, table.loc[80:, "label"] = table.label.copy(), "b"
+    earl_ray.run(store="store", dataset="custom", data=save(tmp_path / "t.csv", table.to_csv()), epochs=10)
+    assert cli("audit", "store", "--out", "audit.csv")[0] == 0
+    ranked = pd.read_csv("audit.csv", keep_default_na=False).query("sample_id >= 80")
+    assert np.mean(ranked.suggested_label.to_numpy() == truth[ranked.sample_id].to_numpy()) > 0.9
 
 
 def test_the_report_shows_the_most_suspect_images(cli, tmp_path):

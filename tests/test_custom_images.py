@@ -44,9 +44,9 @@ def test_class_folders_with_their_ordinary_mess(tmp_path):
     dataset = custom(root)
     assert dataset.facts.class_names == ("NA", "train", "zebra", "zoo", "été")
     assert (len(dataset.train.labels), np.bincount(dataset.test.labels).tolist()) == (41, [2] * 5)
-    row = earl_ray.run(dataset="custom", data=root, epochs=10, batch_size=8, admission="all")
+    row = earl_ray.run(dataset="custom", data=root, epochs=10, batch_size=8)
     assert (row.backbone, row.image_size, row.tasks, row.noisy_test_labels) == ("convnet", 20, 2, True)
-    assert row.faa > 75
+    assert (row.method, row.faa) == ("earl_plus", 100)
 
 
 def test_a_loop_of_links_is_refused(tmp_path):

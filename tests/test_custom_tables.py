@@ -42,7 +42,9 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, name):
     dataset = custom(save(tmp_path / name, SAVED[name]))
     assert dataset.facts.class_names == ("NA", "b", "c", "café")
     assert np.array_equal(dataset.train.inputs, TABLE.iloc[dataset.train.rows, :4])
-    assert dataset.fingerprint == custom(save(tmp_path / "clean.csv", CLEAN)).fingerprint
+    is_same = dataset.fingerprint == custom(save(tmp_path / "clean.csv", CLEAN)).fingerprint
+    # An audit repeats the ids, so other ids are other data.
+    assert is_same == (dataset.train.names is None)
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t"])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 
 import earl_ray
 from earl_ray.models.folder import Export
@@ -74,6 +75,45 @@ def test_a_model_that_was_not_kept_is_trained_again_to_the_same_weights(cli, tmp
     assert not (tmp_path / "again/store/models").exists()
 
 
+def test_asking_to_keep_the_model_of_a_stored_trial_runs_it_again(cli, tmp_path):
+    row = earl_ray.run(store="store", **SMALL)
+    search = save(tmp_path / "s.yaml", json.dumps({"settings": {**SMALL, "save_model": True}}))
+    assert cli("sweep", search, "--store", "store", "--dry-run")[1].endswith("1 to run\n")
+    earl_ray.run(store="store", **SMALL, save_model=True)
+    assert cli("sweep", search, "--store", "store", "--dry-run")[1].endswith("0 to run\n")
+    assert (tmp_path / "store/models" / row.trial_id / "model.json").exists() and len(
+        earl_ray.load("store").trials
+    ) == 1
+
+
+def test_an_update_reads_the_models_own_label_column_and_tests_on_true_labels(cli, tmp_path):
+    table = measurements(each=30).rename(columns={"label": "kind"}).assign(label=["u", "v"] * 60)
+    export(
+        cli,
+        tmp_path,
+        dataset="custom",
+        data=save(tmp_path / "t.csv", table.to_csv()),
+        label_column="kind",
+        method="joint",
+    )
+    new = table.assign(
+        true_label=table.kind, split=["train"] * 100 + ["test"] * 20, kind=[*table.kind[:100], *"b" * 20]
+    )
+    printed = cli("update", "model", save(tmp_path / "new.csv", new.to_csv()), "--out", "updated")[1]
+    assert "0 new classes" in printed and "test samples: 100.00" in printed
+
+
+def test_an_export_of_the_digits_reads_ordinary_images(cli, tmp_path):
+    export(cli, tmp_path, epochs=2, method="joint")
+    pixels = digits().test.inputs[:20]
+    for number, each in enumerate(pixels):
+        save(tmp_path / f"new/{number:02}.png", Image.fromarray((each[..., 0] * (255 / 16)).round().astype(np.uint8)))
+    assert cli("predict", "model", "new", "--out", "out.csv")[0] == 0
+    np.testing.assert_allclose(
+        pd.read_csv("out.csv").confidence, classify(Export(tmp_path / "model"), pixels)[1], rtol=1e-4
+    )
+
+
 def test_changed_data_is_not_passed_off_as_the_stored_trial(cli, tmp_path):
     earl_ray.run(store="store", dataset="custom", data=save(tmp_path / "t.csv", measurements().to_csv()), epochs=2)
     save(tmp_path / "t.csv", measurements(each=11).to_csv())
@@ -103,7 +143,8 @@ def test_predictions_for_a_table_are_in_order_and_in_the_users_words(cli, tmp_pa
         "abcdefgh"
     )
     assert predicted.confidence.between(0.5, 1).all()
-    assert "did not write it" in cli("predict", "model", "new.csv", "--out", "new.csv")[1]
+    for name in ("new.csv", save(tmp_path / "blank_first.csv", "\nmine")):
+        assert "did not write it" in cli("predict", "model", "new.csv", "--out", name)[1]
     assert (
         "has no column x3"
         in cli("predict", "model", save(tmp_path / "few.csv", table.iloc[:, :3].to_csv()), "--out", "o.csv")[1]
@@ -226,5 +267,7 @@ def test_an_update_that_would_do_harm_is_refused(cli, tmp_path):
     assert "only in letter case" in refusal("upper.csv", "--out", "out")
     assert "the model reads numbers" in refusal(class_folders(tmp_path / "photos", ["a"]), "--out", "out")
     assert "--set backbone" in refusal("new.csv", "--out", "out", "--set", "backbone=linear")
+    table.to_parquet(tmp_path / "model/buffer.parquet")
+    assert "not this model's buffer" in refusal("new.csv", "--out", "out")
     (tmp_path / "model/buffer.parquet").unlink()
     assert "would forget the old classes" in refusal("new.csv", "--out", "out")

@@ -30,7 +30,7 @@ def test_a_timm_model_sees_what_its_config_asks_for(tiny):
     training = start(CPU, backbone=tiny("test_efficientnet"), **QUICK)
     assert training._trial.settings.image_size == 32
     plain = timm.create_model(tiny("test_efficientnet").replace("timm", "local-dir", 1), pretrained=True, num_classes=0)
-    grey = F.interpolate(torch.tensor(digits().train.inputs[:4]).permute(0, 3, 1, 2) / 255, 32, mode="bilinear")
+    grey = F.interpolate(torch.tensor(digits().train.inputs[:4]).permute(0, 3, 1, 2) / 16, 32, mode="bilinear")
     inputs = (grey - torch.tensor([0.2, 0.4, 0.6])[:, None, None]) / torch.tensor([0.5, 0.25, 0.125])[:, None, None]
     # In training mode, where a lost activation of timm's norm layers would show most.
     ours = training.network.model.features(

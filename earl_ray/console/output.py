@@ -17,7 +17,7 @@ def check_target(out: str, own_column: str) -> Path:
         if path.exists():
             with path.open("rb") as file:
                 header = file.readline(4096).decode(errors="replace").strip()
-            if header and not header.endswith(own_column):
+            if path.stat().st_size and not header.endswith(own_column):
                 raise InputError(f"--out: {path} exists, and this command did not write it. Choose another name.")
     except OSError as error:
         raise InputError(f"--out: cannot write to {path}: {error.strerror}.") from None

@@ -31,6 +31,13 @@ class Split:
         assert isinstance(self.inputs, np.ndarray)
         return self.inputs
 
+    @property
+    def best_labels(self) -> np.ndarray:
+        """The true ones where they are known."""
+        return (
+            self.labels if self.true_labels is None else np.where(self.true_labels < 0, self.labels, self.true_labels)
+        )
+
     def take(self, rows: np.ndarray) -> "Split":
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
         taken: dict[str, Any] = {name: take(part, rows) for name, part in parts.items() if part is not None}

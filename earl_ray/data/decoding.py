@@ -28,7 +28,9 @@ def surveyed(dataset: Dataset) -> Dataset:
         return dataset
     splits = [split.inputs for split in (dataset.train, dataset.test) if isinstance(split.inputs, Encoded)]
     found = [survey(samples, dataset.facts.kind) for samples in splits]
-    content = fingerprint(dataset.train, dataset.test, dataset.facts.class_names, [each for each, _ in found])
+    # Audits and exports repeat the user's own names, so those are content too.
+    names = dataset.facts.class_names, dataset.columns, dataset.train.names and dataset.train.names.to_pylist()
+    content = fingerprint(dataset.train, dataset.test, *filter(None, names), [each for each, _ in found])
     return replace(dataset, fingerprint=content, extent=found[0][1] if found else 0)
 
 

@@ -103,8 +103,8 @@ class Supplies:
                 f"method: {settings.method} prompts a ViT, DeiT or DINOv2, and {settings.backbone} is none."
             )
         labeller = self._weights("clip_model", settings.clip_model) if settings.clip_model else None
-        if labeller and labeller.architecture != "clip":
-            raise InputError(f"clip_model: {settings.clip_model} is not a CLIP model.")
+        if labeller and (labeller.architecture != "clip" or len(labeller.reads) < 2):
+            raise InputError(f"clip_model: {settings.clip_model} is not a CLIP model with its tokenizer.")
         extent = stored_extent(dataset, settings.image_size)
         key = source, extent, weights, id(listed), labeller, user_method
         if key not in self._gathered:

@@ -33,6 +33,11 @@ class Weights:
     std: tuple[float, ...]
     architecture: str
 
+    def normalisation(self, brightest: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """Its mean and deviation, for pixels that go up to this value."""
+        mean, std = (tuple(each * (brightest / 255) for each in values) for values in (self.mean, self.std))
+        return mean, std
+
     @property
     def files(self) -> list[Path]:
         return _files(self.folder)
@@ -64,13 +69,16 @@ def _from_hub(setting: str, library: str, name: str, may_download: bool) -> Path
     from huggingface_hub import snapshot_download, try_to_load_from_cache
     from huggingface_hub.errors import HFValidationError
 
+    name, _, revision = name.partition("@")
     repository = _timm_repository(setting, name) if library == "timm" else name
     try:
         # What is cached comes first, so that a trial keeps its id, and runs offline.
-        config = try_to_load_from_cache(repository, "config.json")
+        config = try_to_load_from_cache(repository, "config.json", revision=revision or None)
         if isinstance(config, str) and _is_whole(folder := Path(config).parent) and _reads(library, folder):
             return folder
-        return Path(snapshot_download(repository, allow_patterns=list(_WANTED))) if may_download else None
+        if not may_download:
+            return None
+        return Path(snapshot_download(repository, revision=revision or None, allow_patterns=list(_WANTED)))
     except (OSError, HFValidationError) as error:
         raise InputError(
             f"{setting}: could not get {repository} from the Hugging Face hub ({str(error).splitlines()[0][:200]}). "

@@ -36,7 +36,7 @@ class Export:
         if not (folder / CARD).is_file():
             raise InputError(f"{folder} has no {CARD}. Give a folder that earl-ray export or update wrote.")
         self.folder, self.card = folder, read_card((folder / CARD).read_bytes(), str(folder / CARD))
-        self.settings, self.weights = self.card.as_settings(), None
+        self.settings, self.weights = self.card.as_settings(folder), None
         if is_pretrained(self.settings.backbone):
             own = f"{self.settings.backbone.partition(':')[0]}:{(folder / PRETRAINED).absolute()}"
             self.weights = find_weights(str(folder), own, may_download=False)
@@ -56,6 +56,7 @@ class Export:
             class_names=class_names,
             mean=tuple(known.mean),
             std=tuple(known.std),
+            brightest=known.brightest,
             flips=known.flips,
         )
         return Dataset(replace(facts, labels_are_true=False), train, train, fingerprint, columns=tuple(known.columns))
@@ -119,6 +120,11 @@ def new_folder(out: Path) -> Iterator[Path]:
     try:
         (scratch / "model").mkdir()
         yield scratch / "model"
-        (scratch / "model").replace(out)
+        if out.exists():
+            # It may be the working directory, which must stay the same folder. The card goes last.
+            for path in sorted((scratch / "model").iterdir(), key=lambda path: path.name == CARD):
+                shutil.move(path, out)
+        else:
+            (scratch / "model").rename(out)
     finally:
         shutil.rmtree(scratch)

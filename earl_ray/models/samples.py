@@ -31,7 +31,7 @@ def read_unlabelled(location: str, known: Preprocessing) -> tuple[Samples, dict[
             columns = ["img" if "img" in table else "image"]
         if known.kind == "skeletons" or not table.rows:
             raise ValueError(f"it holds no {known.kind}")
-        naming = [name for name in ("id", "image") if name in table.columns][:1]
+        naming = [name for name in ("id", "image", "text") if name in table.columns][:1]
         return read_inputs(place, [table], known.kind, columns), {
             name: table.texts(name).to_pylist() for name in naming
         }
@@ -65,4 +65,10 @@ def _decoded(part: Samples, known: Preprocessing) -> Iterable[np.ndarray]:
         return np.asarray(part)
     samples = decode_each(part, known.kind, known.shape[0])
     is_grey = known.kind == "images" and known.shape[2] == 1
-    return (np.asarray(Image.fromarray(each).convert("L")) for each in samples) if is_grey else samples
+    if is_grey:
+        samples = (np.asarray(Image.fromarray(each).convert("L")) for each in samples)
+    return (
+        samples
+        if known.brightest == 255
+        else ((each * (known.brightest / 255)).round().astype(np.uint8) for each in samples)
+    )

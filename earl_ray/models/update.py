@@ -48,9 +48,10 @@ def update(
     note: Callable[[str], object],
 ) -> None:
     known, old_names = export.card.preprocessing, tuple(export.card.class_names)
+    label_column = changes.get("label_column", export.settings.label_column)
     user_method = Supplies().method(export.settings.method)[0]
     with reading(f"Cannot read {location}"):
-        new = read_labelled(*open_place(location), changes.get("label_column"), (known.kind, known.columns))
+        new = read_labelled(*open_place(location), label_column, (known.kind, known.columns))
         names = _all_class_names(old_names, new.class_names)
     note(f"Data: {len(new.train.labels):,} samples, with {len(names) - len(old_names)} new classes; {new.how}.")
     numbers, held = np.array([names.index(name) for name in new.class_names]), _held(export)
@@ -77,7 +78,7 @@ def update(
             files = model_files(learner, materials, [*export.card.tasks, *(task.classes.tolist() for task in tasks)])
         write_export(files, export.weights, folder, with_buffer=with_buffer)
         if len(test):
-            is_right = classify(Export(folder), test)[0] == numbers[new.test.labels]
+            is_right = classify(Export(folder), test)[0] == numbers[new.test.best_labels]
             note(f"Accuracy on the {len(test):,} test samples: {100 * is_right.mean():.2f}")
 
 
@@ -103,7 +104,12 @@ def _held(export: Export) -> pa.Table:
     if not (export.folder / BUFFER).is_file():
         return pa.table({"label": np.zeros(0, np.int64)})
     with reading(f"Cannot read {export.folder / BUFFER}"):
-        return from_parquet((export.folder / BUFFER).read_bytes())
+        held, known = from_parquet((export.folder / BUFFER).read_bytes()), export.card.preprocessing
+        needed = {"label", "task", "score", *(known.columns if known.kind == "text" else ["sample"])}
+        fits = needed <= set(held.column_names) and len(held) <= (export.settings.buffer_size or 0)
+        if not fits or not set(held["label"].to_pylist()) <= set(export.card.seen):
+            raise ValueError("it is not this model's buffer")
+        return held
 
 
 def _held_samples(export: Export, held: pa.Table) -> Samples:
@@ -136,7 +142,7 @@ def _check(export: Export, recipe: Recipe, dataset: Dataset, has_buffer: bool) -
     settings = export.settings
     if recipe.learner not in _UPDATABLE or recipe.adapter in ("coda_prompt", "slca"):
         raise InputError(f"{settings.method} keeps more than an export holds, so it cannot be updated. earl can.")
-    if settings.buffer_size and not has_buffer:
+    if settings.buffer_size and not has_buffer and settings.shape_rank is None:
         raise InputError(
             f"{export.folder} has no {BUFFER}, so an update would forget the old classes. Export it with its buffer."
         )

@@ -31,6 +31,8 @@ class Preprocessing(BaseModel):
     image_size: int | None
     mean: list[float]
     std: list[float]
+    # The value of a white pixel.
+    brightest: int = 255
     flips: bool
 
 
@@ -52,9 +54,9 @@ class Card(BaseModel):
     def seen(self) -> list[int]:
         return sorted({label for task in self.tasks for label in task})
 
-    def as_settings(self) -> Settings:
+    def as_settings(self, folder: Path) -> Settings:
         given = {name: self.settings.get(name, field.metadata["formerly"]) for name, field in FIELDS.items()}
-        return Settings(**{name: parse_value(name, value, Path()) for name, value in given.items()})
+        return Settings(**{name: parse_value(name, value, folder) for name, value in given.items()})
 
     def as_bytes(self) -> bytes:
         return self.model_dump_json(indent=2).encode()

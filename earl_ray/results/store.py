@@ -51,10 +51,11 @@ class Store:
             if search is not None:
                 self._link(search, result.trial_id, result.row["study_id"])
             stored = self._rows("trials", result.trial_id)
+            # Also for a trial that is stored already, and has run again to keep its model.
+            self.keep(result.trial_id, result.files)
             if not stored or _replaces(result.row["status"], stored[0]["status"]):
                 for table, rows in result.details.items():
                     self.files.write(_file(table, result.trial_id), to_parquet(rows))
-                self.keep(result.trial_id, result.files)
                 # Last, because it is what makes the others count.
                 row = pa.Table.from_pylist([{**result.row, "search": search}], SCHEMAS["trials"])
                 # Most settings are other methods', and each column in each file slows every reader down.

@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 
+from earl_ray.results.card import CARD
 from earl_ray.results.schema import COMPLETE, Row
 from earl_ray.results.store import Store
 from earl_ray.service.study import Study
@@ -77,7 +78,7 @@ class Agenda:
             trial = queue.popleft()
             # Asked only now, because another sweep may have stored it meanwhile.
             row = self._store.row(trial.id)
-            if row is None or not answers(row, trial):
+            if row is None or not answers(row, trial, self._store):
                 return trial
             self._on_reuse(trial, row)
             self.record(row)
@@ -90,6 +91,8 @@ class Agenda:
             self._awaiting.setdefault(trial.id, []).append(study)
 
 
-def answers(row: Row, trial: Trial) -> bool:
+def answers(row: Row, trial: Trial, store: Store) -> bool:
     """Whether a stored row makes running the trial needless. Another study's pruning does not."""
+    if row["status"] == "finished" and trial.validation is None and trial.settings.save_model:
+        return store.kept(trial.id, CARD) is not None
     return row["status"] in COMPLETE or (row["status"] == "pruned" and row["study_id"] == trial.study_id)

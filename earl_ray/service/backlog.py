@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from earl_ray.results.schema import COMPLETE, Row
 from earl_ray.results.store import Store
+from earl_ray.service.agenda import answers
 from earl_ray.service.planning import Cell, Plan
 from earl_ray.trial.plan import Trial
 
@@ -22,6 +23,8 @@ class Backlog:
 
 def find_backlog(plan: Plan, store: Store) -> Backlog:
     complete = store.ids_with_status(*COMPLETE)
+    to_keep = [trial for trial in plan.trials if trial.settings.save_model and trial.id in complete]
+    complete -= {trial.id for trial in to_keep if (row := store.row(trial.id)) and not answers(row, trial, store)}
     trials = [trial for trial in plan.trials if trial.id not in complete]
     study_trials = _study_trials(plan, store) if plan.studies else {}
     without_data = sum(item.trials if isinstance(item, Cell) else 1 for item, _ in plan.awaiting_data)

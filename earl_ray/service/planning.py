@@ -112,7 +112,8 @@ def _plan(wanted: list[Settings | Cell], supplies: Supplies) -> Plan:
                 studies.setdefault(study.id, study)
             else:
                 trial = plan_trial(*supplies.gather(item))
-                trials.setdefault(trial.id, trial)
+                if trial.id not in trials or item.save_model:
+                    trials[trial.id] = trial
         except NotHere as when:
             awaiting.append((item, str(when)))
     return Plan(list(trials.values()), list(studies.values()), supplies, awaiting)

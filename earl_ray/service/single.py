@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from earl_ray.data.materials import Supplies
 from earl_ray.errors import InputError
-from earl_ray.results.schema import COMPLETE, SCHEMAS, Row, TrialResult
+from earl_ray.results.schema import SCHEMAS, Row, TrialResult
 from earl_ray.results.store import Store
+from earl_ray.service.agenda import answers
 from earl_ray.service.planning import make_plan
 from earl_ray.spec.search import Search, Values
 from earl_ray.trial.messages import Checkpoint, Notice, Progress
@@ -27,7 +28,7 @@ def run_single(
         note(text)
     if store:
         store.prepare()
-        if (row := store.row(trial.id)) and row["status"] in COMPLETE:
+        if (row := store.row(trial.id)) and answers(row, trial, store):
             return row
     try:
         result = execute_here(trial, plan.supplies, store, on_progress, note)

@@ -25,6 +25,8 @@ class DatasetFacts:
     # Its input is (pixel - mean) / std, in the units of the stored bytes. These are ImageNet's.
     mean: tuple[float, ...] = _in_bytes(0.485, 0.456, 0.406)
     std: tuple[float, ...] = _in_bytes(0.229, 0.224, 0.225)
+    # The value of a white pixel.
+    brightest: int = 255
     flips: bool = True
     # Asymmetric noise goes round blocks of this many consecutive classes, or else round all.
     noise_block: int | None = None
@@ -55,6 +57,7 @@ DATASETS: dict[str, DatasetFacts] = {
         shape=(8, 8, 1),
         mean=(0.0,),
         std=(16.0,),
+        brightest=16,
         flips=False,
         defaults=_protocol("mlp", 5, 50, lr=0.1, augment=False, buffer_size=100),
     ),
@@ -179,6 +182,9 @@ def custom_facts(kind: Kind, class_names: tuple[str, ...], samples: int, side: i
         class_names=class_names,
         image_size=min(max(8, side), _THUMBNAIL) if kind == "images" else None,
         fixed_tasks=tasks,
-        # A flip could turn one of the user's classes into another, so augmentation waits to be asked for.
-        defaults=_protocol(backbone, task_count, epochs, augment=False, buffer_size=buffer_size, freeze=True),
+        # A flip could turn one of the user's classes into another, and on easy data earl can leave a class out of its
+        # buffer altogether.
+        defaults=_protocol(
+            backbone, task_count, epochs, augment=False, buffer_size=buffer_size, freeze=True, method="earl_plus"
+        ),
     )

@@ -79,6 +79,8 @@ def _check_method(settings: Settings, facts: DatasetFacts, recipe: Recipe) -> No
         raise InputError(f"method: {method} adapts a pretrained network. Use a timm: or hf: backbone.")
     if settings.workers > 1 and recipe.learner not in ("loop", "gdumb", "second_split", "slda", "earl_plus"):
         raise InputError(f"workers: {method} has a loop of its own, which runs on one worker. Leave workers at 1.")
+    if recipe.learner == "second_split" and settings.epochs == 1:
+        raise InputError("epochs: second_split needs at least one for each of its two halves.")
     if recipe.learner == "gdumb" and settings.consolidation == "none":
         raise InputError("consolidation: gdumb learns only while it consolidates, so none would learn nothing.")
     if (settings.l2p_top or 0) > (settings.prompt_pool or 0):

@@ -21,7 +21,7 @@ def resolve(given: Mapping[str, Any], facts: DatasetFacts | None = None, recipe:
     """
     given = {name: value for name, value in given.items() if value is not None}
     facts = facts or DATASETS[given.get("dataset", _PLAIN_DEFAULTS["dataset"])]
-    recipe = recipe or RECIPES[given.get("method", _PLAIN_DEFAULTS["method"])]
+    recipe = recipe or RECIPES[{**_PLAIN_DEFAULTS, **facts.defaults, **given}["method"]]
     chosen = {**_PLAIN_DEFAULTS, **facts.defaults, **_implied_noise(given), **given}
     chosen.update(kind=facts.kind, paper_epochs=facts.paper_epochs, labels_are_true=facts.labels_are_true)
 

@@ -12,6 +12,8 @@ LARGEST_INT = 2**63 - 1
 NOISE_BY_RATE = ("symmetric", "asymmetric", "systematic")
 NOISE_BY_LIST = ("human", "file")
 PART_SETTINGS = ("amnesia", "admission", "eviction", "consolidation")
+# The revision that adds safetensors to OpenAI's own repository.
+_CLIP = "hf:openai/clip-vit-base-patch32@c237dc49a33fc61debc9276459120b7eac67e7ef"
 _COUNT, _RATE, _WEIGHT = {"ge": 0, "le": 10**6}, {"gt": 0, "le": 10**30}, {"ge": 0, "le": 10**6}
 _LOCATION, _COLUMN = "a path or URI", "a column's name"
 
@@ -49,9 +51,7 @@ class Settings:
     noise_rate: float | None = setting("share of each class that gets a wrong label", ge=0, lt=1)
     noise_file: str | None = setting("the labels of noise: file or human", form=_LOCATION)
     noise_column: str | None = setting("which of that file's columns to take", form=_COLUMN)
-    clip_model: str | None = setting(
-        "the model that labels for noise: clip", default="hf:openai/clip-vit-base-patch32", form="hf:NAME"
-    )
+    clip_model: str | None = setting("the model that labels for noise: clip", default=_CLIP, form="hf:NAME")
     tasks: int = setting("number of tasks that the classes are split into", ge=1, le=10**6)
     class_order: str = setting("order in which classes arrive", default="natural", choices=["natural", "shuffled"])
     epochs: int | None = setting("epochs for each task", ge=1, le=10**5)

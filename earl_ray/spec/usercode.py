@@ -67,7 +67,10 @@ def find_user_method(name: str, folders: Sequence[Path]) -> UserMethod:
     module = name.partition(":")[0]
     root = next((each for each in [*folders, *map(Path, sys.path)] if _file(each, module)), None)
     if root is None:
-        raise InputError(f"method: there is no module {module} beside the search file, here, or on Python's path.")
+        raise InputError(
+            f"method: there is no module {module} in the search file's folder or the working directory. "
+            "Go to its folder, or add that to PYTHONPATH."
+        )
     # Among installed packages, only its own belongs to it.
     only = module.partition(".")[0] if root.name in ("site-packages", "dist-packages") else None
     sources: dict[str, bytes] = {}

@@ -122,7 +122,7 @@ def _parse_model(name: str, text: str, base: Path) -> str:
     if f"{library.lower()}:" in FIELDS[name].metadata["form"].replace("NAME", "").split(" or "):
         if model.startswith((".", "/", "~")):
             return f"{library.lower()}:{_parse_location(name, model, base)}"
-        if re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", model):
+        if re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?(@[\w./-]+)?", model):
             return f"{library.lower()}:{model}"
     raise InputError(f"{name}: {reprlib.repr(text)} is not {expected(name)}. A folder is given as hf:./FOLDER.")
 

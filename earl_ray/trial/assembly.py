@@ -14,7 +14,9 @@ from earl_ray.backbones.pretrained import Frozen, build_encoder
 from earl_ray.backbones.prompts import L2P, CodaPrompt
 from earl_ray.data.materials import Materials
 from earl_ray.data.rowfile import RowFile
+from earl_ray.data.weights import Weights
 from earl_ray.learn.inputs import Arrays, Images, Inputs
+from earl_ray.spec.catalog import DatasetFacts
 from earl_ray.spec.settings import Settings
 from earl_ray.trial.features import Note, encoder_inputs, frozen_features
 
@@ -48,7 +50,7 @@ class Assembly:
     def _preprocess(self) -> nn.Module:
         facts = self._dataset.facts
         if facts.kind == "images":
-            return Pixels((self._weights or facts).mean, (self._weights or facts).std, self._shape[0])
+            return Pixels(*normalisation(facts, self._weights), self._shape[0])
         return self.standardise if facts.kind == "numbers" else nn.Identity()
 
     def model(self, seed: int) -> Classifier:
@@ -85,6 +87,10 @@ class Assembly:
     def _features(self, role: str, needed: np.ndarray) -> np.ndarray:
         assert self._weights
         return frozen_features(self._dataset, role, needed, self._weights, self._settings, self._device, self._note)
+
+
+def normalisation(facts: DatasetFacts, weights: Weights | None) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    return weights.normalisation(facts.brightest) if weights else (facts.mean, facts.std)
 
 
 def _chunks(vectors: np.ndarray, ids: np.ndarray) -> Iterator[np.ndarray]:

@@ -45,19 +45,23 @@ class Auditor:
         stream, random = self._stream, generator(learner.settings.seed, Source.AUDIT)
         ids = np.concatenate([task.sample_ids for task in stream.tasks])
         tasks = np.repeat(np.arange(len(stream.tasks)), [len(task.sample_ids) for task in stream.tasks])
-        is_possible = np.zeros((len(stream.tasks), learner.bench.model.head.out_features), bool)
-        for row, task in zip(is_possible, stream.tasks, strict=True):
-            row[np.intersect1d(task.classes if self._tasks_are_fixed else learner.bench.classes, stream.labels)] = True
+        is_own = np.zeros((len(stream.tasks), learner.bench.model.head.out_features), bool)
+        for row, task in zip(is_own, stream.tasks, strict=True):
+            row[np.intersect1d(task.classes, stream.labels)] = True
+        is_seen = np.broadcast_to(is_own.any(0), is_own.shape)
+        # Where the data fixes the tasks, wrong labels spread over a task's own classes. NLI's are no others at all.
+        is_rival = np.where((is_own.sum(1) > 1)[:, None] & self._tasks_are_fixed, is_own, is_seen)
+        is_possible = is_rival if learner.settings.dataset == "glue_nli" else is_seen
         with tempfile.NamedTemporaryFile() as file:
             features, final_losses = _embed(learner, ids, Path(file.name), random)
-            judged = cross_validate(features, stream.labels[ids], tasks, is_possible, random)
+            judged = cross_validate(features, stream.labels[ids], tasks, is_possible, is_rival, random)
         sums, counts = self.losses.numpy()[int(self.losses[1].any())][:, ids]
         evidence = _WEIGHT_OF_DISCRIMINANT * _standard(judged.losses)
         for task in np.unique(tasks):
             own = tasks == task
             evidence[own] += _standard(final_losses[own]) + _standard(sums[own] / np.maximum(1, counts[own]))
         order = np.argsort(-evidence, kind="stable")
-        rate, held = noise_rate(judged.ranks, is_possible.sum(1)[tasks]), learner.buffer.ids
+        rate, held = noise_rate(judged.ranks, is_rival.sum(1)[tasks]), learner.buffer.ids
         purity = 1 - float(np.isin(held, ids[order[: round(rate * len(ids))]]).mean()) if len(held) else None
         return Audit(
             ids[order], judged.best[order], np.sort(evidence).searchsorted(evidence[order]) / len(ids), rate, purity
@@ -66,14 +70,19 @@ class Auditor:
 
 class Judged(NamedTuple):
     losses: np.ndarray
-    ranks: np.ndarray  # how many classes are likelier than the label
+    ranks: np.ndarray  # how many rivals are likelier than the label
     best: np.ndarray
 
 
 def cross_validate(
-    features: RowFile, labels: np.ndarray, tasks: np.ndarray, is_possible: np.ndarray, random: np.random.Generator
+    features: RowFile,
+    labels: np.ndarray,
+    tasks: np.ndarray,
+    is_possible: np.ndarray,
+    is_rival: np.ndarray,
+    random: np.random.Generator,
 ) -> Judged:
-    """Each sample under a linear discriminant that was fitted without it. `is_possible` is by task and class."""
+    """Each sample under a linear discriminant that was fitted without it. The masks are by task and class."""
     folds = [np.sort(fold) for fold in np.array_split(random.permutation(len(labels)), min(_FOLDS, len(labels)))]
     classes, width = is_possible.shape[1], features.shape[1]
     origin = torch.from_numpy(features.take(folds[0][:_CHUNK])).mean(0)
@@ -98,7 +107,10 @@ def cross_validate(
                 torch.from_numpy(~is_possible[tasks[some]]), -torch.inf
             )
             own = logits.gather(1, torch.from_numpy(labels[some, None]))
-            judged.losses[some], judged.ranks[some] = logits.logsumexp(1) - own[:, 0], (logits > own).sum(1)
+            judged.losses[some], judged.ranks[some] = (
+                logits.logsumexp(1) - own[:, 0],
+                ((logits > own).numpy() & is_rival[tasks[some]]).sum(1),
+            )
             judged.best[some] = logits.argmax(1)
     return judged
 

@@ -22,12 +22,12 @@ Note = Callable[[str], object]
 _CAPTION = "a photo of a {}."
 
 
-def encoder_inputs(samples: Samples, weights: Weights, size: int, device: torch.device, flips: bool = False) -> Inputs:
+def encoder_inputs(samples: Samples, weights: Weights, size: int, device: torch.device, brightest: int = 255) -> Inputs:
     """`size` is the side of an image, or the most tokens of a text."""
     if isinstance(samples, pa.Table):
         return Texts(samples, load_tokenizer(weights), size, device)
     assert isinstance(samples, np.ndarray | RowFile)
-    return Images(samples, Pixels(weights.mean, weights.std, size), device, flips)
+    return Images(samples, Pixels(*weights.normalisation(brightest), size), device, flips=False)
 
 
 def frozen_features(
@@ -45,7 +45,7 @@ def frozen_features(
     def load() -> Compute:
         note(f"Computing the features of {settings.backbone}. This is done once on each machine.")
         encoder = build_encoder(weights, settings.image_size)[0]
-        return encoding(encoder, encoder_inputs(samples, weights, size, device))
+        return encoding(encoder, encoder_inputs(samples, weights, size, device, dataset.facts.brightest))
 
     return computed_once(digest([dataset.fingerprint, role, weights.revision, size]), len(samples), needed, load)
 
@@ -57,7 +57,9 @@ def clip_labels(dataset: Dataset, needed: np.ndarray, weights: Weights, device: 
     def load() -> Compute:
         note("Labelling the training set with CLIP. This is done once on each machine.")
         zero_shot = _ZeroShot(load_transformer(weights), load_tokenizer(weights), dataset.facts.class_names)
-        return encoding(zero_shot, encoder_inputs(samples, weights, weights.image_size or 0, device))
+        return encoding(
+            zero_shot, encoder_inputs(samples, weights, weights.image_size or 0, device, dataset.facts.brightest)
+        )
 
     name = digest([dataset.fingerprint, dataset.facts.class_names, _CAPTION, weights.revision])
     return computed_once(name, len(samples), needed, load)[:, 0].astype(np.int64)

@@ -17,6 +17,7 @@ from earl_ray.learn.base import Learner
 from earl_ray.results.card import AUDIT, BUFFER, CARD, SUSPECTS, TENSORS, Card, Preprocessing
 from earl_ray.results.tables import to_parquet
 from earl_ray.spec.settings import PATH_SETTINGS
+from earl_ray.trial.assembly import normalisation
 from earl_ray.trial.audit import Audit
 
 _SUSPECTS_SHOWN, _THUMBNAIL, _LONGEST_TEXT = 24, 96, 300
@@ -40,13 +41,15 @@ def model_files(
 ) -> dict[str, bytes]:
     settings, dataset, weights = learner.settings, materials.dataset, materials.weights
     facts, samples = dataset.facts, take(dataset.train.inputs, learner.buffer.ids)
+    mean, std = normalisation(facts, weights)
     preprocessing = Preprocessing(
         kind=facts.kind,
         shape=list(samples.shape[1:]) if isinstance(samples, np.ndarray) else [],
         columns=list(dataset.columns or (samples.column_names if isinstance(samples, pa.Table) else ())),
         image_size=settings.image_size,
-        mean=list((weights or facts).mean),
-        std=list((weights or facts).std),
+        mean=list(mean),
+        std=list(std),
+        brightest=facts.brightest,
         flips=facts.flips,
     )
     card = Card.model_validate(
@@ -96,7 +99,7 @@ def _suspects(audit: pa.Table, ids: np.ndarray, dataset: Dataset) -> pa.Table:
     if isinstance(samples, pa.Table):
         texts = [" | ".join(row.values()) for row in samples.to_pylist()]
     elif isinstance(samples, np.ndarray) and dataset.facts.kind == "images":
-        return shown.append_column("png", pa.array([_thumbnail(pixels, samples.max()) for pixels in samples]))
+        return shown.append_column("png", pa.array([_thumbnail(pixels, dataset.facts.brightest) for pixels in samples]))
     else:
         rows = samples.reshape(len(samples), -1).tolist() if isinstance(samples, np.ndarray) else []
         texts = [
@@ -106,8 +109,7 @@ def _suspects(audit: pa.Table, ids: np.ndarray, dataset: Dataset) -> pa.Table:
 
 
 def _thumbnail(pixels: np.ndarray, brightest: int) -> bytes:
-    # The digits only go up to 16.
-    image = Image.fromarray((pixels * (255 // max(1, brightest))).squeeze(2) if pixels.shape[2] == 1 else pixels)
+    image = Image.fromarray((pixels * (255 // brightest)).squeeze(2) if pixels.shape[2] == 1 else pixels)
     image.thumbnail((_THUMBNAIL, _THUMBNAIL))
     image.save(content := io.BytesIO(), "PNG")
     return content.getvalue()

@@ -131,7 +131,11 @@ def _from_tables(
     known = {*columns, label, "id", "unnamed:_0", *NEVER_INPUTS}
     unused = [name for name in tables[0].columns if name not in known]
     inputs = f"inputs in {_listed(columns)}" + (f"; not used: {_listed(unused)}" if unused else "")
-    if kind == "numbers" and len(copies := copies_of_label(whole.array, whole.labels)):
+    if (
+        kind == "numbers"
+        and len(whole.labels) > 2 * len(class_names) > 2
+        and len(copies := copies_of_label(whole.array, whole.labels))
+    ):
         inputs += f"; beware, the label can be read off {_listed([columns[each] for each in copies])}"
     if guessed := next((table for table in tables if table.encoding), None):
         inputs += f"; {guessed.name} was read as {guessed.encoding}, so save it as UTF-8 if it is not Western European"
@@ -204,8 +208,10 @@ def _dataset(found: Labelled, held_out: bool) -> Dataset:
     is_noisy = held_out
     if test.true_labels is not None:
         is_noisy = held_out and bool((test.true_labels < 0).any())
-        test = replace(test, labels=np.where(test.true_labels < 0, test.labels, test.true_labels))
-    dataset = surveyed(Dataset(replace(DATASETS["custom"], kind=kind, class_names=class_names), train, test))
+        test = replace(test, labels=test.best_labels)
+    dataset = surveyed(
+        Dataset(replace(DATASETS["custom"], kind=kind, class_names=class_names), train, test, columns=tuple(columns))
+    )
     tasks = None if train.tasks is None else int(train.tasks.max()) + 1
     description = (
         f"{len(train.labels):,} training and {len(test.labels):,} test samples of {len(class_names)} classes; {how}."
@@ -216,4 +222,4 @@ def _dataset(found: Labelled, held_out: bool) -> Dataset:
     if is_noisy:
         description += " The test samples are held out of this data, so their labels are noisy too."
     facts = custom_facts(kind, class_names, len(train.labels), dataset.extent, tasks)
-    return replace(dataset, facts=facts, noisy_test_labels=is_noisy, columns=tuple(columns), description=description)
+    return replace(dataset, facts=facts, noisy_test_labels=is_noisy, description=description)
