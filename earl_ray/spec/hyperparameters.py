@@ -22,10 +22,17 @@ def has_fixed_features(chosen: Chosen) -> bool:
     return chosen["backbone"] == "linear" or (":" in chosen["backbone"] and bool(chosen.get("freeze")))
 
 
-def _consolidation_lr(chosen: Chosen) -> float:
-    # 0.05 would wreck pretrained weights, and is far too large for Adam.
-    tunes_pretrained = ":" in chosen["backbone"] and not chosen.get("freeze")
-    return chosen["lr"] if tunes_pretrained or chosen["optimizer"] != "sgd" else 0.05
+def _buffer_lr(momentum: str) -> Callable[[Chosen], float]:
+    """0.05 is made for SGD on a network with batch norm that starts from scratch. `momentum` names a setting."""
+
+    def default(chosen: Chosen) -> float:
+        if chosen["optimizer"] != "sgd" or (":" in chosen["backbone"] and not chosen.get("freeze")):
+            return chosen["lr"]
+        # Without batch norm, the tenfold step that momentum makes of it kills the units.
+        lacks_norm = chosen["backbone"] == "mlp" or has_fixed_features(chosen)
+        return round(0.05 * (1 - chosen[momentum]), 10) if lacks_norm else 0.05
+
+    return default
 
 
 def _warm_up(chosen: Chosen) -> int:
@@ -42,15 +49,15 @@ def _told_noise_rate(chosen: Chosen) -> float:
 
 _FIT: Defaults = {
     "consolidation_epochs": scaled(255),
-    "consolidation_lr": _consolidation_lr,
     "consolidation_momentum": 0.0,
+    "consolidation_lr": _buffer_lr("consolidation_momentum"),
     "consolidation_batch_size": lambda chosen: chosen["batch_size"],
 }
 # How PuriDivER trains on a buffer, under any of its consolidations.
 _ON_BUFFER: Defaults = {**_FIT, "consolidation_momentum": 0.9, "consolidation_batch_size": 16}
 # It trains on nothing but its buffer, so the trial's own optimiser is that of its consolidation.
 GDUMB: Defaults = {
-    **{"lr": _consolidation_lr, "momentum": 0.9, "batch_size": 16, "weight_decay": 1e-6, "cutmix": 0.5},
+    **{"momentum": 0.9, "lr": _buffer_lr("momentum"), "batch_size": 16, "weight_decay": 1e-6, "cutmix": 0.5},
     **{f"consolidation_{name}": itemgetter(name) for name in ("lr", "momentum", "batch_size")},
 }
 DIVIDEMIX: Defaults = {"clean_threshold": 0.5, "mix_alpha": 4.0, "temperature": 0.5, "unlabelled_weight": 25.0}

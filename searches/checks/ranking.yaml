@@ -18,6 +18,8 @@ cases:
   - {method: earl, consolidation: mixmatch}
   - {method: er, consolidation: coteaching}
   - {method: er, consolidation: dividemix}
+  - {method: earl_plus}
+  - {method: slda}
   - {method: gdumb}
   - {method: puridiver}
   - {method: puridiver_me}
