@@ -25,11 +25,13 @@ from analysis.processes import family, kill, started, trial_workers, wait_for
 from earl_ray.results.activity import running_sweeps
 from earl_ray.results.files import Files
 from earl_ray.results.schema import SCHEMAS
-from earl_ray.spec.recipes import RECIPES
 
 _NOISY = {"noise_rate": 0.4, "momentum": 0.5, "lr": 0.03}
 SEARCHES = {
-    "grid": {"settings": {**_NOISY, "epochs": 60}, "grid": {"method": list(RECIPES)}},
+    "grid": {
+        "settings": {**_NOISY, "epochs": 60},
+        "grid": {"method": ["earl", "er_ace", "er", "derpp", "earl_derpp", "finetune", "joint"]},
+    },
     "tuning": {
         "settings": {"noise_rate": 0.4, "epochs": 30},
         "grid": {"seed": [0, 1]},

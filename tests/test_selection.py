@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from earl_ray.learn.admission import AdmitByMixture
+from earl_ray.learn.autoalpha import alpha_for
 from earl_ray.learn.eviction import EVICTIONS
 from earl_ray.learn.mixtures import share_of_lower, share_of_upper_beta
 from earl_ray.learn.selection import even_shares, herd, pure_and_diverse, spread_by_uncertainty
@@ -94,3 +95,11 @@ def test_puridiver_me_fills_its_buffer_in_the_first_epoch_only():
     for method, admitting in (("puridiver", [0, 1, 2, 3]), ("puridiver_me", [0])):
         epochs = run(method=method, tasks=1, consolidation_epochs=0).details["epochs"].to_pandas()
         assert epochs.epoch[epochs.admissions > 0].tolist() == admitting
+
+
+def test_alpha_auto_rises_with_the_noise_and_is_no_number_in_the_row():
+    assert alpha_for(np.array([0.1] * 7 + [0.7] * 3), classes=2) == pytest.approx(0.7)
+    results = [run(alpha="auto", noise_rate=rate, epochs=20, train_per_class=None) for rate in (0, 0.2, 0.6)]
+    alphas = [result.details["epochs"].to_pandas().alpha.median() for result in results]
+    assert alphas[0] < 0.25 < alphas[1] < 0.5 < alphas[2]
+    assert (results[0].row["alpha"], results[0].row["auto_alpha"]) == (None, True)

@@ -9,4 +9,5 @@ START = 0.75
 def alpha_for(losses: np.ndarray, classes: int) -> float:
     """A loss above that of guessing among the task's classes marks about half of the wrong labels."""
     worse_than_guessing = float(np.mean(losses > np.log(max(2, classes))))
-    return float(np.interp(worse_than_guessing, [0.05, 0.3, 0.45], [0.25, 0.75, 0.85]))
+    # Read off the best fixed values on validation data, over four datasets and four noise rates.
+    return float(np.interp(worse_than_guessing, [0.02, 0.12, 0.3, 0.5], [0.15, 0.35, 0.7, 0.82]))

@@ -1,7 +1,7 @@
 # The methods for pretrained ViTs, on the smallest one, at the size of EuroSAT's own images.
 settings:
   dataset: eurosat
-  train_per_class: 100
+  train_per_class: 60
   backbone: timm:vit_tiny_patch16_224.augreg_in21k_ft_in1k
   image_size: 64
   epochs: 4

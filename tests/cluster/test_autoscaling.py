@@ -111,7 +111,9 @@ def test_a_sweep_grows_the_cluster_survives_a_lost_node_and_releases_the_rest(
         for decoded in (tmp_path / "cache/decoded").glob("*/rows"):
             assert (cache_folder("decoded") / decoded.parent.name / "rows").read_bytes() == decoded.read_bytes()
         assert list(cache_folder("weights").glob("*/model.safetensors")) and table(store).faa_task_il.min() > 90
-    wait_for(lambda: not gpu_nodes(growing), 90)
+    with suppress(TimeoutError):
+        wait_for(lambda: not gpu_nodes(growing), 90)
+    assert not gpu_nodes(growing), (growing.home / "ray/session_latest/logs/monitor.log").read_text()[-6000:]
 
 
 def test_more_than_the_autoscaler_offers_is_refused(growing, tmp_path):
