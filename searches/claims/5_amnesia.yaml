@@ -12,3 +12,7 @@ settings:
 grid:
   amnesia: [false, true]
   seed: [0, 1, 2]
+cases:
+  - {method: earl}
+  # As in Fig. 2, where the buffer holds as much noise as the stream.
+  - {method: er_ace}
