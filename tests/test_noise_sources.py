@@ -76,7 +76,7 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_a_list_of_labels_in_any_form(tmp_path, name):
     SAVED[name](tmp_path / name)
-    settings, materials = gathered(noise_file=tmp_path / name, noise_rate=0.3)
+    settings, materials = gathered(noise="file", noise_file=tmp_path / name, noise_rate=0.3)
     assert (settings.noise, settings.noise_rate) == ("file", None)
     assert noisy_labels(materials.dataset, settings, materials.listed_labels).tolist() == LABELS.tolist()
 
@@ -134,6 +134,7 @@ def test_a_label_file_is_never_unpickled(tmp_path):
         ({"noise": "human"}, "cifar10 and cifar100"),
         ({"noise": "systematic", "noise_rate": 0.2}, "superclasses"),
         ({"noise": "file"}, "needs a noise_file"),
+        ({"noise_file": "labels.csv", "noise_rate": 0.2}, "Say which counts"),
     ],
 )
 def test_a_source_that_the_dataset_lacks_is_refused(given, message):

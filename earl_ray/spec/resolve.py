@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from earl_ray.errors import InputError
 from earl_ray.spec.backbones import is_pretrained
 from earl_ray.spec.catalog import DATASETS, DatasetFacts
 from earl_ray.spec.checks import check_together
@@ -55,6 +56,8 @@ def resolve(given: Mapping[str, Any], facts: DatasetFacts | None = None, recipe:
 
 
 def _implied_noise(given: Mapping[str, Any]) -> dict[str, str]:
+    if "noise" not in given and "noise_file" in given and "noise_rate" in given:
+        raise InputError("noise: there is both a noise_rate and a noise_file. Say which counts, as in noise: file.")
     return {"noise": "file"} if "noise_file" in given else {"noise": "symmetric"} if "noise_rate" in given else {}
 
 

@@ -6,6 +6,7 @@ settings:
   image_size: 128
   buffer_size: 2000
   epochs: 10
+  noise: symmetric
   noise_rate: 0.4
 grid:
   seed: [10, 11, 12, 13, 14]
