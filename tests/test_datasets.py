@@ -92,7 +92,7 @@ def write_isic_parquet(root):
 )
 def test_each_image_keeps_its_label_and_the_set_trains(tmp_path, tiny, name, write):
     write(tmp_path)
-    given = {"dataset": name, "data": tmp_path, "epochs": 1, "image_size": 8, "admission": "all"}
+    given = {"dataset": name, "data": tmp_path, "epochs": 1, "image_size": 16, "admission": "all"}
     if resolve({"dataset": name}).backbone.startswith("timm"):
         given["backbone"] = tiny("test_vit")
     dataset = gathered(**given)[1].dataset

@@ -121,6 +121,10 @@ def test_a_model_that_cannot_serve_is_refused_before_training(tiny, tmp_path):
     ]:
         with pytest.raises(earl_ray.InputError, match=message):
             earl_ray.run(backbone=backbone)
+    shutil.copytree(tiny("vit").removeprefix("hf:"), coarse := tmp_path / "coarse")
+    save(coarse / "config.json", (coarse / "config.json").read_text().replace('"patch_size": 8', '"patch_size": 16'))
+    with pytest.raises(earl_ray.InputError, match="at least 16, one patch"):
+        gathered(backbone=f"hf:{coarse}", image_size=8)
     assert gathered(backbone="mlp", freeze=True)[0].freeze is None
 
 

@@ -97,6 +97,8 @@ class Supplies:
                 raise InputError(f"backbone: {settings.backbone} cannot read {dataset.facts.kind}.")
             if dataset.facts.kind == "images":
                 settings = replace(settings, image_size=settings.image_size or weights.image_size)
+                if (settings.image_size or 0) < weights.patch:
+                    raise InputError(f"image_size: {settings.backbone} needs at least {weights.patch}, one patch.")
         user_method, recipe = self.method(settings.method)
         if weights and recipe and recipe.adapter in ("l2p", "coda_prompt") and not _VIT.fullmatch(weights.architecture):
             raise InputError(

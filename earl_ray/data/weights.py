@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,8 @@ class Weights:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     architecture: str
+    # The side of a transformer's patches, where its config or its name says.
+    patch: int = 1
 
     def normalisation(self, brightest: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """Its mean and deviation, for pixels that go up to this value."""
@@ -120,11 +123,15 @@ def _described(library: str, folder: Path) -> Weights:
             mean, std = inputs["image_mean"], inputs["image_std"]
     in_bytes = [tuple(255.0 * share for share in shares) for shares in (mean, std)]
     architecture = config["architecture" if library == "timm" else "model_type"]
-    return Weights(library, folder, _revision(folder), reads, size, in_bytes[0], in_bytes[1], architecture)
+    named = re.search(r"patch(\d+)", architecture)
+    patch = int(named[1]) if named else _side(config.get("vision_config", config).get("patch_size", 1))
+    return Weights(library, folder, _revision(folder), reads, size, in_bytes[0], in_bytes[1], architecture, patch)
 
 
 def _side(size: Any) -> int:
-    return int(size.get("shortest_edge") or size["height"] if isinstance(size, dict) else size)
+    if isinstance(size, dict):
+        return int(size.get("shortest_edge") or size["height"])
+    return int(size[0] if isinstance(size, list) else size)
 
 
 def _revision(folder: Path) -> str:
