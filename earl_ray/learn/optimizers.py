@@ -3,6 +3,7 @@
 torch.optim's classes create state on the first step, and their wrappers cost more than a small model's update.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -21,6 +22,11 @@ class Optimizer(Protocol):
     lr: float
 
     def step(self, gradients: Sequence[torch.Tensor]) -> None: ...
+
+
+def cosine_decay(epoch: int, epochs: int) -> float:
+    """The share of the learning rate that is left, from 1 down to 0."""
+    return (1 + math.cos(math.pi * epoch / epochs)) / 2
 
 
 def build_optimizer(parameters: Sequence[torch.Tensor], settings: Settings) -> Optimizer:

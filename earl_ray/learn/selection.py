@@ -88,9 +88,13 @@ class Herding(Selection):
         return entered
 
 
+def unit_rows(features: np.ndarray) -> np.ndarray:
+    return features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-12)
+
+
 def herd(features: np.ndarray, count: int) -> np.ndarray:
     """One by one, the sample that brings the mean of those chosen nearest to the mean of all."""
-    unit = features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-12)
+    unit = unit_rows(features)
     mean, chosen = unit.mean(0), np.zeros(count, np.int64)
     wanted = mean.copy()
     for step in range(count):
@@ -142,7 +146,7 @@ def pure_and_diverse(losses: np.ndarray, features: np.ndarray, diversity: float,
         centred = values - values.sum() / len(values)
         return centred / (np.sqrt(centred @ centred / len(values)) + 1e-12)
 
-    unit = features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-12)
+    unit = unit_rows(features)
     likeness, left = (unit @ unit.sum(0)).astype(np.float64), np.arange(len(losses))
     while len(left) > count:
         dropped = left[((1 - diversity) * standard(losses[left]) + diversity * standard(likeness[left])).argmax()]

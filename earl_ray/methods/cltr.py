@@ -17,6 +17,7 @@ from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench, Random
 from earl_ray.methods.rehearsal import rehearse
 from earl_ray.randomness import Source, generator
+from earl_ray.spec.backbones import is_pretrained
 
 _PILOT_SHARE = 0.1
 
@@ -41,8 +42,8 @@ class Cltr(Learner):
         self._clean = _split_weights(bench.model)
         other = _split_weights(bench.new_model(generator(self.settings.seed, Source.METHOD)))
         # A second copy of pretrained weights would double them.
-        is_pretrained = ":" in self.settings.backbone
-        self._noisy = {name: (each.detach() * (not is_pretrained)).requires_grad_() for name, each in other.items()}
+        is_random = not is_pretrained(self.settings.backbone)
+        self._noisy = {name: (each.detach() * is_random).requires_grad_() for name, each in other.items()}
         self._descent = bench.descent([*bench.model.parameters(), *self._noisy.values()])
         self._paces = torch.zeros(self.settings.epochs or 100, dtype=torch.float64)
 

@@ -1,7 +1,5 @@
 """Co2L (Cha et al., 2021): features by supervised contrast and distillation, and a head fitted at task ends."""
 
-import math
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -12,6 +10,7 @@ from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench, Random
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import upload
+from earl_ray.learn.optimizers import cosine_decay
 from earl_ray.learn.selection import Balanced
 from earl_ray.methods.contrastive import asymmetric_supcon_loss, relation_distillation, two_views, with_projector
 from earl_ray.randomness import Source, generator
@@ -40,7 +39,7 @@ class Co2l(Learner):
 
     def run_epoch(self, task: Task, index: int, random: Generators) -> Epoch:
         bench, settings, draws = self.bench, self.settings, random(Source.METHOD)
-        self._descent.optimizer.lr = settings.lr * (1 + math.cos(math.pi * index / task.epochs)) / 2
+        self._descent.optimizer.lr = settings.lr * cosine_decay(index, task.epochs)
         total = torch.zeros((), device=bench.device)
         for ids in bench.batches(np.union1d(task.sample_ids, self.buffer.ids), settings.batch_size, draws):
             inputs, is_current = (

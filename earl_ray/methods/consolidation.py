@@ -1,6 +1,5 @@
 """Training on the buffer alone where a task ends."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,13 +12,14 @@ from earl_ray.learn.augment import cutmix, mixup
 from earl_ray.learn.base import TaskPart
 from earl_ray.learn.bench import Bench, Descent, Random
 from earl_ray.learn.mixtures import share_of_lower
+from earl_ray.learn.optimizers import cosine_decay
 from earl_ray.methods import semisupervised as semi
 
 
 def restarts(epochs: int) -> list[float]:
     """Shares of the learning rate: cosines down to a hundredth, each twice as long as the one before."""
     length = (epochs + 1) // 2
-    last = [0.01 + 0.99 * (1 + math.cos(math.pi * epoch / length)) / 2 for epoch in range(length)]
+    last = [0.01 + 0.99 * cosine_decay(epoch, length) for epoch in range(length)]
     return [*restarts(epochs - length), *last] if epochs else []
 
 

@@ -1,7 +1,5 @@
 """SLCA's classifier alignment (Zhang et al., 2023): the head is retrained on Gaussians fitted to each class."""
 
-import math
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -11,6 +9,7 @@ from earl_ray.learn.base import TaskPart
 from earl_ray.learn.bench import Bench, Random
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import upload
+from earl_ray.learn.optimizers import cosine_decay
 
 
 def normalised_loss(
@@ -67,7 +66,7 @@ class Alignment(TaskPart):
         tasks, columns = self._task_of[known].unique(return_inverse=True)[1].to(bench.device), known.to(bench.device)
         descent = bench.descent(head.parameters(), optimizer="sgd", momentum=0.9)
         for epoch in range(epochs):
-            descent.optimizer.lr = settings.lr * (1 + math.cos(math.pi * epoch / epochs)) / 2
+            descent.optimizer.lr = settings.lr * cosine_decay(epoch, epochs)
             noise = torch.from_numpy(random.standard_normal((len(known), count, means.shape[1]), np.float32))
             features = (means[:, None] + noise.to(means) @ self._factors[known].mT).flatten(0, 1).to(bench.device)
             for rows in bench.batches(np.arange(len(features)), count, random):

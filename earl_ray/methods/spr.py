@@ -1,7 +1,5 @@
 """SPR (Kim et al., 2021): features without labels, a buffer filtered by centrality, and a copy tuned on it."""
 
-import math
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -13,6 +11,8 @@ from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench, Random
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.mixtures import share_of_upper_beta
+from earl_ray.learn.optimizers import cosine_decay
+from earl_ray.learn.selection import unit_rows
 from earl_ray.methods.contrastive import simclr_loss, two_views, with_projector
 from earl_ray.methods.semisupervised import drawn
 from earl_ray.randomness import Source, generator
@@ -27,7 +27,7 @@ def centrality(adjacency: np.ndarray) -> np.ndarray:
 
 def clean_shares(embeddings: np.ndarray, graphs: int, random: Random) -> np.ndarray:
     """For the samples of one label: the mean posterior of being central, over graphs drawn from their likeness."""
-    unit = embeddings / np.maximum(np.linalg.norm(embeddings, axis=1, keepdims=True), 1e-12)
+    unit = unit_rows(embeddings)
     likeness, shares = unit @ unit.T, []
     for _ in range(graphs):
         upper = np.triu(likeness > random.random(likeness.shape))
@@ -79,7 +79,7 @@ class Spr(Learner):
         bench, size = self.bench, _LARGEST_BATCH // 2 if len(held) else _LARGEST_BATCH
         descent = bench.descent(encoder.parameters())
         for epoch in range(epochs):
-            descent.optimizer.lr = self.settings.lr * (1 + math.cos(math.pi * max(0, epoch - 10) / epochs)) / 2
+            descent.optimizer.lr = self.settings.lr * cosine_decay(max(0, epoch - 10), epochs)
             for ids in bench.batches(delayed, size, random):
                 inputs = two_views(bench, np.union1d(ids, drawn(held, len(ids), random)), random)
                 descent.step(simclr_loss(bench.network.forward(encoder, inputs), self.settings.temperature or 1))

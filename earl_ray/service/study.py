@@ -32,7 +32,7 @@ class Sampler(Protocol):
 class Study:
     def __init__(self, plan: StudyPlan, sampler: Sampler, store: Store) -> None:
         self._plan, self._sampler, self._store = plan, sampler, store
-        self._id, self._budget = plan.id, plan.cell.tuning.budget
+        self._budget = plan.cell.tuning.budget
         self.workers = plan.cell.example.workers
         self._points: dict[str, Values] = {}
         self._rows: dict[str, Row] = {}

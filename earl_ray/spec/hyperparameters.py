@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from operator import itemgetter
 from typing import Any
 
+from earl_ray.spec.backbones import is_pretrained
+
 # A value, or a function of the settings chosen so far. Those also hold the data's `kind` and `paper_epochs`.
 Defaults = Mapping[str, Any]
 Chosen = Mapping[str, Any]
@@ -19,14 +21,14 @@ def by_batch_size(lr: float, at_batch_size: int) -> Callable[[Chosen], float]:
 
 
 def has_fixed_features(chosen: Chosen) -> bool:
-    return chosen["backbone"] == "linear" or (":" in chosen["backbone"] and bool(chosen.get("freeze")))
+    return chosen["backbone"] == "linear" or (is_pretrained(chosen["backbone"]) and bool(chosen.get("freeze")))
 
 
 def _buffer_lr(momentum: str) -> Callable[[Chosen], float]:
     """0.05 is made for SGD on a network with batch norm that starts from scratch. `momentum` names a setting."""
 
     def default(chosen: Chosen) -> float:
-        if chosen["optimizer"] != "sgd" or (":" in chosen["backbone"] and not chosen.get("freeze")):
+        if chosen["optimizer"] != "sgd" or (is_pretrained(chosen["backbone"]) and not chosen.get("freeze")):
             return chosen["lr"]
         # Without batch norm, the tenfold step that momentum makes of it kills the units.
         lacks_norm = chosen["backbone"] == "mlp" or has_fixed_features(chosen)
