@@ -21,10 +21,14 @@ def run_jobs(jobs: Jobs, demand: Demand, scratch: Path) -> None:
     alone = demand.workers == 1
     # A team's workers lie outside its Tune trial, which therefore takes no CPU: if it held one, it could starve
     # its own workers. It stays on the driver's node, which the autoscaler never removes.
-    beside_driver = {f"node:{ray.util.get_node_ip_address()}": 0.0001}
+    beside_driver = tune.PlacementGroupFactory(
+        [{f"node:{ray.util.get_node_ip_address()}": 0.0001}],
+        # Several nodes can share an address.
+        bundle_label_selector=[{"ray.io/node-id": ray.get_runtime_context().get_node_id()}],
+    )
 
     def resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        return tune.PlacementGroupFactory([config["demand"].bundle if alone else beside_driver])
+        return tune.PlacementGroupFactory([config["demand"].bundle]) if alone else beside_driver
 
     def suggest() -> dict[str, Any] | str | None:
         lanes = jobs.capacity.lanes(demand)

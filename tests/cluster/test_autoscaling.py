@@ -75,6 +75,11 @@ def gpu_nodes(cluster):
     return raylets
 
 
+def nodes_of(cluster, actor_class):
+    actors = json.loads(cluster.run("ray", "list", "actors", "--format=json").stdout)
+    return {actor["node_id"] for actor in actors if actor["class_name"] == actor_class}
+
+
 @pytest.mark.parametrize(("workers", "epochs", "seeds"), [(1, 100, 6), (2, 40, 1)])
 def test_a_sweep_grows_the_cluster_survives_a_lost_node_and_releases_the_rest(
     growing, tmp_path, tiny, workers, epochs, seeds
@@ -111,9 +116,12 @@ def test_a_sweep_grows_the_cluster_survives_a_lost_node_and_releases_the_rest(
         for decoded in (tmp_path / "cache/decoded").glob("*/rows"):
             assert (cache_folder("decoded") / decoded.parent.name / "rows").read_bytes() == decoded.read_bytes()
         assert list(cache_folder("weights").glob("*/model.safetensors")) and table(store).faa_task_il.min() > 90
+    else:
+        # A controller that is lost with its node cannot withdraw its request for nodes.
+        assert nodes_of(growing, "TrainController") == nodes_of(growing, "Mailbox")
     with suppress(TimeoutError):
         wait_for(lambda: not gpu_nodes(growing), 90)
-    assert not gpu_nodes(growing), (growing.home / "ray/session_latest/logs/monitor.log").read_text()[-6000:]
+    assert not gpu_nodes(growing), growing.run("ray", "status", "--verbose", joined=True).stdout
 
 
 def test_more_than_the_autoscaler_offers_is_refused(growing, tmp_path):
