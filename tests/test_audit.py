@@ -10,6 +10,7 @@ import earl_ray
 from earl_ray.data.dataset import Split
 from earl_ray.data.rowfile import RowFile
 from earl_ray.trial import audit
+from earl_ray.trial.noiserate import noise_rate
 from tests.support.files import class_folders, measurements, save
 from tests.support.trials import ROOT, digits, finish, run, start
 
@@ -43,6 +44,23 @@ def test_the_noise_rate_is_estimated_from_the_labels_alone(rate):
     row = run(noise_rate=rate, train_per_class=None, epochs=10, buffer_size=200, save_model=True).row
     assert row["estimated_noise_rate"] == pytest.approx(rate, abs=0.05)
     assert row["estimated_purity"] == pytest.approx(row["purity"], abs=0.1)
+
+
+@pytest.mark.parametrize("rate", [0.2, 0.4])
+def test_confusions_between_two_classes_count_as_noise(rate):
+    row = run(noise="asymmetric", noise_rate=rate, train_per_class=None, epochs=10, save_model=True).row
+    assert row["estimated_noise_rate"] == pytest.approx(rate, abs=0.05)
+
+
+@pytest.mark.parametrize(("classes", "gap", "noisy_classes"), [(2, 1.5, 0), (2, 1.5, 2), (6, 4, 2)])
+def test_hard_samples_are_no_noise_and_noise_in_a_few_classes_is(classes, gap, noisy_classes, tmp_path):
+    random, truth = np.random.default_rng(0), np.arange(12_000) % classes
+    features = (gap * np.eye(classes)[truth] + random.normal(size=(len(truth), classes))).astype(np.float32)
+    labels = np.where((truth < noisy_classes) & (random.random(len(truth)) < 0.3), (truth + 1) % classes, truth)
+    rows = RowFile(save(tmp_path / "rows", features.tobytes()), features.shape, "float32")
+    judged = audit.cross_validate(rows, labels, np.zeros_like(truth), *np.ones((2, 1, classes), bool), random)
+    estimate = noise_rate(judged.ranks, np.full(len(truth), classes), judged.best, judged.margins)
+    assert estimate == pytest.approx(np.mean(labels != truth), abs=0.03)
 
 
 def test_an_audit_reads_no_true_label_and_survives_a_resumption():

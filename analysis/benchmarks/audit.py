@@ -1,4 +1,4 @@
-"""The audit on frozen CIFAR-100 features: beside cleanlab on human labels, and its estimate of symmetric noise."""
+"""The audit on frozen CIFAR-100 features: beside cleanlab on human labels, and its estimate of the noise rate."""
 
 import importlib.util
 import time
@@ -17,15 +17,16 @@ from earl_ray.results.card import AUDIT
 from earl_ray.results.tables import from_parquet
 
 _FROZEN = {"dataset": "cifar100", "backbone": "timm:resnet18.a1_in1k", "freeze": True, "image_size": 128}
+_SYNTHETIC = [*(("symmetric", rate) for rate in (0, 0.2, 0.4, 0.6)), ("asymmetric", 0.4), ("systematic", 0.4)]
 
 
 def measure(data: str | None, human: str | None) -> str:
     given: dict[str, Any] = {**_FROZEN, "data": data, "epochs": 10, "buffer_size": 2000, "save_model": True}
     with threadpool_limits(1):
         lines = []
-        for rate in (0, 0.2, 0.4, 0.6):
-            row = finish(start(CPU, **given, noise_rate=rate)).row
-            lines.append([f"symmetric {rate}", *_estimates(row)])
+        for noise, rate in _SYNTHETIC:
+            row = finish(start(CPU, **given, noise=noise, noise_rate=rate)).row
+            lines.append([f"{noise} {rate}", *_estimates(row)])
         ranking, row = _beside_cleanlab({**given, "noise": "human", "noise_file": human})
     estimates = table(["noise", "rate", "estimate", "purity", "estimate"], [*lines, ["human", *_estimates(row)]])
     return f"{ranking}\n\n{estimates}"

@@ -14,5 +14,5 @@ def main(store: str, out: str, trial: str | None) -> int:
     write_csv(audit.to_pandas(), target)
     rate = float(audit.schema.metadata[b"estimated_noise_rate"])
     print(f"Ranked the {len(audit):,} labels of trial {row['trial_id']}, likeliest wrong first, in {target}")
-    print(f"Estimated noise rate: {rate:.3f}. Labels confused with a similar class are mostly not counted in it.")
+    print(f"Estimated noise rate: {rate:.3f}. Wrong labels on ambiguous samples are mostly not counted in it.")
     return 0

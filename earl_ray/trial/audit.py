@@ -14,6 +14,7 @@ from earl_ray.data.stream import Stream
 from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.divergence import finite
 from earl_ray.randomness import Source, generator
+from earl_ray.trial.noiserate import noise_rate
 
 _FOLDS, _WIDEST, _CHUNK, _SHRINKAGE = 10, 1024, 1024, 0.05
 # The network has trained on the labels that it judges, and the discriminant has not.
@@ -61,7 +62,7 @@ class Auditor:
             own = tasks == task
             evidence[own] += _standard(final_losses[own]) + _standard(sums[own] / np.maximum(1, counts[own]))
         order = np.argsort(-evidence, kind="stable")
-        rate, held = noise_rate(judged.ranks, is_rival.sum(1)[tasks]), learner.buffer.ids
+        rate, held = noise_rate(judged.ranks, is_rival.sum(1)[tasks], judged.best, judged.margins), learner.buffer.ids
         purity = 1 - float(np.isin(held, ids[order[: round(rate * len(ids))]]).mean()) if len(held) else None
         return Audit(
             ids[order], judged.best[order], np.sort(evidence).searchsorted(evidence[order]) / len(ids), rate, purity
@@ -72,6 +73,7 @@ class Judged(NamedTuple):
     losses: np.ndarray
     ranks: np.ndarray  # how many rivals are likelier than the label
     best: np.ndarray
+    margins: np.ndarray  # by how much the best class's logit leads the next
 
 
 def cross_validate(
@@ -96,7 +98,7 @@ def cross_validate(
         for some, values in chunks(fold):
             sums[number].index_add_(0, torch.from_numpy(labels[some]), values.to(sums))
             products[number] += values.T @ values
-    judged = Judged(np.zeros(len(labels)), np.zeros(len(labels), np.int64), np.zeros(len(labels), np.int64))
+    judged = Judged(*(np.zeros(len(labels), kind) for kind in (float, np.int64, np.int64, float)))
     for number, fold in enumerate(folds):
         counts = torch.from_numpy(np.bincount(np.delete(labels, fold), minlength=classes))
         means = (sums.sum(0) - sums[number]).double() / counts.clamp(min=1)[:, None]
@@ -111,22 +113,9 @@ def cross_validate(
                 logits.logsumexp(1) - own[:, 0],
                 ((logits > own).numpy() & is_rival[tasks[some]]).sum(1),
             )
-            judged.best[some] = logits.argmax(1)
+            top = logits.topk(min(2, classes)).values
+            judged.best[some], judged.margins[some] = logits.argmax(1), top[:, 0] - top[:, -1]
     return judged
-
-
-def noise_rate(ranks: np.ndarray, classes: np.ndarray) -> float:
-    """Labels drawn at random fall evenly over the ranks, and true ones seldom among the last, so count those there.
-
-    A longer tail is less noisy and holds more true labels. It is chosen as in Storey's estimate of null hypotheses.
-    """
-    others = np.maximum(1, classes - 1)
-    rates, variances = np.zeros(9), np.zeros(9)
-    for place, share in enumerate(np.linspace(0.1, 0.9, 9)):
-        tail = np.maximum(1, np.round(share * others))
-        count, expected = np.count_nonzero(ranks > others - tail), (tail / others).sum()
-        rates[place], variances[place] = count / expected, count * (1 - count / len(ranks)) / expected**2
-    return min(1.0, float(rates[np.argmin(variances + (rates - np.quantile(rates, 0.1)) ** 2)]))
 
 
 def _embed(learner: Learner, ids: np.ndarray, path: Path, random: np.random.Generator) -> tuple[RowFile, np.ndarray]:
