@@ -34,7 +34,9 @@ def test_sldas_backbone_learns_on_the_first_task_only():
     )
 
 
-def test_a_class_that_comes_in_parts_gets_its_own_weighted_shape():
+@pytest.mark.parametrize("at_once", [1, 32])
+def test_a_class_that_comes_in_parts_gets_its_own_weighted_shape(at_once, monkeypatch):
+    monkeypatch.setattr("earl_ray.backbones.gaussians._CLASSES_AT_ONCE", at_once)
     samples, trust = RANDOM.normal(size=(2, 30, 3)) * [[[1, 1, 1]], [[3, 1, 0.2]]] + 5, RANDOM.random((2, 30))
     head = GaussianHead(3, 2, rank=3).double()
     head.basis.copy_(torch.eye(3))

@@ -6,6 +6,8 @@ from torch import nn
 from earl_ray.backbones import Classifier
 from earl_ray.spec.settings import Settings
 
+_CLASSES_AT_ONCE = 32
+
 
 def discriminant(means: torch.Tensor, covariance: torch.Tensor, shrinkage: float) -> tuple[torch.Tensor, torch.Tensor]:
     """Weights and biases for classes that share a covariance, which is shrunk towards a sphere of its own size."""
@@ -74,9 +76,10 @@ class GaussianHead(nn.Module):
         """After `fit`. A class's own covariance counts as much as the shared one at four samples for each direction."""
         shared = shrunk(self.own_scatters.sum(0).double() / self.own_counts.sum().clamp(min=1e-6), shrinkage)
         prior = 4 * self.rank
-        own = (self.own_scatters + prior * shared) / (self.own_counts[:, None, None] + prior)
-        self.curvatures.copy_(weight * (own.inverse() - shared.inverse()))
-        self.bias -= (weight * (own.logdet() - shared.logdet()) / 2).to(self.bias)
+        for some in self._class_groups():
+            own = (self.own_scatters[some] + prior * shared) / (self.own_counts[some, None, None] + prior)
+            self.curvatures[some] = weight * (own.inverse() - shared.inverse())
+            self.bias[some] -= (weight * (own.logdet() - shared.logdet()) / 2).to(self.bias)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         # Its logits are large numbers with small differences.
@@ -85,8 +88,15 @@ class GaussianHead(nn.Module):
             logits = torch.addmm(self.bias, features, self.weight.T)
             if not self.rank:
                 return logits
-            offsets = features @ self.basis - self.own_means[:, None]
-            return logits - ((offsets @ self.curvatures) * offsets).sum(2).T / 2
+            projected, bends = features @ self.basis, []
+            for some in self._class_groups():
+                offsets = projected - self.own_means[some, None]
+                bends.append(((offsets @ self.curvatures[some]) * offsets).sum(2))
+            return logits - torch.cat(bends).T / 2
+
+    def _class_groups(self) -> list[slice]:
+        """Thousands of classes at once would take gigabytes."""
+        return [slice(start, start + _CLASSES_AT_ONCE) for start in range(0, self.out_features, _CLASSES_AT_ONCE)]
 
 
 class GaussianClassifier(Classifier):
