@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 
+from analysis import trials
+from earl_ray.data.stream import Task
 from earl_ray.learn.admission import AdmitByMixture
-from earl_ray.learn.autoalpha import alpha_for
+from earl_ray.learn.autoalpha import Alpha, alpha_for
 from earl_ray.learn.eviction import EVICTIONS
 from earl_ray.learn.mixtures import share_of_lower, share_of_upper_beta
 from earl_ray.learn.selection import even_shares, herd, pure_and_diverse, spread_by_uncertainty
+from tests.support.files import measurements, save
 from tests.support.trials import finish, run, start
 from tests.test_intake import new_buffer
 
@@ -103,3 +106,35 @@ def test_alpha_auto_rises_with_the_noise_and_is_no_number_in_the_row():
     alphas = [result.details["epochs"].to_pandas().alpha.median() for result in results]
     assert alphas[0] < 0.25 < alphas[1] < 0.5 < alphas[2]
     assert (results[0].row["alpha"], results[0].row["auto_alpha"]) == (None, True)
+
+
+@pytest.mark.parametrize("method", ["earl", "earl_plus"])
+def test_alpha_auto_holds_while_the_network_memorises(method):
+    epochs = run(method=method, alpha="auto", epochs=250, tasks=1, train_per_class=15).details["epochs"].to_pandas()
+    assert epochs.loss_noisy.iloc[-1] < 0.5
+    assert epochs.alpha.dropna().iloc[-1] > 0.5
+
+
+def test_alpha_auto_guesses_among_the_classes_that_the_mask_leaves():
+    task, losses = Task(0, np.arange(100), np.arange(10), 1), np.array([0.1] * 7 + [np.log(50)] * 3)
+    for given, expected in (({"method": "earl"}, 0.7), ({"method": "er", "admission": "alpha"}, 0.15)):
+        alpha = Alpha(start(alpha="auto", batch_size=32, **given).learner.bench)
+        alpha.observe(task, 0, losses)
+        assert alpha.value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("given", [{"alpha": "auto"}, {"method": "earl_plus", "alpha": 0.99}])
+def test_every_task_enters_the_buffer_with_batches_of_two(given):
+    buffer = run(batch_size=2, epochs=2, train_per_class=10, **given).details["buffer"].to_pandas()
+    assert buffer.label[buffer.task == 4].floordiv(2).nunique() == 5
+
+
+@pytest.mark.parametrize(
+    "given", [{"method": "earl_plus"}, {"method": "er", "eviction": "balanced"}, {"method": "gdumb"}], ids=str
+)
+def test_a_class_that_recurs_keeps_an_even_share_of_each_task(given, tmp_path):
+    data = save(tmp_path / "t.csv", measurements(each=150).assign(task=np.arange(600) // 200).to_csv())
+    training = trials.start(trials.CPU, dataset="custom", data=str(data), buffer_size=48, epochs=6, **given)
+    finish(training)
+    learner = training.learner
+    assert np.bincount(4 * learner.buffer.tasks + learner.bench.labels[learner.buffer.ids]).tolist() == [4] * 12

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from earl_ray.data.stream import Task
-from earl_ray.learn import autoalpha
 from earl_ray.learn.admission import Admission, AdmitAll, AdmitByMixture, AdmitLowLoss
+from earl_ray.learn.autoalpha import Alpha
 from earl_ray.learn.base import Epoch, TaskPart
 from earl_ray.learn.batches import Batch, Generators
 from earl_ray.learn.bench import Bench, Random
@@ -47,20 +47,13 @@ class Filling(TaskPart):
         self._waits = self._selection is not None and self._selection.waits_for_task_end
         # By sample id: whether it passed admission in the latest epoch that filled.
         self._is_candidate = np.zeros(len(bench.labels) if self._waits else 0, bool)
-        self._auto_alpha = np.array(autoalpha.START)
-
-    @property
-    def alpha(self) -> float | None:
-        return float(self._auto_alpha) if self._bench.settings.auto_alpha else self._bench.settings.alpha
+        self.alpha = Alpha(bench)
 
     def tensors(self) -> list[torch.Tensor]:
-        return [torch.from_numpy(self._is_candidate), torch.from_numpy(self._auto_alpha)]
+        return [torch.from_numpy(self._is_candidate), self.alpha.state]
 
     def end_epoch(self, task: Task, epoch: Epoch) -> None:
-        if self._bench.settings.auto_alpha and len(epoch.losses):
-            # At least one of a batch must pass.
-            highest = 1 - 1 / self._bench.settings.batch_size
-            self._auto_alpha[()] = min(highest, autoalpha.alpha_for(epoch.losses, len(task.classes)))
+        self.alpha.observe(task, epoch.index, epoch.losses)
 
     def intake(self, task: Task, batches: list[Batch], random: Generators) -> Intake | Pooling:
         bench, admission = self._bench, self._admission(batches)
@@ -91,7 +84,7 @@ class Filling(TaskPart):
             return AdmitByMixture(
                 np.concatenate([batch.ids for batch in batches]), scores, settings.clean_threshold or 0
             )
-        return AdmitAll() if self.alpha is None else AdmitLowLoss(self.alpha)
+        return AdmitAll() if (alpha := self.alpha.value) is None else AdmitLowLoss(alpha)
 
     def _hand_on(self, task: int, random: Random, candidates: np.ndarray, batch_loss: float) -> int:
         assert self._selection

@@ -52,7 +52,7 @@ class Loop(Learner):
             losses = [self._train(step, batch, replay, intake) for step, batch in enumerate(batches)]
             read = finite(torch.cat(losses).cpu().numpy()) if losses else np.zeros(0)
             self.bench.after_steps()
-        admitted, alpha = (intake.admissions, self._filling.alpha) if intake and self._filling else (0, None)
+        admitted, alpha = (intake.admissions, self._filling.alpha.value) if intake and self._filling else (0, None)
         return Epoch(task.index, index, order, read, admitted, forgetting, alpha)
 
     def _train(

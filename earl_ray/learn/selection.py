@@ -61,8 +61,19 @@ def even_shares(sizes: np.ndarray, total: int, random: Random) -> np.ndarray:
 
 
 class Balanced(Selection):
+    """At random. A class that recurs shares its slots among its tasks, or the newest would crowd out the rest."""
+
+    def update(self, candidates: np.ndarray, task: int, random: Random) -> int:
+        self._task = task
+        return super().update(candidates, task, random)
+
     def pick(self, ids: np.ndarray, count: int, random: Random) -> np.ndarray:
-        return random.permutation(len(ids))[:count]
+        buffer, order, tasks = self.bench.buffer, random.permutation(len(ids)), np.full(len(ids), self._task)
+        is_held = np.isin(ids, buffer.ids)
+        tasks[is_held] = buffer.tasks[buffer.slots_of(ids[is_held])]
+        present, sizes = np.unique(tasks, return_counts=True)
+        shares = even_shares(sizes, count, random) if len(present) > 1 else [count]
+        return np.concatenate([order[tasks[order] == task][:n] for task, n in zip(present, shares, strict=True)])
 
 
 class Herding(Selection):

@@ -1,6 +1,6 @@
 """This project's own method: replay from a clean, balanced buffer, and Gaussians that remember all the rest.
 
-Wrong labels pull every class mean towards the same centre, which hardly moves the boundaries between them. So the
+Random wrong labels pull every class mean towards one centre, which hardly moves the boundaries between them. So the
 head is fitted to all samples, and is carried along as the features drift.
 """
 
@@ -9,7 +9,7 @@ import torch
 
 from earl_ray.backbones.gaussians import merge
 from earl_ray.data.stream import Task
-from earl_ray.learn import autoalpha
+from earl_ray.learn.autoalpha import Alpha
 from earl_ray.learn.base import Epoch
 from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench, Random
@@ -28,13 +28,13 @@ class EarlPlus(Slda):
         self.parts = []
         # By sample id: a running mean of the probability of its label, which stands in for forgetting epochs.
         self._trust = np.zeros(len(bench.labels), np.float32)
-        self._before = bench.model.features
+        self._alpha, self._before = Alpha(bench), bench.model.features
         if self.features_learn:
             self._before = bench.new_model(generator(self.settings.seed, Source.METHOD)).features
 
     def tensors(self) -> list[torch.Tensor]:
         before = self._before.state_dict().values() if self.features_learn else ()
-        return [*super().tensors(), torch.from_numpy(self._trust), *before]
+        return [*super().tensors(), torch.from_numpy(self._trust), self._alpha.state, *before]
 
     def begin_task(self, task: Task, random: Random) -> None:
         if self.features_learn:
@@ -51,8 +51,9 @@ class EarlPlus(Slda):
         shares = logits.softmax(1).gather(1, upload(self.bench.labels[order, None], logits.device))[:, 0]
         self._trust[order] += max(_NEWEST_EPOCH, 1 / (index + 1)) * (finite(shares.cpu().numpy()) - self._trust[order])
         read = finite(losses.cpu().numpy())
-        alpha = autoalpha.alpha_for(read, len(task.classes)) if self.settings.alpha is None else self.settings.alpha
-        return Epoch(task.index, index, order, read, self._refill(task, alpha, random(Source.EVICTION)), alpha=alpha)
+        self._alpha.observe(task, index, read)
+        admitted = self._refill(task, random(Source.EVICTION))
+        return Epoch(task.index, index, order, read, admitted, alpha=self._alpha.value)
 
     def end_task(self, task: Task, random: Random) -> None:
         gaussians = self.gaussians
@@ -64,13 +65,13 @@ class EarlPlus(Slda):
         gaussians.fit(shrinkage)
         if not self.features_learn and len(task.sample_ids):
             self._add_shapes(task)
-            self._refill(task, self.settings.alpha if self.settings.alpha is not None else autoalpha.START, random)
+            self._refill(task, random)
         if gaussians.rank and gaussians.own_counts.any():
             gaussians.fit_shapes(self.settings.shrinkage or 0, _SHAPE_WEIGHT)
 
-    def _refill(self, task: Task, alpha: float, random: Random) -> int:
+    def _refill(self, task: Task, random: Random) -> int:
         """The task's entries are drawn anew, from the share of each class that is trusted most."""
-        labels, candidates = self.bench.labels[task.sample_ids], []
+        labels, alpha, candidates = self.bench.labels[task.sample_ids], self._alpha.value or 0, []
         for label in np.unique(labels):
             ids = task.sample_ids[labels == label]
             candidates.append(

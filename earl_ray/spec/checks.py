@@ -14,7 +14,7 @@ def check_together(settings: Settings, facts: DatasetFacts, recipe: Recipe) -> N
     _check_method(settings, facts, recipe)
     _check_data(settings, facts)
     _check_noise(settings, facts)
-    _check_learner(settings)
+    _check_learner(settings, recipe)
 
 
 def candidates_in(batch_size: int, alpha: float | None) -> int:
@@ -91,8 +91,9 @@ def _check_method(settings: Settings, facts: DatasetFacts, recipe: Recipe) -> No
         raise InputError(f"method: {method} needs a prompt_pool of at least tasks, and an even prompt_length.")
 
 
-def _check_learner(settings: Settings) -> None:
-    if candidates_in(settings.batch_size, settings.alpha) == 0:
+def _check_learner(settings: Settings, recipe: Recipe) -> None:
+    # earl_plus admits by class, not by batch.
+    if recipe.learner != "earl_plus" and candidates_in(settings.batch_size, settings.alpha) == 0:
         raise InputError(
             f"alpha: {settings.alpha} admits no sample from a batch of {settings.batch_size}, so the buffer "
             "would stay empty. Lower alpha or raise batch_size."
