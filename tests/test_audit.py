@@ -96,6 +96,7 @@ def test_the_wrong_labels_of_a_table_come_first_with_their_corrections(cli, tmp_
     assert cli("report", "store")[0] == 0
     page = (tmp_path / "store/report/index.html").read_text()
     assert "Suspect labels" in page and f"pressure {given.pressure[0]:g}" in page and "<b>leak" not in page
+    assert f">{given.id[0]}<" in page
 
 
 def test_a_suggestion_may_be_a_class_of_another_task(cli, tmp_path):

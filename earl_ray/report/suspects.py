@@ -25,23 +25,25 @@ def suspects(results: Results) -> Iterator[str | Table | Plot]:
             rate = float(table.schema.metadata[b"estimated_noise_rate"])
             name, title = f"suspects_{trial_id}", f"Trial {trial_id}: {row['method']}, seed {row['seed']}"
             note = f"These are training samples. The estimated noise rate is {rate:.3f}."
+            key = "id" if "id" in table.column_names else "sample_id"
             if "png" in table.column_names:
-                yield Plot(name, title, _gallery(table.to_pylist()), f"Row, given label, and suggested label. {note}")
+                caption = f"Each image's {key}, given label, and suggested label. {note}"
+                yield Plot(name, title, _gallery(table.to_pylist(), key), caption)
             else:
-                columns = ("sample_id", "label", "suggested_label", "text")
+                columns = (key, "label", "suggested_label", "text")
                 lines = [[str(sample[column]) for column in columns] for sample in table.to_pylist()]
-                yield Table(name, title, ("row", "label", "suggested", "sample"), lines, note)
+                yield Table(name, title, (key, "label", "suggested", "sample"), lines, note)
     if len(audited) > _MOST_TRIALS:
         yield f"Shows {_MOST_TRIALS} of {len(audited):,} audits; --only chooses others."
 
 
-def _gallery(samples: list[Row]) -> Figure:
+def _gallery(samples: list[Row], key: str) -> Figure:
     lines = -(-len(samples) // _COLUMNS)
-    figure = Figure(figsize=(1.25 * _COLUMNS, 1.6 * lines), layout="constrained")
+    figure = Figure(figsize=(1.25 * _COLUMNS, 1.75 * lines), layout="constrained")
     for place, sample in enumerate(samples, 1):
         panel = figure.add_subplot(lines, _COLUMNS, place)
         panel.imshow(Image.open(io.BytesIO(sample["png"]), formats=["PNG"]).convert("RGB"))
-        names = [plain(sample[column], 16, 1) for column in ("label", "suggested_label")]
-        panel.set_title(f"{sample['sample_id']}: {names[0]}\n\N{RIGHTWARDS ARROW} {names[1]}", fontsize=7)
+        names = [plain(str(sample[column]), 20, 1) for column in (key, "label", "suggested_label")]
+        panel.set_title("{}\n{}\n\N{RIGHTWARDS ARROW} {}".format(*names), fontsize=7)
         panel.axis("off")
     return figure
