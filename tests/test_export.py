@@ -10,6 +10,8 @@ import torch
 from PIL import Image
 
 import earl_ray
+from earl_ray.learn.hardware import using_threads
+from earl_ray.learn.step import Step
 from earl_ray.models.folder import Export
 from earl_ray.models.predict import classify, inputs_for
 from tests.support.files import class_folders, gathered, measurements, picture, save
@@ -248,6 +250,15 @@ def test_updates_follow_each_other_with_new_and_recurring_classes(cli, tmp_path,
     expected = list("abcd") * 8 if kind == "text" else sorted("abcd" * 8)
     assert pd.read_csv("out.csv").prediction.tolist() == expected
     assert Export(tmp_path / "third_model").card.tasks == [[0, 1], [0, 2], [3]]
+
+
+def test_a_dense_network_trains_and_updates_on_one_thread(cli, tmp_path, monkeypatch):
+    data, threads, train = save(tmp_path / "t.csv", measurements().to_csv()), set(), Step.train
+    monkeypatch.setattr(Step, "train", lambda *given: threads.add(torch.get_num_threads()) or train(*given))
+    with using_threads(2):
+        export(cli, tmp_path, dataset="custom", data=data, epochs=1)
+        assert cli("update", "model", data, "--out", "updated")[0] == 0
+        assert (threads, torch.get_num_threads()) == ({1}, 2)
 
 
 def test_an_update_that_would_do_harm_is_refused(cli, tmp_path):

@@ -3,6 +3,8 @@
 import ctypes
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
 import torch
@@ -13,6 +15,21 @@ from earl_ray.spec.settings import Settings
 
 def best_device() -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+
+
+@contextmanager
+def using_threads(count: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def training_threads(settings: Settings) -> AbstractContextManager[None]:
+    """More threads slow a small dense network down, and many times over when the machine is busy."""
+    return using_threads(1 if settings.is_dense else None)
 
 
 def keep_freed_memory() -> None:

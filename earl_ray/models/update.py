@@ -20,7 +20,7 @@ from earl_ray.data.stream import Task
 from earl_ray.errors import InputError
 from earl_ray.learn.base import Learner
 from earl_ray.learn.bench import Bench
-from earl_ray.learn.hardware import Hardware
+from earl_ray.learn.hardware import Hardware, training_threads
 from earl_ray.learn.network import Network
 from earl_ray.methods import build_learner
 from earl_ray.models.export import write_export
@@ -73,8 +73,9 @@ def update(
             learner = _restored(export, recipe, materials.dataset, held)
             for task in tasks:
                 note(f"Learning task {task.index}: {len(task.sample_ids):,} samples, {task.epochs} epochs.")
-                for _ in learner.learn(task):
-                    pass
+                with training_threads(export.settings):
+                    for _ in learner.learn(task):
+                        pass
             files = model_files(learner, materials, [*export.card.tasks, *(task.classes.tolist() for task in tasks)])
         write_export(files, export.weights, folder, with_buffer=with_buffer)
         if len(test):

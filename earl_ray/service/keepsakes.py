@@ -38,7 +38,7 @@ def audit_of(store: Store, row: Row, note: Note) -> bytes:
 
 
 def _train_again(row: Row, note: Note) -> dict[str, bytes]:
-    import torch
+    from earl_ray.learn.hardware import using_threads
 
     supplies = Supplies()
     supplies.allow_downloads()
@@ -50,13 +50,9 @@ def _train_again(row: Row, note: Note) -> dict[str, bytes]:
             "changed since. Run the search again, with save_model: true."
         )
     note(f"Trial {trial.id} kept no model, so it is trained again. That took {row['train_seconds']:,.0f} seconds.")
-    threads = torch.get_num_threads()
     # The number of threads changes the rounding.
-    torch.set_num_threads(row["threads"] or threads)
-    try:
+    with using_threads(row["threads"]):
         result = execute_here(trial, supplies, None, lambda share: None, note)
-    finally:
-        torch.set_num_threads(threads)
     if result.row["status"] != "finished":
         raise SweepError(f"On this machine the trial did not finish. {result.row['error']}")
     if result.row["faa"] != row["faa"]:

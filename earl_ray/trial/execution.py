@@ -8,7 +8,7 @@ from functools import partial
 import torch
 
 from earl_ray.data.materials import Materials
-from earl_ray.learn.hardware import Hardware
+from earl_ray.learn.hardware import Hardware, training_threads
 from earl_ray.results.schema import TrialResult
 from earl_ray.trial.messages import Checkpoint, Notice, Progress
 from earl_ray.trial.plan import Trial
@@ -30,16 +30,11 @@ def execute(
     """Run the trial. Of a team, only the first worker posts."""
     if hardware.device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(hardware.device)
-    threads = torch.get_num_threads()
     with materials.recipe(trial.settings.method) as recipe:
         build = partial(Training, trial, materials, hardware, recipe, lambda text: post(Notice(trial.id, text)))
         training = _start(build, checkpoint)
-        # More threads slow a small dense network down.
-        torch.set_num_threads(1 if trial.settings.is_dense else threads)
-        try:
+        with training_threads(trial.settings):
             return _train(trial, training, hardware, post)
-        finally:
-            torch.set_num_threads(threads)
 
 
 def _train(
