@@ -1,0 +1,54 @@
+"""The time to report a large store. Its numbers are made up, from one real trial of each of 20 methods."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from analysis.benchmarks.sweeps import timed
+from analysis.trials import CPU, finish, start
+from earl_ray.console.text import table
+from earl_ray.results.schema import TrialResult
+from earl_ray.results.store import Store
+from earl_ray.service.planning import make_plan
+from earl_ray.spec.search import read_search
+
+_GRID: dict[str, list[Any]] = {
+    "method": ["er", "er_ace", "derpp", "earl", "earl_derpp"],
+    "eviction": ["reservoir", "bifold", "lass", "balanced"],
+    "noise_rate": [0.2, 0.4],
+    "buffer_size": [50, 100, 200, 500, 1000],
+}
+
+
+def measure() -> str:
+    lines = []
+    for seeds in (5, 50):
+        with tempfile.TemporaryDirectory() as folder:
+            count, command = fill_store(Path(folder), seeds), [sys.executable, "-m", "earl_ray", "report", "store"]
+            lines.append([count, *("{:.0f} s, {} MB".format(*timed(command, folder)) for _ in range(2))])
+    return table(["trials", "first read", "again"], lines)
+
+
+def fill_store(folder: Path, seeds: int) -> int:
+    search = {"settings": {"epochs": 10}, "grid": {**_GRID, "seed": list(range(seeds))}}
+    (path := folder / "search.yaml").write_text(json.dumps(search))
+    (store := Store(str(folder / "store"))).prepare()
+    trials, random = make_plan(read_search(path)).trials, np.random.default_rng(0)
+    real = {
+        (method, eviction): finish(start(CPU, method=method, eviction=eviction, noise_rate=0.4, epochs=10))
+        for method in _GRID["method"]
+        for eviction in _GRID["eviction"]
+    }
+    for trial in trials:
+        like = real[trial.settings.method, trial.settings.eviction]
+        details = {
+            name: rows.set_column(0, "trial_id", pa.repeat(trial.id, len(rows))) for name, rows in like.details.items()
+        }
+        row = {**like.row, **trial.row("finished"), "faa": like.row["faa"] + random.normal()}
+        store.commit(TrialResult(row, details))
+    return len(trials)
