@@ -1,4 +1,4 @@
-# earl_plus on 1,000 CIFAR-10 images of each class, on seeds that played no part in its making. 5 to 7 minutes a trial.
+# earl_plus on 1,000 CIFAR-10 images of each class, on seeds that played no part in its making. 5 to 9 minutes a trial.
 settings:
   dataset: cifar10
   train_per_class: 1000
@@ -6,5 +6,8 @@ settings:
   epochs: 20
   noise_rate: 0.4
 grid:
-  method: [earl, earl_plus]
   seed: [10, 11, 12, 13, 14]
+cases:
+  - {method: earl}
+  - {method: earl, consolidation: fit}
+  - {method: earl_plus}
