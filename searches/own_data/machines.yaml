@@ -5,5 +5,5 @@ settings:
   dataset: custom
   data: machines.csv
 grid:
-  method: [finetune, er_ace, earl]
+  method: [finetune, er_ace, earl, earl_plus]
   seed: [0, 1, 2]
