@@ -23,6 +23,7 @@ SAVED = {
     "header_case.csv": CLEAN.replace("label", " LABEL ").replace("x", "X"),
     "joined.csv": TABLE[:9].to_csv(index=False) + "\ufeff" + TABLE[9:].to_csv(index=False),
     "other_labels.csv": TABLE.assign(clean_label=1, TrueLabel=2, label_2=3).to_csv(),
+    "dates.csv": TABLE.assign(date="2026-01-05", start_date=46027 + TABLE.index, Timestamp=1.7e9).to_csv(),
     "spaces.csv": CLEAN.replace(",", ", "),
     "trailing.csv": CLEAN.replace("\n", ",\n"),
     "apart_accents.csv": CLEAN.replace("é", "e\u0301", 3),

@@ -19,6 +19,8 @@ NEVER_INPUTS = ("label", "true_label", "split", "task")
 _ID = re.compile(r"(.*[_.])?id|id_.*|index|idx|level_\d+|__index_level_\d+__|unnamed:_.*|row_?(names?|number)")
 # Another version of the label would give the answer away.
 _LABEL = re.compile(r".*labels?|labels?[_.\d].*|ground_?truth|y_true")
+# As text a date is no input, and a spreadsheet may have saved the same one as a number.
+_DATE = re.compile(r"(.*[_.])?(date|date_?time|time_?stamp)|(created|updated)_?at")
 
 
 def input_columns(table: Table, label_column: str) -> tuple[Kind, list[str]]:
@@ -31,7 +33,7 @@ def input_columns(table: Table, label_column: str) -> tuple[Kind, list[str]]:
         name
         for name in table.columns
         if name not in (label_column, *NEVER_INPUTS, *table.index)
-        and not (_ID.fullmatch(name) or _LABEL.fullmatch(name))
+        and not any(pattern.fullmatch(name) for pattern in (_ID, _LABEL, _DATE))
     ]
     # By name, so that the order of the columns makes no difference.
     if numeric := numeric_columns(table, sorted(others)):
