@@ -118,7 +118,7 @@ def test_a_sweep_grows_the_cluster_survives_a_lost_node_and_releases_the_rest(
         assert list(cache_folder("weights").glob("*/model.safetensors")) and table(store).faa_task_il.min() > 90
     else:
         # A controller that is lost with its node cannot withdraw its request for nodes.
-        assert nodes_of(growing, "TrainController") == nodes_of(growing, "Mailbox")
+        assert nodes_of(growing, "TrainController") == nodes_of(growing, "Mailbox") != set()
     with suppress(TimeoutError):
         wait_for(lambda: not gpu_nodes(growing), 90)
     assert not gpu_nodes(growing), growing.run("ray", "status", "--verbose", joined=True).stdout
