@@ -94,6 +94,15 @@ def test_slca_fits_a_gaussian_to_each_class_and_trains_on_from_the_unaligned_hea
     assert not torch.equal(bench.model.head.weight, aligned) and torch.equal(bench.model.head.weight[:5], first_rows)
 
 
+def test_slca_takes_an_earlier_class_from_its_buffer_as_the_features_are_now(tiny):
+    training = start(CPU, method="slca", backbone=tiny("test_vit"), **{**QUICK, "buffer_size": 40})
+    finish(training)
+    bench, alignment = training.learner.bench, training.learner.parts[-1]
+    features = bench.network.embed(bench.inputs, bench.buffer.ids[bench.labels[bench.buffer.ids] == 0])
+    assert len(features)
+    np.testing.assert_allclose(alignment._means[0], features.mean(0), atol=1e-5)
+
+
 def test_prompts_need_a_transformer(tiny):
     with pytest.raises(earl_ray.InputError, match="prompts a ViT"):
         earl_ray.run(method="l2p", backbone=tiny("resnet"))

@@ -43,16 +43,20 @@ class Alignment(TaskPart):
             rows = slice(None) if bench.buffer.capacity else task.classes
             trained[rows] = weights.detach()[rows]
             weights.detach().copy_(trained)
-        labels = bench.labels[task.sample_ids]
+        labels, held = bench.labels[task.sample_ids], bench.labels[bench.buffer.ids]
+        # The features have drifted, and aligning on stale means would undo what replay has kept.
+        for label in np.setdiff1d(held, labels):
+            self._means[label] = self._features(bench.buffer.ids[held == label]).mean(0)
         for label in np.unique(labels):
-            features = torch.from_numpy(
-                finite(bench.network.embed(bench.inputs, task.sample_ids[labels == label]))
-            ).double()
+            features = self._features(task.sample_ids[labels == label])
             covariance = features.T.cov(correction=min(1, len(features) - 1)) + 1e-4 * torch.eye(features.shape[1])
             self._means[label], self._factors[label] = features.mean(0), torch.linalg.cholesky(covariance)
             self._task_of[label] = task.index
         if len(self._task_of[self._task_of >= 0].unique()) > 1:
             self._align(task.index, random)
+
+    def _features(self, ids: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(finite(self._bench.network.embed(self._bench.inputs, ids))).double()
 
     def _align(self, last_task: int, random: Random) -> None:
         bench, settings, head = self._bench, self._bench.settings, self._bench.model.head
