@@ -124,6 +124,19 @@ def test_a_sweep_grows_the_cluster_survives_a_lost_node_and_releases_the_rest(
     assert not gpu_nodes(growing), growing.run("ray", "status", "--verbose", joined=True).stdout
 
 
+def test_a_node_on_its_way_out_does_not_make_a_team_share_gpus(growing, tmp_path):
+    pair = "ray.util.placement_group([{'GPU': 1}] * 2).wait(120)"
+    assert growing.run("python", "-c", f"import ray; ray.init(); assert {pair}", joined=True).returncode == 0
+    lost, _ = gpu_nodes(growing)
+    kill([lost, *lost.children(recursive=True)])
+    wait_for(lambda: not gpu_nodes(growing))
+    ask = "from earl_ray.cluster.nodes import read_capacity; from earl_ray.spec.sections import Resources; import ray"
+    answer = growing.run(
+        "python", "-c", f"{ask}; ray.init(); print(read_capacity().demand(Resources(), 2))", joined=True
+    )
+    assert "2 workers of 1 CPU and 1 GPU" in answer.stdout
+
+
 def test_more_than_the_autoscaler_offers_is_refused(growing, tmp_path):
     (tmp_path / "search.yaml").write_text("settings: {workers: 3}\nresources: {gpus: 1}")
     sweep = growing.run("python", "-m", "earl_ray.sweep", "search.yaml", cwd=tmp_path, joined=True)
