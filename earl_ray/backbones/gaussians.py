@@ -75,11 +75,11 @@ class GaussianHead(nn.Module):
     def fit_shapes(self, shrinkage: float, weight: float) -> None:
         """After `fit`. A class's own covariance counts as much as the shared one at four samples for each direction."""
         shared = shrunk(self.own_scatters.sum(0).double() / self.own_counts.sum().clamp(min=1e-6), shrinkage)
-        prior = 4 * self.rank
+        prior, shared_inverse, shared_logdet = 4 * self.rank, shared.inverse(), shared.logdet()
         for some in self._class_groups():
             own = (self.own_scatters[some] + prior * shared) / (self.own_counts[some, None, None] + prior)
-            self.curvatures[some] = weight * (own.inverse() - shared.inverse())
-            self.bias[some] -= (weight * (own.logdet() - shared.logdet()) / 2).to(self.bias)
+            self.curvatures[some] = weight * (own.inverse() - shared_inverse)
+            self.bias[some] -= (weight * (own.logdet() - shared_logdet) / 2).to(self.bias)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         # Its logits are large numbers with small differences.

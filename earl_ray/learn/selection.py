@@ -69,8 +69,8 @@ class Balanced(Selection):
 
     def pick(self, ids: np.ndarray, count: int, random: Random) -> np.ndarray:
         buffer, order, tasks = self.bench.buffer, random.permutation(len(ids)), np.full(len(ids), self._task)
-        is_held = np.isin(ids, buffer.ids)
-        tasks[is_held] = buffer.tasks[buffer.slots_of(ids[is_held])]
+        held = buffer.tasks[self.bench.labels[buffer.ids] == self.bench.labels[ids[0]]]
+        tasks[: len(held)] = held
         present, sizes = np.unique(tasks, return_counts=True)
         shares = even_shares(sizes, count, random) if len(present) > 1 else [count]
         return np.concatenate([order[tasks[order] == task][:n] for task, n in zip(present, shares, strict=True)])
