@@ -15,6 +15,8 @@ export RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
 export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0
 loopback=$([ "$(uname)" = Darwin ] && echo lo0 || echo lo)
 export GLOO_SOCKET_IFNAME=$loopback NCCL_SOCKET_IFNAME=$loopback
+# Ray runs its workers at nice 15, where any busy process starves them.
+export RAY_worker_niceness=0
 ray get-auth-token --generate > /dev/null
 
 # Without this file, the head asks the cloud metadata addresses where it runs.

@@ -25,6 +25,8 @@ _PRIVATE = {
     # Despite its name, this gives the node a loopback address on Linux too.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_AUTH_MODE": "token",
+    # Ray runs its workers at nice 15, where any busy process starves them. They keep the sweep's own priority.
+    "RAY_worker_niceness": "0",
 }
 
 

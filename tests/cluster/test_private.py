@@ -143,6 +143,7 @@ def test_ctrl_c_keeps_what_finished_and_status_shows_what_runs(tmp_path, cli):
         # That file is what keeps Ray from probing cloud metadata addresses.
         assert server["HOME"] != os.environ["HOME"] and Path(server["HOME"], "ray_bootstrap_config.yaml").exists()
         assert (server["RAY_AUTH_MODE"], server["RAY_USAGE_STATS_ENABLED"]) == ("token", "0")
+        assert {worker.nice() for worker in trial_workers(driver)} == {os.nice(0)}
         os.killpg(driver.pid, signal.SIGINT)
         assert driver.wait(60) == 130
         wait_for(lambda: not family(driver), 30)

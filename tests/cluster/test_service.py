@@ -1,6 +1,7 @@
 """Jobs on a cluster that is already running."""
 
 import json
+import os
 import re
 import urllib.error
 import urllib.request
@@ -10,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import earl_ray
-from analysis.processes import wait_for
+from analysis.processes import trial_workers, wait_for
 from tests.support.trials import SMALL, table
 from tests.test_data import images, write_idx
 
@@ -110,6 +111,7 @@ def test_ray_job_stop_keeps_what_finished(cluster):
         store,
     )
     wait_for(lambda: list(store.glob("trials/trial-*")))
+    assert {worker.nice() for worker in trial_workers(cluster.head)} == {os.nice(0)}
     assert cluster.run("ray", "job", "stop", "long").returncode == 0
     log = cluster.run("ray", "job", "logs", "long").stdout
     assert 1 <= log.count("FAA") == len(table(store).query("status == 'finished'")) < 30
