@@ -7,7 +7,7 @@ import numpy as np
 from earl_ray.data import noise
 from earl_ray.data.dataset import Dataset
 from earl_ray.randomness import Source, generator
-from earl_ray.spec.classes import CIFAR100, CIFAR100_SUPERCLASSES
+from earl_ray.spec.class_order import class_numbers
 from earl_ray.spec.settings import Settings
 
 
@@ -67,7 +67,7 @@ def hold_out(labels: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, n
 def split_into_tasks(labels: np.ndarray, dataset: Dataset, settings: Settings) -> Stream:
     given, facts = dataset.train, dataset.facts
     if given.tasks is None:
-        order = np.arange(facts.classes)
+        order = np.array(class_numbers(settings.class_order, facts))
         if settings.class_order == "shuffled":
             generator(settings.seed, Source.CLASS_ORDER).shuffle(order)
         parts = [(classes, np.isin(labels, classes)) for classes in np.array_split(order, settings.tasks)]
@@ -87,8 +87,7 @@ def _corrupt(dataset: Dataset, kept: np.ndarray, settings: Settings) -> np.ndarr
     if not rate:
         return labels
     if settings.noise == "systematic":
-        groups = np.array([list(map(CIFAR100.index, superclass)) for superclass in CIFAR100_SUPERCLASSES])
-        return noise.systematic(labels, rate, groups, random)
+        return noise.systematic(labels, rate, np.array(facts.superclasses), random)
     move = noise.symmetric if settings.noise == "symmetric" else noise.asymmetric
     if given.tasks is None:
         block = facts.noise_block if settings.noise == "asymmetric" else None

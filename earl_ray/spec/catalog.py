@@ -30,6 +30,8 @@ class DatasetFacts:
     flips: bool = True
     # Asymmetric noise goes round blocks of this many consecutive classes, or else round all.
     noise_block: int | None = None
+    # The numbers of the classes in each superclass. All superclasses are of one size.
+    superclasses: tuple[tuple[int, ...], ...] = ()
     labels_are_true: bool = True
     # How many tasks the data itself puts its samples into, and their epochs unless `epochs` is set.
     fixed_tasks: int | None = None
@@ -84,6 +86,7 @@ DATASETS: dict[str, DatasetFacts] = {
         mean=_in_bytes(0.5071, 0.4865, 0.4409),
         std=_in_bytes(0.2673, 0.2564, 0.2762),
         noise_block=5,
+        superclasses=tuple(tuple(map(classes.CIFAR100.index, names)) for names in classes.CIFAR100_SUPERCLASSES),
         defaults=_protocol("resnet18", 10, 50),
     ),
     "animal10n": DatasetFacts(

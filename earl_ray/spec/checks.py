@@ -3,6 +3,7 @@
 from earl_ray.errors import InputError
 from earl_ray.spec.backbones import BACKBONES, PRETRAINED, backbone_facts, is_pretrained
 from earl_ray.spec.catalog import DatasetFacts
+from earl_ray.spec.class_order import class_numbers
 from earl_ray.spec.recipes import Recipe
 from earl_ray.spec.settings import NOISE_BY_RATE, Settings
 
@@ -32,6 +33,7 @@ def _check_data(settings: Settings, facts: DatasetFacts) -> None:
         raise InputError(f"tasks: the data itself has {facts.fixed_tasks} tasks. Leave tasks unset.")
     if facts.fixed_tasks and settings.class_order != "natural":
         raise InputError("class_order: the data itself fixes the order of its tasks. Leave class_order unset.")
+    class_numbers(settings.class_order, facts)  # Refuses an order that does not fit the data.
     if not facts.fixed_tasks and settings.tasks > facts.classes:
         raise InputError(
             f"tasks: {settings.tasks} is more than the {facts.classes} classes of {settings.dataset}. "
@@ -48,8 +50,8 @@ def _check_data(settings: Settings, facts: DatasetFacts) -> None:
 def _check_noise(settings: Settings, facts: DatasetFacts) -> None:
     if settings.noise in NOISE_BY_RATE and settings.noise_rate is None:
         raise InputError(f"noise: {settings.noise} needs a noise_rate, such as 0.4.")
-    if settings.noise == "systematic" and settings.dataset != "cifar100":
-        raise InputError("noise: systematic needs superclasses, which only cifar100 has. Use asymmetric.")
+    if settings.noise == "systematic" and not facts.superclasses:
+        raise InputError(f"noise: systematic needs superclasses, and {settings.dataset} has none. Use asymmetric.")
     if settings.noise == "human" and settings.dataset not in ("cifar10", "cifar100"):
         raise InputError("noise: human exists for cifar10 and cifar100. For labels of your own, use noise: file.")
     if settings.noise == "file" and settings.noise_file is None:

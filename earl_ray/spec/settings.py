@@ -6,6 +6,7 @@ from typing import Any, get_args, get_type_hints
 
 from earl_ray.spec.backbones import BACKBONES
 from earl_ray.spec.catalog import DATASETS
+from earl_ray.spec.class_order import NAMED_ORDERS
 from earl_ray.spec.recipes import RECIPES
 
 LARGEST_INT = 2**63 - 1
@@ -53,7 +54,9 @@ class Settings:
     noise_column: str | None = setting("which of that file's columns to take", form=_COLUMN)
     clip_model: str | None = setting("the model that labels for noise: clip", default=_CLIP, form="hf:NAME")
     tasks: int = setting("number of tasks that the classes are split into", ge=1, le=10**6)
-    class_order: str = setting("order in which classes arrive", default="natural", choices=["natural", "shuffled"])
+    class_order: str = setting(
+        "order in which classes arrive", default="natural", choices=NAMED_ORDERS, form="the classes joined by +"
+    )
     epochs: int | None = setting("epochs for each task", ge=1, le=10**5)
     batch_size: int = setting("samples in a stream batch and in a replay batch", default=32, ge=1, le=2**16)
     lr: float = setting("learning rate, constant", gt=0, le=10**30)

@@ -12,6 +12,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from earl_ray.errors import InputError, suggestion
 from earl_ray.locations import absolute_location
+from earl_ray.spec.class_order import SEPARATOR, join_classes, split_classes
 from earl_ray.spec.settings import FIELDS, MODEL_SETTINGS, PATH_SETTINGS, base_type
 
 _OTHER_NAMES = {
@@ -42,6 +43,8 @@ def parse_value(name: str, raw: object, base: Path) -> Any:
         raw = raw.item()
     if raw is None:
         return None
+    if name == "class_order" and not isinstance(raw, dict):
+        return _parse_class_order(raw)
     if isinstance(raw, list | tuple | dict):
         raise InputError(f"{name} takes one value here. To try several, list them under grid.")
     if name in PATH_SETTINGS:
@@ -114,6 +117,20 @@ def _parse_choice(name: str, text: str) -> str:
         if letters(choice) == letters(text):
             return choice
     raise InputError(f"{name}: {reprlib.repr(text)} is not known. {suggestion(plain_key(text), choices)}")
+
+
+def _parse_class_order(raw: object) -> str:
+    """An order's name, or the classes as a list or as one text. They are checked against the data later."""
+    if isinstance(raw, list | tuple | np.ndarray):
+        if len(raw) < 2:
+            raise InputError("class_order: a list must name every class, in the order of arrival.")
+        return join_classes(raw)
+    if SEPARATOR in str(raw):
+        return join_classes(split_classes(str(raw)))
+    try:
+        return _parse_choice("class_order", str(raw))
+    except InputError as error:
+        raise InputError(f"{error} To list the classes, join them by {SEPARATOR}.") from None
 
 
 def _parse_model(name: str, text: str, base: Path) -> str:
