@@ -3,15 +3,18 @@
 from pathlib import Path
 
 from earl_ray.console.export import warn_of_buffer
+from earl_ray.console.output import terminate_as_interrupt
 from earl_ray.errors import InputError, SweepError
 from earl_ray.learn.divergence import Diverged
 from earl_ray.learn.hardware import keep_freed_memory
-from earl_ray.models.folder import Export, new_folder
+from earl_ray.models.folder import Export
+from earl_ray.models.staging import new_folder
 from earl_ray.models.update import MAY_BE_SET, update
 from earl_ray.spec.search import parse_overrides
 
 
 def main(model: str, source: str, out: str, assignments: list[str], without_buffer: bool) -> int:
+    """Teach an export new data, and write the result to a new folder."""
     changes = parse_overrides(assignments)
     if wrong := [name for name, values in changes.items() if name not in MAY_BE_SET or len(values) > 1]:
         raise InputError(f"--set {wrong[0]}: an update takes one value each for {', '.join(MAY_BE_SET)}.")
@@ -19,7 +22,7 @@ def main(model: str, source: str, out: str, assignments: list[str], without_buff
     if target.resolve().is_relative_to(export.folder.resolve()):
         raise InputError("--out: the old export is never changed. Choose a folder outside it.")
     keep_freed_memory()
-    with new_folder(target) as folder:
+    with terminate_as_interrupt(), new_folder(target) as folder:
         given = {name: value for name, (value,) in changes.items() if value is not None}
         try:
             update(export, source, given, folder, not without_buffer, print)

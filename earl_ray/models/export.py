@@ -1,5 +1,6 @@
 """Completing a kept model's files into an export."""
 
+import io
 import shutil
 from pathlib import Path
 
@@ -33,7 +34,10 @@ def write_export(files: dict[str, bytes], weights: Weights | None, folder: Path,
     # A new file, because the old one is still mapped.
     (folder / TENSORS).unlink()
     (folder / TENSORS).write_bytes(as_safetensors(network.state_dict()))
-    torch.export.save(_program(export, network), folder / PROGRAM)
+    # Through memory, because torch's own file writer aborts the process on a full disk.
+    program = io.BytesIO()
+    torch.export.save(_program(export, network), program)
+    (folder / PROGRAM).write_bytes(program.getbuffer())
     return card
 
 

@@ -1,9 +1,5 @@
-"""An exported model's folder: reading it back, and writing one whole or not at all."""
+"""An exported model's folder, read back."""
 
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -104,27 +100,3 @@ class _OnlySeen(nn.Module):
 
     def forward(self, logits: torch.Tensor) -> torch.Tensor:
         return logits + self.mask
-
-
-@contextmanager
-def new_folder(out: Path) -> Iterator[Path]:
-    """A folder to fill, which becomes `out` at the end."""
-    try:
-        if out.exists() and (not out.is_dir() or any(out.iterdir())):
-            raise InputError(f"--out: {out} exists and is not empty. Choose a new folder: nothing is ever overwritten.")
-        out = out.resolve()
-        out.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=".earl_ray-", dir=out.parent))
-    except OSError as error:
-        raise InputError(f"--out: cannot write to {out}: {error.strerror}.") from None
-    try:
-        (scratch / "model").mkdir()
-        yield scratch / "model"
-        if out.exists():
-            # It may be the working directory, which must stay the same folder. The card goes last.
-            for path in sorted((scratch / "model").iterdir(), key=lambda path: path.name == CARD):
-                shutil.move(path, out)
-        else:
-            (scratch / "model").rename(out)
-    finally:
-        shutil.rmtree(scratch)

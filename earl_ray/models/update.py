@@ -59,7 +59,8 @@ def update(
     export.settings = replace(export.settings, **{"epochs": export.settings.epochs or 3, **changes})
     tasks = _tasks(export, new, labels, len(held), changes.get("tasks"))
 
-    with tempfile.TemporaryDirectory() as scratch:
+    # Inside the output, so that a killed update leaves no samples anywhere else.
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
         with reading(f"Cannot read {location}"):
             samples = stored([_held_samples(export, held), new.train.inputs], known, Path(scratch, "train"))
             test = stored([new.test.inputs], known, Path(scratch, "test"))

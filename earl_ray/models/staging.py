@@ -1,0 +1,63 @@
+"""Writing an export's folder whole or not at all."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from earl_ray.errors import InputError, SweepError
+from earl_ray.results.card import CARD
+
+# The export is built in this subfolder of its target. It holds training samples, so even after a kill they lie in
+# plain sight, and only where the user asked for them.
+UNFINISHED = "earl_ray-unfinished"
+
+
+@contextmanager
+def new_folder(out: Path) -> Iterator[Path]:
+    """Yield an empty folder to fill. Its files move into `out` at the end, and are deleted after an error.
+
+    `out` must be new or empty, apart from what a killed call left there.
+    """
+    with ExitStack() as cleanup:
+        try:
+            staging = _claim(out, cleanup)
+        except Timeout:
+            raise InputError(f"--out: another command is writing to {out}. Choose a new folder.") from None
+        except OSError as error:
+            raise InputError(f"--out: cannot write to {out}: {error.strerror}.") from None
+        try:
+            yield staging
+            # The card goes last, because it is what makes the folder an export.
+            for path in sorted(staging.iterdir(), key=lambda path: path.name == CARD):
+                path.rename(out / path.name)
+        except OSError as error:
+            raise SweepError(f"Nothing was written to {out}: {error}") from None
+
+
+def _claim(out: Path, cleanup: ExitStack) -> Path:
+    """Make and lock the staging folder, and register its removal with `cleanup`."""
+    if not out.exists():
+        out.mkdir(parents=True)
+        cleanup.callback(_remove_if_empty, out)
+    elif not out.is_dir() or any(path.name != UNFINISHED for path in out.iterdir()):
+        raise InputError(f"--out: {out} exists and is not empty. Choose a new folder: nothing is ever overwritten.")
+    unfinished = out.resolve() / UNFINISHED
+    unfinished.mkdir(exist_ok=True)
+    lock = FileLock(unfinished / "lock", blocking=False)
+    lock.acquire()
+    cleanup.callback(shutil.rmtree, unfinished, ignore_errors=True)
+    cleanup.callback(lock.release)
+    staging = unfinished / "model"
+    if staging.exists():
+        # The lock was free, so the command that wrote this is dead.
+        shutil.rmtree(staging)
+    staging.mkdir()
+    return staging
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
