@@ -70,18 +70,28 @@ def test_each_step_equals_one_written_in_plain_torch(method, backbone):
     plain = build_classifier(backbone, (8, 8, 1), 10, seed=1)
     optimizer = torch.optim.SGD(plain.parameters(), lr=0.1)
     inputs = torch.tensor(digits().train.inputs).permute(0, 3, 1, 2) / 16
-    seen, train, replayed_steps = set(), step.train, []
+    seen, train, replayed_steps, shortfalls = set(), step.train, [], set()
+
+    def forward(model, ids, full_size):
+        norms = [layer for layer in model.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
+        for norm in norms:
+            norm.momentum = 0.1 * len(ids) / full_size
+        logits = model(inputs[ids])
+        for norm in norms:
+            norm.momentum = 0.1
+        return logits
 
     def checked(batch):
+        shortfalls.add(batch.shortfall)
         plain.load_state_dict(training.network.model.state_dict())
         stream = batch.ids[: len(batch.ids) - (0 if batch.slots is None else len(batch.slots))]
         # er takes both batches in one pass, so this one must not move the statistics.
         alone = copy.deepcopy(plain) if method == "er" and batch.slots is not None else plain
-        logits, present = alone(inputs[stream]), set(labels[stream].tolist())
+        logits, present = forward(alone, stream, 8), set(labels[stream].tolist())
         if method in ("earl", "er_ace"):
             logits = logits.masked_fill(torch.tensor([label in seen - present for label in range(10)]), -1e30)
         seen.update(present)
-        loss = F.cross_entropy(logits, labels[stream])
+        loss = F.cross_entropy(logits, labels[stream], reduction="sum") / 8
         replayed_steps.append(batch.slots is not None)
         if batch.slots is not None and "derpp" in method:
             first, second = np.split(batch.slots, 2)
@@ -89,7 +99,9 @@ def test_each_step_equals_one_written_in_plain_torch(method, backbone):
             loss += 0.5 * F.cross_entropy(plain(inputs[buffer.ids[second]]), labels[buffer.ids[second]])
         elif batch.slots is not None and method == "er":
             replayed = buffer.ids[batch.slots]
-            loss = F.cross_entropy(plain(inputs[batch.ids]), labels[np.concatenate([stream, replayed])])
+            logits = forward(plain, batch.ids, 8 + len(replayed))
+            loss = F.cross_entropy(logits, labels[np.concatenate([stream, replayed])], reduction="sum")
+            loss = loss / (8 + len(replayed))
         elif batch.slots is not None:
             assert len(set(batch.slots)) == min(8, buffer.size) == len(batch.slots)
             loss += F.cross_entropy(plain(inputs[buffer.ids[batch.slots]]), labels[buffer.ids[batch.slots]])
@@ -104,6 +116,7 @@ def test_each_step_equals_one_written_in_plain_torch(method, backbone):
 
     step.train = checked
     finish(training)
+    assert len(shortfalls) > 1
     steps = len(replayed_steps)
     assert sum(replayed_steps) == {"finetune": 0, "earl": steps // 2, "earl_derpp": steps // 2}.get(method, steps - 1)
 
@@ -218,6 +231,11 @@ def test_earl_beats_er_ace_on_noisy_digits():
     earl, er_ace = run(method="earl", **full).row, run(method="er_ace", **full).row
     assert earl["faa"] > er_ace["faa"] + 8
     assert earl["purity"] > 0.9 > 0.75 > er_ace["purity"]
+
+
+def test_a_last_batch_of_two_samples_does_not_undo_an_epoch():
+    # On this seed a task ends in such a batch. With a full step for it, FAA was 42.
+    assert run(noise_rate=0.2, seed=1, epochs=10, buffer_size=50, train_per_class=None).row["faa"] > 60
 
 
 def test_without_noise_the_buffer_is_pure_and_no_loss_is_noisy():

@@ -149,12 +149,12 @@ def test_a_path_in_a_file_is_relative_to_that_file(tmp_path):
     assert read_search(tmp_path / "search.yaml").settings["data"] == str(tmp_path.parent / "images")
 
 
-def test_trial_ids_never_change():
+def test_trial_ids_change_only_with_a_methods_revision():
     assert digits().fingerprint == "8a1cd85fdc74ce19ace2"
-    assert trial_id(resolve({"noise_rate": 0.4}), Fingerprints(digits().fingerprint)) == "56fe866c151d20cf1b5e"
+    assert trial_id(resolve({"noise_rate": 0.4}), Fingerprints(digits().fingerprint)) == "40ea11e477382faafa63"
     assert (
         trial_id(resolve({"method": "derpp", "dataset": "cifar100"}), Fingerprints("data"), validation=0.2)
-        == "31e1095d10f60e1f1706"
+        == "45667706bb9a2134fc55"
     )
 
 

@@ -20,13 +20,16 @@ class Batch(NamedTuple):
     views: np.ndarray | None
     mask: torch.Tensor | None
     slots: np.ndarray | None = None
+    # How many samples the stream batch lacks, as the last of an epoch may.
+    shortfall: int = 0
 
 
 def stream_batches(order: np.ndarray, size: int, views: np.ndarray | None, masks: torch.Tensor | None) -> list[Batch]:
     rows = [slice(start, start + size) for start in range(0, len(order), size)]
+    full_size = min(size, len(order))
     each_mask = [None] * len(rows) if masks is None else masks.unbind()
     return [
-        Batch(order[part], None if views is None else views[part], mask)
+        Batch(order[part], None if views is None else views[part], mask, None, full_size - len(order[part]))
         for part, mask in zip(rows, each_mask, strict=True)
     ]
 
@@ -43,4 +46,4 @@ class ReplayDraws:
         views = stream.views
         if views is not None:
             views = np.concatenate([views, self._inputs.draw_views(len(slots), self._views)])
-        return Batch(np.concatenate([stream.ids, self._buffer.ids[slots]]), views, stream.mask, slots)
+        return Batch(np.concatenate([stream.ids, self._buffer.ids[slots]]), views, stream.mask, slots, stream.shortfall)

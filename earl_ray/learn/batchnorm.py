@@ -20,6 +20,8 @@ class NormPass:
     team: Team
     rows: int = 0  # over all workers
     moves_running_statistics: bool = True
+    # Below 1 for a short batch, which moves the running statistics less.
+    weight: float = 1.0
 
 
 class TeamBatchNorm(nn.BatchNorm2d):
@@ -39,6 +41,7 @@ class TeamBatchNorm(nn.BatchNorm2d):
 
     def _normalise(self, inputs: torch.Tensor) -> torch.Tensor:
         current = self.current
+        momentum = current.weight * self.momentum
         count = current.rows * inputs.shape[2] * inputs.shape[3]
         # One value for each channel, as in a ragged batch of one on a 1x1 map, has no statistics of its own.
         if not self.training or count == 1:
@@ -46,14 +49,12 @@ class TeamBatchNorm(nn.BatchNorm2d):
         if current.team.size == 1:
             moves = current.moves_running_statistics
             running_mean, running_var = (self.running_mean, self.running_var) if moves else (None, None)
-            return F.batch_norm(
-                inputs, running_mean, running_var, self.weight, self.bias, True, self.momentum, self.eps
-            )
+            return F.batch_norm(inputs, running_mean, running_var, self.weight, self.bias, True, momentum, self.eps)
 
         mean, variance = _team_moments(inputs.detach(), count, current.team)
         if current.moves_running_statistics:
-            self.running_mean.lerp_(mean, self.momentum)
-            self.running_var.lerp_(variance * (count / (count - 1)), self.momentum)
+            self.running_mean.lerp_(mean, momentum)
+            self.running_var.lerp_(variance * (count / (count - 1)), momentum)
         return _Normalise.apply(inputs, self.weight, self.bias, mean, variance, self.eps, count, current.team)
 
 

@@ -35,13 +35,13 @@ class Network:
         return [each.detach() for each in tensors if each.requires_grad or not isinstance(each, torch.nn.Parameter)]
 
     def train_on(
-        self, inputs: Inputs, samples: torch.Tensor, views: torch.Tensor | None, sizes: Sequence[int]
+        self, inputs: Inputs, samples: torch.Tensor, views: torch.Tensor | None, sizes: Sequence[int], weight: float
     ) -> torch.Tensor:
-        """Logits of several batches laid end to end. Each has its own batch statistics."""
+        """Logits of several batches laid end to end. Each has its own statistics. The first has this weight."""
         if not self.has_batch_norm or len(sizes) == 1:
-            return self._run(self.model, inputs.prepare, samples, views)
+            return self._run(self.model, inputs.prepare, samples, views, weight)
         each_view = [None] * len(sizes) if views is None else views.split(list(sizes))
-        batches = zip(samples.split(list(sizes)), each_view, strict=True)
+        batches = zip(samples.split(list(sizes)), each_view, [weight, *[1.0] * (len(sizes) - 1)], strict=True)
         return torch.cat([self._run(self.model, inputs.prepare, *batch) for batch in batches])
 
     @torch.no_grad()
@@ -83,7 +83,9 @@ class Network:
         prepare: Callable[[torch.Tensor, torch.Tensor | None], torch.Tensor],
         samples: torch.Tensor,
         views: torch.Tensor | None = None,
+        weight: float = 1.0,
     ) -> torch.Tensor:
+        self._pass.weight = weight
         rows = self._pass.rows = samples.shape[0]
         if self.team.size == 1:
             return self._forward(module, prepare(samples, views))

@@ -11,11 +11,13 @@ from earl_ray.spec.recipes import Recipe
 from earl_ray.spec.settings import Settings
 
 
-def cross_entropy_and_gradient(logits: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def cross_entropy_and_gradient(
+    logits: torch.Tensor, labels: torch.Tensor, shortfall: int = 0
+) -> tuple[torch.Tensor, torch.Tensor]:
     """Each sample's loss, and the gradient of their mean by the logits."""
     log_shares, rows = logits.log_softmax(1), labels.unsqueeze(1)
     losses = F.nll_loss(log_shares, labels, reduction="none")
-    return losses, log_shares.exp_().scatter_(1, rows, -1.0, reduce="add").div_(logits.shape[0])
+    return losses, log_shares.exp_().scatter_(1, rows, -1.0, reduce="add").div_(logits.shape[0] + shortfall)
 
 
 def ace_masks(labels: np.ndarray, batch_size: int, seen: np.ndarray) -> np.ndarray:

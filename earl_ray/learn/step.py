@@ -34,6 +34,7 @@ class Step:
         by_hand = plain_sgd and network.team.size == 1 and not network.bf16 and not bench.recipe.stream_loss
         if by_hand and (layers := dense_layers(network.model)):
             self._dense, self._train = DenseDescent(layers, settings.lr), self._update_dense
+        self._train_on_full_batch = self._train
         self._score_stream: Callable[..., Outputs] = self._stream_scores
         self._score_buffer: Callable[..., Outputs] = self._buffer_scores
         # Texts differ in length from batch to batch.
@@ -41,12 +42,13 @@ class Step:
             self.capture_graphs()
 
     def capture_graphs(self) -> None:
-        self._train = Graphed(self._train)
+        self._train_on_full_batch = Graphed(self._train)
         self._score_stream, self._score_buffer = Graphed(self._score_stream), Graphed(self._score_buffer)
 
     def train(self, batch: Batch) -> Outputs:
         """One update. Returns the stream's losses and logits from before it."""
-        outputs = self._train(*self._samples(batch.ids), self._send(batch.views), batch.mask, self._send(batch.slots))
+        train = partial(self._train, shortfall=batch.shortfall) if batch.shortfall else self._train_on_full_batch
+        outputs = train(*self._samples(batch.ids), self._send(batch.views), batch.mask, self._send(batch.slots))
         if self._joins and batch.slots is not None:
             return tuple(each[: -len(batch.slots)] for each in outputs)
         return outputs
@@ -73,19 +75,22 @@ class Step:
         views: torch.Tensor | None,
         mask: torch.Tensor | None,
         slots: torch.Tensor | None,
+        shortfall: int = 0,
     ) -> Outputs:
         """`samples` holds the stream batch and then, if any, the samples in the buffer's `slots`."""
         if slots is None or self._replay is None or self._joins:
-            logits = self._network.train_on(self._inputs, samples, views, [samples.shape[0]])
+            weight = samples.shape[0] / (samples.shape[0] + shortfall)
+            logits = self._network.train_on(self._inputs, samples, views, [samples.shape[0]], weight)
             losses = self._stream_losses(logits, labels, mask)
-            loss = losses.mean()
+            loss = weight * losses.mean()
         else:
             streamed, replayed, batches = samples.shape[0] - slots.shape[0], slots.shape[0], self._replay.batches
-            both = self._network.train_on(self._inputs, samples, views, [streamed, *[replayed // batches] * batches])
+            sizes, weight = [streamed, *[replayed // batches] * batches], streamed / (streamed + shortfall)
+            both = self._network.train_on(self._inputs, samples, views, sizes, weight)
             logits, replay_logits = both.split_with_sizes([streamed, replayed])
             labels, replay_labels = labels.split_with_sizes([streamed, replayed])
             losses = self._stream_losses(logits, labels, mask)
-            loss = losses.mean() + self._replay.loss(replay_logits, replay_labels, self._stored(slots))
+            loss = weight * losses.mean() + self._replay.loss(replay_logits, replay_labels, self._stored(slots))
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         self._optimizer.step(self._network.team.add_up_gradients(gradients))
         return losses.detach(), logits.detach()
@@ -97,6 +102,7 @@ class Step:
         views: torch.Tensor | None,
         mask: torch.Tensor | None,
         slots: torch.Tensor | None,
+        shortfall: int = 0,
     ) -> Outputs:
         """The same update, without autograd."""
         activations = self._dense.forward(self._inputs.prepare(samples, views))
@@ -106,7 +112,7 @@ class Step:
             logits, replay_logits = logits.split_with_sizes(sizes)
             labels, replay_labels = labels.split_with_sizes(sizes)
             replayed = self._replay.gradient(replay_logits, replay_labels, self._stored(slots))
-        losses, gradient = cross_entropy_and_gradient(logits if mask is None else logits + mask, labels)
+        losses, gradient = cross_entropy_and_gradient(logits if mask is None else logits + mask, labels, shortfall)
         self._dense.descend(activations, gradient if replayed is None else torch.cat([gradient, replayed]))
         return losses, logits
 

@@ -72,13 +72,13 @@ class Cltr(Learner):
             summed = {name: each + self._noisy[name] for name, each in self._clean.items()}
             return torch.func.functional_call(bench.model, summed, inputs)
 
-        def train(ids: np.ndarray) -> torch.Tensor:
+        def train(ids: np.ndarray, weight: float) -> torch.Tensor:
             losses = F.cross_entropy(
                 bench.logits(both_parts, bench.view(ids, views)), bench.targets(ids), reduction="none"
             )
             moved = [now - before for now, before in zip(self._clean.values(), at_start, strict=True)]
             weights = settings.cltr_anchor or 0, settings.cltr_decay or 0
-            self._descent.step(losses.mean() + penalty(moved, list(self._noisy.values()), pace, *weights))
+            self._descent.step(weight * losses.mean() + penalty(moved, list(self._noisy.values()), pace, *weights))
             return losses
 
         return rehearse(bench, task, index, random, train)

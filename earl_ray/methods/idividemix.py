@@ -29,20 +29,20 @@ class IDivideMix(Learner):
     def run_epoch(self, task: Task, index: int, random: Generators) -> Epoch:
         bench, settings, draws = self.bench, self.settings, random(Source.METHOD)
 
-        def warm_up(ids: np.ndarray) -> torch.Tensor:
+        def warm_up(ids: np.ndarray, step_weight: float) -> torch.Tensor:
             inputs, targets = bench.view(ids, draws), bench.targets(ids)
             losses = [F.cross_entropy(bench.logits(model, inputs), targets, reduction="none") for model in self._models]
             for descent, each in zip(self._descents, losses, strict=True):
-                descent.step(each.mean())
+                descent.step(step_weight * each.mean())
             return losses[0]
 
-        def co_train(ids: np.ndarray) -> None:
+        def co_train(ids: np.ndarray, step_weight: float) -> None:
             # Each network learns from the other's division of the samples.
             for models, descent, trust in zip(pairs, self._descents, trusts[::-1], strict=True):
                 own = trust[known.searchsorted(ids)]
                 if (is_clean := own > settings.clean_threshold).any():
                     divided = ids[is_clean], own[is_clean], ids[~is_clean]
-                    descent.step(semi.dividemix_loss(bench, models, *divided, weight, draws))
+                    descent.step(step_weight * semi.dividemix_loss(bench, models, *divided, weight, draws))
 
         if index < (settings.warmup_epochs or 0):
             return rehearse(bench, task, index, random, warm_up)

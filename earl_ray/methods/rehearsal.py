@@ -17,16 +17,18 @@ from earl_ray.randomness import Source
 
 
 def rehearse(
-    bench: Bench, task: Task, index: int, random: Generators, train: Callable[[np.ndarray], torch.Tensor | None]
+    bench: Bench, task: Task, index: int, random: Generators, train: Callable[[np.ndarray, float], torch.Tensor | None]
 ) -> Epoch:
-    """`train` gets each stream batch with a replay batch after it, and may return their losses."""
+    """`train` gets each stream batch with a replay batch after it, and their weight. It may return their losses."""
     size, buffer, draws = bench.settings.batch_size, bench.buffer, random(Source.REPLAY)
     order = random(Source.STREAM_ORDER).permutation(task.sample_ids)
     batches = [order[start : start + size] for start in range(0, len(order), size)]
     intake = Intake(buffer, AdmitAll(), EvictUniformly(), task=task.index, batches=batches, random=random)
     losses = []
     for step, ids in enumerate(batches):
-        each = train(np.concatenate([ids, buffer.ids[buffer.draw(size, draws)]]))
+        both = np.concatenate([ids, buffer.ids[buffer.draw(size, draws)]])
+        shortfall = len(batches[0]) - len(ids)
+        each = train(both, len(both) / (len(both) + shortfall))
         losses += [] if each is None else [each.detach()[: len(ids)]]
         if intake.wants(step):
             intake.offer(Offer(step, ids))

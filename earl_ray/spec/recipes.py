@@ -14,7 +14,7 @@ _ANY_KIND: tuple[Kind, ...] = ("images", "text", "numbers", "skeletons")
 class Recipe:
     about: str = ""
     # Raise this whenever the method's numbers change: it is part of the trial id.
-    revision: int = 1
+    revision: int = 2
     # A class, or the name of one of this package's. The parts below are those of "loop".
     learner: str | type = "loop"
     masks_stream: bool = False
@@ -105,7 +105,7 @@ RECIPES: dict[str, Recipe] = {
         masks_stream=True,
     ),
     "er_ace": _ER_ACE,
-    "er": Recipe(about="plain experience replay from a reservoir", revision=2, replay="labels", joins_batches=True),
+    "er": Recipe(about="plain experience replay from a reservoir", revision=3, replay="labels", joins_batches=True),
     "derpp": _DERPP,
     "earl_derpp": with_earl(_DERPP, "DER++ with amnesic replay, alpha admission and bi-fold eviction"),
     "finetune": Recipe(about="no memory: the lower bound"),
@@ -120,6 +120,7 @@ RECIPES: dict[str, Recipe] = {
         "a class-balanced buffer, and a new network trained on it alone",
         GDUMB,
         consolidation="fit",
+        revision=1,
     ),
     "puridiver": _PURIDIVER,
     "puridiver_me": replace(
@@ -141,6 +142,7 @@ RECIPES: dict[str, Recipe] = {
         },
         reads=("images", "numbers"),
         learns_features=True,
+        revision=1,
     ),
     "cnll": _own_loop(
         "cnll",
@@ -151,6 +153,7 @@ RECIPES: dict[str, Recipe] = {
             "unlabelled_weight": 3.0,
         },
         reads=_MIXABLE,
+        revision=1,
     ),
     "cltr": _own_loop(
         "cltr",
@@ -167,6 +170,7 @@ RECIPES: dict[str, Recipe] = {
         },
         reads=("images", "numbers"),
         learns_features=True,
+        revision=1,
     ),
     "slda": Recipe(
         about="streaming LDA: class means and one covariance, with no buffer",
