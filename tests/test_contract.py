@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from analysis.trials import CPU, finish, start
 from earl_ray.data.dataset import Split
 from earl_ray.results.schema import DETAIL_TABLES
 from earl_ray.spec.recipes import RECIPES
 from earl_ray.spec.settings import FIELDS
-from tests.support.trials import bit_equal, digits, outcome, state_of
+from tests.support.trials import begin, bit_equal, digits, finish, outcome, state_of
 
 COMMON = {
     **{"tasks": 2, "epochs": 3, "train_per_class": 8, "batch_size": 16, "noise_rate": 0.25, "buffer_size": 20},
@@ -49,7 +48,7 @@ def given(request, tiny):
 
 
 def test_the_contract(given, monkeypatch):
-    undisturbed = start(CPU, **given)
+    undisturbed = begin(**given)
     learner, budget = undisturbed.learner, undisturbed._trial.settings.buffer_size or 0
     at_start = state_of(undisturbed)
     for _ in undisturbed.epochs():
@@ -71,9 +70,9 @@ def test_the_contract(given, monkeypatch):
 
     # The same seed again, from other global generators, resumed after every epoch.
     torch.manual_seed(123), np.random.seed(123)
-    resumed = start(CPU, **given)
+    resumed = begin(**given)
     while next(resumed.epochs()) < 1:
-        checkpoint, resumed = resumed.checkpoint(), start(CPU, **given)
+        checkpoint, resumed = resumed.checkpoint(), begin(**given)
         resumed.resume(checkpoint)
     assert outcome(resumed.result()) == outcome(result)
     assert bit_equal(state_of(resumed), state_of(undisturbed))
@@ -86,7 +85,7 @@ def test_the_contract(given, monkeypatch):
         test=Split(random.permutation(data.test.inputs), random.permutation(data.test.labels)),
     )
     monkeypatch.setattr("earl_ray.data.materials.load_dataset", lambda *source: scrambled)
-    misled = start(CPU, **given)
+    misled = begin(**given)
     assert finish(misled).row["realised_noise_rate"] > 0.7
     assert bit_equal(state_of(misled), state_of(undisturbed))
     assert misled.learner.buffer.ids.tolist() == learner.buffer.ids.tolist()
@@ -95,10 +94,10 @@ def test_the_contract(given, monkeypatch):
 @pytest.mark.parametrize("method", [name for name, recipe in RECIPES.items() if not recipe.adapter])
 def test_seeds_differ_an_empty_task_passes_and_divergence_is_a_result(method):
     given = {**COMMON, "method": method, "backbone": "mlp", "epochs": 2}
-    assert outcome(finish(start(CPU, **given))) != outcome(finish(start(CPU, **given, seed=1)))
-    sparse = finish(start(CPU, **{**given, "tasks": 10, "train_per_class": 1, "noise_rate": 0.9, "batch_size": 4}))
+    assert outcome(finish(begin(**given))) != outcome(finish(begin(**given, seed=1)))
+    sparse = finish(begin(**{**given, "tasks": 10, "train_per_class": 1, "noise_rate": 0.9, "batch_size": 4}))
     assert sparse.row["status"] == "finished" and (
         RECIPES[method].merges_tasks or 0 in sparse.details["tasks"]["samples"].to_pylist()
     )
-    row = finish(start(CPU, **{**given, "lr": 1e20, "consolidation_lr": 1e20})).row
+    row = finish(begin(**{**given, "lr": 1e20, "consolidation_lr": 1e20})).row
     assert row["status"] == "diverged" and "task" in row["error"] and "faa" not in row

@@ -8,12 +8,11 @@ import torch
 import torch.nn.functional as F
 
 import earl_ray
-from analysis.trials import CPU, finish, start
 from earl_ray.backbones import build_classifier
 from earl_ray.backbones.efficientgcn import adjacency
 from earl_ray.trial.rowcache import computed_once
 from tests.support.files import gathered, save
-from tests.support.trials import bit_equal, digits, outcome, state_of
+from tests.support.trials import begin, bit_equal, digits, finish, outcome, state_of
 
 QUICK = {"epochs": 2, "tasks": 2, "train_per_class": 4, "lr": 0.01, "precision": "fp32"}
 IMAGE_MODELS = ["test_vit", "test_efficientnet", "vit", "resnet", "clip"]
@@ -27,7 +26,7 @@ def reviews(folder):
 def test_a_timm_model_sees_what_its_config_asks_for(tiny):
     import timm
 
-    training = start(CPU, backbone=tiny("test_efficientnet"), **QUICK)
+    training = begin(backbone=tiny("test_efficientnet"), **QUICK)
     assert training._trial.settings.image_size == 32
     plain = timm.create_model(tiny("test_efficientnet").replace("timm", "local-dir", 1), pretrained=True, num_classes=0)
     grey = F.interpolate(torch.tensor(digits().train.inputs[:4]).permute(0, 3, 1, 2) / 16, 32, mode="bilinear")
@@ -42,19 +41,19 @@ def test_a_timm_model_sees_what_its_config_asks_for(tiny):
 @pytest.mark.parametrize("name", [*IMAGE_MODELS, "bert"])
 def test_an_encoder_learns_and_resumes_exactly(tiny, tmp_path, name):
     given = {"backbone": tiny(name), "freeze": False, **QUICK, **(reviews(tmp_path) if name == "bert" else {})}
-    undisturbed, training = start(CPU, **given), start(CPU, **given)
+    undisturbed, training = begin(**given), begin(**given)
     before, expected = state_of(undisturbed), outcome(finish(undisturbed))
     assert not bit_equal(before[:-2], state_of(undisturbed)[:-2])
     epochs = training.epochs()
     next(epochs), next(epochs)
     torch.manual_seed(5)
-    (resumed := start(CPU, **given)).resume(training.checkpoint())
+    (resumed := begin(**given)).resume(training.checkpoint())
     assert outcome(finish(resumed)) == expected and bit_equal(state_of(resumed), state_of(undisturbed))
 
 
 @pytest.mark.parametrize("name", ["test_efficientnet", "vit"])
 def test_cached_features_equal_those_of_the_frozen_network(tiny, name):
-    cached, live = (start(CPU, backbone=tiny(name), freeze=True, augment=augment, **QUICK) for augment in (None, True))
+    cached, live = (begin(backbone=tiny(name), freeze=True, augment=augment, **QUICK) for augment in (None, True))
     assert cached._trial.settings.augment is False
     ids = np.flatnonzero(cached.learner.bench.labels >= 0)
     before = live.network.embed(live.learner.bench.inputs, ids)
@@ -64,7 +63,7 @@ def test_cached_features_equal_those_of_the_frozen_network(tiny, name):
 
 
 def test_padding_does_not_change_a_texts_features(tiny, tmp_path):
-    training = start(CPU, backbone=tiny("bert"), freeze=False, **reviews(tmp_path))
+    training = begin(backbone=tiny("bert"), freeze=False, **reviews(tmp_path))
     together = training.network.embed(training.learner.bench.inputs, np.arange(4))
     alone = [training.network.embed(training.learner.bench.inputs, np.array([row]))[0] for row in range(4)]
     np.testing.assert_allclose(together, alone, atol=1e-5)

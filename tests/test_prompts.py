@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 import earl_ray
-from analysis.trials import CPU, finish, start
+from tests.support.trials import begin, finish
 
 QUICK = {"epochs": 1, "tasks": 2, "train_per_class": 4, "precision": "fp32"}
 IMAGES = torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
@@ -14,7 +14,7 @@ IMAGES = torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 
 def test_l2p_takes_the_nearest_prompts_and_pulls_their_keys(tiny):
     sizes = {"prompt_pool": 3, "prompt_length": 2, "l2p_top": 2, "batch_size": 2}
-    l2p = start(CPU, method="l2p", backbone=tiny("test_vit"), **sizes, **QUICK).network.model.features
+    l2p = begin(method="l2p", backbone=tiny("test_vit"), **sizes, **QUICK).network.model.features
     vit = l2p.vit.encoder
     queries = vit.forward_features(IMAGES)[:, 0]
     l2p.keys.data = torch.stack([-queries[0], 0.1 * queries[0], 5 * queries[1]])
@@ -26,7 +26,7 @@ def test_l2p_takes_the_nearest_prompts_and_pulls_their_keys(tiny):
 
 
 def test_coda_prompt_prefixes_keys_and_values_with_its_weighted_components(tiny):
-    coda = start(CPU, method="coda_prompt", backbone=tiny("test_vit"), prompt_pool=4, **QUICK).network.model.features
+    coda = begin(method="coda_prompt", backbone=tiny("test_vit"), prompt_pool=4, **QUICK).network.model.features
     coda.begin_task(0)
     vit = coda.vit.encoder
     query, tokens = vit.forward_features(IMAGES[:1])[0, 0], vit._pos_embed(vit.patch_embed(IMAGES[:1]))[0]
@@ -45,7 +45,7 @@ def test_coda_prompt_prefixes_keys_and_values_with_its_weighted_components(tiny)
 
 
 def test_coda_prompt_leaves_earlier_components_alone_and_starts_new_ones_at_right_angles(tiny):
-    training = start(CPU, method="coda_prompt", backbone=tiny("test_vit"), prompt_pool=4, **QUICK)
+    training = begin(method="coda_prompt", backbone=tiny("test_vit"), prompt_pool=4, **QUICK)
     keys = training.network.model.features.keys.detach()
     next(training.epochs())
     first = keys[:, :2].clone()
@@ -57,7 +57,7 @@ def test_coda_prompt_leaves_earlier_components_alone_and_starts_new_ones_at_righ
 
 @pytest.mark.parametrize("method", ["l2p", "coda_prompt"])
 def test_without_a_buffer_only_the_prompts_and_the_tasks_own_outputs_learn(tiny, method):
-    training = start(CPU, method=method, backbone=tiny("vit"), prompt_pool=6, **QUICK)
+    training = begin(method=method, backbone=tiny("vit"), prompt_pool=6, **QUICK)
     model = training.network.model
     next(training.epochs())
     before = {name: each.clone() for name, each in model.state_dict().items()}
@@ -69,7 +69,7 @@ def test_without_a_buffer_only_the_prompts_and_the_tasks_own_outputs_learn(tiny,
 
 def test_slca_moves_its_backbone_a_hundred_times_more_slowly(tiny):
     def first_moves(rate):
-        training = start(CPU, method="slca", backbone=tiny("test_vit"), slca_backbone_rate=rate, lr=1.0, **QUICK)
+        training = begin(method="slca", backbone=tiny("test_vit"), slca_backbone_rate=rate, lr=1.0, **QUICK)
         weights = [training.network.model.features.cls_token, training.network.model.head.weight]
         before = [each.detach().clone() for each in weights]
         next(training.epochs())
@@ -80,7 +80,7 @@ def test_slca_moves_its_backbone_a_hundred_times_more_slowly(tiny):
 
 
 def test_slca_fits_a_gaussian_to_each_class_and_trains_on_from_the_unaligned_head(tiny):
-    training = start(CPU, method="slca", backbone=tiny("test_vit"), **QUICK)
+    training = begin(method="slca", backbone=tiny("test_vit"), **QUICK)
     next(training.epochs())
     first_rows = training.network.model.head.weight[:5].clone()
     finish(training)
@@ -95,7 +95,7 @@ def test_slca_fits_a_gaussian_to_each_class_and_trains_on_from_the_unaligned_hea
 
 
 def test_slca_takes_an_earlier_class_from_its_buffer_as_the_features_are_now(tiny):
-    training = start(CPU, method="slca", backbone=tiny("test_vit"), **{**QUICK, "buffer_size": 40})
+    training = begin(method="slca", backbone=tiny("test_vit"), **{**QUICK, "buffer_size": 40})
     finish(training)
     bench, alignment = training.learner.bench, training.learner.parts[-1]
     features = bench.network.embed(bench.inputs, bench.buffer.ids[bench.labels[bench.buffer.ids] == 0])

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from analysis import trials
 from earl_ray.data.stream import Task
 from earl_ray.learn.admission import AdmitByMixture
 from earl_ray.learn.autoalpha import Alpha, alpha_for
@@ -11,7 +10,7 @@ from earl_ray.learn.eviction import EVICTIONS
 from earl_ray.learn.mixtures import share_of_lower, share_of_upper_beta
 from earl_ray.learn.selection import even_shares, herd, pure_and_diverse, spread_by_uncertainty
 from tests.support.files import measurements, save
-from tests.support.trials import finish, run, start
+from tests.support.trials import begin, finish, run, start
 from tests.test_intake import new_buffer
 
 RANDOM = np.random.default_rng
@@ -134,7 +133,7 @@ def test_every_task_enters_the_buffer_with_batches_of_two(given):
 )
 def test_a_class_that_recurs_keeps_an_even_share_of_each_task(given, tmp_path):
     data = save(tmp_path / "t.csv", measurements(each=150).assign(task=np.arange(600) // 200).to_csv())
-    training = trials.start(trials.CPU, dataset="custom", data=str(data), buffer_size=48, epochs=6, **given)
+    training = begin(dataset="custom", data=str(data), buffer_size=48, epochs=6, **given)
     finish(training)
     learner = training.learner
     assert np.bincount(4 * learner.buffer.tasks + learner.bench.labels[learner.buffer.ids]).tolist() == [4] * 12
