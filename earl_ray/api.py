@@ -18,5 +18,6 @@ def run(*, store: str | PathLike[str] | None = None, **settings: Any) -> pd.Seri
     With a `store`, all the trial's tables are kept there, and a trial that it has already is not run again.
     """
     given = parse_settings(settings, Path.cwd())
-    row = run_single(given, None if store is None else Store(store_location(fspath(store))))
+    target = None if store is None else Store(store_location(fspath(store)))
+    row = run_single(given, target)
     return pd.Series(row, dtype=object, name=row["trial_id"])

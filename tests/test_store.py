@@ -129,14 +129,16 @@ def test_a_column_of_a_later_release_is_seen_whichever_file_comes_first(store, r
     assert earl_ray.load(store.address).trials.warm_up.fillna(-1).tolist() == [-1, 3, -1]
 
 
-def test_a_store_of_format_1_opens_whole_and_its_trial_is_not_run_again(tmp_path):
+def test_a_store_of_format_1_opens_whole_and_takes_further_trials(tmp_path):
     shutil.copytree(ROOT / "tests" / "stores" / "format_1", tmp_path / "old")
     before = {name: table(tmp_path / "old", name) for name in ("trials", *DETAIL_TABLES, "searches")}
-    row = earl_ray.run(store=tmp_path / "old", noise_rate=0.4, epochs=2, tasks=2, buffer_size=10)
-    assert row.ended_at == before["trials"].ended_at[0]
+    earl_ray.run(store=tmp_path / "old", **SMALL)
+    results = earl_ray.load(tmp_path / "old")
+    assert len(results.trials) == 2 and json.loads((tmp_path / "old/store.json").read_text()) == {"format": 1}
+    results = results.only(trial_id=before["trials"].trial_id[0])
     for name, old in before.items():
         assert len(old)
-        pd.testing.assert_frame_equal(earl_ray.load(tmp_path / "old")[name][old.columns], old)
+        pd.testing.assert_frame_equal(results[name][old.columns], old)
 
 
 def test_the_local_copy_of_a_large_table_follows_every_change(store, result, monkeypatch):
@@ -148,10 +150,13 @@ def test_the_local_copy_of_a_large_table_follows_every_change(store, result, mon
     store.commit(result)
     store.files.delete("trials/trial-1.parquet")
     store.commit(renamed(result, "3"))
-    read, read_files = [], tables._read_files
-    monkeypatch.setattr(
-        tables, "_read_files", lambda at, entries, schema: (read.extend(entries), read_files(at, entries, schema))[1]
-    )
+    read, scan = [], tables.TableReader._scan
+
+    def counting_scan(reader, entries, schema):
+        read.extend(entries)
+        return scan(reader, entries, schema)
+
+    monkeypatch.setattr(tables.TableReader, "_scan", counting_scan)
     for _ in range(2):
         pd.testing.assert_frame_equal(earl_ray.load(store.address).trials, table(store.address))
     assert len(read) == 2

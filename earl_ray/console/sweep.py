@@ -27,6 +27,10 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
     search = read_search(Path(search_file)).overridden(parse_overrides(assignments))
     target = Store(store_location(f"results/{search.name}" if store is None else store))
     plan = make_plan(search, may_download=not dry_run)
+    examples = [*plan.trials, *(study.example for study in plan.studies)]
+    target.check_settings(trial.row("finished") for trial in examples)
+    for note in target.pass_over_damage() if dry_run else target.repair():
+        print(note)
     backlog = find_backlog(plan, target)
     tuned = list(search.tuning.space) if search.tuning else []
     names = list(dict.fromkeys([*_axes(plan), *tuned, "seed"]))

@@ -12,26 +12,48 @@ from pyarrow import fs
 
 from earl_ray.locations import is_uri, open_location, without_credentials
 
+# Parquet readers skip files and folders whose names start with these.
+_SKIPPED_PREFIXES = (".", "_")
+
 
 class Files:
+    """The files under a folder or URI, by their names relative to it."""
+
     def __init__(self, location: str) -> None:
         self.filesystem, self._root = open_location(location)
         self._is_local = isinstance(self.filesystem, fs.LocalFileSystem)
         self.address = without_credentials(location) if is_uri(location) else self._root
 
     def path(self, name: str) -> str:
+        """A file's path in `filesystem`."""
         return f"{self._root}/{name}"
 
+    def info(self, name: str) -> fs.FileInfo:
+        """The kind, size and time of whatever has this name."""
+        return self.filesystem.get_file_info(self.path(name))
+
     def exists(self, name: str) -> bool:
-        return self.filesystem.get_file_info(self.path(name)).type != fs.FileType.NotFound
+        """Whether a file or folder has this name."""
+        return self.info(name).type != fs.FileType.NotFound
 
     def listing(self, folder: str) -> list[fs.FileInfo]:
         """The finished files of a folder, by name."""
         entries = self.filesystem.get_file_info(fs.FileSelector(self.path(folder), allow_not_found=True))
-        finished = (entry for entry in entries if entry.is_file and not entry.base_name.startswith((".", "_")))
+        finished = (entry for entry in entries if entry.is_file and not entry.base_name.startswith(_SKIPPED_PREFIXES))
         return sorted(finished, key=lambda entry: entry.base_name)
 
+    def tree(self, folder: str) -> dict[str, fs.FileInfo]:
+        """The files that a Parquet reader would find in a folder and its subfolders, by name."""
+        selector = fs.FileSelector(self.path(folder), allow_not_found=True, recursive=True)
+        entries = {entry.path.removeprefix(self.path("")): entry for entry in self.filesystem.get_file_info(selector)}
+        return {
+            name: entries[name]
+            for name in sorted(entries)
+            if entries[name].is_file and not any(part.startswith(_SKIPPED_PREFIXES) for part in name.split("/"))
+        }
+
     def read(self, name: str) -> bytes | None:
+        """A file's content, or None if there is no such file."""
         try:
             with self.filesystem.open_input_stream(self.path(name)) as file:
                 return file.read()
@@ -39,6 +61,7 @@ class Files:
             return None
 
     def write(self, name: str, content: bytes) -> None:
+        """Create or replace a file in one step."""
         if self._is_local:
             write_atomically(Path(self.path(name)), content)
         else:
@@ -49,7 +72,19 @@ class Files:
                     file.name, self.path(name), fs.LocalFileSystem(), self.filesystem, chunk_size=max(1, len(content))
                 )
 
+    def copy(self, name: str, target: str) -> None:
+        """Copy a file."""
+        self._make_parent(target)
+        self.filesystem.copy_file(self.path(name), self.path(target))
+
+    def move(self, name: str, target: str) -> None:
+        """Move a file, unless another process has just done so."""
+        self._make_parent(target)
+        with suppress(FileNotFoundError):
+            self.filesystem.move(self.path(name), self.path(target))
+
     def delete(self, name: str) -> None:
+        """Delete a file, if it is there."""
         with suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path(name))
 
@@ -59,8 +94,18 @@ class Files:
         with FileLock(self.path(".lock")) if self._is_local else nullcontext():
             yield
 
+    def _make_parent(self, name: str) -> None:
+        if self._is_local:
+            Path(self.path(name)).parent.mkdir(parents=True, exist_ok=True)
+
+
+def version_of(entry: fs.FileInfo) -> str:
+    """Text that changes whenever the file does."""
+    return f"{entry.base_name} {entry.size} {entry.mtime_ns}"
+
 
 def write_atomically(path: Path, content: bytes) -> None:
+    """Create or replace a local file in one step, once its content is on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # Parquet readers skip names that start with a dot.
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 
 from earl_ray.errors import InputError, suggestion
 from earl_ray.locations import store_location
+from earl_ray.results.column_types import concatenate
 from earl_ray.results.schema import COMPLETE, SCHEMAS, Row
 from earl_ray.results.store import Store
 from earl_ray.results.summary import axis_value, stored_value
-from earl_ray.results.tables import read_table
+from earl_ray.results.tables import with_ids
 
 
 class Results(Mapping[str, pd.DataFrame]):
@@ -31,7 +32,7 @@ class Results(Mapping[str, pd.DataFrame]):
         if name not in SCHEMAS:
             raise KeyError(name)
         if name not in self._frames:
-            self._frames[name] = self._table(name).to_pandas()
+            self._frames[name] = self.arrow_table(name).to_pandas()
         return self._frames[name]
 
     def __getattr__(self, name: str) -> pd.DataFrame:
@@ -51,12 +52,12 @@ class Results(Mapping[str, pd.DataFrame]):
     @cached_property
     def rows(self) -> list[Row]:
         """The trials as plain rows, with None for null."""
-        return self._table("trials").to_pylist()
+        return self.arrow_table("trials").to_pylist()
 
     def only(self, /, **wanted: Any) -> "Results":
         """The trials with these values in columns of `trials`. A list allows several; `search` counts reused trials."""
         chosen = {name: list(one) if isinstance(one, list | tuple | set) else [one] for name, one in wanted.items()}
-        rows, columns = self.rows, self._table("trials").column_names
+        rows, columns = self.rows, self.arrow_table("trials").column_names
         for name, values in chosen.items():
             if name not in columns:
                 raise InputError(f"The trials have no column {name}. {suggestion(name, columns)}")
@@ -70,19 +71,20 @@ class Results(Mapping[str, pd.DataFrame]):
             raise InputError(f"No trial has {asked}.")
         narrowed = Results(self.stores, self.whole)
         narrowed.chosen = self.chosen | chosen
-        narrowed._trials = [_with_ids(table, (row["trial_id"] for row in rows)) for table in self._trials]
+        narrowed._trials = [with_ids(table, (row["trial_id"] for row in rows)) for table in self._trials]
         return narrowed
 
     def details(self, name: str, trial_ids: Iterable[str]) -> pd.DataFrame:
         """The rows of a few trials in `accuracy`, `tasks`, `epochs` or `buffer`, without reading the others'."""
+        positions = {trial_id: position for position, trial_id in enumerate(trial_ids)}
         rows: list[Row] = []
-        for trial_id in trial_ids:
-            if store := self._homes.get(trial_id):
-                try:
-                    rows += store.rows(name, trial_id)
-                except (OSError, pa.ArrowException) as error:
-                    raise InputError(f"Cannot read trial {trial_id} in {store.address}/{name}: {error}") from None
-        frame = pd.DataFrame(rows)
+        for store in self.stores:
+            own = [trial_id for trial_id in positions if self.homes.get(trial_id) is store]
+            try:
+                rows += store.reader.details(name, own).to_pylist()
+            except (OSError, pa.ArrowException) as error:
+                raise InputError(f"Cannot read {store.address}/{name}: {error}") from None
+        frame = pd.DataFrame(sorted(rows, key=lambda row: positions[row["trial_id"]]))
         return frame.reindex(columns=list(dict.fromkeys([*SCHEMAS[name].names, *frame.columns])))
 
     @cached_property
@@ -94,25 +96,27 @@ class Results(Mapping[str, pd.DataFrame]):
             for index, table in enumerate(tables):
                 homes = dict.fromkeys(_ids(table, statuses), index) | homes
         return [
-            _with_ids(table, (trial_id for trial_id, home in homes.items() if home == index))
+            with_ids(table, (trial_id for trial_id, home in homes.items() if home == index))
             for index, table in enumerate(tables)
         ]
 
     @cached_property
-    def _homes(self) -> dict[str, Store]:
+    def homes(self) -> dict[str, Store]:
+        """The store that each complete trial counts in, by trial id."""
         pairs = zip(self.stores, self._trials, strict=True)
         return {trial_id: store for store, trials in pairs for trial_id in _ids(trials, COMPLETE)}
 
-    def _table(self, name: str) -> pa.Table:
+    def arrow_table(self, name: str) -> pa.Table:
+        """A table in Arrow's form, read anew."""
         # The trials come first: whatever they include was whole before its details are read.
         trials = self._trials
         if name == "trials":
-            return _joined(trials)
-        parts = [read_table(store.files, name) for store in self.stores]
+            return concatenate(trials)
+        parts = [store.reader.read(name) for store in self.stores]
         if name == "searches":
-            links = _with_ids(_joined(parts), _joined(trials)["trial_id"].to_pylist())
+            links = with_ids(concatenate(parts), concatenate(trials)["trial_id"].to_pylist())
             return links.group_by(links.column_names, use_threads=False).aggregate([]) if parts[1:] else links
-        return _joined([_with_ids(part, _ids(own, COMPLETE)) for part, own in zip(parts, trials, strict=True)])
+        return concatenate([with_ids(part, _ids(own, COMPLETE)) for part, own in zip(parts, trials, strict=True)])
 
 
 def load(store: str | PathLike[str], *more: str | PathLike[str]) -> Results:
@@ -121,6 +125,7 @@ def load(store: str | PathLike[str], *more: str | PathLike[str]) -> Results:
 
 
 def existing_store(location: str) -> Store:
+    """The store at a location that the user named. Raises if there is none."""
     store = Store(store_location(location))
     if not store.exists:
         raise InputError(f"There is no store at {store.address}. A sweep's default store is results/<name>.")
@@ -137,11 +142,3 @@ def _matching(rows: list[Row], name: str, values: list[Any]) -> list[Row]:
 
 def _ids(trials: pa.Table, statuses: Sequence[str]) -> list[str]:
     return trials["trial_id"].filter(pc.is_in(trials["status"], pa.array(statuses))).to_pylist()
-
-
-def _with_ids(table: pa.Table, trial_ids: Iterable[str]) -> pa.Table:
-    return table.filter(pc.field("trial_id").isin(pa.array(list(trial_ids), pa.string())))
-
-
-def _joined(tables: Sequence[pa.Table]) -> pa.Table:
-    return pa.concat_tables(tables, promote_options="default")

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from earl_ray.spec.settings import FIELDS, base_type
 
-FORMAT_VERSION = 1
+# The latest format that this release reads. Format 2 adds the files of `earl-ray merge`.
+FORMAT_VERSION = 2
 
 _TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
 _ARROW_TYPES = {str: _TEXT, int: _WHOLE, float: _REAL, bool: pa.bool_()}
@@ -22,10 +23,13 @@ SCHEMAS: dict[str, pa.Schema] = {
         search=_TEXT,
         status=_TEXT,
         error=_TEXT,
+        traceback=_TEXT,
         phase=_TEXT,
         study_id=_TEXT,
         validation=_REAL,
         **{name: _ARROW_TYPES[base_type(name)] for name in FIELDS},
+        # The names of the settings that the user's own parts bring, joined by commas. Each has a column too.
+        own_settings=_TEXT,
         faa=_REAL,
         ff=_REAL,
         faa_task_il=_REAL,

@@ -1,11 +1,12 @@
 """One trial in this process, without Ray."""
 
+import logging
 from collections.abc import Callable
 
 from earl_ray.data.materials import Supplies
 from earl_ray.errors import InputError
-from earl_ray.results.schema import SCHEMAS, Row, TrialResult
-from earl_ray.results.store import Store
+from earl_ray.results.schema import Row, TrialResult
+from earl_ray.results.store import Store, complete_row
 from earl_ray.service.agenda import answers
 from earl_ray.service.planning import make_plan
 from earl_ray.spec.search import Search, Values
@@ -27,6 +28,9 @@ def run_single(
     for text in plan.supplies.notes:
         note(text)
     if store:
+        store.check_settings([trial.row("finished")])
+        for text in store.repair():
+            logging.getLogger("earl_ray").warning(text)
         store.prepare()
         if (row := store.row(trial.id)) and answers(row, trial, store):
             return row
@@ -38,7 +42,7 @@ def run_single(
         raise
     if store:
         store.commit(result)
-    return {name: result.row.get(name) for name in SCHEMAS["trials"].names}
+    return complete_row(result.row)
 
 
 def execute_here(
