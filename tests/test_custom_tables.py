@@ -116,9 +116,11 @@ def test_a_bad_table_is_refused_with_its_cause(tmp_path, content, message):
 
 @pytest.mark.parametrize("separator", [";", "\t"])
 def test_commas_in_unquoted_text_do_not_separate(tmp_path, separator):
-    rows = [("text", "label"), *[("a, b, c, e\u0301", number % 2) for number in range(6)]]
+    rows = [("text", "label"), *[(f"a, b, c, e\u0301 {number}", number % 2) for number in range(6)]]
     path = save(tmp_path / "texts.csv", "".join(f"{text}{separator}{label}\n" for text, label in rows))
-    assert custom(path).train.inputs["text"].to_pylist() == ["a, b, c, é"] * 4
+    assert [text[:-2] for text in load_dataset("custom", str(path)).train.inputs["text"].to_pylist()] == [
+        "a, b, c, é"
+    ] * 4
 
 
 def test_json_lines_may_have_many_keys(tmp_path):
@@ -127,7 +129,7 @@ def test_json_lines_may_have_many_keys(tmp_path):
 
 
 def test_labels_as_numpy_and_r_write_them(tmp_path):
-    dataset = custom(save(tmp_path / "t.csv", "x,label,true_label\n" + "1,1.2e+01,NA\n2,0E+00,12\n" * 2))
+    dataset = custom(save(tmp_path / "t.csv", "x,label,true_label\n1,1.2e+01,NA\n2,0E+00,12\n3,12,NA\n4,0,12\n"))
     assert dataset.facts.class_names == ("0", "12") and sorted(dataset.train.true_labels) == [-1, 1]
 
 

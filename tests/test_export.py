@@ -31,7 +31,7 @@ for folder in sys.argv[1:]:
 """
 TEXTS = pd.DataFrame(
     {"text": ["good", "bad, so bad", "fine and dandy", "é"] * 8, "text_pair": "x", "label": list("abcd") * 8}
-)
+).assign(split=["train"] * 28 + ["test"] * 4)
 
 
 def export(cli, folder, *options, **settings):

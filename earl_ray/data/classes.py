@@ -1,4 +1,4 @@
-"""From the words that a user wrote to numbered classes and tasks, and to a test set where there is none."""
+"""From the words that a user wrote to numbered classes and tasks."""
 
 import re
 import unicodedata
@@ -11,11 +11,9 @@ import pyarrow.compute as pc
 
 from earl_ray.data.dataset import Split
 from earl_ray.data.files.numbers import MISSING
-from earl_ray.data.noise import random_rank_in_class
-from earl_ray.randomness import Source, generator
 
 MAX_CLASSES = 5000
-TEST_SHARE = 0.2
+_MOST_LISTED = 12
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?", re.ASCII)
 _NO_CLASS = re.compile(r"""#(N/A|NAME\?|[A-Z/0]+!)|\[([\d"'].*)?\]""")
 
@@ -80,13 +78,7 @@ def with_rows(whole: Split) -> Split:
     return replace(whole, rows=np.arange(len(whole.labels)))
 
 
-def stratified_test_rows(whole: Split) -> np.ndarray:
-    """A fifth of each class of each task, the same for every seed. A class keeps its only sample for training."""
-    keys = whole.labels if whole.tasks is None else whole.tasks * (whole.labels.max() + 1) + whole.labels
-    _, strata, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    held = np.where(sizes > 1, np.maximum(1, np.round(TEST_SHARE * sizes)), 0)
-    return random_rank_in_class(strata, generator(0, Source.TEST_SPLIT)) < held[strata]
-
-
-def divide(whole: Split, is_test: np.ndarray) -> tuple[Split, Split]:
-    return whole.take(np.flatnonzero(~is_test)), whole.take(np.flatnonzero(is_test))
+def listed(names: list[str], longest: int = 40) -> str:
+    """The first few names, each cut to a length, for a message."""
+    shown = ", ".join(name[:longest] for name in names[:_MOST_LISTED])
+    return shown + (f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else "")

@@ -25,6 +25,7 @@ class Split:
     rows: np.ndarray | None = None  # in the table or folder that the split was taken from
     names: pa.Array | None = None  # the user's own id or file name
     positions: np.ndarray | None = None  # in the official order, of which this may be a part
+    groups: np.ndarray | None = None  # equal for equal inputs; only in the user's data, and only if any are equal
 
     @property
     def array(self) -> np.ndarray:
@@ -43,6 +44,10 @@ class Split:
         taken: dict[str, Any] = {name: take(part, rows) for name, part in parts.items() if part is not None}
         return Split(**taken)
 
+    def divide(self, is_test: np.ndarray) -> tuple["Split", "Split"]:
+        """The training samples and the test samples."""
+        return self.take(np.flatnonzero(~is_test)), self.take(np.flatnonzero(is_test))
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -58,6 +63,8 @@ class Dataset:
     columns: tuple[str, ...] = ()
     # How the user's own data was read.
     description: str = ""
+    # Names that only true labels or test labels have. They are no classes, and are numbered on from the last class.
+    other_names: tuple[str, ...] = ()
 
     @property
     def truth(self) -> np.ndarray:
@@ -83,6 +90,9 @@ def fingerprint(train: Split, test: Split, *others: object) -> str:
                 for column in part.columns:
                     for start in range(0, len(column), 4096):
                         digest.update(repr(column[start : start + 4096].to_pylist()).encode())
+    if train.groups is not None:
+        # They decide the validation split.
+        digest.update(b"groups" + train.groups.tobytes())
     for other in others:
         digest.update(repr(other).encode())
     return digest.hexdigest()[:20]

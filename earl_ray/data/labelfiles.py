@@ -37,10 +37,11 @@ def read_labels(location: str, column: str | None, dataset: Dataset, *, must_hav
         chosen, rows = _column(table, column), _rows(table, dataset)
         clean = next((name for name in _CLEAN if name in table and name != chosen), None)
         if clean:
-            _check_alignment(_classes(table, clean, dataset)[rows], dataset)
+            true_names = (*dataset.facts.class_names, *dataset.other_names)
+            _check_alignment(_classes(table, clean, true_names)[rows], dataset)
         elif must_have_clean:
             raise ValueError("it lacks the clean labels to check its order by. Use a CIFAR-N file, or noise: file")
-        labels = _classes(table, chosen, dataset)[rows]
+        labels = _classes(table, chosen, dataset.facts.class_names)[rows]
         _check_tasks(labels, dataset)
         return ListedLabels(labels, chosen)
 
@@ -129,9 +130,9 @@ def _check_order(table: Table) -> None:
             )
 
 
-def _classes(table: Table, column: str, dataset: Dataset) -> np.ndarray:
+def _classes(table: Table, column: str, names: tuple[str, ...]) -> np.ndarray:
     """Labels are class names or, if no label is a name, class numbers."""
-    words, names = table.filled(column), dataset.facts.class_names
+    words = table.filled(column)
     labels = numbers_of(words, names)
     if (labels < 0).all():
         labels = numbers_of(words, numbered(len(names)))

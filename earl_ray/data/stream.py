@@ -6,6 +6,7 @@ import numpy as np
 
 from earl_ray.data import noise
 from earl_ray.data.dataset import Dataset
+from earl_ray.data.holdout import held_out_rows
 from earl_ray.randomness import Source, generator
 from earl_ray.spec.class_order import class_numbers
 from earl_ray.spec.settings import Settings
@@ -35,6 +36,19 @@ class Stream:
         classes = np.concatenate([task.classes for task in self.tasks[: last + 1]])
         return classes[np.sort(np.unique(classes, return_index=True)[1])]
 
+    def scored_in(self, task: Task, labels: np.ndarray, fixed_tasks: np.ndarray | None) -> np.ndarray:
+        """Which test or validation samples count towards this task's accuracy. A label of -1 counts towards none.
+
+        `fixed_tasks` are the samples' tasks, where the data gives them. Otherwise a sample goes with its class, and
+        one of a class that never arrives goes with the last task.
+        """
+        if fixed_tasks is not None:
+            return (fixed_tasks == task.index) & (labels >= 0)
+        is_scored = np.isin(labels, task.classes)
+        if task.index == len(self.tasks) - 1:
+            is_scored |= (labels >= 0) & ~np.isin(labels, self.classes_until(task.index))
+        return is_scored
+
     def merged(self) -> Task:
         """All tasks as one, which ends where the last does and takes as many steps as they do."""
         last, ids = len(self.tasks) - 1, self.sample_ids
@@ -57,10 +71,17 @@ def noisy_labels(dataset: Dataset, settings: Settings, listed: np.ndarray | None
     return labels
 
 
-def hold_out(labels: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The labels to train on and to validate on. A noisy class gives the share: at least one, but not its only one."""
-    ranks, sizes = noise.random_rank_in_class(labels, generator(seed, Source.VALIDATION)), np.bincount(labels + 1)
-    held = ranks < np.maximum(sizes > 1, np.round(share * sizes))[labels + 1]
+def hold_out(
+    labels: np.ndarray, share: float, seed: int, groups: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The labels to train on and to validate on. A noisy class gives the share: at least one, but not its only one.
+
+    `groups` are those of the training set. The samples of a group stay on one side.
+    """
+    if groups is not None:
+        # Rows that are left out get groups of their own, so that they decide nothing for the others.
+        groups = np.where(labels < 0, -1 - np.arange(len(labels)), groups)
+    held = held_out_rows(labels, groups, share, generator(seed, Source.VALIDATION))
     return np.where(held, -1, labels), np.where(held, labels, -1)
 
 

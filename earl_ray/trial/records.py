@@ -31,10 +31,8 @@ class Exam(NamedTuple):
     tasks: np.ndarray | None  # where the data fixes them
     is_validation: bool
 
-    def part_for(self, task: Task) -> np.ndarray:
-        if self.tasks is None:
-            return np.isin(self.labels, task.classes)
-        return (self.tasks == task.index) & (self.labels >= 0)
+    def part_for(self, task: Task, stream: Stream) -> np.ndarray:
+        return stream.scored_in(task, self.labels, self.tasks)
 
 
 class Records:
@@ -71,7 +69,10 @@ class Records:
 
     def examine_after(self, last: Task) -> None:
         tasks = self._stream.tasks[: last.index + 1]
-        seen, parts = self._stream.classes_until(last.index), [self._exam.part_for(task) for task in tasks]
+        seen, parts = (
+            self._stream.classes_until(last.index),
+            [self._exam.part_for(task, self._stream) for task in tasks],
+        )
         ids = np.flatnonzero(np.any(parts, axis=0))
         logits, labels = (
             finite(self._network.evaluate(self._learner.predictor, self._exam.inputs, ids)),

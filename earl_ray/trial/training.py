@@ -45,7 +45,7 @@ class Training:
             listed = clip_labels(materials.to_label, kept, materials.labeller, hardware.device, note)
         labels, held_out = noisy_labels(dataset, settings, listed), None
         if trial.validation is not None:
-            labels, held_out = hold_out(labels, trial.validation, settings.seed)
+            labels, held_out = hold_out(labels, trial.validation, settings.seed, dataset.train.groups)
         stream = split_into_tasks(labels, dataset, settings)
         self._tasks = [stream.merged()] if recipe.merges_tasks else stream.tasks
         self._ends = np.cumsum([task.epochs for task in self._tasks]).tolist()

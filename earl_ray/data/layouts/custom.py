@@ -1,6 +1,7 @@
 """The user's own data: class folders, or tables."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,12 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from earl_ray.data import classes
+from earl_ray.data.classes import listed
 from earl_ray.data.dataset import Dataset, Split
 from earl_ray.data.decoding import surveyed
+from earl_ray.data.duplicates import with_duplicate_groups
 from earl_ray.data.files.numbers import MISSING
 from earl_ray.data.files.pictures import is_picture
 from earl_ray.data.files.place import Place
 from earl_ray.data.files.tables import Table, is_table, plain_name, read_table
+from earl_ray.data.holdout import split_off_test_set
 from earl_ray.data.layouts.columns import (
     NEVER_INPUTS,
     copies_of_label,
@@ -25,14 +29,20 @@ from earl_ray.data.layouts.columns import (
 )
 from earl_ray.data.layouts.folders import as_split, pictures_by_class
 from earl_ray.data.layouts.layout import check_shards, named
+from earl_ray.data.testlabels import scored_labels
 from earl_ray.spec.catalog import DATASETS, Kind, custom_facts
 
 _TRAIN, _TEST, _VALIDATION = "train(ing)?", "test(ing)?", "val(id(ation)?)?|dev"
 
 
 class Labelled(NamedTuple):
+    """A user's labelled data, as it is in the files."""
+
     kind: Kind
+    # All that the labels number: the classes of the training samples, then what only test or true labels name.
     class_names: tuple[str, ...]
+    # How many of them the training samples have. Only these may reach a learner.
+    trained: int
     train: Split
     test: Split  # empty unless the data has a split
     columns: list[str]
@@ -43,8 +53,8 @@ def read_custom(place: Place, names: list[str], label_column: str | None) -> Dat
     """`names` are those of the folder that was given, or the one file."""
     found = read_labelled(place, names, label_column)
     if len(found.test.labels):
-        return _dataset(found, held_out=False)
-    train, test = classes.divide(found.train, classes.stratified_test_rows(found.train))
+        return _dataset(found._replace(train=with_duplicate_groups(found.train)), held_out=False)
+    train, test = split_off_test_set(found.train)
     return _dataset(found._replace(train=train, test=test), held_out=True)
 
 
@@ -87,11 +97,17 @@ def _from_folders(place: Place, names: list[str]) -> Labelled:
     parts = [pictures_by_class(place, folder) for folder in under]
     if not parts[0]:
         raise ValueError("expected class folders with images, or train and test tables. For one table, name the file")
-    class_names = classes.natural_order(label for part in parts for label in part)
+    trained = classes.natural_order(parts[0])
+    class_names = _followed_by_others(trained, (label for part in parts for label in part))
     splits = [as_split(place, part, class_names) for part in parts if part]
     train = classes.with_rows(splits[0])
     test = splits[1] if splits[1:] else train.take(np.zeros(0, np.int64))
-    return Labelled("images", class_names, train, test, [], "class folders")
+    return Labelled("images", class_names, len(trained), train, test, [], "class folders")
+
+
+def _followed_by_others(trained: tuple[str, ...], words: Iterable[str]) -> tuple[str, ...]:
+    """The classes of the training samples, and then the other names among the words."""
+    return tuple(dict.fromkeys([*trained, *classes.natural_order(words)]))
 
 
 def _from_tables(
@@ -115,31 +131,35 @@ def _from_tables(
         # R writes NA for a truth that is not known.
         is_unknown = pc.and_not(pc.match_substring_regex(truth, MISSING), pc.is_in(truth, words.unique()))
         truth = pc.if_else(is_unknown, "", truth)
-    class_names = classes.natural_order([*words.unique().to_pylist(), *(truth.unique().to_pylist() if truth else [])])
+    is_test = np.concatenate([_test_rows(table, table.name in test_files) for table in tables])
+    trained = classes.natural_order(words.filter(~is_test).unique().to_pylist())
     if official := tables[0].class_names.get(label):
-        class_names = tuple(sorted(class_names, key=lambda name: official.index(name) if name in official else 0))
+        trained = tuple(sorted(trained, key=lambda name: official.index(name) if name in official else 0))
+    true_words = [] if truth is None else truth.unique().to_pylist()
+    class_names = _followed_by_others(trained, [*words.unique().to_pylist(), *true_words])
     whole = Split(
         read_inputs(place, tables, kind, columns),
         classes.numbers_of(words, class_names),
         true_labels=None if truth is None else classes.numbers_of(truth, class_names),
         names=None if ids is None else ids.combine_chunks(),
     )
-    is_test = np.concatenate([_test_rows(table, table.name in test_files) for table in tables])
     if (tasks := optional("task")) is not None:
-        whole = replace(whole, tasks=_task_numbers(tables, tasks, whole.labels, is_test))
-    train, test = classes.divide(classes.with_rows(whole), is_test)
+        whole = replace(
+            whole, tasks=_task_numbers(tables, tasks, np.where(is_test, whole.best_labels, whole.labels), is_test)
+        )
+    train, test = classes.with_rows(whole).divide(is_test)
     known = {*columns, label, "id", "unnamed:_0", *NEVER_INPUTS}
     unused = [name for name in tables[0].columns if name not in known]
-    inputs = f"inputs in {_listed(columns)}" + (f"; not used: {_listed(unused)}" if unused else "")
+    inputs = f"inputs in {listed(columns)}" + (f"; not used: {listed(unused)}" if unused else "")
     if (
         kind == "numbers"
-        and len(whole.labels) > 2 * len(class_names) > 2
+        and len(whole.labels) > 2 * len(trained) > 2
         and len(copies := copies_of_label(whole.array, whole.labels))
     ):
-        inputs += f"; beware, the label can be read off {_listed([columns[each] for each in copies])}"
+        inputs += f"; beware, the label can be read off {listed([columns[each] for each in copies])}"
     if guessed := next((table for table in tables if table.encoding), None):
         inputs += f"; {guessed.name} was read as {guessed.encoding}, so save it as UTF-8 if it is not Western European"
-    return Labelled(kind, class_names, train, test, columns, inputs)
+    return Labelled(kind, class_names, len(trained), train, test, columns, inputs)
 
 
 def _labelled_table(place: Place, name: str, label: str) -> Table:
@@ -147,7 +167,7 @@ def _labelled_table(place: Place, name: str, label: str) -> Table:
     if label not in table.columns:
         raise ValueError(
             f"{name} has no column {label}. Name the one with the labels in label_column. "
-            f"Its columns are {_listed(list(table.columns))}"
+            f"Its columns are {listed(list(table.columns))}"
         )
     if not table.rows:
         raise ValueError(f"{name} has no rows")
@@ -195,31 +215,42 @@ def _where(tables: list[Table], row: int) -> str:
     return tables[0].where(row) if row < tables[0].rows else _where(tables[1:], row - tables[0].rows)
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(name[:40] for name in names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
-
-
 def _dataset(found: Labelled, held_out: bool) -> Dataset:
-    kind, class_names, train, test, columns, how = found
-    if len(np.unique(train.labels)) < 2:
+    """`held_out` says that the test set was split off here."""
+    train, test, class_names = found.train, found.test, found.class_names[: found.trained]
+    if len(class_names) < 2:
         raise ValueError("its training samples must have at least two classes")
     if not len(test.labels):
-        raise ValueError("every class has a single sample, which leaves none to test on. Is that the label column?")
-    is_noisy = held_out
-    if test.true_labels is not None:
-        is_noisy = held_out and bool((test.true_labels < 0).any())
-        test = replace(test, labels=test.best_labels)
+        raise ValueError(
+            "every class has a single sample, or copies of one, which leaves none to test on. Is that the label column?"
+        )
+    is_noisy = held_out and (test.true_labels is None or bool((test.true_labels < 0).any()))
+    test_labels, remarks = scored_labels(test, found.class_names, found.trained)
     dataset = surveyed(
-        Dataset(replace(DATASETS["custom"], kind=kind, class_names=class_names), train, test, columns=tuple(columns))
+        Dataset(
+            replace(DATASETS["custom"], kind=found.kind, class_names=class_names),
+            train,
+            replace(test, labels=test_labels),
+            columns=tuple(found.columns),
+            noisy_test_labels=is_noisy,
+            description=" ".join([*_sentences_about(found, held_out, is_noisy), *remarks]),
+            other_names=found.class_names[found.trained :],
+        )
     )
     tasks = None if train.tasks is None else int(train.tasks.max()) + 1
-    description = (
-        f"{len(train.labels):,} training and {len(test.labels):,} test samples of {len(class_names)} classes; {how}."
-    )
-    sizes = np.bincount(np.concatenate([train.labels, test.labels]))
-    if lone := [repr(class_names[each]) for each in np.flatnonzero(sizes == 1)]:
-        description += f" Classes with a single sample, perhaps mistyped: {_listed(lone)}."
+    return replace(dataset, facts=custom_facts(found.kind, class_names, len(train.labels), dataset.extent, tasks))
+
+
+def _sentences_about(found: Labelled, held_out: bool, is_noisy: bool) -> Iterator[str]:
+    """How the data was read, and what is doubtful about it."""
+    train, test = found.train, found.test
+    counts = f"{len(train.labels):,} training and {len(test.labels):,} test samples of {found.trained} classes"
+    yield f"{counts}; {found.how}."
+    sizes = np.bincount(np.concatenate([train.labels, test.labels]))[: found.trained]
+    if lone := [repr(found.class_names[each]) for each in np.flatnonzero(sizes == 1)]:
+        yield f"Classes with a single sample, perhaps mistyped: {listed(lone)}."
+    copies = sum(len(each.groups) - len(np.unique(each.groups)) for each in (train, test) if each.groups is not None)
+    if held_out and copies:
+        yield f"Samples that repeat another's input stay on its side of the split: {copies:,}."
     if is_noisy:
-        description += " The test samples are held out of this data, so their labels are noisy too."
-    facts = custom_facts(kind, class_names, len(train.labels), dataset.extent, tasks)
-    return replace(dataset, facts=facts, noisy_test_labels=is_noisy, description=description)
+        yield "The test samples are held out of this data, so their labels are noisy too."

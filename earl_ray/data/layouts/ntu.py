@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 
-from earl_ray.data.classes import divide
 from earl_ray.data.dataset import Dataset, Split
 from earl_ray.data.files.encoded import EncodedFiles
 from earl_ray.data.files.place import Place
@@ -27,7 +26,7 @@ def _read(dataset: str, place: Place, names: list[str]) -> Dataset:
         if name[:20].upper() not in missing and int(name[17:20]) <= facts.classes and _has_a_body(place, name)
     ]
     whole = Split(EncodedFiles(place, files), np.array([int(name[17:20]) - 1 for name in files], np.int64))
-    return Dataset(facts, *divide(whole, ~np.isin([int(name[9:12]) for name in files], _TRAINING_PERFORMERS)))
+    return Dataset(facts, *whole.divide(~np.isin([int(name[9:12]) for name in files], _TRAINING_PERFORMERS)))
 
 
 def _has_a_body(place: Place, name: str) -> bool:

@@ -12,6 +12,7 @@ from earl_ray.data.files.numbers import read_numbers
 from earl_ray.data.files.pictures import is_picture
 from earl_ray.data.files.place import Place
 from earl_ray.data.files.tables import plain_name, read_table, read_text
+from earl_ray.data.holdout import split_off_test_set
 from earl_ray.data.layouts.columns import read_inputs
 from earl_ray.data.layouts.folders import as_split, pictures_by_class
 from earl_ray.data.layouts.layout import Layout, check_shards, named
@@ -85,7 +86,7 @@ def _read_eurosat(dataset: str, place: Place, names: list[str]) -> Dataset:
     facts = DATASETS[dataset]
     whole = as_split(place, pictures_by_class(place), facts.class_names)
     whole = classes.with_rows(whole.take(np.flatnonzero(whole.labels >= 0)))
-    return Dataset(facts, *classes.divide(whole, classes.stratified_test_rows(whole)))
+    return Dataset(facts, *split_off_test_set(whole))
 
 
 def _read_isic(dataset: str, place: Place, names: list[str]) -> Dataset:

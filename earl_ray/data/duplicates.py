@@ -1,0 +1,64 @@
+"""Finding samples with equal inputs, which must not lie on both sides of a split."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from earl_ray.data.cache import made_once
+from earl_ray.data.dataset import Samples, Split
+from earl_ray.data.decoding import decode_each
+from earl_ray.data.files.encoded import Encoded
+
+# Images are compared by their pixels at this side, so that a copy in another format or with other metadata is found.
+# At a small side, a large JPEG decodes several times faster.
+_COMPARED_SIDE = 64
+# Texts become Python strings in batches of this many, which bounds the memory.
+_TEXTS_AT_ONCE = 4096
+
+
+def with_duplicate_groups(split: Split) -> Split:
+    """The split with `groups` filled in, if any two of its samples have equal inputs."""
+    return replace(split, groups=_numbered_if_repeated(_input_hashes(split.inputs)))
+
+
+def with_own_groups(split: Split) -> Split:
+    """A part of a larger split, with its groups numbered afresh, or without groups if it repeats no input."""
+    return split if split.groups is None else replace(split, groups=_numbered_if_repeated(split.groups))
+
+
+def _numbered_if_repeated(keys: np.ndarray) -> np.ndarray | None:
+    groups, distinct = pd.factorize(keys)
+    return groups.astype(np.int64) if len(distinct) < len(keys) else None
+
+
+def _input_hashes(samples: Samples) -> np.ndarray:
+    """64 bits for each sample. A collision would only keep two different samples on one side."""
+    if isinstance(samples, Encoded):
+        return _image_hashes(samples)
+    if isinstance(samples, pa.Table):
+        return np.concatenate([_text_hashes(batch) for batch in samples.to_batches(_TEXTS_AT_ONCE)])
+    return _row_hashes(pd.DataFrame(samples, copy=False))
+
+
+def _row_hashes(frame: pd.DataFrame) -> np.ndarray:
+    return pd.util.hash_pandas_object(frame, index=False).to_numpy()
+
+
+def _text_hashes(batch: pa.RecordBatch) -> np.ndarray:
+    """Letter case and spacing are ignored, as many tokenizers ignore them."""
+    plain = [pc.replace_substring_regex(pc.utf8_lower(texts), r"[\s\pZ]+", " ") for texts in batch.columns]
+    return _row_hashes(pa.table(plain, names=batch.schema.names).to_pandas())
+
+
+def _image_hashes(images: Encoded) -> np.ndarray:
+    def save(folder: Path) -> None:
+        with (folder / "hashes").open("wb") as file:
+            for pixels in decode_each(images, "images", _COMPARED_SIDE):
+                file.write(hashlib.blake2b(pixels.tobytes(), digest_size=8).digest())
+
+    return np.fromfile(made_once("image_hashes", images.stamp(), save) / "hashes", np.uint64)
