@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from earl_ray.report.canvas import COLOURS, MOST_PANELS, legend, look, panels, part_shown, plain
 from earl_ray.report.heat import draw_heat
 from earl_ray.report.parts import Plot
+from earl_ray.results.columns import TUNED, is_number
 from earl_ray.results.grid import Grid, ordered_values, rank
-from earl_ray.results.summary import TUNED, Cell, is_number
+from earl_ray.results.summary import Cell
 from earl_ray.results.words import label, shown
 
 _MEASURES = {"faa": "FAA", "purity": "Purity"}

@@ -6,8 +6,9 @@ from typing import Any
 
 from earl_ray.report.parts import Table
 from earl_ray.report.scores import has_noisy_test
+from earl_ray.results.columns import stored_value
 from earl_ray.results.grid import Grid, ordered_values
-from earl_ray.results.summary import stored_value
+from earl_ray.results.revisions import NEWER, OLDER
 from earl_ray.results.words import counted, label, shown
 
 _HEADLINE = ("dataset", "noise", "noise_rate", "backbone", "buffer_size")
@@ -38,6 +39,12 @@ def overview(grid: Grid) -> Iterator[str]:
             f"In {counted(noisy, 'cell')}, marked with a star, the test set was held out of the noisy data. Its labels "
             "are noisy too, so a right prediction may count as wrong."
         )
+    for code in (OLDER, NEWER):
+        if count := sum(cell.rows[0]["code"] == code for cell in grid.cells):
+            yield (
+                f"Code that is {code} than today's trained {counted(count, 'cell')}. "
+                "--only code=current,latest leaves such cells out."
+            )
     if doubled := sum(len({row["seed"] for row in cell.rows}) < len(cell.rows) for cell in grid.cells):
         yield (
             f"Warning: a seed occurs twice in {counted(doubled, 'cell')}. Those trials may differ in a setting that "

@@ -25,7 +25,7 @@ def difference_table(grid: Grid, baseline: Mapping[str, Any]) -> Iterator[str | 
     rows: list[list[str | Entry]] = [
         [
             *(shown(pair[name]) for name in [*names, "baseline", "seeds"]),
-            _signed(pair["difference"]),
+            Entry(_signed(pair["difference"]), aside=pair["unequal_budget"]),
             _interval(pair["low"], pair["high"]),
             _interval(pair["corrected_low"], pair["corrected_high"]),
             Entry(pair["verdict"], bold=pair["verdict"] in ("higher", "lower")),

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from earl_ray.report.scores import Published
+from earl_ray.results.columns import stored_value
 from earl_ray.results.load import Results
 from earl_ray.results.schema import Row
-from earl_ray.results.summary import stored_value
 from earl_ray.spec.catalog import VIT
 from earl_ray.spec.resolve import resolve
 from earl_ray.spec.search import parse_settings, read_search

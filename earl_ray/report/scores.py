@@ -11,7 +11,7 @@ from earl_ray.results.grid import Grid, Key, rank
 from earl_ray.results.pooled import ESTIMATES, summary_frame
 from earl_ray.results.schema import Row
 from earl_ray.results.summary import Cell
-from earl_ray.results.words import label, shown
+from earl_ray.results.words import budget_of, label, shown
 from earl_ray.spec.recipes import RECIPES
 
 # From the row of one of a cell's trials to the published FAA, if there is one.
@@ -84,7 +84,9 @@ def _table(
     ]
     lines = _lines({line for cells in by_problem for line in cells})
     columns = [
-        _column(lines, cells, measure, with_seeds=bool(grid.problem)) for cells in by_problem for measure in measures
+        _column(grid, lines, cells, measure, with_seeds=bool(grid.problem))
+        for cells in by_problem
+        for measure in measures
     ]
     if grid.problem:
         header = [label(grid.problem, key) for key in problems]
@@ -131,7 +133,7 @@ def _lines(present: set[tuple[Key, Key]]) -> list[tuple[Key, Key]]:
 
 
 def _column(
-    lines: list[tuple[Key, Key]], cells: dict[tuple[Key, Key], Cell], measure: Measure, with_seeds: bool
+    grid: Grid, lines: list[tuple[Key, Key]], cells: dict[tuple[Key, Key], Cell], measure: Measure, with_seeds: bool
 ) -> list[Entry]:
     # A lone variant competes with itself across the budgets.
     is_alone = len({variant for _, variant in cells}) == 1
@@ -153,7 +155,9 @@ def _column(
         if (cell := cells.get(line)) is None:
             return Entry("missing")
         aside = f"n={_seeds(cell)}" if with_seeds and _has(cell, measure) else ""
-        return Entry(_spread(cell, measure), line in best, aside)
+        block = [other for (budget, _), other in cells.items() if budget == line[0]]
+        remarks = [budget_of(cell.rows[0], name) for name in grid.departures(cell, block)]
+        return Entry(_spread(cell, measure), line in best, ", ".join(filter(None, [aside, *remarks])))
 
     return [entry(line) for line in lines]
 

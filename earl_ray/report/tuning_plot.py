@@ -6,8 +6,9 @@ import numpy as np
 
 from earl_ray.report.canvas import COLOURS, MOST_PANELS, legend, panels, part_shown
 from earl_ray.report.parts import Plot
+from earl_ray.results.columns import axis_value
 from earl_ray.results.grid import Grid, rank
-from earl_ray.results.summary import axes, axis_value
+from earl_ray.results.summary import axes
 from earl_ray.results.words import label
 
 

@@ -5,61 +5,104 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from earl_ray.results.load import Results
-from earl_ray.results.studies import final_rows, find_studies
-from earl_ray.results.summary import (
+from earl_ray.results.columns import (
     FINGERPRINTS,
-    PROBLEM_SETTINGS,
-    Cell,
     axis_value,
+    backbone_details,
+    budget_columns,
     cell_columns,
     is_number,
-    pool_seeds,
+    problem_columns,
+    stored_value,
 )
+from earl_ray.results.declared import is_brought_by_method, method_position
+from earl_ray.results.load import Results
+from earl_ray.results.revisions import CURRENT, LATEST, code_by_trial
+from earl_ray.results.studies import final_rows, find_studies
+from earl_ray.results.summary import Cell, pool_seeds
 from earl_ray.results.words import label
-from earl_ray.spec.recipes import RECIPES
 
+# A cell's values on some axes.
 Key = tuple[Any, ...]
-# What a method is given to work with. Methods compete only on equal terms.
-_BUDGET = ("backbone", "freeze", "image_size", "epochs", "buffer_size")
 
 
 class Grid:
-    """Each axis is part of the `problem`, of the `budget`, or of the `variant`, which starts with the method."""
+    """The cells of some results, in order.
+
+    Each axis is part of the `problem`, of the `budget`, or of the `variant`, which starts with the method.
+    """
 
     def __init__(self, results: Results) -> None:
         self.results = results
         self.studies = find_studies(results)
-        cells = pool_seeds(list(final_rows(self.studies)))
+        code = code_by_trial(results.whole.rows)
+        cells = pool_seeds([{**row, "code": code.get(row["trial_id"])} for row in final_rows(self.studies)])
+        self._examples = [cell.rows[0] for cell in cells]
+        self._budget_columns = budget_columns(self._examples)
+        self._backbone_details = backbone_details(self._examples)
+        self._blocks: dict[tuple[str, ...], dict[Key, list[Cell]]] = {}
+
         self.axes = list(cells[0].settings) if cells else ["method"]
-        self.problem = [name for name in self.axes if name in (*PROBLEM_SETTINGS, *FINGERPRINTS)]
-        self.budget = [name for name in self.axes if name in _BUDGET]
-        self.variant = [name for name in self.axes if name not in (*self.problem, *self.budget)]
-        self.cells = sorted(cells, key=lambda cell: rank(cell.key([*self.problem, *self.budget, *self.variant])))
+        self.problem = [name for name in self.axes if name in (*problem_columns(self._examples), *FINGERPRINTS)]
+        self.budget = [name for name in self.axes if name in self._budget_columns and name not in self.problem]
+        self.variant = [name for name in self.axes if name not in self.terms]
+        self.cells = sorted(cells, key=lambda cell: rank(cell.key([*self.terms, *self.variant])))
+
+    @property
+    def terms(self) -> list[str]:
+        """The axes of problem and budget, in which rivals agree."""
+        return [*self.problem, *self.budget]
 
     def values(self, axis: str) -> list[Any]:
-        """Those in use, in order."""
+        """The axis's values that are in use, in order."""
         return ordered_values(cell.settings[axis] for cell in self.cells if cell.settings[axis] is not None)
 
     def blocks(self, names: Sequence[str]) -> dict[Key, list[Cell]]:
-        """The cells by their values of these axes. One without a buffer stands in the block of each buffer size."""
-        others = [name for name in names if name != "buffer_size"]
-        sizes = defaultdict(set)
-        for cell in self.cells:
-            if "buffer_size" in names and cell.settings["buffer_size"] is not None:
-                sizes[cell.key(others)].add(cell.settings["buffer_size"])
-        blocks = defaultdict(list)
-        for cell in self.cells:
-            own = cell.settings.get("buffer_size")
-            for size in sizes.get(cell.key(others), [None]) if own is None else [own]:
-                blocks[tuple(size if name == "buffer_size" else cell.settings[name] for name in names)].append(cell)
-        rest = [name for name in (*self.problem, *self.budget, *self.variant) if name not in names]
-        return {key: sorted(blocks[key], key=lambda cell: rank(cell.key(rest))) for key in sorted(blocks, key=rank)}
+        """The cells by their values on these axes.
+
+        A cell that does not use a budget setting stands in the block of each of its values, as a method without a
+        buffer does for each size. So does one that brings its own value, unless a block has that value.
+        """
+        if tuple(names) not in self._blocks:
+            self._blocks[tuple(names)] = self._form_blocks(names)
+        return self._blocks[tuple(names)]
+
+    def own_budget(self, cell: Cell) -> list[str]:
+        """The budget settings whose value was not given to the cell, since its method or its study chose it."""
+        row = cell.rows[0]
+        own = [name for name in self._budget_columns if name in row.get("tuned", ()) or is_brought_by_method(row, name)]
+        return [*own, *self._backbone_details] if "backbone" in own else own
+
+    def unequal_budget(self, cell: Cell, other: Cell) -> list[str]:
+        """The budget settings in which two cells differ, for a remark beside their figures."""
+        names = []
+        for name in self._budget_columns:
+            values = [stored_value(each.rows[0], name) for each in (cell, other)]
+            # Readers know which methods have no buffer.
+            is_comparable = None not in values or name == "epochs"
+            follows_backbone = name in self._backbone_details and "backbone" in names
+            if values[0] != values[1] and is_comparable and not follows_backbone:
+                names.append(name)
+        return names
+
+    def departures(self, cell: Cell, block: Sequence[Cell]) -> list[str]:
+        """The budget settings in which the cell departs from its block, by lacking one or by bringing its own."""
+        own = self.own_budget(cell)
+        if stored_value(cell.rows[0], "epochs") is None:
+            own.append("epochs")
+        unequal = {name for other in block for name in self.unequal_budget(cell, other)} if own else set()
+        return [name for name in self._budget_columns if name in own and name in unequal]
+
+    def telling_axes(self, cell: Cell, names: Iterable[str]) -> list[str]:
+        """These axes, without the variants in which the cell's method has only one value."""
+        varied = {"method", *self.terms, *self._varied_by_method[cell.settings["method"]]}
+        if cell.settings.get("code") not in (CURRENT, LATEST):
+            varied.add("code")
+        return [name for name in names if name in varied]
 
     def label(self, cell: Cell, names: Iterable[str]) -> str:
-        """It leaves out the variants in which the cell's method has only one value."""
-        own = self._varied_by_method[cell.settings["method"]]
-        names = [name for name in names if name == "method" or name not in self.variant or name in own]
+        """The cell's values on those of these axes that say something about it."""
+        names = self.telling_axes(cell, names)
         return label(names, cell.key(names))
 
     @cached_property
@@ -67,7 +110,7 @@ class Grid:
         """For each other column that some cell uses, its value in every cell."""
         columns = {
             name: [axis_value(cell.rows[0], name) for cell in self.cells]
-            for name in cell_columns()
+            for name in cell_columns(self._examples)
             if name not in (*self.axes, "phase", "study")
         }
         return {name: values for name, values in columns.items() if any(value is not None for value in values)}
@@ -79,13 +122,41 @@ class Grid:
             for (method,), cells in self.blocks(["method"]).items()
         }
 
+    def _free_axes(self, cell: Cell, budget: list[str]) -> list[str]:
+        """Of these budget axes, those on which the cell may stand in a block of another value."""
+        own = self.own_budget(cell) if budget else []
+        return [name for name in budget if cell.settings[name] is None or name in own]
+
+    def _form_blocks(self, names: Sequence[str]) -> dict[Key, list[Cell]]:
+        budget = [name for name in names if name in self.budget]
+        others = [name for name in names if name not in budget]
+        rest = [name for name in (*self.terms, *self.variant) if name not in names]
+        free = {cell: self._free_axes(cell, budget) for cell in self.cells}
+
+        # By the other axes, then by the budget's values, then by the axes that tell a block's cells apart.
+        families: dict[Key, dict[Key, dict[Key, Cell]]] = defaultdict(dict)
+        # The cells whose whole budget was given go first, and form the blocks that the others join.
+        for cell in sorted(self.cells, key=lambda cell: len(free[cell])):
+            family, place = families[cell.key(others)], cell.key(rest)
+            vacant = [key for key, members in family.items() if place not in members] if free[cell] else []
+            for key in _fitting(cell, vacant, budget, free[cell]) or [cell.key(budget)]:
+                family.setdefault(key, {})[place] = cell
+
+        blocks = {}
+        for other_values, family in families.items():
+            for budget_values, members in family.items():
+                values = dict(zip([*others, *budget], [*other_values, *budget_values], strict=True))
+                blocks[tuple(values[name] for name in names)] = [members[place] for place in sorted(members, key=rank)]
+        return {key: blocks[key] for key in sorted(blocks, key=rank)}
+
 
 def rank(key: Key) -> list[tuple[int, Any]]:
-    """For sorting: unused first, then numbers, the built-in methods in their own order, and other words."""
+    """A key for sorting: unused first, then numbers, the built-in methods in their own order, and other words."""
     return [_rank(value) for value in key]
 
 
 def ordered_values(values: Iterable[Any]) -> list[Any]:
+    """The distinct values, in the order of `rank`."""
     return sorted(set(values), key=_rank)
 
 
@@ -94,4 +165,15 @@ def _rank(value: Any) -> tuple[int, Any]:
         return 0, value is not None
     if is_number(value):
         return 1, value
-    return (2, list(RECIPES).index(value)) if value in RECIPES else (3, str(value))
+    position = method_position(value)
+    return (3, str(value)) if position is None else (2, position)
+
+
+def _fitting(cell: Cell, keys: list[Key], names: list[str], free: list[str]) -> list[Key]:
+    """The keys that have the cell's value on each given axis, and on each free axis where some key has it."""
+    for name in sorted(names, key=free.__contains__):
+        agreeing = [key for key in keys if key[names.index(name)] == cell.settings[name]]
+        is_used = cell.settings[name] is not None
+        if name not in free or (agreeing and is_used):
+            keys = agreeing
+    return keys

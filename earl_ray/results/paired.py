@@ -13,7 +13,7 @@ from earl_ray.results.grid import Grid, Key
 from earl_ray.results.load import Results
 from earl_ray.results.schema import Row
 from earl_ray.results.summary import Cell
-from earl_ray.results.words import label, shown
+from earl_ray.results.words import budget_of, label, shown
 
 FEWEST_SEEDS = 3
 _ERROR_RATE = 0.05
@@ -53,10 +53,15 @@ def choose_baseline(grid: Grid, given: Mapping[str, Any] | None) -> dict[str, An
 
 def paired_frame(grid: Grid, baseline: Mapping[str, Any], measure: str) -> pd.DataFrame:
     rows = [
-        {**settings, "baseline": grid.label(other, named), **_difference(cell, other, measure)}
+        {
+            **settings,
+            "baseline": grid.label(other, named),
+            **_difference(cell, other, measure),
+            "unequal_budget": _unequal_budget(grid, cell, other),
+        }
         for settings, cell, other, named in _pairs(grid, baseline)
     ]
-    frame = pd.DataFrame(rows, columns=[*grid.axes, "baseline", "seeds", *_STATISTICS, "verdict"])
+    frame = pd.DataFrame(rows, columns=[*grid.axes, "baseline", "seeds", *_STATISTICS, "verdict", "unequal_budget"])
     frame = frame.astype({"seeds": int, **dict.fromkeys(_STATISTICS, float)})
     enough = frame.seeds >= FEWEST_SEEDS
     # Equal differences give no estimate of their spread, and an interval of no width would claim certainty.
@@ -87,7 +92,15 @@ def _pairs(grid: Grid, baseline: Mapping[str, Any]) -> Iterator[tuple[Row, Cell,
         for cell in cells if bases else []:
             if cell.key(baseline) != tuple(baseline.values()):
                 nearest = bases[_nearest(cell.key(rest), starts)]
-                yield cell.settings | dict(zip(held, key, strict=True)), cell, nearest, named
+                unused = {name: value for name, value in zip(held, key, strict=True) if cell.settings[name] is None}
+                yield cell.settings | unused, cell, nearest, named
+
+
+def _unequal_budget(grid: Grid, cell: Cell, baseline: Cell) -> str:
+    return "; ".join(
+        f"{budget_of(cell.rows[0], name)} against {budget_of(baseline.rows[0], name)}"
+        for name in grid.unequal_budget(cell, baseline)
+    )
 
 
 def _nearest(own: Key, starts: dict[Key, Key]) -> Key:

@@ -1,34 +1,38 @@
-"""Trials pooled over their seeds, and over nothing else. Rows are plain mappings, and may lack columns."""
+"""Trials pooled over their seeds, and over nothing else, with the axes that tell the pools apart."""
 
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from earl_ray.results.schema import Row
-from earl_ray.spec.settings import FIELDS, PATH_SETTINGS
-
-# What is learned, as against how. Cells that differ here are never compared.
-PROBLEM_SETTINGS = (
-    *("dataset", "label_column", "train_per_class", "tasks", "class_order"),
-    *("noise", "noise_rate", "noise_column", "clip_model"),
+from earl_ray.results.columns import (
+    FINGERPRINTS,
+    PROVENANCE,
+    Trials,
+    axis_value,
+    backbone_details,
+    cell_columns,
+    is_number,
+    problem_columns,
+    stored_value,
 )
-FINGERPRINTS = ("data_fingerprint", "noise_fingerprint")
-TUNED = "tuned"
-_NO_PART_OF_A_CELL = ("seed", "save_model", *PATH_SETTINGS)
-# `tuning` and `study` come from `studies.final_rows`.
-_PROVENANCE = ("phase", "validation", "method_revision", "weights_revision", "study")
+from earl_ray.results.revisions import NEWER, OLDER
+from earl_ray.results.schema import Row
+
 # The defaults of other settings follow from these, so these make the better axis.
-_LEADERS = ("tuning", "backbone", "consolidation")
-_NULL_MEANS = {"train_per_class": "all", "epochs": "by task", "image_size": "native"}
+_LEADING_CHOICES = ("tuning", "backbone", "consolidation")
 
 
 @dataclass(frozen=True, eq=False)
 class Cell:
+    """The trials that differ only in their seed. `settings` holds their value on each axis."""
+
     settings: dict[str, Any]
     rows: list[Row]
 
     def count(self, status: str) -> int:
+        """How many of the trials have this status."""
         return sum(row["status"] == status for row in self.rows)
 
     def measured(self, column: str) -> list[Row]:
@@ -36,97 +40,115 @@ class Cell:
         return [row for row in self.rows if row["status"] == "finished" and row.get(column) is not None]
 
     def mean(self, column: str) -> float | None:
+        """The mean over the finished seeds, or None if there are none."""
         rows = self.measured(column)
         return statistics.fmean(row[column] for row in rows) if rows else None
 
     def mean_and_sd(self, column: str) -> tuple[float | None, float | None]:
-        """Over the finished seeds. The deviation is the sample one, and needs two."""
+        """The mean and the sample deviation over the finished seeds. The deviation needs two."""
         values = [row[column] for row in self.measured(column)]
         return self.mean(column), statistics.stdev(values) if len(values) > 1 else None
 
     def key(self, names: Iterable[str]) -> tuple[Any, ...]:
+        """The cell's values on these axes."""
         return tuple(self.settings[name] for name in names)
 
 
-def cell_columns() -> list[str]:
-    """Two trials share a cell only if they agree in all of these."""
-    return [*(name for name in FIELDS if name not in _NO_PART_OF_A_CELL), "tuning", *FINGERPRINTS, *_PROVENANCE]
-
-
-def stored_value(row: Mapping[str, Any], name: str) -> Any:
-    """A trial from before a setting existed has the value that it ran with."""
-    value = row.get(name)
-    return FIELDS[name].metadata["formerly"] if value is None and name in FIELDS else value
-
-
-def axis_value(row: Mapping[str, Any], name: str) -> Any:
-    """A word where null is a value or a study chose the value, so that None only ever means "not used"."""
-    if name in row.get("tuned", ()):
-        return TUNED
-    if (value := stored_value(row, name)) is not None:
-        return value
-    if name == "alpha" and row.get("auto_alpha"):
-        return "auto"
-    return row.get("noise") if name == "noise_rate" else _NULL_MEANS.get(name)
-
-
-def axes(rows: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The method, and the fewest other columns that tell these trials apart, seeds aside."""
-    return _axes([group[0] for group in _groups(rows)], last=())
+def axes(rows: Trials) -> list[str]:
+    """The method, the budget settings that vary, and the fewest other columns that tell these trials' cells apart."""
+    return _AxisChoice([group[0] for group in _groups(rows)]).choose(tuned=())
 
 
 def pool_seeds(rows: Sequence[Row], also: Sequence[str] = ()) -> list[Cell]:
-    """`also` names tuned settings: they are given even if they do not vary, and displace no axis."""
+    """The cells of these trials. `also` names tuned settings, which are added as axes and displace no other."""
     groups = _groups(rows)
-    names = list(dict.fromkeys([*_axes([group[0] for group in groups], last=also), *also]))
+    chosen = _AxisChoice([group[0] for group in groups]).choose(tuned=also)
+    names = list(dict.fromkeys([*chosen, *also]))
     return [Cell({name: axis_value(group[0], name) for name in names}, group) for group in groups]
 
 
 def _groups(rows: Sequence[Any]) -> list[list[Any]]:
-    names = cell_columns()
-    groups: dict[tuple[Any, ...], list[Any]] = {}
+    names = cell_columns(rows)
+    groups = defaultdict(list)
     for row in rows:
-        groups.setdefault(tuple(stored_value(row, name) for name in names), []).append(row)
+        groups[tuple(stored_value(row, name) for name in names)].append(row)
     return list(groups.values())
 
 
-def _axes(examples: Sequence[Mapping[str, Any]], last: Sequence[str]) -> list[str]:
-    """Columns are taken in rounds, so that a later one never stands in for one that says more to a reader."""
-    names = cell_columns()
-    cells = [{name: axis_value(row, name) for name in names} for row in examples]
-    varying = [name for name in names if len({cell[name] for cell in cells}) > 1]
-    kept: list[str] = []
+class _AxisChoice:
+    """Chooses the axes from one trial of each cell.
 
-    def take(candidates: Iterable[str], among: Sequence[Row] = cells) -> None:
-        kept.extend(_fewest([name for name in candidates if name in varying and name not in kept], kept, among))
+    Columns are taken in rounds, so that a later one never stands in for one that says more to a reader.
+    """
 
-    take(["dataset"])
-    take(["noise"], [cell for cell in cells if not isinstance(cell["noise_rate"], str)])
-    take(PROBLEM_SETTINGS)
-    take(FINGERPRINTS)
-    take(["buffer_size"], [cell for cell in cells if cell["buffer_size"] and "buffer_size" not in last])
-    kept.append("method")
-    # alpha shows auto_alpha as one of its values.
-    settings = [name for name in varying if name not in (*_PROVENANCE, *last, "auto_alpha")]
-    choices = [name for name in settings if not any(is_number(row.get(name)) for row in examples)]
-    take(sorted(choices, key=lambda name: _LEADERS.index(name) if name in _LEADERS else len(_LEADERS)))
-    take(settings)
-    take(varying)
-    return ["method", *(name for name in names if name in kept and name != "method")]
+    def __init__(self, examples: Trials) -> None:
+        self._examples = examples
+        self._columns = cell_columns(examples)
+        self._cells = [{name: axis_value(row, name) for name in self._columns} for row in examples]
+        self._varying = [name for name in self._columns if len({cell[name] for cell in self._cells}) > 1]
+        self._taken: list[str] = []
 
+    def choose(self, tuned: Sequence[str]) -> list[str]:
+        # Problem and budget come before the method. Otherwise it would stand in for one that varies together with
+        # it, and cells on unequal terms would be compared.
+        self._take_problem()
+        self._taken += [name for name in self._varying_budget() if name not in tuned]
+        self._taken.append("method")
+        self._take_variants(tuned)
+        names = ["method", *(name for name in self._columns if name in self._taken and name != "method")]
+        codes = {row.get("code") for row in self._examples}
+        if len(codes) > 1 and codes & {OLDER, NEWER}:
+            # Before the revision, which sorts and pairs less well.
+            names.insert(names.index("method_revision") if "method_revision" in names else len(names), "code")
+        return names
 
-def _fewest(candidates: list[str], kept: list[str], cells: Sequence[Row]) -> list[str]:
-    """The candidates without those, from the last back, that tell no more cells apart."""
+    def _take_problem(self) -> None:
+        self._take(["dataset"])
+        # Where there is no rate, the axis noise_rate already shows the kind of noise.
+        self._take(["noise"], [cell for cell in self._cells if not isinstance(cell["noise_rate"], str)])
+        self._take(problem_columns(self._examples))
+        self._take(FINGERPRINTS)
 
-    def distinct(names: list[str]) -> int:
-        return len({tuple(cell[name] for name in (*kept, *names)) for cell in cells})
+    def _varying_budget(self) -> list[str]:
+        """The budget settings that differ on the same data. None of them stands in for another."""
+        data = ["dataset", "label_column", "data_fingerprint"]
+        details = backbone_details(self._examples)
+        varies = {
+            "backbone": self._varies_within("backbone", data),
+            "buffer_size": self._varies_within("buffer_size", data),
+            # A reader expects a method without a buffer, but should see that one has no epochs.
+            "epochs": self._varies_within("epochs", data, unused_counts=True),
+            **{name: self._varies_within(name, [*data, "backbone"]) for name in details},
+        }
+        return [name for name in varies if varies[name]]
 
-    wanted = distinct(candidates)
-    for name in candidates[::-1]:
-        if distinct(others := [other for other in candidates if other != name]) == wanted:
-            candidates = others
-    return candidates
+    def _varies_within(self, name: str, held: Sequence[str], unused_counts: bool = False) -> bool:
+        values = defaultdict(set)
+        for cell in self._cells:
+            if unused_counts or cell[name] is not None:
+                values[tuple(cell[each] for each in held)].add(cell[name])
+        return any(len(found) > 1 for found in values.values())
 
+    def _take_variants(self, tuned: Sequence[str]) -> None:
+        # The axis alpha shows auto_alpha as one of its values.
+        settings = [name for name in self._varying if name not in (*PROVENANCE, *tuned, "auto_alpha")]
+        choices = [name for name in settings if not any(is_number(row.get(name)) for row in self._examples)]
+        leading = [name for name in _LEADING_CHOICES if name in choices]
+        self._take([*leading, *(name for name in choices if name not in leading)])
+        self._take(settings)
+        self._take(self._varying)
 
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    def _take(self, candidates: Iterable[str], among: Sequence[Row] | None = None) -> None:
+        """Take the candidates, but for those, from the last back, that tell no more cells apart."""
+        cells = self._cells if among is None else among
+        needed = [name for name in candidates if name in self._varying and name not in self._taken]
+
+        def distinct(names: list[str]) -> int:
+            return len({tuple(cell[name] for name in (*self._taken, *names)) for cell in cells})
+
+        wanted = distinct(needed)
+        for name in needed[::-1]:
+            others = [other for other in needed if other != name]
+            if distinct(others) == wanted:
+                needed = others
+        self._taken += needed

@@ -1,13 +1,14 @@
 """Values and counts as a reader sees them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from earl_ray.locations import without_credentials
 
 
 def shown(value: Any) -> str:
+    """A value as a user would type it, with a dash for None and no credentials in an address."""
     if value is None:
         return "-"
     if isinstance(value, bool):
@@ -24,7 +25,14 @@ def label(names: Iterable[str], values: Iterable[Any]) -> str:
     )
 
 
+def budget_of(row: Mapping[str, Any], name: str) -> str:
+    """What a trial had of one budget setting, as in "backbone=mlp" or "no epochs"."""
+    value = row.get(name)
+    return f"no {name}" if value is None else f"{name}={shown(value)}"
+
+
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, as in "1 trial" and "1,200 trials"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

@@ -1,0 +1,46 @@
+"""What this release declares about settings and methods, as far as reading results needs it.
+
+Summaries and reports ask this module, and not `earl_ray.spec`. None of it imports torch or a user's code.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from earl_ray.spec.catalog import DATASETS
+from earl_ray.spec.recipes import RECIPES
+from earl_ray.spec.settings import FIELDS, PATH_SETTINGS
+
+# The built-in settings that can change a trial's result. Paths cannot: the fingerprints stand for their content.
+RESULT_SETTINGS = tuple(name for name in FIELDS if name not in ("save_model", *PATH_SETTINGS))
+# For a setting that a release added, the value that older trials ran with.
+FORMER_VALUES = {name: field.metadata["formerly"] for name, field in FIELDS.items()}
+
+
+def method_position(method: object) -> int | None:
+    """A built-in method's place in the list of methods, or None for any other value."""
+    return list(RECIPES).index(method) if method in RECIPES else None
+
+
+def current_revision(method: str) -> str | None:
+    """What this release stores as `method_revision` for a built-in method, or None for any other method."""
+    return str(RECIPES[method].revision) if method in RECIPES else None
+
+
+def trains_jointly(method: str) -> bool:
+    """Whether the method sees all tasks at once, which makes it an upper bound and not a rival."""
+    return method in RECIPES and RECIPES[method].merges_tasks
+
+
+def is_brought_by_method(row: Mapping[str, Any], name: str) -> bool:
+    """Whether the trial's built-in method supplies this setting's value, as L2P supplies its backbone."""
+    recipe = RECIPES.get(row["method"])
+    if recipe is None or name not in recipe.defaults:
+        return False
+    default = recipe.defaults[name]
+    return callable(default) or default == row.get(name)
+
+
+def has_epochs_by_task(row: Mapping[str, Any]) -> bool:
+    """Whether the trial's dataset gives each task its own number of epochs when `epochs` is null."""
+    facts = DATASETS.get(row.get("dataset", ""))
+    return facts is not None and bool(facts.task_epochs)
