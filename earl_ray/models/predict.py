@@ -21,13 +21,15 @@ _CHUNK = 64
 
 
 def predict(export: Export, location: str) -> pd.DataFrame:
+    """A row for each row or file of the input, in order. A row without any input has no prediction."""
     with tempfile.NamedTemporaryFile() as scratch:
         with reading(f"Cannot read {location}"):
-            samples, names = read_unlabelled(location, export.card.preprocessing)
-            ready = stored([samples], export.card.preprocessing, Path(scratch.name))
+            given = read_unlabelled(location, export.card.preprocessing)
+            ready = stored([given.samples], export.card.preprocessing, Path(scratch.name))
         labels, confidences = classify(export, ready)
     predictions = np.array(export.card.class_names, object)[labels]
-    return pd.DataFrame({**names, "prediction": predictions, "confidence": confidences})
+    predicted = pd.DataFrame({"prediction": predictions, "confidence": confidences}, given.positions)
+    return given.rows.join(predicted).fillna(dict.fromkeys([*given.rows.columns[1:], "prediction"], ""))
 
 
 def classify(export: Export, samples: np.ndarray | RowFile | pa.Table) -> tuple[np.ndarray, np.ndarray]:

@@ -2,16 +2,20 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from PIL import Image
 
 from earl_ray.data.dataset import Samples
 from earl_ray.data.decoding import decode_each
 from earl_ray.data.files.encoded import Encoded, EncodedFiles
 from earl_ray.data.files.pictures import is_picture
-from earl_ray.data.files.tables import is_table, read_table
+from earl_ray.data.files.place import Place
+from earl_ray.data.files.tables import Table, is_table, read_table
 from earl_ray.data.layouts.columns import read_inputs
 from earl_ray.data.rowfile import RowFile
 from earl_ray.data.sources import open_place
@@ -21,20 +25,21 @@ from earl_ray.results.card import Preprocessing
 _FOLDER_LEVELS = 8
 
 
-def read_unlabelled(location: str, known: Preprocessing) -> tuple[Samples, dict[str, list[str]]]:
-    """The samples, and a column that names them if there is one."""
+class Unlabelled(NamedTuple):
+    """Samples to predict, and the rows of the input that they came from."""
+
+    samples: Samples
+    # A row for each row or file of the input: `row`, from 1, and a column that names the sample if there is one.
+    rows: pd.DataFrame
+    # Each sample's position in `rows`. A row without any input has no sample.
+    positions: np.ndarray
+
+
+def read_unlabelled(location: str, known: Preprocessing) -> Unlabelled:
+    """Read a table, a folder or one file as the inputs of a model."""
     place, names = open_place(location)
     if len(names) == 1 and is_table(names[0]):
-        columns = ["image", "img"] if known.kind == "images" else known.columns
-        table = read_table(place, names[0], columns)
-        if known.kind == "images":
-            columns = ["img" if "img" in table else "image"]
-        if known.kind == "skeletons" or not table.rows:
-            raise ValueError(f"it holds no {known.kind}")
-        naming = [name for name in ("id", "image", "text") if name in table.columns][:1]
-        return read_inputs(place, [table], known.kind, columns), {
-            name: table.texts(name).to_pylist() for name in naming
-        }
+        return _from_table(place, names[0], known)
     if known.kind not in ("images", "skeletons"):
         raise ValueError(f"the model reads {known.kind}, so give a table with the columns {', '.join(known.columns)}")
     every = names if len(names) == 1 and not names[0].endswith("/") else sorted(place.files_below(_FOLDER_LEVELS))
@@ -43,7 +48,36 @@ def read_unlabelled(location: str, known: Preprocessing) -> tuple[Samples, dict[
     ]
     if not files:
         raise ValueError(f"it holds no {known.kind}")
-    return EncodedFiles(place, files), {"file": files}
+    positions = np.arange(len(files))
+    return Unlabelled(EncodedFiles(place, files), pd.DataFrame({"row": positions + 1, "file": files}), positions)
+
+
+def _from_table(place: Place, name: str, known: Preprocessing) -> Unlabelled:
+    columns = ["image", "img"] if known.kind == "images" else known.columns
+    table = read_table(place, name, columns)
+    if known.kind == "images":
+        columns = ["img" if "img" in table else "image"]
+
+    rows = pd.DataFrame({"row": np.arange(table.rows_in_file) + 1})
+    if naming := next((column for column in ("id", "image", "text") if column in table.columns), None):
+        rows[naming] = pd.Series(table.texts(naming).to_pylist(), table.positions)
+
+    if all(column in table.columns for column in columns):
+        table = table.only(_has_input(table, columns))
+    if known.kind == "skeletons" or not table.rows:
+        raise ValueError(f"it holds no {known.kind}")
+    return Unlabelled(read_inputs(place, [table], known.kind, columns), rows, table.positions)
+
+
+def _has_input(table: Table, columns: list[str]) -> np.ndarray:
+    """Whether each row has a value in any of these columns."""
+    has_input = np.zeros(table.rows, bool)
+    for column in columns:
+        is_empty = pc.or_(table.columns[column].is_null(nan_is_null=True), pc.equal(table.texts(column), ""))
+        has_input |= ~is_empty.to_numpy()
+        if has_input.all():
+            break
+    return has_input
 
 
 def stored(parts: list[Samples], known: Preprocessing, scratch: Path) -> np.ndarray | RowFile | pa.Table:

@@ -20,6 +20,8 @@ MAX_ROWS = 10_000_000
 MAX_COLUMNS = 10_000
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".pq")
 _TITLE_ROWS = 50
+# DuckDB skips blank lines, so each gets this mark for a while. Decoding has removed it from the text itself.
+_BLANK_LINE = "\ufeff"
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|average):?")
 # Every cell is read as text, so that NA and 007 stay what they are. Padding lets a short row be named later.
 _SEPARATED = """FROM read_csv(?, all_varchar = true, header = false, quote = '"', escape = '"', comment = '',
@@ -41,13 +43,34 @@ class Table:
     index: tuple[str, ...] = ()
     # Only where the file is not Unicode, so that this is a guess.
     encoding: str | None = None
+    # For each row of the file below its header, whether the table has it. None if it has them all.
+    is_kept: np.ndarray | None = None
 
     def __contains__(self, column: str) -> bool:
         return column in self.columns or column in self.unread
 
+    @property
+    def rows_in_file(self) -> int:
+        """How many rows the file has below its header, including those that the table leaves out."""
+        return self.rows if self.is_kept is None else len(self.is_kept)
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Each row's position among those of the file, from 0."""
+        return np.arange(self.rows) if self.is_kept is None else np.flatnonzero(self.is_kept)
+
     def where(self, row: int) -> str:
-        """Rows count from 1, below the header and without empty ones."""
-        return f"{self.name}, row {row + 1}"
+        """A row's name for a message. Rows count from 1 below the header, as they are in the file."""
+        return f"{self.name}, row {self.positions[row] + 1}"
+
+    def only(self, is_wanted: np.ndarray) -> "Table":
+        """These rows, which keep their positions. Columns that stay in the file cannot be filtered."""
+        if is_wanted.all():
+            return self
+        is_kept = np.zeros(self.rows_in_file, bool)
+        is_kept[self.positions[is_wanted]] = True
+        columns = {name: column.filter(is_wanted) for name, column in self.columns.items()}
+        return replace(self, columns=columns, rows=int(is_wanted.sum()), unread={}, is_kept=is_kept)
 
     def texts(self, column: str) -> pa.ChunkedArray:
         """Trimmed, and empty where there is no value."""
@@ -159,35 +182,57 @@ def _separator(name: str, text: str, keys: Collection[str]) -> str | None:
 
 def _read_separated(name: str, text: str, keys: Collection[str]) -> Table:
     separator = _separator(name, text, keys)
-    fault = f"{name} has a row of over 2 MB, or a quotation mark out of place. Quote that cell and double the mark"
-    content = _query(_SEPARATED.format(f", delim = '{separator}'" if separator else ""), text, fault)
-    _check_size(name, 0, content.num_columns - 1)
-    cells = [pc.utf8_trim_whitespace(column.fill_null("")) for column in content.columns]
+    cells = _cells(name, text, separator)
     has_values = np.any([pc.not_equal(column, "").to_numpy() for column in cells], axis=0)
-    cells = [column.filter(has_values) for column in cells]
-    top = list(zip(*(column[:_TITLE_ROWS].to_pylist() for column in cells), strict=True))
-    if not top:
+    if not has_values.any():
         raise ValueError(f"{name} is empty")
-    named = [number for number, row in enumerate(top) if any(plain_name(cell) in keys for cell in row)]
-    # A title may be the same word as a column, but it does not fill the row.
-    start = next((number for number in named if sum(map(bool, top[number])) > 1), named[0] if named else 0)
-    headers, columns = list(top[start]), [column[start + 1 :] for column in cells]
+    keyed_row = _row_with_key(cells, np.flatnonzero(has_values)[:_TITLE_ROWS], keys)
+    header_row = int(has_values.argmax()) if keyed_row is None else keyed_row
+    headers = [column[header_row].as_py() for column in cells]
+    columns = [column[header_row + 1 :] for column in cells]
     # Files that were joined repeat their header.
     differs = np.any([pc.not_equal(*pair).to_numpy() for pair in zip(columns, headers, strict=True)], axis=0)
-    if not differs.all():
-        columns = [column.filter(differs) for column in columns]
+    is_sample = has_values[header_row + 1 :] & differs
     while not headers[-1]:
         headers.pop()
-        if (row := pc.index(pc.not_equal(columns.pop(), ""), True).as_py()) >= 0 and named:
+        if (row := pc.index(pc.not_equal(columns.pop(), ""), True).as_py()) >= 0 and keyed_row is not None:
             raise ValueError(
                 f"{name}, row {row + 1} has more cells than the header ({', '.join(headers)[:60]}). "
                 "Name every column, and quote a cell that holds a separator"
             )
-    table = Table(name, _by_plain_name(name, headers, columns), len(columns[0]))
+    table = Table(name, _by_plain_name(name, headers, columns), len(is_sample)).only(is_sample)
     _check_total(table)
     if separator == "\t" and '"' in text:
         _check_swallowed_rows(table)
     return table
+
+
+def _cells(name: str, text: str, separator: str | None) -> list[pa.ChunkedArray]:
+    """The trimmed cells by column. A blank line is a row of empty cells, as in a spreadsheet, except at the end."""
+    text = text.rstrip("\n") + "\n"
+    has_blank_lines = separator is not None and "\n\n" in text
+    if has_blank_lines:
+        text = re.sub(r"\n(?=\n)", "\n" + _BLANK_LINE, text)
+    fault = f"{name} has a row of over 2 MB, or a quotation mark out of place. Quote that cell and double the mark"
+    content = _query(_SEPARATED.format(f", delim = '{separator}'" if separator else ""), text, fault)
+    _check_size(name, 0, content.num_columns - 1)
+    columns = (column.fill_null("") for column in content.columns)
+    if has_blank_lines:
+        columns = (pc.replace_substring(column, _BLANK_LINE, "") for column in columns)
+    return [pc.utf8_trim_whitespace(column) for column in columns]
+
+
+def _row_with_key(cells: list[pa.ChunkedArray], candidates: np.ndarray, keys: Collection[str]) -> int | None:
+    """The first of these rows that names one of the keys."""
+    rows = zip(*(column.take(candidates).to_pylist() for column in cells), strict=True)
+    keyed = {
+        int(number): row
+        for number, row in zip(candidates, rows, strict=True)
+        if any(plain_name(cell) in keys for cell in row)
+    }
+    # A title may be the same word as a column, but it does not fill the row.
+    filled = [number for number, row in keyed.items() if sum(map(bool, row)) > 1]
+    return next(iter(filled or keyed), None)
 
 
 def _check_total(table: Table) -> None:
