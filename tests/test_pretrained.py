@@ -20,6 +20,7 @@ IMAGE_MODELS = ["test_vit", "test_efficientnet", "vit", "resnet", "clip"]
 
 def reviews(folder):
     table = pd.DataFrame({"text": ["good", "bad, so bad", "fine and dandy", "é"] * 5, "label": list("abcd") * 5})
+    table["split"] = ["train"] * 16 + ["test"] * 4
     return {"dataset": "custom", "data": str(save(folder / "reviews.csv", table.to_csv()))}
 
 
