@@ -1,4 +1,4 @@
-"""python -m analysis.fault_drill [--kills 30] [--searches grid tuning team]
+"""python -m analysis.fault_drill [--kills 30] [--searches grid tuning train]
 
 Kills workers, the driver or the whole cluster at random moments while pandas reads the store, runs the sweep again
 until it ends, and compares its tables with those of an undisturbed run.
@@ -37,7 +37,7 @@ SEARCHES = {
         "grid": {"seed": [0, 1]},
         "tune": {"trials": 14, "prune": True, "space": {"lr": {"low": 0.003, "high": 0.3, "log": True}}},
     },
-    "team": {"settings": {**_NOISY, "epochs": 12, "workers": 2}, "grid": {"method": ["earl", "derpp"]}},
+    "train": {"settings": {**_NOISY, "epochs": 12, "workers": 2}, "grid": {"method": ["earl", "derpp"]}},
 }
 TIMINGS = ["train_seconds", "seconds", "peak_memory_mb", "ended_at"]
 VICTIMS = ("worker", "driver", "cluster")

@@ -12,10 +12,17 @@ from earl_ray.spec.sections import Resources
 
 # Trials kept waiting for an autoscaler to see. As they get nodes, more take their place.
 _WAITING_FOR_NODES = 16
+# The list of nodes is read again after this long. Tune asks many times a second.
 _NODES_FRESH_SECONDS = 2
+# Ray counts resources in steps of 1/10,000.
+_RAY_RESOURCE_STEPS = 10_000
+# Added before rounding down, because 0.3 / 0.1 is just below 3.
+_ROUNDING_SLACK = 1e-9
 
 
 class Node(NamedTuple):
+    """The CPUs and GPUs that one node offers."""
+
     cpus: float
     gpus: float
 
@@ -34,10 +41,13 @@ class Demand:
 
     @property
     def bundle(self) -> dict[str, float]:
+        """One worker's part, as Ray takes it."""
         return {"CPU": self.cpus, **({"GPU": self.gpus} if self.gpus else {})}
 
 
 class Capacity:
+    """The nodes that a cluster has, and those that its autoscaler could add."""
+
     def __init__(self, read_nodes: Callable[[], list[Node]], can_grow_to: Callable[[Demand], bool] | None) -> None:
         """`can_grow_to` is None on a fixed cluster."""
         self._read_nodes, self._can_grow_to = read_nodes, can_grow_to
@@ -46,9 +56,12 @@ class Capacity:
 
     @property
     def can_grow(self) -> bool:
+        """Whether an autoscaler adds nodes on request."""
         return self._can_grow_to is not None
 
     def demand(self, resources: Resources, workers: int) -> Demand:
+        """What a trial with this many workers reserves. Raises InputError if no nodes could hold it."""
+        self._nodes = self._read_nodes()
         for option in self._options(resources, workers):
             if self._can_hold(option):
                 return option
@@ -61,18 +74,26 @@ class Capacity:
             "Lower resources or workers."
         )
 
+    def holds_best_demand(self, resources: Resources, workers: int) -> bool:
+        """Whether more nodes would change nothing in what `demand` returns."""
+        self._refresh_nodes()
+        return self._fitting(next(self._options(resources, workers))) > 0
+
     def with_more_gpu(self, demand: Demand) -> Demand | None:
         """Twice the share, if there is more to have."""
         larger = Demand(demand.workers, demand.cpus, min(1.0, 2 * demand.gpus))
         return larger if larger != demand and self._can_hold(larger) else None
 
-    def lanes(self, demand: Demand) -> int:
+    def concurrency(self, demand: Demand) -> int:
         """How many such trials to have out at once: those that fit now, and some for an autoscaler to see."""
-        if time.monotonic() - self._read_at > _NODES_FRESH_SECONDS:
-            self._nodes, self._read_at = self._read_nodes(), time.monotonic()
-        # A waiting team already holds two large processes on the driver's node, so only one waits.
+        self._refresh_nodes()
+        # A job that waits for Train workers already holds two large processes on the driver's node, so only one waits.
         waiting = (_WAITING_FOR_NODES if demand.workers == 1 else 1) if self.can_grow else 0
         return max(1, self._fitting(demand) + waiting)
+
+    def _refresh_nodes(self) -> None:
+        if time.monotonic() - self._read_at > _NODES_FRESH_SECONDS:
+            self._nodes, self._read_at = self._read_nodes(), time.monotonic()
 
     def _options(self, resources: Resources, workers: int) -> Iterator[Demand]:
         """Best first: a GPU for each worker, shared GPUs, a CPU for each, shared CPUs."""
@@ -96,12 +117,14 @@ class Capacity:
 
     def _fitting(self, demand: Demand) -> int:
         def workers_on(node: Node) -> int:
-            by_cpu = int(node.cpus / demand.cpus + 1e-9)
+            by_cpu = int(node.cpus / demand.cpus + _ROUNDING_SLACK)
+            if not demand.gpus:
+                return by_cpu
             # A share cannot span two GPUs.
-            return min(by_cpu, int(node.gpus) * int(1 / demand.gpus + 1e-9)) if demand.gpus else by_cpu
+            return min(by_cpu, int(node.gpus) * int(1 / demand.gpus + _ROUNDING_SLACK))
 
         return sum(map(workers_on, self._nodes)) // demand.workers
 
 
 def _share(among: int) -> float:
-    return math.floor(10_000 / among) / 10_000
+    return math.floor(_RAY_RESOURCE_STEPS / among) / _RAY_RESOURCE_STEPS

@@ -3,13 +3,13 @@
 import logging
 import os
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
-from unittest.mock import patch
 
-from earl_ray.errors import InputError, SweepError, describe
+from earl_ray.errors import InputError, Interrupted, SweepError, describe
 
 _EVERYWHERE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -28,32 +28,97 @@ _PRIVATE = {
     # Ray runs its workers at nice 15, where any busy process starves them. They keep the sweep's own priority.
     "RAY_worker_niceness": "0",
 }
+# A socket's path may have 103 bytes on macOS and 107 on Linux, and Ray adds up to 75 to its temporary folder's.
+_LONGEST_TEMPORARY_PATH = 28
+# Ray writes about a megabyte of logs as it starts, and hangs or crashes if it cannot.
+_LEAST_FREE_BYTES = 8 * 2**20
 
 
 @contextmanager
 def connected() -> Iterator[Path]:
-    """Yields a scratch folder. Ray reads some of its settings on import, so enter this before importing it."""
-    address = os.environ.get("RAY_ADDRESS", "local") or "local"
-    environment = _EVERYWHERE
-    if address == "local":
-        environment = {**environment, **_PRIVATE, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    with (
-        patch.dict(os.environ, environment),
-        tempfile.TemporaryDirectory(prefix="earl_ray-", ignore_cleanup_errors=True) as scratch,
+    """Connect to Ray, and yield a scratch folder. Enter this before importing Ray, which reads settings on import."""
+    address = os.environ.get("RAY_ADDRESS") or "local"
+    temporary_folders = [_temporary_folder(), _temporary_folder(os.environ.get("RAY_TMPDIR"))]
+    if full := _full_disk(temporary_folders):
+        raise InputError(full)
+    with ExitStack() as stack:
+        stack.enter_context(_environment(_EVERYWHERE))
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="earl_ray-", ignore_cleanup_errors=True)))
+        if address == "local":
+            ray_folder = stack.enter_context(_short_path_to(temporary_folders[-1]))
+            own = {"RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_TMPDIR": str(ray_folder)}
+            stack.enter_context(_environment(_PRIVATE | own))
         # Ray and Tune print banners and cluster events here, whatever their verbosity.
-        Path(os.devnull).open("w") as nowhere,
-        redirect_stdout(nowhere),
-    ):
+        stack.enter_context(redirect_stdout(stack.enter_context(Path(os.devnull).open("w"))))
+
         import ray
 
+        stack.callback(ray.shutdown)
         try:
-            _start_private(Path(scratch)) if address == "local" else _join(address)
-            yield Path(scratch)
-        except ray.exceptions.RayError as error:
+            if address == "local":
+                _start_private(scratch)
+            else:
+                _join(address)
+                temporary_folders.append(Path(ray.get_runtime_context().get_temp_dir()))
+            yield scratch
+        except (InputError, Interrupted, BrokenPipeError):
+            raise
+        except Exception as error:
+            # A full disk shows as any kind of error, in whichever of Ray's parts writes next.
+            if full := _full_disk(temporary_folders):
+                stopped = str(error) if isinstance(error, SweepError) else "The sweep has stopped."
+                raise SweepError(f"{stopped} {full} Then run the same command to go on.") from None
+            if not isinstance(error, ray.exceptions.RayError | OSError):
+                raise
             cause = describe(error).splitlines()[0]
-            raise SweepError(f"Stopped, because the cluster failed ({cause}). Run the same command to go on.") from None
-        finally:
-            ray.shutdown()
+            culprit = "the cluster" if isinstance(error, ray.exceptions.RayError) else "a system call"
+            raise SweepError(f"Stopped, because {culprit} failed ({cause}). Run the same command to go on.") from None
+
+
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    """Set environment variables. On leaving, undo that and whatever Ray has set meanwhile."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in set(os.environ) - set(before):
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _temporary_folder(chosen: str | None = None) -> Path:
+    """The chosen folder, made if need be, or else the system's."""
+    try:
+        folder = Path(chosen or tempfile.gettempdir()).absolute()
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Ray needs a temporary folder that it can write to: {error}") from None
+    return folder
+
+
+def _full_disk(folders: list[Path]) -> str | None:
+    """What to tell the user, if one of the temporary folders is on a full disk."""
+    for folder in folders:
+        if folder.is_dir() and shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
+            return (
+                f"The disk of {folder}, where Ray keeps its temporary files, is full. "
+                "Make room there, or set TMPDIR and RAY_TMPDIR to a folder on another disk."
+            )
+    return None
+
+
+@contextmanager
+def _short_path_to(folder: Path) -> Iterator[Path]:
+    """The folder, or a link to it if its path is too long for Ray's sockets. The files stay on the folder's disk."""
+    if len(os.fsencode(folder)) <= _LONGEST_TEMPORARY_PATH:
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="earl-", dir="/tmp") as holder:
+        link = Path(holder, "tmp")
+        link.symlink_to(folder)
+        yield link
 
 
 def _start_private(scratch: Path) -> None:
@@ -63,7 +128,7 @@ def _start_private(scratch: Path) -> None:
     # turns that off, so its processes get a scratch home, and only the workers get the real one.
     (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     workers = {"HOME": str(Path.home()), "GLOO_SOCKET_IFNAME": _loopback(), "NCCL_SOCKET_IFNAME": _loopback()}
-    with patch.dict(os.environ, HOME=str(scratch)):
+    with _environment({"HOME": str(scratch)}):
         ray.init(
             address="local",
             include_dashboard=False,

@@ -13,14 +13,19 @@ from earl_ray.data.materials import Materials
 from earl_ray.data.rowfile import RowFile
 from earl_ray.data.weights import Weights
 
+# Bytes in one reply: enough to hide the latency, and little for the object store to hold.
 _PIECE = 2**24
 
 
 class Depot:
+    """The actor that serves the files, on the driver's node."""
+
     def weight_files(self, weights: Weights) -> list[Path]:
+        """The files of these pretrained weights."""
         return weights.files
 
     def read(self, path: Path, start: int) -> bytes:
+        """A piece of the file from byte `start` on. It is empty at the end."""
         with path.open("rb") as file:
             file.seek(start)
             return file.read(_PIECE)

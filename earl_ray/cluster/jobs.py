@@ -1,37 +1,49 @@
-"""The driver's account of the jobs that are out, and what becomes of those that end early."""
+"""The driver's record of the jobs that are out, and what becomes of those that end early or take too long.
+
+A job is the list of trials that one Tune trial runs, one after another.
+"""
 
 import itertools
 import time
 from collections import deque
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import ray
 
 from earl_ray.cluster.capacity import Capacity, Demand
+from earl_ray.cluster.capture import take_leftover
 from earl_ray.cluster.depot import Depot
-from earl_ray.cluster.mailbox import Claim, Mailbox, start_beside_driver
+from earl_ray.cluster.mailbox import Attempt, Claim, Halt, Mailbox, Message, on_node, start_beside_driver
 from earl_ray.data.materials import Materials, Supplies
+from earl_ray.errors import SweepError
 from earl_ray.results.schema import TrialResult
-from earl_ray.trial.messages import Checkpoint, Message, Notice, OutOfMemory, Progress
+from earl_ray.trial.messages import Checkpoint, Notice, OutOfMemory, Printed, Progress
 from earl_ray.trial.plan import Trial
 
 # A trial that loses its worker this often, with no checkpoint gained in between, is likely what kills it.
 MAX_LOSSES = 5
+# Often enough for a smooth progress bar. Tune's loop turns much faster.
 _COLLECT_SECONDS = 0.2
+# Reading a dead worker's output needs a new process on its node. A node that takes longer is likely gone.
+_LEFTOVER_SECONDS = 15
 
 
 class Supervisor(Protocol):
     """Says what to run next, and is told what happens."""
 
-    def next_job(self, workers: int, lanes: int) -> list[Trial]:
-        """Trials to run one after another, or none for now. Up to `lanes` jobs run side by side."""
+    def next_job(self, workers: int, concurrency: int) -> list[Trial]:
+        """Trials to run one after another, or none for now. Up to `concurrency` jobs run side by side."""
 
-    def checkpoint(self, trial: Trial) -> bytes | None: ...
+    def checkpoint(self, trial: Trial) -> bytes | None:
+        """What the trial resumes from, if anything."""
 
-    def receive(self, message: Progress | Notice | Checkpoint | TrialResult) -> None: ...
+    def receive(self, message: Progress | Notice | Checkpoint | Printed | TrialResult) -> None:
+        """Take a message from a trial."""
 
-    def retrying(self, trial: Trial, reason: str) -> None: ...
+    def retrying(self, trial: Trial, reason: str) -> None:
+        """The trial has stopped, and will be started again."""
 
     def tick(self) -> None:
         """Called several times a second. An exception from it ends the sweep."""
@@ -39,49 +51,80 @@ class Supervisor(Protocol):
 
 @dataclass
 class Job:
-    unconcluded: dict[str, Trial]
+    """A job that Tune is running, or is about to."""
+
+    # The trials that have no result yet, by id and in the order in which they run.
+    remaining: dict[str, Trial]
     demand: Demand
+    # How often in a row the first of them has lost its worker.
     losses: int = 0
-    has_concluded_any: bool = False
+    has_any_result: bool = False
+    # An entry for each worker of the latest trial, and when the first of them took it up.
+    attempts: list[Attempt] = field(default_factory=list)
+    started_at: float = 0.0
+    # The id of the trial for whose sake the workers were killed.
+    overdue: str | None = None
+
+    @property
+    def running(self) -> Trial | None:
+        """The trial that the workers have taken up and not yet ended."""
+        return self.remaining.get(self.attempts[0].trial_id) if self.attempts else None
 
 
 class Jobs:
-    def __init__(self, supervisor: Supervisor, supplies: Supplies, capacity: Capacity) -> None:
-        self._supervisor, self._supplies, self.capacity = supervisor, supplies, capacity
+    """Hands the supervisor's trials to the mailbox, and passes the workers' messages back.
+
+    A trial that a worker has run for more than `minutes` is ended, and stored as failed.
+    """
+
+    def __init__(self, supervisor: Supervisor, supplies: Supplies, capacity: Capacity, minutes: float | None) -> None:
+        self._supervisor, self._supplies, self._minutes = supervisor, supplies, minutes
+        self.capacity = capacity
         self.mailbox = start_beside_driver(Mailbox)
-        self._depot: Any = None
         self.out: dict[int, Job] = {}
+        self._depot: Any = None
         self._shared: dict[Materials, ray.ObjectRef] = {}
         self._numbers = itertools.count()
         self._retries: deque[Job] = deque()
         self._ended: dict[int, str] = {}
-        self._collected = 0.0
+        self._collected_at = 0.0
 
-    def open_next(self, demand: Demand, lanes: int) -> int | None:
+    def open_next(self, demand: Demand, concurrency: int) -> int | None:
+        """Offer the next job in the mailbox and return its number, or None if there is none for now."""
         if self._retries:
             job = self._retries.popleft()
-        elif trials := self._supervisor.next_job(demand.workers, lanes):
+        elif trials := self._supervisor.next_job(demand.workers, concurrency):
             job = Job({trial.id: trial for trial in trials}, demand)
         else:
             return None
         number = next(self._numbers)
         self.out[number] = job
-        ray.get(self.mailbox.open.remote(number, [self._claim(trial) for trial in job.unconcluded.values()]))
+        ray.get(self.mailbox.open.remote(number, [self._claim(trial) for trial in job.remaining.values()]))
         return number
 
     def note_end(self, number: int, cause: str) -> None:
+        """Tune has seen the job end. The next `poll` deals with it, after the job's last messages."""
         self._ended[number] = cause
 
     def poll(self) -> None:
-        if not self._ended and time.monotonic() - self._collected < _COLLECT_SECONDS:
+        """Act on the workers' messages, on the jobs that have ended and on the time limit."""
+        if not self._ended and time.monotonic() - self._collected_at < _COLLECT_SECONDS:
             return
-        ended, self._ended, self._collected = self._ended, {}, time.monotonic()
+        ended, self._ended = self._ended, {}
+        self._collected_at = time.monotonic()
+        halt = None
         for number, message in ray.get(self.mailbox.collect.remote(list(ended))):
-            # Several workers of a team may report one error, and a worker given up for lost may still speak.
-            if number in self.out and message.trial_id in self.out[number].unconcluded:
+            if isinstance(message, Halt):
+                halt = message
+            # A worker that was given up for lost may still send messages.
+            elif number in self.out:
                 self._receive(self.out[number], message)
+        # Only now, so that the results which came with it are stored.
+        if halt:
+            raise SweepError(halt.reason)
         for number, cause in ended.items():
             self._close(self.out.pop(number), cause)
+        self._enforce_time_limit()
         self._supervisor.tick()
 
     def _claim(self, trial: Trial) -> Claim:
@@ -95,12 +138,32 @@ class Jobs:
         return Claim(trial, self._shared[materials], self._depot, node, self._supervisor.checkpoint(trial))
 
     def _receive(self, job: Job, message: Message) -> None:
-        if not isinstance(message, Progress | Notice):
-            job.losses = 0
-        if isinstance(message, Progress | Notice | Checkpoint):
+        assert not isinstance(message, Halt)
+        if isinstance(message, Printed):
+            # It may come after the result, which only the first Train worker sends.
             self._supervisor.receive(message)
+        elif message.trial_id not in job.remaining:
+            # Several Train workers may report the same error.
             return
-        trial, job.has_concluded_any = job.unconcluded.pop(message.trial_id), True
+        elif isinstance(message, Attempt):
+            self._note_attempt(job, message)
+        elif isinstance(message, Progress | Notice):
+            self._supervisor.receive(message)
+        elif isinstance(message, Checkpoint):
+            job.losses = 0
+            self._supervisor.receive(message)
+        else:
+            self._conclude(job, message)
+
+    def _note_attempt(self, job: Job, attempt: Attempt) -> None:
+        if job.running is None or job.running.id != attempt.trial_id:
+            job.attempts, job.started_at = [], time.monotonic()
+            self._supervisor.receive(Progress(attempt.trial_id, 0))
+        job.attempts.append(attempt)
+
+    def _conclude(self, job: Job, message: TrialResult | OutOfMemory) -> None:
+        trial = job.remaining.pop(message.trial_id)
+        job.losses, job.has_any_result = 0, True
         if not isinstance(message, OutOfMemory):
             self._supervisor.receive(message)
         elif larger := self.capacity.with_more_gpu(job.demand):
@@ -109,17 +172,48 @@ class Jobs:
         else:
             self._supervisor.receive(trial.failure(message.cause))
 
-    def _close(self, job: Job, cause: str) -> None:
-        if not job.unconcluded:
+    def _enforce_time_limit(self) -> None:
+        if self._minutes is None:
             return
-        first = next(iter(job.unconcluded.values()))
-        # A trial that raises takes its team down with it. That is not held against the next one.
-        losses = job.losses + (not job.has_concluded_any)
+        for job in self.out.values():
+            # Measured at the last collection, because a result may have arrived while the store was slow.
+            if job.running and self._collected_at - job.started_at > 60 * self._minutes and job.overdue is None:
+                job.overdue = job.running.id
+                # Killed from outside, because a hung worker may never run Python again. Tune then ends the job.
+                for attempt in job.attempts:
+                    ray.kill(attempt.actor)
+
+    def _close(self, job: Job, cause: str) -> None:
+        """Fail or retry what a job has left undone."""
+        if job.running or (cause and job.demand.workers > 1):
+            self._fetch_last_output(job.attempts)
+        losses = 0
+        if job.overdue in job.remaining:
+            limit = f"It took longer than resources: {{minutes: {self._minutes:g}}} allows, so its worker was ended."
+            self._supervisor.receive(job.remaining.pop(job.overdue).failure(limit))
+        elif job.remaining:
+            losses = self._note_loss(job, cause)
+        if job.remaining:
+            self._retries.append(Job(job.remaining, job.demand, losses))
+
+    def _note_loss(self, job: Job, cause: str) -> int:
+        """Return how many losses the job's first remaining trial now has against it."""
+        first = next(iter(job.remaining.values()))
+        # A trial that raises takes its Train workers down with it. That is not held against the next one.
+        losses = job.losses + (not job.has_any_result)
         if losses < MAX_LOSSES:
             self._supervisor.retrying(first, "its worker was lost")
-        else:
-            self._supervisor.receive(first.failure(f"Its worker was lost {losses} times in a row. {cause}"))
-            del job.unconcluded[first.id]
-            losses = 0
-        if job.unconcluded:
-            self._retries.append(Job(job.unconcluded, job.demand, losses))
+            return losses
+        del job.remaining[first.id]
+        self._supervisor.receive(first.failure(f"Its worker was lost {losses} times in a row. {cause}"))
+        return 0
+
+    def _fetch_last_output(self, attempts: list[Attempt]) -> None:
+        """What a worker printed just before it crashed or hung is still on its node."""
+        outputs = [on_node(take_leftover, each.node_id).remote(each.output_file) for each in attempts]
+        ray.wait(outputs, num_returns=len(outputs), timeout=_LEFTOVER_SECONDS)
+        for attempt, output in zip(attempts, outputs, strict=True):
+            # If the node is gone, the store has what the worker sent while it ran.
+            with suppress(ray.exceptions.RayError):
+                if content := ray.get(output, timeout=0):
+                    self._supervisor.receive(Printed(attempt.trial_id, attempt.output_name, content))

@@ -1,16 +1,20 @@
 """The actor through which workers get their trials and send back results, so that nodes need no shared disk."""
 
 from collections import deque
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from earl_ray.trial.messages import Message, Progress
+from earl_ray.results.schema import TrialResult
+from earl_ray.trial.messages import Checkpoint, Notice, OutOfMemory, Printed, Progress
 from earl_ray.trial.plan import Trial
 
 
 class Claim(NamedTuple):
+    """A trial, with all that a worker needs to run it."""
+
     trial: Trial
     materials: ray.ObjectRef
     depot: Any
@@ -18,27 +22,46 @@ class Claim(NamedTuple):
     checkpoint: bytes | None
 
 
+class Attempt(NamedTuple):
+    """A worker has taken up a trial. With this the driver can end the worker, and fetch what it printed last."""
+
+    trial_id: str
+    actor: Any
+    node_id: str
+    output_name: str
+    output_file: Path
+
+
+class Halt(NamedTuple):
+    """A worker's node cannot train as asked, so the sweep must stop."""
+
+    reason: str
+
+
+Message = Attempt | Progress | Notice | Checkpoint | Printed | OutOfMemory | TrialResult | Halt
+
+
 class Mailbox:
-    """A job is the list of trials that one Tune trial runs."""
+    """Holds each job's trials until a worker claims them, and the workers' messages until the driver collects them."""
 
     def __init__(self) -> None:
         self._jobs: dict[int, deque[Claim]] = {}
         self._messages: list[tuple[int, Message]] = []
 
     def open(self, job: int, claims: list[Claim]) -> None:
+        """Offer a job's trials."""
         self._jobs[job] = deque(claims)
 
     def claim(self, job: int) -> Claim | None:
-        if not self._jobs.get(job):
-            return None
-        claim = self._jobs[job].popleft()
-        self.post(job, Progress(claim.trial.id, 0))
-        return claim
+        """The job's next trial, or None if it has no more."""
+        return self._jobs[job].popleft() if self._jobs.get(job) else None
 
     def post(self, job: int, message: Message) -> None:
+        """Leave a message for the driver."""
         self._messages.append((job, message))
 
     def collect(self, ended_jobs: list[int]) -> list[tuple[int, Message]]:
+        """Take all messages, each with its job's number, and withdraw the trials of the jobs that have ended."""
         for job in ended_jobs:
             del self._jobs[job]
         messages, self._messages = self._messages, []
@@ -46,6 +69,11 @@ class Mailbox:
 
 
 def start_beside_driver(actor: type) -> Any:
-    """The driver's node outlives the workers' nodes."""
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    return ray.remote(actor).options(num_cpus=0, scheduling_strategy=here).remote()
+    """Start an actor on the driver's node, which outlives the workers' nodes."""
+    return on_node(actor, ray.get_runtime_context().get_node_id()).remote()
+
+
+def on_node(actor_or_function: Any, node_id: str) -> Any:
+    """Its remote form, bound to one node. It takes no CPU, so it does not wait for the trials there."""
+    strategy = NodeAffinitySchedulingStrategy(node_id, soft=False)
+    return ray.remote(actor_or_function).options(num_cpus=0, scheduling_strategy=strategy)

@@ -11,10 +11,13 @@ from earl_ray.randomness import Source, generator
 from earl_ray.spec.settings import base_type
 from earl_ray.spec.tuning import Range, Space
 
+# TPE needs a few results to model. More would use up much of the default budget of 20.
 RANDOM_TRIALS = 8
 
 
 class _TpeOrRandom(optuna.samplers.TPESampler):
+    """TPE, or random sampling while `at_random` is set."""
+
     def __init__(self, seed: int) -> None:
         super().__init__(seed=seed, n_startup_trials=RANDOM_TRIALS)
         self.at_random = False
@@ -29,6 +32,8 @@ class _TpeOrRandom(optuna.samplers.TPESampler):
 
 
 class OptunaSampler:
+    """Proposes points of a space, and learns from their scores. The seed fixes what it proposes."""
+
     def __init__(self, space: Space, seed: int) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._sampler = _TpeOrRandom(int(generator(seed, Source.TUNING).integers(2**31)))
@@ -37,11 +42,13 @@ class OptunaSampler:
         self._tickets = map(str, itertools.count())
 
     def ask(self, at_random: bool) -> tuple[str, dict[str, Any]]:
+        """The next point to try, after a ticket under which to tell its outcome."""
         self._sampler.at_random = at_random
         ticket = next(self._tickets)
         return ticket, self._search.suggest(ticket) or {}
 
     def tell(self, ticket: str, outcome: float | Literal["pruned", "failed"]) -> None:
+        """Record a point's validation accuracy, or that it has none."""
         # With neither a result nor an error, Optuna records the trial as pruned.
         result = None if isinstance(outcome, str) else {"val_faa": outcome}
         self._search.on_trial_complete(ticket, result, error=outcome == "failed")

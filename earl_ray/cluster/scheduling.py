@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,19 +11,29 @@ import ray
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
+from ray.util.placement_group import remove_placement_group
 
+from earl_ray.cluster import private
 from earl_ray.cluster.capacity import Demand
 from earl_ray.cluster.jobs import Jobs
-from earl_ray.cluster.orphans import Orphans
+
+# The least that Ray can reserve. It only ties a Tune trial to a node.
+_TOKEN_AMOUNT = 0.0001
+# Tune's own default for a grid. Each pending trial has a placement group, which slows Ray's scheduler.
+_MOST_PENDING_TRIALS = 200
+# Finding orphans reads Ray's whole table of placement groups, so it is not done on every step.
+_FREE_ORPHANS_SECONDS = 2
+# Enough of an error's last line to tell its cause.
+_CAUSE_LETTERS = 1000
 
 
 def run_jobs(jobs: Jobs, demand: Demand, scratch: Path) -> None:
     """Run all the trials that have the demand's number of workers."""
     alone = demand.workers == 1
-    # A team's workers lie outside its Tune trial, which therefore takes no CPU: if it held one, it could starve
+    # Train workers lie outside their Tune trial, which therefore takes no CPU: if it held one, it could starve
     # its own workers. It stays on the driver's node, which the autoscaler never removes.
     beside_driver = tune.PlacementGroupFactory(
-        [{f"node:{ray.util.get_node_ip_address()}": 0.0001}],
+        [{f"node:{ray.util.get_node_ip_address()}": _TOKEN_AMOUNT}],
         # Several nodes can share an address.
         bundle_label_selector=[{"ray.io/node-id": ray.get_runtime_context().get_node_id()}],
     )
@@ -31,18 +42,18 @@ def run_jobs(jobs: Jobs, demand: Demand, scratch: Path) -> None:
         return tune.PlacementGroupFactory([config["demand"].bundle]) if alone else beside_driver
 
     def suggest() -> dict[str, Any] | str | None:
-        lanes = jobs.capacity.lanes(demand)
+        concurrency = jobs.capacity.concurrency(demand)
         # Tune keeps a finished actor for reuse only if another trial is waiting for it.
-        if len(jobs.out) >= (2 * lanes if alone else lanes):
+        if len(jobs.out) >= (2 * concurrency if alone else concurrency):
             return None
-        number = jobs.open_next(demand, lanes)
+        number = jobs.open_next(demand, concurrency)
         if number is None:
             # A job that is still out may lead to more.
             return None if jobs.out else Searcher.FINISHED
         return {"job": number, "demand": jobs.out[number].demand}
 
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(min(jobs.capacity.lanes(demand), 200))
+    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(min(jobs.capacity.concurrency(demand), _MOST_PENDING_TRIALS))
     tuner = tune.Tuner(
         tune.with_resources(_trainable(jobs.mailbox, str(scratch)), resources),
         tune_config=tune.TuneConfig(
@@ -52,7 +63,7 @@ def run_jobs(jobs: Jobs, demand: Demand, scratch: Path) -> None:
             name=f"workers-{demand.workers}",
             storage_path=str(scratch),
             verbose=0,
-            callbacks=[_Watcher(jobs, None if alone else Orphans())],
+            callbacks=[_Watcher(jobs, frees_orphans=not alone)],
         ),
     )
     tuner.fit()
@@ -67,18 +78,18 @@ def _trainable(mailbox: Any, scratch: str) -> Callable[[dict[str, Any]], None]:
 
             work_alone(mailbox, job, demand)
         else:
-            from earl_ray.cluster.train import work_as_team
+            from earl_ray.cluster.train import work_on_train
 
-            work_as_team(mailbox, job, demand, scratch)
+            work_on_train(mailbox, job, demand, scratch)
 
     return trial
 
 
 class _OldestFirst(FIFOScheduler):
-    """Tune's own looks through every trial that ever ran, on every step."""
+    """Starts jobs in the order of their numbers. Tune's scheduler looks through all past trials on every step."""
 
     def choose_trial_to_run(self, tune_controller: Any) -> Any:
-        pending = (trial for trial in tune_controller.get_live_trials() if trial.status == "PENDING")
+        pending = private.pending_tune_trials(tune_controller)
         return min(pending, key=lambda trial: trial.config["job"], default=None)
 
 
@@ -106,17 +117,22 @@ class _JobSource(_NotSaved, Searcher):
 class _Watcher(_NotSaved, tune.Callback):
     """Does its work at a step's end, because Tune swallows exceptions from the other calls."""
 
-    def __init__(self, jobs: Jobs, orphans: Orphans | None) -> None:
-        self._jobs, self._orphans = jobs, orphans
+    def __init__(self, jobs: Jobs, frees_orphans: bool) -> None:
+        self._jobs, self._frees_orphans = jobs, frees_orphans
+        self._freed_at = 0.0
 
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
         self._jobs.poll()
-        if self._orphans:
-            self._orphans.free()
+        if self._frees_orphans and time.monotonic() - self._freed_at >= _FREE_ORPHANS_SECONDS:
+            self._freed_at = time.monotonic()
+            # The Train workers' placement group outlives a lost Tune actor, and the next job would wait for its
+            # resources for ever. Train's own cleaner needs the dashboard, and ends at its first error.
+            for group in private.orphaned_placement_groups():
+                remove_placement_group(group)
 
     def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         self._jobs.note_end(trial.config["job"], "")
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         lines = str(trial.get_error() or "").strip().splitlines()
-        self._jobs.note_end(trial.config["job"], lines[-1][:1000] if lines else "")
+        self._jobs.note_end(trial.config["job"], lines[-1][:_CAUSE_LETTERS] if lines else "")

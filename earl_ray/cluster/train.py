@@ -1,4 +1,4 @@
-"""Running a job on a team of Ray Train workers. Its trials share one start-up."""
+"""Running a job on a group of Ray Train workers. Its trials share one start-up."""
 
 import os
 import uuid
@@ -9,94 +9,107 @@ from typing import Any
 import ray
 from ray import train
 from ray.train.backend import Backend, BackendConfig
-from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
+from earl_ray.cluster import private
 from earl_ray.cluster.capacity import Demand
+from earl_ray.errors import SweepError
+
+_TRAIN_ENVIRONMENT = {
+    # Train notices that its workers have ended only when it next checks them, by default after 2 seconds.
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    # Train would replace print by a call of its logger.
+    "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",
+}
 
 
-def work_as_team(mailbox: Any, job: int, demand: Demand, scratch: str) -> None:
-    os.environ["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"] = "0.5"
-    DataParallelTrainer(
-        _member,
+def work_on_train(mailbox: Any, job: int, demand: Demand, scratch: str) -> None:
+    """Start the demand's Train workers, and wait until they have run the job."""
+    os.environ.update(_TRAIN_ENVIRONMENT)
+    private.data_parallel_trainer(
+        _train_loop,
         train_loop_config={"mailbox": mailbox, "job": job, "demand": demand},
-        backend_config=_TeamConfig(shares_gpus=demand.gpus < 1, scratch=scratch),
+        backend_config=_ProcessGroupConfig(has_whole_gpus=demand.gpus == 1, scratch=scratch),
         scaling_config=train.ScalingConfig(
             num_workers=demand.workers, use_gpu=demand.gpus > 0, resources_per_worker=demand.bundle
         ),
-        run_config=train.RunConfig(name=f"team-{uuid.uuid4().hex}", storage_path=scratch),
+        run_config=train.RunConfig(name=f"job-{uuid.uuid4().hex}", storage_path=scratch),
     ).fit()
 
 
-def _member(config: dict[str, Any]) -> None:
+def _train_loop(config: dict[str, Any]) -> None:
     import torch.distributed as dist
     from ray.train.collective import broadcast_from_rank_zero
 
     from earl_ray.cluster.worker import work
-    from earl_ray.learn.hardware import Hardware
     from earl_ray.learn.team import Team
 
-    mailbox, job, team = config["mailbox"], config["job"], Team(dist.get_rank(), dist.get_world_size())
+    mailbox, job = config["mailbox"], config["job"]
+    process_group = Team(dist.get_rank(), dist.get_world_size())
 
     def next_claim() -> Any:
-        return broadcast_from_rank_zero(ray.get(mailbox.claim.remote(job)) if team.rank == 0 else None)
+        return broadcast_from_rank_zero(ray.get(mailbox.claim.remote(job)) if process_group.rank == 0 else None)
 
-    work(mailbox, job, config["demand"], Hardware(_own_device(), team), next_claim)
+    work(mailbox, job, config["demand"], process_group, _own_gpu, next_claim)
 
 
-def _own_device() -> Any:
+def _own_gpu() -> Any:
     import torch
     from ray.train.torch import get_device
 
-    if not (ray.get_gpu_ids() and torch.cuda.is_available()):
-        return torch.device("cpu")
-    torch.cuda.set_device(device := get_device())
+    from earl_ray.cluster.devices import usable_gpu
+
+    device = usable_gpu(get_device)
+    # The current device is a matter of each thread, and Train runs the loop in a new one.
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
     return device
 
 
+def _has_usable_gpu() -> bool:
+    try:
+        return _own_gpu().type == "cuda"
+    except SweepError:
+        # The training loop meets the same error, and reports it.
+        return False
+
+
 @dataclass
-class _TeamConfig(BackendConfig):
-    shares_gpus: bool
+class _ProcessGroupConfig(BackendConfig):
+    has_whole_gpus: bool
     scratch: str
 
     @property
     def backend_cls(self) -> type[Backend]:
-        return _TeamBackend
+        return _ProcessGroupBackend
 
 
-class _TeamBackend(Backend):
-    """Train's own torch backend meets at a port that is open on every interface. On one node a file will do."""
+class _ProcessGroupBackend(Backend):
+    """Sets up torch's process group. Train's own backend opens a port on every interface, even on one node."""
 
     share_cuda_visible_devices = True
 
     def on_start(self, worker_group: Any, backend_config: Any) -> None:
+        # NCCL refuses two workers on one GPU.
+        can_use_nccl = backend_config.has_whole_gpus and all(worker_group.execute(_has_usable_gpu))
         nodes = set(worker_group.execute(lambda: ray.get_runtime_context().get_node_id()))
         if len(nodes) == 1:
-            meeting_point = worker_group.execute_single(0, _meeting_file, backend_config.scratch)
+            rendezvous = worker_group.execute_single(0, _rendezvous_file, backend_config.scratch)
         else:
-            meeting_point = worker_group.execute_single(0, _meeting_port)
+            rendezvous = f"tcp://{worker_group.execute_single(0, private.free_address)}"
         size = len(worker_group)
-        join = (meeting_point, size, backend_config.shares_gpus)
-        ray.get([worker_group.execute_single_async(rank, _join_team, rank, *join) for rank in range(size)])
+        common = ("nccl" if can_use_nccl else "gloo", rendezvous, size)
+        ray.get([worker_group.execute_single_async(rank, _join_process_group, rank, *common) for rank in range(size)])
 
     def on_shutdown(self, worker_group: Any, backend_config: Any) -> None:
-        """The group ends with the workers' processes."""
+        """The process group ends with the workers' processes."""
 
 
-def _meeting_file(scratch: str) -> str:
+def _rendezvous_file(scratch: str) -> str:
     Path(scratch).mkdir(mode=0o700, parents=True, exist_ok=True)
-    return f"file://{scratch}/meeting-{uuid.uuid4().hex}"
+    return f"file://{scratch}/rendezvous-{uuid.uuid4().hex}"
 
 
-def _meeting_port() -> str:
-    from ray._common.network_utils import build_address
-    from ray.train._internal.utils import get_address_and_port
-
-    return f"tcp://{build_address(*get_address_and_port())}"
-
-
-def _join_team(rank: int, meeting_point: str, size: int, shares_gpus: bool) -> None:
+def _join_process_group(rank: int, backend: str, rendezvous: str, size: int) -> None:
     import torch.distributed as dist
 
-    # NCCL refuses two workers on one GPU.
-    backend = "nccl" if _own_device().type == "cuda" and not shares_gpus else "gloo"
-    dist.init_process_group(backend, meeting_point, rank=rank, world_size=size)
+    dist.init_process_group(backend, rendezvous, rank=rank, world_size=size)

@@ -10,13 +10,28 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from earl_ray.console.text import label
+from earl_ray.results.activity import Activity, RunningTrial
 from earl_ray.results.schema import Row
 from earl_ray.trial.plan import Trial
 
+# A log gets a line at least this often, to show that the sweep is alive.
 _QUIET_SECONDS = 60
 
 
+def clock(seconds: float) -> str:
+    """A duration, such as 1:05:09."""
+    return str(timedelta(seconds=round(seconds)))
+
+
+def timing(trial: RunningTrial) -> str:
+    """For how long the trial has run, with a flag if it has stopped making progress."""
+    flag = f", no progress for {clock(trial.stalled_seconds)}" if trial.stalled_seconds else ""
+    return f"running for {clock(trial.seconds)}{flag}"
+
+
 class ProgressDisplay:
+    """The `Display` of a sweep with this many trials and this total cost. `axes` are the settings in a label."""
+
     def __init__(self, trials: int, cost: float, axes: Sequence[str] = ()) -> None:
         self._trials, self._cost, self._axes = trials, cost, axes
         self._console = Console(file=sys.stdout, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -27,12 +42,14 @@ class ProgressDisplay:
             TaskProgressColumn(),
             TimeElapsedColumn(),
             TextColumn("{task.fields[left]}"),
+            TextColumn("{task.fields[stalled]}", style="yellow"),
         ]
         self._bar = Progress(*columns, console=self._console, transient=True, refresh_per_second=4)
-        self._task = self._bar.add_task("starting", total=1, left="")
+        self._task = self._bar.add_task("starting", total=1, left="", stalled="")
         self._ended, self._share = 0, 0.0
         self._first_progress: tuple[float, float] | None = None
         self._last_line = time.monotonic()
+        self._flagged: set[str] = set()
 
     def __enter__(self) -> "ProgressDisplay":
         if self._is_live:
@@ -44,24 +61,34 @@ class ProgressDisplay:
             self._bar.stop()
 
     def label(self, trial: Trial) -> str:
+        """The trial's values on the sweep's axes."""
         return label(vars(trial.settings), self._axes)
 
-    def advance(self, ended: int, cost_done: float) -> None:
-        self._ended, self._share = ended, min(1.0, cost_done / self._cost) if self._cost else 1.0
+    def advance(self, activity: Activity, cost_done: float) -> None:
+        """Move the bar, and name each trial that has newly stalled."""
+        self._ended = activity.ended
+        self._share = min(1.0, cost_done / self._cost) if self._cost else 1.0
         if self._share and self._first_progress is None:
             # Timed from here, so that start-up does not inflate the estimate.
             self._first_progress = time.monotonic(), self._share
+        stalled = {trial_id: trial for trial_id, trial in activity.running.items() if trial.stalled_seconds}
+        for trial_id in stalled.keys() - self._flagged:
+            self._flag(trial_id, stalled[trial_id])
+        without_progress = f"{len(stalled)} without progress" if stalled else ""
         self._bar.update(
             self._task,
-            description=f"{ended}/{self._trials} trials",
+            description=f"{self._ended}/{self._trials} trials",
             completed=self._share,
             left=self._time_left(),
+            stalled=without_progress,
         )
         if not self._is_live and time.monotonic() - self._last_line >= _QUIET_SECONDS:
-            waiting = "" if self._share else "No trial has reported yet: waiting for workers or nodes."
-            self.note(f"[{ended}/{self._trials}] {self._share:.0%}  {waiting or self._time_left()}")
+            done = f"[{self._ended}/{self._trials}] {self._share:.0%} after {clock(activity.seconds)}"
+            running = f"{len(activity.running)} running" if activity.running else "waiting for workers or nodes"
+            self.note(f"{', '.join(filter(None, [done, running, without_progress]))}  {self._time_left()}")
 
     def trial_ended(self, trial: Trial, row: Row) -> None:
+        """Print a trial's outcome. Under a bar, only errors get a line."""
         self._ended += 1
         if row["status"] == "finished":
             outcome = f"FAA {row['faa']:.2f}" if row["phase"] == "final" else f"validation FAA {row['val_faa']:.2f}"
@@ -71,8 +98,14 @@ class ProgressDisplay:
             self.note(f"[{self._ended}/{self._trials}] {self.label(trial)}: {outcome}  {self._time_left()}")
 
     def note(self, text: str) -> None:
+        """Print a line above the bar."""
         self._console.print(text.rstrip())
         self._last_line = time.monotonic()
+
+    def _flag(self, trial_id: str, trial: RunningTrial) -> None:
+        advice = "" if self._flagged else " It may be slow or hung. resources: {minutes: N} ends trials that overrun."
+        self._flagged.add(trial_id)
+        self.note(f"{trial.label} ({trial_id}): {timing(trial)}.{advice}")
 
     def _time_left(self) -> str:
         if self._first_progress is None or self._ended >= self._trials:
@@ -81,4 +114,4 @@ class ProgressDisplay:
         elapsed = time.monotonic() - since
         if self._share <= share_then or elapsed < 1:
             return ""
-        return f"({timedelta(seconds=round(elapsed * (1 - self._share) / (self._share - share_then)))} left)"
+        return f"({clock(elapsed * (1 - self._share) / (self._share - share_then))} left)"

@@ -3,11 +3,13 @@
 from collections import Counter
 
 from earl_ray.console import text
+from earl_ray.console.progress import clock, timing
 from earl_ray.results.activity import running_sweeps
 from earl_ray.results.load import existing_store
 
 
 def main(store: str) -> int:
+    """Print the store's counts, its running trials and the causes of its failures."""
     target = existing_store(store)
     sweeps = running_sweeps(target.files)
     rows = target.table("trials").select(["trial_id", "status", "error"]).to_pylist()
@@ -17,9 +19,9 @@ def main(store: str) -> int:
     print(f"Store: {target.address}")
     print(", ".join([f"{counts['finished']} finished", f"{running} running", f"{counts['failed']} failed", *others]))
     for sweep in sweeps:
-        print(f"{sweep.search} is running: {sweep.ended} of {sweep.to_run} trials have ended")
-        for trial_id, (label, share) in sweep.running.items():
-            print(f"  {share:4.0%}  {trial_id}  {label}")
+        print(f"{sweep.search} is running: {sweep.ended} of {sweep.to_run} trials have ended in {clock(sweep.seconds)}")
+        for trial_id, trial in sweep.running.items():
+            print(f"  {trial.share:4.0%}  {trial_id}  {trial.label}  {timing(trial)}")
     for line in text.problems(rows):
         print(line)
     return 0

@@ -9,7 +9,7 @@ from earl_ray.locations import store_location
 from earl_ray.results.store import Store
 from earl_ray.results.summary import axes
 from earl_ray.service.backlog import Backlog, find_backlog
-from earl_ray.service.planning import Cell, Plan, make_plan
+from earl_ray.service.planning import Plan, TunedCombination, make_plan
 from earl_ray.service.runner import run_plan
 from earl_ray.spec.identity import Fingerprints
 from earl_ray.spec.search import parse_overrides, read_search
@@ -51,8 +51,8 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
 
 
 def _axes(plan: Plan) -> list[str]:
-    def as_row(item: Settings | Cell, content: Fingerprints | None = None) -> dict[str, Any]:
-        settings = item.example if isinstance(item, Cell) else item
+    def as_row(item: Settings | TunedCombination, content: Fingerprints | None = None) -> dict[str, Any]:
+        settings = item.example if isinstance(item, TunedCombination) else item
         return {**vars(settings), **(content._asdict() if content else {})}
 
     trials = [*plan.trials, *(study.example for study in plan.studies)]
@@ -62,7 +62,7 @@ def _axes(plan: Plan) -> list[str]:
 
 
 def _listing(plan: Plan, backlog: Backlog, names: list[str]) -> str:
-    def values(item: Settings | Cell) -> list[Any]:
+    def values(item: Settings | TunedCombination) -> list[Any]:
         if isinstance(item, Settings):
             return [getattr(item, name) for name in names]
         tuned = dict.fromkeys(item.tuning.space, "tuned")
@@ -76,8 +76,8 @@ def _listing(plan: Plan, backlog: Backlog, names: list[str]) -> str:
     lines += [
         [
             f"study {study.id}",
-            *values(study.cell),
-            f"{backlog.study_trials[study.id]} of {study.cell.trials} to run",
+            *values(study.combination),
+            f"{backlog.study_trials[study.id]} of {study.combination.trials} to run",
         ]
         for study in plan.studies
     ]

@@ -6,42 +6,49 @@ from collections.abc import Callable, Sequence
 from earl_ray.results.card import CARD
 from earl_ray.results.schema import COMPLETE, Row
 from earl_ray.results.store import Store
-from earl_ray.service.study import Study
+from earl_ray.service.outage import stopping_on_outage
+from earl_ray.service.study import RunningStudy
 from earl_ray.trial.plan import Trial
 
-# A Ray Train team takes about 20 seconds to start, so it is given this much work if there is enough.
-TEAM_JOB_SECONDS = 200
+# Train workers take about 20 seconds to start, so they are given this much work if there is enough.
+TRAIN_JOB_SECONDS = 200
+# Costs are summed in two orders, so a full job may fall short of its share by a rounding error.
+_FULL_SHARE = 0.999
 
 
 class Agenda:
+    """A queue of trials for each number of workers. When one is empty, the studies are asked for more."""
+
     def __init__(
         self,
         trials: Sequence[Trial],
-        studies: Sequence[Study],
+        studies: Sequence[RunningStudy],
         store: Store,
         on_reuse: Callable[[Trial, Row], None],
     ) -> None:
+        """`on_reuse` is called for each trial that the store turns out to have, with its row."""
         self._store, self._on_reuse = store, on_reuse
         self._queues: dict[int, deque[Trial]] = defaultdict(deque)
         # Longest first, so that the sweep does not end with one long trial running alone.
         for trial in sorted(trials, key=lambda trial: -trial.cost):
             self._queues[trial.settings.workers].append(trial)
-        self._ready: dict[int, deque[Study]] = defaultdict(deque)
+        self._ready: dict[int, deque[RunningStudy]] = defaultdict(deque)
         for study in studies:
             self._ready[study.workers].append(study)
-        self._awaiting: dict[str, list[Study]] = {}
+        self._awaiting: dict[str, list[RunningStudy]] = {}
 
     def worker_counts(self) -> list[int]:
-        """Fewest first: if teams cannot start, the other trials have run by the time that shows."""
+        """Fewest first: if Train workers cannot start, the other trials have run by the time that shows."""
         return sorted({*self._queues, *self._ready})
 
-    def next_job(self, workers: int, lanes: int) -> list[Trial]:
+    def next_job(self, workers: int, concurrency: int) -> list[Trial]:
+        """The next trial, or for Train workers several. It is empty while studies wait for results."""
         if (first := self._next_trial(workers)) is None:
             return []
         job, cost = [first], first.cost
         if workers > 1:
-            enough = self._even_share(workers, lanes, cost)
-            while cost < enough * 0.999 and (trial := self._next_trial(workers)):
+            enough = self._even_share(workers, concurrency, cost)
+            while cost < enough * _FULL_SHARE and (trial := self._next_trial(workers)):
                 job.append(trial)
                 cost += trial.cost
         return job
@@ -57,17 +64,18 @@ class Agenda:
         return trial
 
     def record(self, row: Row) -> None:
+        """Give a trial's row to the studies that wait for it."""
         for study in self._awaiting.pop(row["trial_id"], []):
             study.record(row)
             self._ready[study.workers].appendleft(study)
 
-    def _even_share(self, workers: int, lanes: int, taken: float) -> float:
-        """One lane's part of the work left, up to a job's worth. Only that much of the queue is read."""
+    def _even_share(self, workers: int, concurrency: int, taken: float) -> float:
+        """The work left, divided among concurrent jobs, up to a job's worth. Only that much of the queue is read."""
         for trial in self._queues[workers]:
-            if taken / lanes >= TEAM_JOB_SECONDS:
+            if taken / concurrency >= TRAIN_JOB_SECONDS:
                 break
             taken += trial.cost
-        return min(TEAM_JOB_SECONDS, taken / lanes)
+        return min(TRAIN_JOB_SECONDS, taken / concurrency)
 
     def _next_trial(self, workers: int) -> Trial | None:
         queue, ready = self._queues[workers], self._ready[workers]
@@ -77,14 +85,15 @@ class Agenda:
                 continue
             trial = queue.popleft()
             # Asked only now, because another sweep may have stored it meanwhile.
-            row = self._store.row(trial.id)
-            if row is None or not answers(row, trial, self._store):
-                return trial
+            with stopping_on_outage(self._store):
+                row = self._store.row(trial.id)
+                if row is None or not answers(row, trial, self._store):
+                    return trial
             self._on_reuse(trial, row)
             self.record(row)
         return None
 
-    def _ask(self, study: Study, queue: deque[Trial]) -> None:
+    def _ask(self, study: RunningStudy, queue: deque[Trial]) -> None:
         for trial in study.next_trials():
             if trial.id not in self._awaiting:
                 queue.append(trial)

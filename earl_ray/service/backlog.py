@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from earl_ray.results.schema import COMPLETE, Row
 from earl_ray.results.store import Store
 from earl_ray.service.agenda import answers
-from earl_ray.service.planning import Cell, Plan
+from earl_ray.service.planning import Plan, TunedCombination
 from earl_ray.trial.plan import Trial
 
 
 @dataclass(frozen=True)
 class Backlog:
+    """The trials that are still to run, with counts and a cost that include those of the studies."""
+
+    # The ids of the stored trials that need not run again.
     complete: set[str]
     trials: list[Trial]
     # By study id. Which trials these are shows only as the study goes on.
@@ -22,18 +25,19 @@ class Backlog:
 
 
 def find_backlog(plan: Plan, store: Store) -> Backlog:
+    """Compare the plan with the store."""
     complete = store.ids_with_status(*COMPLETE)
     to_keep = [trial for trial in plan.trials if trial.settings.save_model and trial.id in complete]
     complete -= {trial.id for trial in to_keep if (row := store.row(trial.id)) and not answers(row, trial, store)}
     trials = [trial for trial in plan.trials if trial.id not in complete]
     study_trials = _study_trials(plan, store) if plan.studies else {}
-    without_data = sum(item.trials if isinstance(item, Cell) else 1 for item, _ in plan.awaiting_data)
+    without_data = sum(item.trials if isinstance(item, TunedCombination) else 1 for item, _ in plan.awaiting_data)
     study_cost = sum(study_trials[study.id] * study.example.cost for study in plan.studies)
     return Backlog(
         complete,
         trials,
         study_trials,
-        total=len(plan.trials) + sum(study.cell.trials for study in plan.studies) + without_data,
+        total=len(plan.trials) + sum(study.combination.trials for study in plan.studies) + without_data,
         to_run=len(trials) + sum(study_trials.values()) + without_data,
         cost=sum(trial.cost for trial in trials) + study_cost,
     )
@@ -48,8 +52,8 @@ def _study_trials(plan: Plan, store: Store) -> dict[str, int]:
             members[link["study_id"]][link["trial_id"]] = rows[link["trial_id"]]
     counts = {}
     for study in plan.studies:
-        cell, own = study.cell, members[study.id].values()
-        searching = max(0, cell.search_trials - sum(row["phase"] == "search" for row in own))
+        combination, own = study.combination, members[study.id].values()
+        searching = max(0, combination.search_trials - sum(row["phase"] == "search" for row in own))
         retrained = set() if searching else {row["seed"] for row in own if row["phase"] == "final"}
-        counts[study.id] = searching + len(set(cell.seeds) - retrained)
+        counts[study.id] = searching + len(set(combination.seeds) - retrained)
     return counts

@@ -15,10 +15,13 @@ from earl_ray.spec.settings import Settings
 from earl_ray.spec.tuning import Range, Tuning, corners, every_point
 from earl_ray.trial.plan import Trial, plan_trial
 
+# A space with more points than this for each trial of the budget is taken to have enough distinct trials.
+_POINTS_PER_TRIAL = 50
+
 
 @dataclass(frozen=True)
-class Cell:
-    """A combination to tune. It searches on its first seed, and retrains the winner on each."""
+class TunedCombination:
+    """A combination of grid and cases to tune. It searches on its first seed, and retrains the winner on each."""
 
     given: Values
     seeds: list[int]
@@ -29,7 +32,7 @@ class Cell:
     def search_trials(self) -> int:
         """The budget, or fewer if the space has fewer distinct trials."""
         budget, distinct = self.tuning.budget.trials, set()
-        points = every_point(self.tuning.space, at_most=50 * budget)
+        points = every_point(self.tuning.space, at_most=_POINTS_PER_TRIAL * budget)
         for point in points or []:
             with suppress(InputError):
                 distinct.add(self.settings(point))
@@ -39,10 +42,12 @@ class Cell:
 
     @cached_property
     def corners(self) -> tuple[Settings, ...]:
+        """The settings at the extremes of the space."""
         return tuple(map(self.settings, corners(self.tuning.space)))
 
     @property
     def trials(self) -> int:
+        """How many trials its study has, the final ones included."""
         return self.search_trials + len(self.seeds)
 
     @property
@@ -51,45 +56,54 @@ class Cell:
         return min(self.corners, key=lambda settings: list(vars(settings).values()).count(None))
 
     def settings(self, point: Values, seed: int | None = None) -> Settings:
+        """The settings at a point of the space, on the given seed or else the first."""
         return self.supplies.settings({**self.given, **point, "seed": self.seeds[0] if seed is None else seed})
 
 
 @dataclass(frozen=True)
 class StudyPlan:
-    cell: Cell
+    """A study whose data is here, so that it and its trials have ids."""
+
+    combination: TunedCombination
 
     @cached_property
     def id(self) -> str:
         """It leaves out the number of trials, so that a study can be extended."""
-        tuning = self.cell.tuning
+        tuning = self.combination.tuning
         space = {name: vars(values) if isinstance(values, Range) else values for name, values in tuning.space.items()}
-        corner_ids = [self._trial(each, None, tuning.budget.validation).id for each in self.cell.corners]
+        corner_ids = [self._trial(each, None, tuning.budget.validation).id for each in self.combination.corners]
         return digest([corner_ids, space, tuning.budget.parallel, tuning.budget.prune])
 
     @property
     def example(self) -> Trial:
-        return self._trial(self.cell.example)
+        """A trial like its own, for display and for estimates."""
+        return self._trial(self.combination.example)
 
     def search_trial(self, point: Values) -> Trial:
-        return self._trial(self.cell.settings(point), self.id, self.cell.tuning.budget.validation)
+        """The trial that scores a point on held-out data."""
+        return self._trial(self.combination.settings(point), self.id, self.combination.tuning.budget.validation)
 
     def final_trials(self, winner: Values) -> list[Trial]:
-        return [self._trial(self.cell.settings(winner, seed), self.id) for seed in self.cell.seeds]
+        """The trials that retrain the best point, one for each seed."""
+        return [self._trial(self.combination.settings(winner, seed), self.id) for seed in self.combination.seeds]
 
     def _trial(self, settings: Settings, study_id: str | None = None, validation: float | None = None) -> Trial:
-        return plan_trial(*self.cell.supplies.gather(settings), study_id, validation)
+        return plan_trial(*self.combination.supplies.gather(settings), study_id, validation)
 
 
 @dataclass(frozen=True)
 class Plan:
+    """All that a search asks for: trials with fixed settings, and studies."""
+
     trials: list[Trial]
     studies: list[StudyPlan]
     supplies: Supplies
     # Whatever needs files that are not here yet, and so has no id, with when it can run. Only a dry run leaves any.
-    awaiting_data: list[tuple[Settings | Cell, str]]
+    awaiting_data: list[tuple[Settings | TunedCombination, str]]
 
 
 def make_plan(search: Search, *, may_download: bool = True) -> Plan:
+    """Load the search's data and plan its trials. Raises InputError for anything that could not run."""
     supplies = Supplies(search.folder)
     wanted = _expand(search, supplies)
     # What is here comes first, so that a wrong path is refused before any download.
@@ -100,13 +114,13 @@ def make_plan(search: Search, *, may_download: bool = True) -> Plan:
     return plan
 
 
-def _plan(wanted: list[Settings | Cell], supplies: Supplies) -> Plan:
+def _plan(wanted: list[Settings | TunedCombination], supplies: Supplies) -> Plan:
     trials: dict[str, Trial] = {}
     studies: dict[str, StudyPlan] = {}
-    awaiting: list[tuple[Settings | Cell, str]] = []
+    awaiting: list[tuple[Settings | TunedCombination, str]] = []
     for item in wanted:
         try:
-            if isinstance(item, Cell):
+            if isinstance(item, TunedCombination):
                 _check_enough_to_validate(*supplies.gather(item.example))
                 study = StudyPlan(item)
                 studies.setdefault(study.id, study)
@@ -119,29 +133,31 @@ def _plan(wanted: list[Settings | Cell], supplies: Supplies) -> Plan:
     return Plan(list(trials.values()), list(studies.values()), supplies, awaiting)
 
 
-def _expand(search: Search, supplies: Supplies) -> list[Settings | Cell]:
+def _expand(search: Search, supplies: Supplies) -> list[Settings | TunedCombination]:
     fixed: dict[Settings, None] = {}
-    cells: dict[tuple[Settings, ...], Cell] = {}
+    combinations: dict[tuple[Settings, ...], TunedCombination] = {}
     for given in search.combinations():
-        tuning = search.tuning and _used_part(Cell(given, [0], search.tuning, supplies))
+        tuning = search.tuning and _used_part(TunedCombination(given, [0], search.tuning, supplies))
         if tuning is None:
             fixed[supplies.settings(given)] = None
             continue
         seed = given.get("seed") or 0
-        cell = cells.setdefault(Cell(given, [0], tuning, supplies).corners, Cell(given, [], tuning, supplies))
-        if seed not in cell.seeds:
-            cell.seeds.append(seed)
-    return [*fixed, *cells.values()]
+        # Combinations that differ only in their seed are one study.
+        without_seed = TunedCombination(given, [0], tuning, supplies).corners
+        combination = combinations.setdefault(without_seed, TunedCombination(given, [], tuning, supplies))
+        if seed not in combination.seeds:
+            combination.seeds.append(seed)
+    return [*fixed, *combinations.values()]
 
 
-def _used_part(cell: Cell) -> Tuning | None:
+def _used_part(combination: TunedCombination) -> Tuning | None:
     """The space without what this combination never uses, such as alpha for er_ace."""
     space = {
         name: values
-        for name, values in cell.tuning.space.items()
-        if any(getattr(each, name) is not None for each in cell.corners)
+        for name, values in combination.tuning.space.items()
+        if any(getattr(each, name) is not None for each in combination.corners)
     }
-    return replace(cell.tuning, space=space) if space else None
+    return replace(combination.tuning, space=space) if space else None
 
 
 def _check_enough_to_validate(settings: Settings, materials: Materials) -> None:

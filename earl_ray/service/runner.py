@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from earl_ray.cluster.connection import connected
-from earl_ray.errors import SweepError
-from earl_ray.locations import without_credentials
 from earl_ray.results.store import Store
 from earl_ray.service.backlog import Backlog
+from earl_ray.service.outage import stopping_on_outage
 from earl_ray.service.planning import Plan
-from earl_ray.service.study import Study
+from earl_ray.service.study import RunningStudy
 from earl_ray.service.supervisor import Display, SweepSupervisor
 from earl_ray.spec.search import Search
 from earl_ray.trial.plan import Trial
@@ -19,20 +18,16 @@ from earl_ray.trial.plan import Trial
 def run_plan(search: Search, plan: Plan, backlog: Backlog, store: Store, display: Display) -> list[Trial]:
     """Run what is missing, and return all the search's trials: the plan's, then its studies'."""
     store.prepare()
-    try:
-        reused = [trial for trial in plan.trials if trial.id in backlog.complete]
+    reused = [trial for trial in plan.trials if trial.id in backlog.complete]
+    with stopping_on_outage(store):
         for trial in reused:
             store.link(search.name, trial.id, None)
         for trial_id in backlog.complete.intersection(store.checkpointed()):
             store.drop_checkpoint(trial_id)
-        met = (
-            _run_backlog(search, plan, backlog, store, display, bool(reused)) if backlog.trials or plan.studies else []
-        )
-    except OSError as error:
-        raise SweepError(
-            without_credentials(f"Stopped, because the store {store.address} kept failing: {error}")
-        ) from None
-    return [*plan.trials, *(trial for trial in met if trial.study_id)]
+    if not backlog.trials and not plan.studies:
+        return plan.trials
+    handed_out = _run_backlog(search, plan, backlog, store, display, has_success=bool(reused))
+    return [*plan.trials, *(trial for trial in handed_out if trial.study_id)]
 
 
 def _run_backlog(
@@ -40,17 +35,21 @@ def _run_backlog(
 ) -> list[Trial]:
     with connected() as scratch:
         from earl_ray.cluster.jobs import Jobs
-        from earl_ray.cluster.nodes import read_capacity
+        from earl_ray.cluster.nodes import await_starting_nodes, read_capacity
         from earl_ray.cluster.sampler import OptunaSampler
         from earl_ray.cluster.scheduling import run_jobs
 
         studies = [
-            Study(each, OptunaSampler(each.cell.tuning.space, each.cell.seeds[0]), store) for each in plan.studies
+            RunningStudy(each, OptunaSampler(each.combination.tuning.space, each.combination.seeds[0]), store)
+            for each in plan.studies
         ]
         supervisor = SweepSupervisor(search.name, store, backlog, studies, display, has_success)
         capacity = read_capacity()
-        demands = [capacity.demand(search.resources, workers) for workers in supervisor.agenda.worker_counts()]
-        jobs = Jobs(supervisor, plan.supplies, capacity)
+        worker_counts = supervisor.agenda.worker_counts()
+        if not capacity.can_grow:
+            await_starting_nodes(lambda: capacity.holds_best_demand(search.resources, worker_counts[-1]), display.note)
+        demands = [capacity.demand(search.resources, workers) for workers in worker_counts]
+        jobs = Jobs(supervisor, plan.supplies, capacity, search.resources.minutes)
 
         def interrupt() -> None:
             supervisor.interrupted = True
@@ -61,7 +60,7 @@ def _run_backlog(
                     pace = (
                         "on as many nodes as the autoscaler gives"
                         if capacity.can_grow
-                        else f"{capacity.lanes(demand)} at a time"
+                        else f"{capacity.concurrency(demand)} at a time"
                     )
                     display.note(f"Each trial has {demand}, {pace}.")
                     run_jobs(jobs, demand, scratch)

@@ -12,6 +12,7 @@ from earl_ray.errors import InputError
 from earl_ray.results.metrics import final_average_accuracy
 from earl_ray.results.schema import Row
 from earl_ray.results.store import Store
+from earl_ray.service.outage import stopping_on_outage
 from earl_ray.service.planning import StudyPlan
 from earl_ray.spec.search import Values
 from earl_ray.trial.plan import Trial
@@ -20,20 +21,29 @@ from earl_ray.trial.plan import Trial
 PRUNE_AFTER = 4
 # Among few choices the sampler keeps proposing the best it knows. After this many repeats, points are random.
 _REPEATS_BEFORE_RANDOM = 10
+# A study takes its space for exhausted after this many repeats in a row, and this many more for each trial of its
+# budget. That is far beyond what finding the last new point by chance takes.
+_MOST_REPEATS = 100
+_MOST_REPEATS_PER_TRIAL = 50
 
 
 class Sampler(Protocol):
+    """Proposes the points of a study."""
+
     def ask(self, at_random: bool) -> tuple[str, Values]:
         """A ticket, and the point to try."""
 
-    def tell(self, ticket: str, outcome: float | Literal["pruned", "failed"]) -> None: ...
+    def tell(self, ticket: str, outcome: float | Literal["pruned", "failed"]) -> None:
+        """Record the point's validation accuracy, or that it has none."""
 
 
-class Study:
+class RunningStudy:
+    """A study under way: the points tried so far, and their results."""
+
     def __init__(self, plan: StudyPlan, sampler: Sampler, store: Store) -> None:
         self._plan, self._sampler, self._store = plan, sampler, store
-        self._budget = plan.cell.tuning.budget
-        self.workers = plan.cell.example.workers
+        self._budget = plan.combination.tuning.budget
+        self.workers = plan.combination.example.workers
         self._points: dict[str, Values] = {}
         self._rows: dict[str, Row] = {}
         self._wave: dict[str, str] = {}  # ticket by trial id
@@ -48,18 +58,19 @@ class Study:
         return self._open_wave() or self._final_trials()
 
     def record(self, row: Row) -> None:
+        """Take the row of one of the wave's trials."""
         if row["trial_id"] in self._wave:
             self._rows[row["trial_id"]] = row
 
     def _open_wave(self) -> list[Trial]:
-        wanted = min(self._budget.parallel, self._plan.cell.search_trials - len(self._points))
+        wanted = min(self._budget.parallel, self._plan.combination.search_trials - len(self._points))
         floors = (
             tuple(map(statistics.median, zip(*self._curves, strict=True))) if len(self._curves) >= PRUNE_AFTER else ()
         )
         trials: list[Trial] = []
         repeats = 0
-        # The bound is far beyond what finding the last new point by chance takes.
-        while len(trials) < wanted and repeats < 100 + 50 * self._budget.trials:
+        most_repeats = _MOST_REPEATS + _MOST_REPEATS_PER_TRIAL * self._budget.trials
+        while len(trials) < wanted and repeats < most_repeats:
             ticket, point = self._sampler.ask(at_random=repeats >= _REPEATS_BEFORE_RANDOM)
             trial = self._trial_at(point)
             if trial is None or trial.id in self._points:
@@ -89,7 +100,8 @@ class Study:
 
     def _curve(self, trial_id: str) -> list[float]:
         """Validation accuracy after each task. It falls along the stream, so only equal tasks compare."""
-        rows = self._store.rows("accuracy", trial_id)
+        with stopping_on_outage(self._store):
+            rows = self._store.rows("accuracy", trial_id)
         ends = sorted({row["after_task"] for row in rows})
         by_end = ([row["val_accuracy"] for row in rows if row["after_task"] == end] for end in ends)
         return [final_average_accuracy([accuracies]) or 0 for accuracies in by_end]

@@ -5,45 +5,89 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from earl_ray.errors import Interrupted, SweepError
-from earl_ray.results.activity import Activity, Heartbeat
+from earl_ray.results.activity import Activity, Heartbeat, RunningTrial
 from earl_ray.results.schema import Row, TrialResult
 from earl_ray.results.store import Store
 from earl_ray.service.agenda import Agenda
 from earl_ray.service.backlog import Backlog
-from earl_ray.service.study import Study
-from earl_ray.trial.messages import Checkpoint, Notice, Progress
+from earl_ray.service.outage import stopping_on_outage
+from earl_ray.service.study import RunningStudy
+from earl_ray.trial.messages import Checkpoint, Notice, Printed, Progress
 from earl_ray.trial.plan import Trial
 
+# If a sweep begins with this many failures of one kind, the cause is likely common to all its trials.
 GIVE_UP_AFTER = 5
+# Neighbours in the queue are much alike, so before giving up the sweep tries the queue's end and its middle.
+_PROBE_POSITIONS = (1.0, 0.5)
+# One failure may be chance. The probes start after this many.
+_PROBE_AFTER = 2
+# Errors are of one kind if they agree in this many letters. Later come the details that differ.
+_KIND_LETTERS = 80
+# A trial reports after each epoch. It is flagged after a minute of silence, or three of its slowest epochs if that
+# is longer.
+_STALL_SECONDS = 60.0
+_STALL_EPOCHS = 3
+# The store's folder for what trials print.
+LOGS = "logs"
 
 
 class Display(Protocol):
-    def label(self, trial: Trial) -> str: ...
+    """Where a sweep's progress is shown."""
 
-    def advance(self, ended: int, cost_done: float) -> None: ...
+    def label(self, trial: Trial) -> str:
+        """The settings that tell the trial from the sweep's others."""
 
-    def trial_ended(self, trial: Trial, row: Row) -> None: ...
+    def advance(self, activity: Activity, cost_done: float) -> None:
+        """Show the sweep's state. `cost_done` sums `Trial.cost` over the work done."""
 
-    def note(self, text: str) -> None: ...
+    def trial_ended(self, trial: Trial, row: Row) -> None:
+        """Show a trial's outcome."""
+
+    def note(self, text: str) -> None:
+        """Show a line of text."""
+
+
+class _TrialClock:
+    """When a running trial began, and when it last made progress."""
+
+    def __init__(self, label: str) -> None:
+        self._label, self._share = label, 0.0
+        self._started_at = self._reported_at = time.monotonic()
+        self._longest_silence = 0.0
+
+    def report(self, share: float) -> None:
+        now = time.monotonic()
+        self._longest_silence = max(self._longest_silence, now - self._reported_at)
+        self._share, self._reported_at = share, now
+
+    def read(self) -> RunningTrial:
+        now = time.monotonic()
+        silence = now - self._reported_at
+        is_stalled = silence > max(_STALL_SECONDS, _STALL_EPOCHS * self._longest_silence)
+        return RunningTrial(self._label, self._share, now - self._started_at, silence if is_stalled else 0)
 
 
 class SweepSupervisor:
+    """The `cluster.jobs.Supervisor` of a sweep, which documents the methods."""
+
     def __init__(
         self,
         search: str,
         store: Store,
         backlog: Backlog,
-        studies: Sequence[Study],
+        studies: Sequence[RunningStudy],
         display: Display,
         has_success: bool,
     ) -> None:
+        """`has_success` says that the store already has a complete trial of this search."""
         self._search, self._store, self._to_run, self._display = search, store, backlog.to_run, display
         self.agenda = Agenda(backlog.trials, studies, store, self._reuse)
         self.heartbeat = Heartbeat(store.files)
         self.interrupted = False
         # Every trial that was handed out or reused.
         self.trials: dict[str, Trial] = {}
-        self._running: dict[str, float] = {}
+        self._started_at = time.monotonic()
+        self._running: dict[str, _TrialClock] = {}
         self._ended, self._cost_done = 0, 0.0
         self._counted_at_start = backlog.complete
         self._all_fail_alike = not has_success
@@ -51,43 +95,55 @@ class SweepSupervisor:
         self._probes: list[str] = []
         self._notices: set[str] = set()
 
-    def next_job(self, workers: int, lanes: int) -> list[Trial]:
-        if self._all_fail_alike and len(self._failures) >= 2 and len(self._probes) < 2:
-            # Neighbours in the queue are much alike, so try its end and its middle before giving up.
-            probe = self.agenda.bring_forward(workers, 0.5 if self._probes else 1.0)
+    def next_job(self, workers: int, concurrency: int) -> list[Trial]:
+        """The agenda's next trials. While all have failed alike, one from elsewhere in the queue goes first."""
+        if self._all_fail_alike and len(self._failures) >= _PROBE_AFTER and len(self._probes) < len(_PROBE_POSITIONS):
+            probe = self.agenda.bring_forward(workers, _PROBE_POSITIONS[len(self._probes)])
             self._probes += [probe.id] if probe else []
-        job = self.agenda.next_job(workers, lanes)
+        job = self.agenda.next_job(workers, concurrency)
         self.trials.update((trial.id, trial) for trial in job)
         return job
 
     def checkpoint(self, trial: Trial) -> bytes | None:
-        return self._store.checkpoint(trial.id)
+        """The trial's checkpoint in the store, if it has one."""
+        with stopping_on_outage(self._store):
+            return self._store.checkpoint(trial.id)
 
-    def receive(self, message: Progress | Notice | Checkpoint | TrialResult) -> None:
+    def receive(self, message: Progress | Notice | Checkpoint | Printed | TrialResult) -> None:
+        """Store or show a trial's message."""
+        trial = self.trials[message.trial_id]
         if isinstance(message, Progress):
-            self._running[message.trial_id] = message.share
+            if trial.id not in self._running:
+                self._running[trial.id] = _TrialClock(self._display.label(trial))
+            self._running[trial.id].report(message.share)
         elif isinstance(message, Notice):
-            if message.text not in self._notices:
-                self._notices.add(message.text)
-                self._display.note(message.text)
+            self._note_once(message.text)
         elif isinstance(message, Checkpoint):
-            self._store.save_checkpoint(message.trial_id, message.content)
+            with stopping_on_outage(self._store):
+                self._store.save_checkpoint(trial.id, message.content)
+        elif isinstance(message, Printed):
+            self._keep_output(message)
         else:
-            self._store.commit(message, self._search)
+            with stopping_on_outage(self._store):
+                self._store.commit(message, self._search)
             row = {"val_faa": None, **message.row}
-            self._count(self.trials[message.trial_id], row)
-            self._display.trial_ended(self.trials[message.trial_id], row)
+            self._count(trial, row)
+            self._display.trial_ended(trial, row)
             self.agenda.record(row)
 
     def retrying(self, trial: Trial, reason: str) -> None:
+        """Say that the trial will be started again."""
         self._running.pop(trial.id, None)
         self._display.note(f"Trying {self._display.label(trial)} again: {reason}.")
 
     def tick(self) -> None:
-        under_way = sum(share * self.trials[trial_id].cost for trial_id, share in self._running.items())
-        self._display.advance(self._ended, self._cost_done + under_way)
-        running = {id_: (self._display.label(self.trials[id_]), share) for id_, share in self._running.items()}
-        self.heartbeat.beat(Activity(self._search, self._to_run, self._ended, running, time.time()))
+        """Publish the sweep's state. Raises if the user has interrupted it, or if it is hopeless."""
+        running = {trial_id: clock.read() for trial_id, clock in self._running.items()}
+        seconds = time.monotonic() - self._started_at
+        activity = Activity(self._search, self._to_run, self._ended, running, time.time(), seconds)
+        under_way = sum(each.share * self.trials[trial_id].cost for trial_id, each in running.items())
+        self._display.advance(activity, self._cost_done + under_way)
+        self.heartbeat.beat(activity)
         if self.interrupted:
             raise Interrupted
         hopeless = self._all_fail_alike and len(self._failures) >= GIVE_UP_AFTER and self._ended < self._to_run
@@ -95,9 +151,24 @@ class SweepSupervisor:
             cause = next(iter(self._failures.values()))
             raise SweepError(f"Stopped, because the first {len(self._failures)} trials all failed alike: {cause}")
 
+    def _keep_output(self, printed: Printed) -> None:
+        try:
+            self._store.files.write(f"{LOGS}/{printed.trial_id}-{printed.name}.txt", printed.content)
+        except OSError:
+            # Results outlast a short outage by retrying, so a log must not end the sweep.
+            self._note_once("Some of what the trials printed could not be written to the store.")
+        else:
+            self._note_once(f"What the trials print is kept in {self._store.files.path(LOGS)}, by trial id.")
+
+    def _note_once(self, text: str) -> None:
+        if text not in self._notices:
+            self._notices.add(text)
+            self._display.note(text)
+
     def _reuse(self, trial: Trial, row: Row) -> None:
         self.trials[trial.id] = trial
-        self._store.link(self._search, trial.id, trial.study_id)
+        with stopping_on_outage(self._store):
+            self._store.link(self._search, trial.id, trial.study_id)
         self._all_fail_alike = False
         if trial.id not in self._counted_at_start and row["status"] != "pruned":
             self._count(trial, row)
@@ -115,4 +186,4 @@ class SweepSupervisor:
 
 def _kind_of(cause: str) -> str:
     """A message without its sizes and addresses."""
-    return "".join(letter for letter in cause[:80] if not letter.isdigit())
+    return "".join(letter for letter in cause[:_KIND_LETTERS] if not letter.isdigit())

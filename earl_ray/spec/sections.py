@@ -10,14 +10,25 @@ from earl_ray.spec.values import plain_key
 
 
 class Section(BaseModel):
+    """A section of a search file with a fixed set of keys."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
 class Resources(Section):
-    """What each worker reserves. Unset, the cluster's own resources decide."""
+    """What each worker reserves, and for how long a trial may run. Unset, the cluster decides and there is no limit."""
 
-    cpus: float | None = Field(None, ge=0.01)
-    gpus: float | None = Field(None, ge=0)
+    cpus: float | None = Field(default=None, ge=0.01)
+    gpus: float | None = Field(default=None, ge=0)
+    minutes: float | None = Field(default=None, gt=0)
+
+    @field_validator("minutes", mode="before")
+    @classmethod
+    def _not_a_truth_value(cls, value: Any) -> Any:
+        # pydantic would read `minutes: true` as one minute.
+        if isinstance(value, bool):
+            raise ValueError("it must be a number")
+        return value
 
     @field_validator("cpus")
     @classmethod
@@ -38,12 +49,14 @@ SomeSection = TypeVar("SomeSection", bound=Section)
 
 
 def mapping(where: str, raw: Any) -> dict[Any, Any]:
+    """A section's keys and values. `where` names the section in an error."""
     if raw is not None and not isinstance(raw, dict):
         raise InputError(f"{where} must hold lines of KEY: VALUE, with a space after the colon.")
     return raw or {}
 
 
 def parse_section(model: type[SomeSection], where: str, raw: Any, also: Sequence[str] = ()) -> SomeSection:
+    """Check a section against its model. `also` names keys that the caller has taken out, for suggestions."""
     values = {plain_key(key): value for key, value in mapping(where, raw).items()}
     for key in values:
         if key not in model.model_fields:

@@ -1,12 +1,12 @@
-"""What a running trial tells whoever keeps the store. Its last word is a TrialResult or OutOfMemory."""
+"""What a running trial tells whoever keeps the store. Its last message is a TrialResult or OutOfMemory."""
 
 from dataclasses import dataclass
-
-from earl_ray.results.schema import TrialResult
 
 
 @dataclass(frozen=True)
 class Progress:
+    """The trial has begun, or has finished an epoch. `share` is how much of it is done, from 0 to 1."""
+
     trial_id: str
     share: float
 
@@ -21,7 +21,18 @@ class Notice:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The state from which the trial can resume."""
+
     trial_id: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class Printed:
+    """All that one worker has printed during one attempt at the trial. It replaces earlier text of that `name`."""
+
+    trial_id: str
+    name: str
     content: bytes
 
 
@@ -31,6 +42,3 @@ class OutOfMemory:
 
     trial_id: str
     cause: str
-
-
-Message = Progress | Notice | Checkpoint | OutOfMemory | TrialResult

@@ -1,12 +1,12 @@
 """Ray's real autoscaler, with nodes that are processes on this machine and GPUs that exist only in Ray's books."""
 
 import json
+import os
 import shutil
 from contextlib import suppress
 
 import psutil
 import pytest
-import torch
 
 from analysis.processes import family, kill, started, wait_for
 from earl_ray.locations import cache_folder
@@ -17,6 +17,18 @@ from tests.support.files import class_folders
 from tests.support.trials import ROOT, table
 
 pytestmark = pytest.mark.ray
+
+# Loaded by every process of the cluster. A worker that is given one of its GPUs gets the CPU in its place.
+CPU_AS_GPU = """
+import sys, types
+
+def usable_gpu(find=None):
+    import torch
+    return torch.device("cpu")
+
+devices = sys.modules["earl_ray.cluster.devices"] = types.ModuleType("earl_ray.cluster.devices")
+devices.usable_gpu = usable_gpu
+"""
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +67,9 @@ def growing(tmp_path_factory):
         **{f"{stage}_commands": [] for stage in commands},
     }
     (path := tmp_path_factory.mktemp("autoscaler") / "config.yaml").write_text(json.dumps(config))
+    (path.parent / "sitecustomize.py").write_text(CPU_AS_GPU)
     variables = {
+        "PYTHONPATH": os.pathsep.join([str(path.parent), str(ROOT)]),
         **dict.fromkeys(("RAY_FAKE_CLUSTER", "RAY_enable_autoscaler_v2", "AUTOSCALER_UPDATE_INTERVAL_S"), "1"),
         **dict.fromkeys(("RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"), FAKE_HEAD_NODE_ID),
     }
@@ -63,6 +77,7 @@ def growing(tmp_path_factory):
         "--num-cpus=1", "--num-gpus=0", f"--autoscaling-config={path}", port=port, **variables
     ) as cluster:
         cluster.environment = {name: value for name, value in cluster.environment.items() if name not in variables}
+        cluster.environment["PYTHONPATH"] = str(ROOT)
         yield cluster
 
 
@@ -110,7 +125,6 @@ def test_a_sweep_grows_the_cluster_survives_a_lost_node_and_releases_the_rest(
         kill([lost, *lost.children(recursive=True)])
         assert driver.wait(300) == 0, log.read_text()
     assert "its worker was lost" in log.read_text()
-    assert log.read_text().count("a GPU that torch cannot use") == (not torch.cuda.is_available())
     assert table(store).status.tolist() == ["finished"] * seeds
     if workers == 1:
         for decoded in (tmp_path / "cache/decoded").glob("*/rows"):
@@ -124,7 +138,7 @@ def test_a_sweep_grows_the_cluster_survives_a_lost_node_and_releases_the_rest(
     assert not gpu_nodes(growing), growing.run("ray", "status", "--verbose", joined=True).stdout
 
 
-def test_a_node_on_its_way_out_does_not_make_a_team_share_gpus(growing, tmp_path):
+def test_a_node_on_its_way_out_does_not_make_train_workers_share_gpus(growing, tmp_path):
     pair = "ray.util.placement_group([{'GPU': 1}] * 2).wait(120)"
     assert growing.run("python", "-c", f"import ray; ray.init(); assert {pair}", joined=True).returncode == 0
     lost, _ = gpu_nodes(growing)

@@ -14,7 +14,7 @@ import pytest
 import earl_ray
 from analysis.fault_drill import Drill
 from analysis.processes import family, kill, started, trial_workers, wait_for
-from tests.support.trials import SMALL, table
+from tests.support.trials import ROOT, SMALL, table
 
 pytestmark = pytest.mark.ray
 
@@ -69,7 +69,7 @@ def swept(tmp_path_factory):
     cases = [{"backbone": "convnet", "seed": 13}, {"backbone": "mlp"}, {"backbone": "convnet"}, {"lr": 1e20}]
     settings = {**SMALL, "tasks": 2, "epochs": 2, "train_per_class": 25, "lr": 0.01, "augment": True}
     arguments = command(folder, {"settings": settings, "cases": cases, "grid": {"workers": [1, 2]}})
-    environment = {**os.environ, "PYTHONPATH": str(folder), "SPY": str(folder)}
+    environment = {**os.environ, "PYTHONPATH": f"{folder}{os.pathsep}{ROOT}", "SPY": str(folder)}
     listeners = set()
     with started(arguments, folder / "log", env=environment) as driver:
 
@@ -153,7 +153,7 @@ def test_ctrl_c_keeps_what_finished_and_status_shows_what_runs(tmp_path, cli):
     assert " 0 running" in cli("status", tmp_path / "store")[1]
 
 
-def test_a_team_whose_tune_actor_is_killed_gives_its_cpus_back(tmp_path):
+def test_train_workers_whose_tune_actor_is_killed_give_their_cpus_back(tmp_path):
     def named(name):
         return [process for process in trial_workers(driver) if name in process.cmdline()[0]]
 

@@ -14,7 +14,7 @@ from earl_ray.results.schema import TrialResult
 from earl_ray.results.store import Store
 from earl_ray.service import planning
 from earl_ray.service.backlog import find_backlog
-from earl_ray.service.study import Study
+from earl_ray.service.study import RunningStudy
 from earl_ray.service.supervisor import SweepSupervisor
 from earl_ray.spec.search import Search
 from earl_ray.spec.sections import Resources
@@ -29,7 +29,10 @@ def supervise(folder, grid, settings=SMALL, tune=None):
 
     plan = planning.make_plan(Search("test", settings, grid, tuning=tune and parse_tuning(tune, folder)))
     (store := Store(str(folder))).prepare()
-    studies = [Study(each, OptunaSampler(each.cell.tuning.space, each.cell.seeds[0]), store) for each in plan.studies]
+    studies = [
+        RunningStudy(each, OptunaSampler(each.combination.tuning.space, each.combination.seeds[0]), store)
+        for each in plan.studies
+    ]
     backlog = find_backlog(plan, store)
     supervisor = SweepSupervisor("test", store, backlog, studies, Mock(label=lambda trial: ""), has_success=False)
     return supervisor, backlog
@@ -143,7 +146,7 @@ def test_an_axis_that_only_some_points_use_still_makes_a_study_each(tmp_path):
     assert sorted(table(tmp_path).query("phase == 'search'").buffer_size.fillna(0)) == [0, 0, 10, 10, 20, 20]
 
 
-def test_the_longest_trials_start_first_and_short_team_trials_share_a_job(tmp_path):
+def test_the_longest_trials_start_first_and_short_trials_on_train_share_a_job(tmp_path):
     supervisor, _ = supervise(tmp_path, {"epochs": [1, 3, 2, 4], "workers": [1, 2]})
     assert [[trial.settings.epochs for trial in supervisor.next_job(1, 1)] for _ in range(5)] == [
         [4],
@@ -187,7 +190,7 @@ def jobs(tmp_path, monkeypatch):
         lambda actor: Mock(open=Mock(remote=mailbox.open), collect=Mock(remote=mailbox.collect)),
     )
     account = module.Jobs(
-        supervise(tmp_path, {"seed": [0]})[0], materials.Supplies(), Capacity(lambda: [Node(4, 1)], None)
+        supervise(tmp_path, {"seed": [0]})[0], materials.Supplies(), Capacity(lambda: [Node(4, 1)], None), None
     )
 
     def play(*messages, gpus=0.0):
@@ -230,7 +233,7 @@ def offering(gpus):
 
 
 @pytest.mark.parametrize(
-    ("nodes", "autoscaler", "resources", "expected", "lanes"),
+    ("nodes", "autoscaler", "resources", "expected", "concurrency"),
     [
         ([HEAD], None, {}, Demand(1, 1, 0), 4),
         ([HEAD], None, {"cpus": 2}, Demand(2, 2, 0), 1),
@@ -243,12 +246,15 @@ def offering(gpus):
         ([GPU_NODE], None, {}, Demand(2, 0.5, 0.5), 1),
     ],
 )
-def test_demand_follows_what_the_cluster_has_or_can_get(nodes, autoscaler, resources, expected, lanes):
+def test_demand_follows_what_the_cluster_has_or_can_get(nodes, autoscaler, resources, expected, concurrency):
     capacity = Capacity(lambda: nodes, autoscaler)
-    assert (capacity.demand(Resources(**resources), expected.workers), capacity.lanes(expected)) == (expected, lanes)
+    assert (capacity.demand(Resources(**resources), expected.workers), capacity.concurrency(expected)) == (
+        expected,
+        concurrency,
+    )
 
 
-def test_a_worker_cannot_span_nodes_nor_a_team_outgrow_the_cluster():
+def test_a_worker_cannot_span_nodes_nor_a_trial_outgrow_the_cluster():
     with pytest.raises(InputError, match="no nodes can hold"):
         Capacity(lambda: [GPU_NODE] * 3, None).demand(Resources(cpus=8), 1)
     assert Capacity(lambda: [GPU_NODE], None).with_more_gpu(Demand(2, 1, 0.5)) is None
