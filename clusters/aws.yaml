@@ -22,8 +22,10 @@ available_node_types:
     resources: {CPU: 0}          # it schedules and stores, and never trains
     node_config:
       InstanceType: m6i.xlarge
-      # EDIT to your region's "Deep Learning Base OSS Nvidia Driver GPU AMI" for Ubuntu 22.04 or later.
-      # The image that Ray would pick is too old for torch.
+      # EDIT to your region's latest "Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu 24.04)". torch needs
+      # NVIDIA driver 580 or later, which the image that Ray would pick lacks. This prints the id:
+      #   aws ssm get-parameter --region us-west-2 --query Parameter.Value --output text \
+      #     --name /aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       ImageId: &image YOUR-AMI
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 256}}
@@ -32,16 +34,21 @@ available_node_types:
     max_workers: 8
     resources: {CPU: 4, GPU: 1}  # must match the instance type
     node_config:
-      InstanceType: g5.xlarge
+      InstanceType: g5.xlarge    # one A10G; the V100 of p3 is too old for torch
       ImageId: *image
       InstanceMarketOptions: {MarketType: spot}
       BlockDeviceMappings: *disk
 
-# `ray up` runs in the checkout, and copies it to every node.
+# `ray up` runs in the checkout, and copies these to every node. Add any other folder that your searches need.
+# Not the whole checkout: Ray reads every file under a mount to hash it, also in .venv and whatever rsync leaves out.
 file_mounts:
-  ~/project: .
-rsync_exclude: ["**/.git", "**/.git/**"]
-rsync_filter: [.gitignore]   # leaves out .venv, results and data
+  ~/project/earl_ray: earl_ray
+  ~/project/searches: searches
+  ~/project/clusters: clusters
+  ~/project/pyproject.toml: pyproject.toml
+  ~/project/README.md: README.md
+  ~/project/LICENSE: LICENSE
+rsync_exclude: ["**/__pycache__"]
 
 setup_commands:
   - bash ~/project/clusters/install.sh

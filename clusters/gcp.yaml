@@ -29,15 +29,15 @@ available_node_types:
           type: PERSISTENT
           initializeParams:
             diskSizeGb: 200
-            # EDIT to a current Ubuntu image with the NVIDIA driver:
+            # torch needs NVIDIA driver 580 or later. If Google has retired this family, this lists the current ones:
             #   gcloud compute images list --project deeplearning-platform-release --no-standard-images
-            sourceImage: projects/deeplearning-platform-release/global/images/family/YOUR-IMAGE-FAMILY
+            sourceImage: projects/deeplearning-platform-release/global/images/family/common-cu129-ubuntu-2204-nvidia-580
   gpu:
     min_workers: 0
     max_workers: 8
     resources: {CPU: 4, GPU: 1}  # must match the machine type
     node_config:
-      machineType: g2-standard-4 # comes with one L4
+      machineType: g2-standard-4 # comes with one L4; a V100 or P100 is too old for torch
       disks: *disk
       metadata:
         items:
@@ -45,11 +45,16 @@ available_node_types:
       scheduling:
         - {provisioningModel: SPOT, instanceTerminationAction: DELETE, onHostMaintenance: TERMINATE}
 
-# `ray up` runs in the checkout, and copies it to every node.
+# `ray up` runs in the checkout, and copies these to every node. Add any other folder that your searches need.
+# Not the whole checkout: Ray reads every file under a mount to hash it, also in .venv and whatever rsync leaves out.
 file_mounts:
-  ~/project: .
-rsync_exclude: ["**/.git", "**/.git/**"]
-rsync_filter: [.gitignore]   # leaves out .venv, results and data
+  ~/project/earl_ray: earl_ray
+  ~/project/searches: searches
+  ~/project/clusters: clusters
+  ~/project/pyproject.toml: pyproject.toml
+  ~/project/README.md: README.md
+  ~/project/LICENSE: LICENSE
+rsync_exclude: ["**/__pycache__"]
 
 setup_commands:
   - bash ~/project/clusters/install.sh

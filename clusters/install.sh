@@ -9,8 +9,9 @@ if [ ! -x .venv/bin/pip ]; then
   .venv-tools/bin/uv venv --seed --python 3.12.11 .venv
   rm -r .venv-tools
 fi
-# And the same Ray, also on a spot node that starts after a new release.
-.venv/bin/pip install --quiet --editable . ray==2.61.0
+# And the same Ray, also on a spot node that starts after a new release. A later torch may need a later NVIDIA
+# driver than the images have.
+.venv/bin/pip install --quiet --editable . ray==2.61.0 'torch==2.14.*'
 
 line="export PATH=\"$PWD/.venv/bin:\$PATH\""
 grep -qxF "$line" ~/.bashrc || echo "$line" >> ~/.bashrc

@@ -2,7 +2,7 @@
 #
 #   kubectl apply -f clusters/kuberay.yaml
 #
-# Change the line marked EDIT first.
+# Change the line marked EDIT first. The GPU nodes need NVIDIA driver 580 or later, and a T4 or a newer GPU.
 apiVersion: v1
 kind: PersistentVolumeClaim      # the stores; it stays when the RayCluster is deleted
 metadata:

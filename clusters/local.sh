@@ -3,7 +3,10 @@
 #
 #   clusters/local.sh [OPTIONS OF ray start]
 #
-# Then, in another terminal:  ray job submit -- python -m earl_ray.sweep searches/buffer_sizes.yaml
+# Then, in another terminal:
+#
+#   export RAY_API_SERVER_ADDRESS=http://127.0.0.1:8265
+#   ray job submit -- python -m earl_ray.sweep searches/buffer_sizes.yaml
 set -euo pipefail
 
 # Jobs start in the folder where the head did, with its python.
@@ -17,6 +20,9 @@ loopback=$([ "$(uname)" = Darwin ] && echo lo0 || echo lo)
 export GLOO_SOCKET_IFNAME=$loopback NCCL_SOCKET_IFNAME=$loopback
 # Ray runs its workers at nice 15, where any busy process starves them.
 export RAY_worker_niceness=0
+# A long TMPDIR leaves no room for the paths of Ray's sockets.
+temporary=${TMPDIR:-/tmp}
+[ "${#temporary}" -le 28 ] || export RAY_TMPDIR=${RAY_TMPDIR:-/tmp}
 ray get-auth-token --generate > /dev/null
 
 # Without this file, the head asks the cloud metadata addresses where it runs.

@@ -14,6 +14,9 @@ set -euo pipefail
 
 export PATH="$SLURM_SUBMIT_DIR/.venv/bin:$PATH"
 export RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
+# A job's TMPDIR is often too long for the paths of Ray's sockets.
+temporary=${TMPDIR:-/tmp}
+[ "${#temporary}" -le 28 ] || export RAY_TMPDIR=${RAY_TMPDIR:-/tmp}
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN
 
