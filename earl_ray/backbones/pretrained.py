@@ -75,12 +75,22 @@ def build_encoder(weights: Weights, image_size: int | None) -> tuple[nn.Module, 
 
 
 def load_transformer(weights: Weights) -> Any:
+    """The Hugging Face model, with nothing fetched and none of a repository's code run."""
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     model, loading = transformers.AutoModel.from_pretrained(
-        weights.folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
+        weights.folder,
+        use_safetensors=True,
+        trust_remote_code=False,
+        # On a GPU, transformers would otherwise fetch kernels from the hub at each switch of training mode.
+        use_kernels=False,
+        # A model's config may name such a kernel too. None asks for torch's own.
+        attn_implementation=None,
+        experts_implementation=None,
+        dtype=torch.float32,
+        output_loading_info=True,
     )
     if missing := [name for name in loading["missing_keys"] if "pooler" not in name and "mask_token" not in name]:
         raise ValueError(f"The pretrained weights lack {missing[0]}, which would stay random.")
