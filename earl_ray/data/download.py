@@ -3,20 +3,30 @@
 import shutil
 import tarfile
 import zipfile
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock
 
+from earl_ray.data.cache import remove
+from earl_ray.data.checksums import matches_checksums, record_checksums
 from earl_ray.errors import InputError
 from earl_ray.locations import cache_folder
 
 
 class Download(NamedTuple):
+    """One file at its makers' address."""
+
     url: str
     md5: str | None = None
     # An archive is unpacked into this subfolder. None leaves the file as it is.
     unpack_into: str | None = None
+
+    @property
+    def name(self) -> str:
+        """The file's name."""
+        return self.url.rpartition("/")[2]
 
 
 def _archives(base: str, *names: str) -> list[Download]:
@@ -45,29 +55,39 @@ _FILES = {
 
 
 def downloaded(dataset: str) -> Path | None:
+    """The dataset's folder in the cache, if it is there and undamaged."""
     folder = cache_folder("downloads") / dataset
-    return folder if folder.is_dir() else None
+    return folder if matches_checksums(folder) else None
 
 
 def download(dataset: str, setting: str = "data") -> Path:
+    """The dataset's folder in the cache, fetched first if it is missing or damaged. `setting` is for a message."""
     root = cache_folder("downloads")
+    folder = root / dataset
+    # Kept after a failure, so that the next try fetches only what is missing.
+    partial = root / f"{dataset}.partial"
     with FileLock(root / f"{dataset}.lock"):
-        if folder := downloaded(dataset):
+        if downloaded(dataset):
             return folder
-        # Kept after a failure, so that the next try fetches only what is missing.
-        partial, files = root / f"{dataset}.partial", official_files(dataset)
+        files = official_files(dataset)
+        if folder.is_dir():
+            # Of a damaged download, the files that still have their official checksum are kept.
+            remove(partial)
+            folder.rename(partial)
         for file in files:
             try:
                 _fetch(file, partial)
-            except (OSError, RuntimeError, zipfile.BadZipFile, tarfile.TarError) as error:
-                (partial / Path(file.url).name).unlink(missing_ok=True)
+            except (OSError, RuntimeError, EOFError, zlib.error, zipfile.BadZipFile, tarfile.TarError) as error:
+                (partial / file.name).unlink(missing_ok=True)
                 raise InputError(
                     f"{setting}: could not download {file.url} ({error}). Fetch {dataset} yourself and set {setting}."
                 ) from None
         for file in files:
             if file.unpack_into:
-                (partial / Path(file.url).name).unlink()
-        return partial.rename(root / dataset)
+                (partial / file.name).unlink()
+        record_checksums(partial)
+        remove(folder)
+        return partial.rename(folder)
 
 
 def official_files(dataset: str) -> list[Download]:
@@ -82,9 +102,31 @@ def official_files(dataset: str) -> list[Download]:
 
 
 def _fetch(file: Download, folder: Path) -> None:
-    from torchvision.datasets.utils import download_url
+    from torchvision.datasets.utils import check_integrity, download_url
 
-    download_url(file.url, folder, md5=file.md5)
+    path = folder / file.name
+    if not check_integrity(path, file.md5):
+        # Under another name at first: without an official checksum, half a file would pass for the whole.
+        unfinished = folder / f".{file.name}.unfinished"
+        unfinished.unlink(missing_ok=True)
+        download_url(file.url, folder, unfinished.name, file.md5)
+        unfinished.replace(path)
     if file.unpack_into:
-        archive = folder / Path(file.url).name
-        shutil.unpack_archive(archive, folder / file.unpack_into, filter=None if archive.suffix == ".zip" else "data")
+        _unpack(path, folder / file.unpack_into)
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    """Of a tar file, only plain files are taken. The filters of `tarfile` would need Python 3.11.4."""
+    if archive.suffix == ".zip":
+        shutil.unpack_archive(archive, folder)
+        return
+    folder = folder.resolve()
+    with tarfile.open(archive) as members:
+        for member in members:
+            target = (folder / member.name).resolve()
+            if not target.is_relative_to(folder):
+                raise tarfile.TarError(f"{member.name} would lie outside the archive's folder")
+            if member.isfile() and (content := members.extractfile(member)):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("wb") as file:
+                    shutil.copyfileobj(content, file)

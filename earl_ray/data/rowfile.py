@@ -28,5 +28,5 @@ class RowFile:
         with self.path.open("rb", buffering=0) as file:
             for target, row in zip(taken, rows.tolist(), strict=True):
                 if os.preadv(file.fileno(), [target], row * target.nbytes) != target.nbytes:
-                    raise OSError(f"{self.path} is cut short. Delete its folder, and it is made again")
+                    raise OSError(f"{self.path} was cut short while in use. Run the command again to have it rebuilt")
         return taken

@@ -3,20 +3,22 @@
 import hashlib
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pyarrow import fs
-
 from earl_ray.data.cache import made_once
-from earl_ray.data.files.place import Place
 from earl_ray.errors import InputError
 from earl_ray.spec.catalog import Kind
+from earl_ray.spec.identity import digest
 
+_IMAGE_PROCESSOR = "preprocessor_config.json"
+_PROCESSOR = "processor_config.json"
+_SHARD = re.compile(r"model-\d+-of-(?P<total>\d{1,5})\.safetensors")
 # Never *.bin or *.pth, which are pickles, nor *.py.
 _WANTED = (
-    *("config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json"),
+    *("config.json", _IMAGE_PROCESSOR, _PROCESSOR, "model*.safetensors", "model.safetensors.index.json"),
     *("tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*piece*.model"),
 )
 
@@ -52,8 +54,11 @@ def find_weights(setting: str, model: str, *, may_download: bool) -> Weights | N
     folder = Path(name) if name.startswith("/") else _from_hub(setting, library, name, may_download)
     if folder is None:
         return None
-    if not _is_whole(folder):
-        raise InputError(f"{setting}: {model} needs config.json and model.safetensors. Pickled weights are not read.")
+    if missing := _missing_file(folder):
+        raise InputError(
+            f"{setting}: {model} lacks {missing}. It needs config.json and all its safetensors. "
+            "Pickled weights are not read."
+        )
     try:
         return _described(library, folder)
     except (ValueError, KeyError, TypeError, OSError) as error:
@@ -61,32 +66,75 @@ def find_weights(setting: str, model: str, *, may_download: bool) -> Weights | N
 
 
 def _files(folder: Path) -> list[Path]:
-    return sorted({path for pattern in _WANTED for path in folder.glob(pattern) if path.is_file()})
+    found = {path for pattern in _WANTED for path in folder.glob(pattern) if path.is_file()}
+    # Only where it is read, because the files make up the revision.
+    if _image_config_file(folder) != folder / _PROCESSOR:
+        found.discard(folder / _PROCESSOR)
+    return sorted(found)
 
 
-def _is_whole(folder: Path) -> bool:
-    return (folder / "config.json").is_file() and any(folder.glob("model*.safetensors"))
+def _image_config_file(folder: Path) -> Path | None:
+    """The file that says how images are prepared. transformers 5 saves that inside the processor's config."""
+    if (folder / _IMAGE_PROCESSOR).is_file():
+        return folder / _IMAGE_PROCESSOR
+    nested = folder / _PROCESSOR
+    return nested if nested.is_file() and b'"image_processor"' in nested.read_bytes() else None
+
+
+def _missing_file(folder: Path) -> str | None:
+    """A file that the model needs and lacks: its config, its weights, or a shard of them."""
+    weights = {path.name for path in folder.glob("model*.safetensors") if path.is_file()}
+    needed = ["config.json"]
+    if not weights:
+        needed.append("model.safetensors")
+    elif "model.safetensors" not in weights:
+        for shard in filter(None, map(_SHARD.fullmatch, weights)):
+            needed.append("model.safetensors.index.json")
+            total = shard["total"]
+            needed += [f"model-{number:0{len(total)}}-of-{total}.safetensors" for number in range(1, int(total) + 1)]
+    return next((name for name in needed if not (folder / name).is_file()), None)
 
 
 def _from_hub(setting: str, library: str, name: str, may_download: bool) -> Path | None:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
-    from huggingface_hub.errors import HFValidationError
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 
     name, _, revision = name.partition("@")
     repository = _timm_repository(setting, name) if library == "timm" else name
+
+    def snapshot(**options: Any) -> Path:
+        return Path(snapshot_download(repository, revision=revision or None, allow_patterns=list(_WANTED), **options))
+
     try:
         # What is cached comes first, so that a trial keeps its id, and runs offline.
-        config = try_to_load_from_cache(repository, "config.json", revision=revision or None)
-        if isinstance(config, str) and _is_whole(folder := Path(config).parent) and _reads(library, folder):
-            return folder
+        with suppress(LocalEntryNotFoundError):
+            folder = snapshot(local_files_only=True)
+            if not _missing_file(folder) and _reads(library, folder) and not _is_damaged(folder):
+                return folder
         if not may_download:
             return None
-        return Path(snapshot_download(repository, revision=revision or None, allow_patterns=list(_WANTED)))
+        folder = snapshot()
+        if _is_damaged(folder) and _is_damaged(folder := snapshot(force_download=True)):
+            raise OSError(f"the files in {folder} do not have the hub's checksums")
+        return folder
     except (OSError, HFValidationError) as error:
         raise InputError(
             f"{setting}: could not get {repository} from the Hugging Face hub ({str(error).splitlines()[0][:200]}). "
             f"Check the name, or give a folder with its files as {library}:./FOLDER."
         ) from None
+
+
+def _is_damaged(snapshot: Path) -> bool:
+    """The hub's cache links each file to a blob that is named by its SHA-256 or, if it is small, by its Git hash."""
+    for name, sha256 in _file_hashes(snapshot).items():
+        blob = (snapshot / name).resolve()
+        if re.fullmatch(r"[0-9a-f]{64}", blob.name) and blob.name != sha256:
+            return True
+        if re.fullmatch(r"[0-9a-f]{40}", blob.name):
+            content = blob.read_bytes()
+            if blob.name != hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest():
+                return True
+    return False
 
 
 def _timm_repository(setting: str, name: str) -> str:
@@ -103,7 +151,7 @@ def _timm_repository(setting: str, name: str) -> str:
 def _reads(library: str, folder: Path) -> tuple[Kind, ...]:
     names = [path.name for path in _files(folder)]
     has: dict[Kind, bool] = {
-        "images": library == "timm" or "preprocessor_config.json" in names,
+        "images": library == "timm" or _image_config_file(folder) is not None,
         "text": library == "hf" and any(name.startswith(("tokenizer.", "vocab.")) or "piece" in name for name in names),
     }
     return tuple(kind for kind, present in has.items() if present)
@@ -115,8 +163,9 @@ def _described(library: str, folder: Path) -> Weights:
     if library == "timm":
         inputs = config["pretrained_cfg"]
         size, mean, std = inputs["input_size"][-1], inputs["mean"], inputs["std"]
-    elif "images" in reads:
-        inputs = json.loads((folder / "preprocessor_config.json").read_text())
+    elif path := _image_config_file(folder):
+        inputs = json.loads(path.read_text())
+        inputs = inputs["image_processor"] if path.name == _PROCESSOR else inputs
         crop = inputs.get("crop_size") if inputs.get("do_center_crop", True) else None
         size = _side(crop or inputs["size"])
         if inputs.get("do_normalize", True):
@@ -135,12 +184,20 @@ def _side(size: Any) -> int:
 
 
 def _revision(folder: Path) -> str:
-    def save(target: Path) -> None:
-        digest = hashlib.sha256()
-        for path in _files(folder):
-            with path.open("rb") as file:
-                digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
-        (target / "revision").write_text(digest.hexdigest()[:20])
+    listing = b"".join(name.encode() + bytes.fromhex(sha256) for name, sha256 in _file_hashes(folder).items())
+    return hashlib.sha256(listing).hexdigest()[:20]
 
-    stamp = Place(fs.LocalFileSystem(), str(folder)).stamp(path.name for path in _files(folder))
-    return (made_once("surveys", stamp, save) / "revision").read_text()
+
+def _file_hashes(folder: Path) -> dict[str, str]:
+    """Each file's SHA-256 by its name. The files are read again only when one of them has changed."""
+    files = _files(folder)
+
+    def save(target: Path) -> None:
+        hashes = {}
+        for path in files:
+            with path.open("rb") as file:
+                hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+        (target / "hashes.json").write_text(json.dumps(hashes))
+
+    stamp = digest([(str(path), path.stat().st_size, path.stat().st_ctime_ns) for path in files])
+    return json.loads((made_once("weight_hashes", stamp, save) / "hashes.json").read_text())
