@@ -12,6 +12,7 @@ from earl_ray.version import __version__
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command in `arguments`, or else on the command line, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A job's log may be ASCII, and neither a name nor a ± is worth a crash.
         sys.stdout.reconfigure(errors="replace")
@@ -54,6 +55,8 @@ def _parser() -> argparse.ArgumentParser:
     run = command("run", "run one trial in this process, without Ray")
     add_set(run, "KEY=VALUE", "a setting; see earl-ray list settings")
     run.add_argument("--store", metavar="URI", help="keep the trial's tables there (default: only print)")
+    run.add_argument("--from", dest="source", metavar="STORE", help="take the settings from a trial in this store")
+    run.add_argument("--trial", metavar="ID", help="that trial's id, or its start")
 
     command("status", "show what has finished, what is running, and what failed and why").add_argument(
         "store", metavar="STORE"
@@ -67,6 +70,15 @@ def _parser() -> argparse.ArgumentParser:
         ("--baseline", "KEY=VALUE", "what the others are compared with (default: method=er_ace, if it is there)"),
     ):
         report.add_argument(option, action="append", default=[], metavar=form, help=about)
+
+    merge = command("merge", "write the trials of one or more stores as a new, compact store")
+    merge.add_argument("stores", nargs="+", metavar="STORE")
+    merge.add_argument("--out", metavar="STORE", required=True, help="a new or empty folder, s3:// or gs:// address")
+    for option, form, about in (
+        ("--only", "KEY=VALUE[,VALUE...]", "take only these trials; KEY is a setting, status or search"),
+        ("--without", "TRIAL_ID", "leave this trial out"),
+    ):
+        merge.add_argument(option, action="append", default=[], metavar=form, help=about)
 
     export = command("export", "write a trial's model for use elsewhere")
     audit = command("audit", "list a trial's training labels, likeliest wrong first")

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import parse_qs, quote
 
 import platformdirs
 import pyarrow as pa
@@ -12,12 +12,17 @@ from pyarrow import fs
 
 from earl_ray.errors import InputError
 
+# Google's client would retry a failing call for 15 minutes, while a sweep waits. The store has retries of its own.
+_GCS_RETRY_SECONDS = 5
+
 
 def is_uri(location: str) -> bool:
+    """Whether the location starts with a scheme, such as `s3://`."""
     return re.match(r"[A-Za-z][\w+.-]*://", location) is not None
 
 
 def absolute_location(location: str, base: Path) -> str:
+    """A URI as it is, or a path made absolute from `base`."""
     if is_uri(location):
         return location
     try:
@@ -51,13 +56,21 @@ def without_credentials(text: str) -> str:
 
 
 def open_location(location: str) -> tuple[fs.FileSystem, str]:
+    """The file system of a folder or URI, and the path in it."""
     if not is_uri(location):
         return fs.LocalFileSystem(), absolute_location(location, Path.cwd())
     try:
-        filesystem, path = fs.FileSystem.from_uri(location)
+        filesystem, path = fs.FileSystem.from_uri(_with_retry_limit(location))
     except (pa.ArrowException, OSError, ValueError, ImportError) as error:
         raise InputError(without_credentials(f"Cannot open {location}: {error}")) from None
     return filesystem, path.rstrip("/")
+
+
+def _with_retry_limit(uri: str) -> str:
+    query = uri.partition("?")[2]
+    if not uri.startswith(("gs://", "gcs://")) or "retry_limit_seconds" in parse_qs(query):
+        return uri
+    return f"{uri.removesuffix('?')}{'&' if query else '?'}retry_limit_seconds={_GCS_RETRY_SECONDS}"
 
 
 def cache_folder(*parts: str) -> Path:

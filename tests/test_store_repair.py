@@ -80,7 +80,7 @@ def test_readers_pass_over_strays_and_a_sweep_sets_them_aside(cli, store, whole_
         ("store.json", lambda content: b"", 0),
     ],
 )
-def test_a_damaged_file_is_set_aside_and_its_trial_runs_again(cli, store, whole_store, caplog, name, spoil, to_run):
+def test_a_damaged_file_is_set_aside_and_its_trial_runs_again(cli, store, whole_store, name, spoil, to_run):
     name = name.format(trial().id)
     if spoil:
         (store / name).write_bytes(spoil((store / name).read_bytes()))
@@ -94,10 +94,16 @@ def test_a_damaged_file_is_set_aside_and_its_trial_runs_again(cli, store, whole_
     assert contents(store) == before
 
     status, printed = cli("run", *SET, "--store", "store")
-    assert status == 0 and "set aside" in caplog.text
+    assert status == 0 and "set aside" in printed
     assert set_aside(store).get(name) == before.get(name)
     assert sizes(store) == sizes(whole_store)
     assert not Store(str(store)).pass_over_damage() and "0 to run" in cli(*SWEEP, "--dry-run")[1]
+
+
+def test_details_that_a_crash_left_without_a_row_are_set_aside(store):
+    (store / f"trials/trial-{trial().id}.parquet").unlink()
+    assert "4 leftover files" in Store(str(store)).repair()[0]
+    assert set(sizes(store).values()) == {0} and len(set_aside(store)) == 4
 
 
 def test_a_report_leaves_damaged_files_out_and_says_so(cli, store, caplog):

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from analysis.trials import CPU, finish, start
 from earl_ray.console.text import table
@@ -45,18 +46,37 @@ def measure_overhead() -> str:
 
 
 def measure_store() -> str:
-    """One real row, stored under the ids of a whole grid."""
-    row, lines = finish(start(CPU, noise_rate=0.4, epochs=1)).row, []
-    for count in (1000, 10_000):
+    """One real trial, stored under the ids of a whole grid, and read before and after a merge."""
+    real = finish(start(CPU, noise_rate=0.4, epochs=1))
+    counts, commands, columns = (1000, 10_000), _store_commands(), []
+    for count in counts:
         with tempfile.TemporaryDirectory() as folder:
             (store := Store(f"{folder}/store")).prepare()
             for trial in make_plan(read_search(_write_search(folder, count, epochs=1))).trials:
-                store.commit(TrialResult({**row, **trial.row("finished")}))
-            load = [sys.executable, "-c", "import earl_ray; earl_ray.load('store').trials"]
-            pandas = [sys.executable, "-c", "import pandas; pandas.read_parquet('store/trials')"]
-            commands = [pandas, load, load, [*_SWEEP, "--dry-run"]]
-            lines.append([count, *("{:.1f} s, {} MB".format(*timed(command, folder)) for command in commands)])
-    return table(["trials", "pandas", "load, first", "load, again", "dry run"], lines)
+                details = {
+                    name: rows.set_column(0, "trial_id", pa.repeat(trial.id, len(rows)))
+                    for name, rows in real.details.items()
+                }
+                store.commit(TrialResult({**real.row, **trial.row("finished")}, details), "search")
+            columns.append(["{:.1f} s, {} MB".format(*timed(command, folder)) for command in commands.values()])
+    return table(["command", *(f"{count:,} trials" for count in counts)], list(zip(commands, *columns, strict=True)))
+
+
+def _store_commands() -> dict[str, list[str]]:
+    """In the order in which they are timed. A first run fills the cache for the next."""
+    python, earl_ray = [sys.executable, "-c"], [sys.executable, "-m", "earl_ray"]
+    load = [*python, "import earl_ray; earl_ray.load('store').trials"]
+    return {
+        "pandas": [*python, "import pandas; pandas.read_parquet('store/trials')"],
+        "load, first": load,
+        "load, again": load,
+        "dry run, first": [*_SWEEP, "--dry-run"],
+        "dry run, again": [*_SWEEP, "--dry-run"],
+        "merge": [*earl_ray, "merge", "store", "--out", "merged"],
+        "pandas, merged": [*python, "import pandas; pandas.read_parquet('merged/trials')"],
+        "dry run, merged": [*earl_ray, "sweep", "search.yaml", "--store", "merged", "--dry-run"],
+        "importing pandas": [*python, "import pandas"],
+    }
 
 
 def _write_search(folder: str, trials: int, epochs: int) -> Path:

@@ -1,5 +1,6 @@
 """`earl-ray sweep`."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,16 @@ from earl_ray.locations import store_location
 from earl_ray.results.store import Store
 from earl_ray.results.summary import axes
 from earl_ray.service.backlog import Backlog, find_backlog
+from earl_ray.service.guessing import guessing_remarks
 from earl_ray.service.planning import Plan, TunedCombination, make_plan
 from earl_ray.service.runner import run_plan
 from earl_ray.spec.identity import Fingerprints
 from earl_ray.spec.search import parse_overrides, read_search
 from earl_ray.spec.settings import Settings
 
+# Plain pandas takes about 2 ms and 200 kB for each file of `trials`, which starts to hurt here.
+_MERGE_FROM_FILES = 1000
+# The setting that each column of content follows from.
 _SOURCES = {
     "data_fingerprint": "data",
     "noise_fingerprint": "noise_file",
@@ -24,6 +29,7 @@ _SOURCES = {
 
 
 def main(search_file: str, store: str | None, assignments: list[str], dry_run: bool) -> int:
+    """Run the trials of a search that the store lacks, and print the results. A dry run only lists them."""
     search = read_search(Path(search_file)).overridden(parse_overrides(assignments))
     target = Store(store_location(f"results/{search.name}" if store is None else store))
     plan = make_plan(search, may_download=not dry_run)
@@ -46,7 +52,11 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
         trials = run_plan(search, plan, backlog, target, display)
     stored = {row["trial_id"]: row for row in target.rows_of({trial.id for trial in trials})}
     rows = [stored[trial.id] for trial in trials if trial.id in stored]
-    print("", text.summary(rows, tuned), "", *text.problems(rows), f"Store: {target.address}", sep="\n")
+    remarks = [*text.problems(rows), *guessing_remarks(rows, trials, plan.supplies)]
+    print("", text.summary(rows, tuned), "", *remarks, f"Store: {target.address}", sep="\n")
+    if len(target.files.listing("trials")) > _MERGE_FROM_FILES:
+        command = f"earl-ray merge {shlex.quote(target.address)} --out NEW_STORE"
+        print(f"Plain pandas is slow on a store of this many files. For a compact copy, run: {command}")
     return int(any(row["status"] == "failed" for row in rows))
 
 

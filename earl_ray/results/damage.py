@@ -1,7 +1,10 @@
 """Finding what must leave a store for plain pandas to read it and for its trials to be whole."""
 
+import time
 from dataclasses import dataclass, field
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import fs
 
 from earl_ray.results.card import BUFFER, CARD, TENSORS
@@ -12,8 +15,13 @@ from earl_ray.results.schema import COMPLETE, DETAIL_TABLES, SCHEMAS
 from earl_ray.results.tables import TableReader
 from earl_ray.results.words import counted
 
+# A store's files, by their path in it.
+Entries = dict[str, fs.FileInfo]
+
 _TRIAL_TABLES = ("trials", *DETAIL_TABLES)
 _MODEL_FILES = (CARD, TENSORS, BUFFER)
+# In a bucket no lock keeps a repair from seeing a trial half stored. Storing one never takes this long.
+_LONGEST_COMMIT_SECONDS = 3600
 # How many names a message gives before it only counts.
 _NAMES_SHOWN = 3
 
@@ -24,20 +32,28 @@ class Damage:
 
     # Files in a table's folder that no sweep wrote.
     strays: list[str] = field(default_factory=list)
-    damaged: list[str] = field(default_factory=list)
+    damaged: set[str] = field(default_factory=set)
     missing: list[str] = field(default_factory=list)
-    # Whole files that are of no use without a damaged or missing one.
+    # Details of a trial whose row was never written.
+    leftovers: list[str] = field(default_factory=list)
+    # Files that are of no use without a damaged or missing one.
     orphans: list[str] = field(default_factory=list)
     lost_trials: set[str] = field(default_factory=set)
 
     @property
     def to_set_aside(self) -> list[str]:
         """The damaged files come last, so that a repair that is cut off is taken up again."""
-        return [*self.strays, *self.orphans, *self.damaged]
+        others = [name for name in (*self.strays, *self.leftovers, *self.orphans) if name not in self.damaged]
+        return [*dict.fromkeys(others), *sorted(self.damaged)]
 
     def describe(self) -> list[str]:
         """A sentence for each kind of fault."""
-        kinds = {"stray file": self.strays, "damaged file": self.damaged, "missing file": self.missing}
+        kinds = {
+            "stray file": self.strays,
+            "damaged file": sorted(self.damaged),
+            "missing file": self.missing,
+            "leftover file": self.leftovers,
+        }
         lines = [
             f"The store has {counted(len(names), kind)}: {_some(names)}." for kind, names in kinds.items() if names
         ]
@@ -53,10 +69,11 @@ def find_damage(files: Files, reader: TableReader) -> Damage:
     damage = Damage(strays=[name for name in present if _is_stray(name)])
     for name in damage.strays:
         del present[name]
-    damage.damaged = CheckedFiles(files).damaged(present)
+    damage.damaged = set(CheckedFiles(files).damaged(present))
     reader.reported.update(damage.damaged)
-    _add_incomplete_trials(damage, present, files, reader)
-    _add_incomplete_models(damage, present)
+    merged = _check_merged_files(damage, present, files, reader)
+    _check_trial_files(damage, present, files, _complete_ids(reader.read("trials")), merged)
+    _check_models(damage, present)
     return damage
 
 
@@ -65,52 +82,60 @@ def _is_stray(name: str) -> bool:
     return folder != MODELS and file_name not in (COLUMNS_FILE, MERGED_FILE) and not trial_of(folder, file_name)
 
 
-def _add_incomplete_trials(damage: Damage, present: dict[str, fs.FileInfo], files: Files, reader: TableReader) -> None:
-    """A trial's files count only together, and so do the files of a merge."""
-    trials = reader.read("trials").select(["trial_id", "status"]).to_pylist()
-    complete = {row["trial_id"] for row in trials if row["status"] in COMPLETE}
+def _check_merged_files(damage: Damage, present: Entries, files: Files, reader: TableReader) -> set[str]:
+    """Returns the ids of the complete trials that the merged files still hold."""
     merged = reader.merged_rows("trials")
-    merged_rows = merged.rows.select(["trial_id", "status"]).to_pylist() if merged else []
-    merged_complete = {row["trial_id"] for row in merged_rows if row["status"] in COMPLETE}
-    damaged = set(damage.damaged)
+    is_merged = any(f"{table}/{MERGED_FILE}" in present for table in _TRIAL_TABLES)
+    is_whole = _check_together(damage, present, files, MERGED_FILE, needs_all=is_merged)
+    if merged is None:
+        return set()
+    if is_whole:
+        return _complete_ids(merged.rows)
+    trial_ids = merged.rows["trial_id"].to_pylist()
+    damage.lost_trials |= {trial_id for trial_id in trial_ids if f"trials/{trial_file(trial_id)}" not in present}
+    return set()
 
-    def check(file_name: str, needs_details: bool) -> bool:
-        """Whether the files of this name are whole. If not, note what goes with them."""
-        names = [f"{table}/{file_name}" for table in _TRIAL_TABLES]
-        # Another sweep may have stored the trial since the folders were listed.
-        missing = [name for name in names if needs_details and name not in present and not files.exists(name)]
-        if not missing and damaged.isdisjoint(names):
-            return True
-        damage.missing += missing
-        damage.orphans += [name for name in names if name in present and name not in damaged]
-        return False
 
-    has_merged_files = any(f"{table}/{MERGED_FILE}" in present for table in _TRIAL_TABLES)
-    if not check(MERGED_FILE, needs_details=has_merged_files):
-        damage.lost_trials |= {row["trial_id"] for row in merged_rows if _row_file(row["trial_id"]) not in present}
-        merged_complete = set()
-    for name in present:
+def _check_trial_files(damage: Damage, present: Entries, files: Files, complete: set[str], merged: set[str]) -> None:
+    # `present` has the rows before the details, so a lost trial is known by the time its details come up.
+    for name, entry in present.items():
         table, _, file_name = name.partition("/")
         if table not in _TRIAL_TABLES or not (trial_id := trial_of(table, file_name)):
             continue
-        if trial_id in merged_complete:
+        if trial_id in merged:
             # Copied in from another store. Plain pandas would count the trial twice.
-            damage.strays += [] if name in damaged else [name]
-        elif table == "trials" and not check(file_name, needs_details=trial_id in complete):
-            damage.lost_trials.add(trial_id)
+            damage.strays.append(name)
+        elif table == "trials":
+            if not _check_together(damage, present, files, file_name, needs_all=trial_id in complete):
+                damage.lost_trials.add(trial_id)
+        elif trial_id not in complete and trial_id not in damage.lost_trials:
+            age = time.time() - entry.mtime_ns / 1e9
+            if files.is_local or age > _LONGEST_COMMIT_SECONDS:
+                damage.leftovers.append(name)
 
 
-def _add_incomplete_models(damage: Damage, present: dict[str, fs.FileInfo]) -> None:
+def _check_together(damage: Damage, present: Entries, files: Files, file_name: str, *, needs_all: bool) -> bool:
+    """Whether the row and details in the files of this name are whole. They count only together."""
+    names = [f"{table}/{file_name}" for table in _TRIAL_TABLES]
+    # Another sweep may have stored the trial since the folders were listed.
+    missing = [name for name in names if needs_all and name not in present and not files.exists(name)]
+    if not missing and damage.damaged.isdisjoint(names):
+        return True
+    damage.missing += missing
+    damage.orphans += [name for name in names if name in present]
+    return False
+
+
+def _check_models(damage: Damage, present: Entries) -> None:
     """A kept model's files count only together. Without them it is trained again when it is needed."""
     for name in damage.damaged:
         folder, _, file_name = name.rpartition("/")
         if folder.startswith(f"{MODELS}/") and file_name in _MODEL_FILES:
-            others = [f"{folder}/{other}" for other in _MODEL_FILES]
-            damage.orphans += [other for other in others if other in present and other not in damage.to_set_aside]
+            damage.orphans += [f"{folder}/{other}" for other in _MODEL_FILES if f"{folder}/{other}" in present]
 
 
-def _row_file(trial_id: str) -> str:
-    return f"trials/{trial_file(trial_id)}"
+def _complete_ids(trials: pa.Table) -> set[str]:
+    return set(trials.filter(pc.field("status").isin(COMPLETE))["trial_id"].to_pylist())
 
 
 def _some(names: list[str]) -> str:

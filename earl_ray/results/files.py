@@ -21,7 +21,7 @@ class Files:
 
     def __init__(self, location: str) -> None:
         self.filesystem, self._root = open_location(location)
-        self._is_local = isinstance(self.filesystem, fs.LocalFileSystem)
+        self.is_local = isinstance(self.filesystem, fs.LocalFileSystem)
         self.address = without_credentials(location) if is_uri(location) else self._root
 
     def path(self, name: str) -> str:
@@ -41,6 +41,11 @@ class Files:
         entries = self.filesystem.get_file_info(fs.FileSelector(self.path(folder), allow_not_found=True))
         finished = (entry for entry in entries if entry.is_file and not entry.base_name.startswith(_SKIPPED_PREFIXES))
         return sorted(finished, key=lambda entry: entry.base_name)
+
+    def names(self) -> list[str]:
+        """The name of everything at the top level, hidden or not."""
+        selector = fs.FileSelector(self._root, allow_not_found=True)
+        return [entry.base_name for entry in self.filesystem.get_file_info(selector)]
 
     def tree(self, folder: str) -> dict[str, fs.FileInfo]:
         """The files that a Parquet reader would find in a folder and its subfolders, by name."""
@@ -62,7 +67,7 @@ class Files:
 
     def write(self, name: str, content: bytes) -> None:
         """Create or replace a file in one step."""
-        if self._is_local:
+        if self.is_local:
             write_atomically(Path(self.path(name)), content)
         else:
             # One call, because closing a stream publishes it: Ctrl-C just after opening one would leave an empty file.
@@ -71,6 +76,17 @@ class Files:
                 fs.copy_files(
                     file.name, self.path(name), fs.LocalFileSystem(), self.filesystem, chunk_size=max(1, len(content))
                 )
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """Yield a local path to fill, which becomes the file at the end. For content too large to hold in memory."""
+        if self.is_local:
+            with _replacing(Path(self.path(name))) as path:
+                yield path
+        else:
+            with tempfile.NamedTemporaryFile() as file:
+                yield Path(file.name)
+                fs.copy_files(file.name, self.path(name), fs.LocalFileSystem(), self.filesystem)
 
     def copy(self, name: str, target: str) -> None:
         """Copy a file."""
@@ -88,14 +104,19 @@ class Files:
         with suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path(name))
 
+    def delete_folder(self, name: str) -> None:
+        """Delete a folder with all that is in it, if it is there."""
+        if self.exists(name):
+            self.filesystem.delete_dir(self.path(name))
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other writers out of a folder. Buckets have no locks."""
-        with FileLock(self.path(".lock")) if self._is_local else nullcontext():
+        with FileLock(self.path(".lock")) if self.is_local else nullcontext():
             yield
 
     def _make_parent(self, name: str) -> None:
-        if self._is_local:
+        if self.is_local:
             Path(self.path(name)).parent.mkdir(parents=True, exist_ok=True)
 
 
@@ -106,13 +127,18 @@ def version_of(entry: fs.FileInfo) -> str:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Create or replace a local file in one step, once its content is on the disk."""
+    with _replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     # Parquet readers skip names that start with a dot.
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with temporary.open("wb") as file:
-            file.write(content)
-            file.flush()
+        yield temporary
+        with temporary.open("rb") as file:
             os.fsync(file.fileno())
         temporary.replace(path)
     finally:

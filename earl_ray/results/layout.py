@@ -11,6 +11,8 @@ SET_ASIDE = "_set_aside"
 COLUMNS_FILE = "columns.parquet"
 # The rows of all the trials that `earl-ray merge` brought into the store.
 MERGED_FILE = "merged.parquet"
+# Is there while `earl-ray merge` fills the folder, and after it was killed.
+UNFINISHED_MERGE = "unfinished-merge.txt"
 
 # An id has at most 20 characters, so whatever a sync tool or a file manager adds to a name makes it fail this.
 _TRIAL_FILE = re.compile(r"trial-([0-9A-Za-z]{1,20})\.parquet")

@@ -69,10 +69,26 @@ class Results(Mapping[str, pd.DataFrame]):
         if chosen and not rows:
             asked = " and ".join(f"{name}={','.join(map(str, values))}" for name, values in chosen.items())
             raise InputError(f"No trial has {asked}.")
-        narrowed = Results(self.stores, self.whole)
+        narrowed = self.with_trials([row["trial_id"] for row in rows])
         narrowed.chosen = self.chosen | chosen
-        narrowed._trials = [with_ids(table, (row["trial_id"] for row in rows)) for table in self._trials]
         return narrowed
+
+    def with_trials(self, trial_ids: Sequence[str]) -> "Results":
+        """The trials with these ids."""
+        narrowed = Results(self.stores, self.whole)
+        narrowed.chosen = dict(self.chosen)
+        narrowed._trials = [with_ids(table, trial_ids) for table in self._trials]
+        return narrowed
+
+    def row_with_id(self, start: str) -> Row:
+        """The row of the one trial whose id is, or starts with, this text."""
+        start = start.strip().lower()
+        found = [row for row in self.rows if start and row["trial_id"].startswith(start)]
+        if not found:
+            raise InputError(f"No trial has the id {start}. The ids are in the trial_id column of the trials table.")
+        if len(found) > 1:
+            raise InputError(f"{len(found):,} trials have an id that starts with {start}. Give more of it.")
+        return found[0]
 
     def details(self, name: str, trial_ids: Iterable[str]) -> pd.DataFrame:
         """The rows of a few trials in `accuracy`, `tasks`, `epochs` or `buffer`, without reading the others'."""

@@ -24,6 +24,7 @@ from earl_ray.results.layout import (
     MERGED_FILE,
     MODELS,
     SET_ASIDE,
+    UNFINISHED_MERGE,
     link_file,
     trial_file,
 )
@@ -56,17 +57,11 @@ class Store:
         """Make the store ready for writing, with every column of this release."""
         with self._explaining_errors(f"Cannot write to the store {self.address}"):
             if not self.exists:
-                self.write_marker()
+                write_marker(self.files)
             with self.files.locked():
                 for table in SCHEMAS:
                     self._declare_columns(table, SCHEMAS[table])
         self.exists = True
-
-    def write_marker(self) -> None:
-        """Write the file that makes the folder a store, and gives its format."""
-        is_merged = any(self.files.exists(f"{table}/{MERGED_FILE}") for table in SCHEMAS)
-        version = FORMAT_VERSION if is_merged else _FORMAT_WITHOUT_MERGED_FILES
-        self.files.write(MARKER, json.dumps({"format": version}).encode())
 
     def repair(self) -> list[str]:
         """Move stray and damaged files to `_set_aside`, so that their trials run again. Returns what to tell the user.
@@ -86,7 +81,7 @@ class Store:
                     # The marker is copied, because a store that lacks one is refused.
                     (self.files.copy if name == MARKER else self.files.move)(name, f"{folder}/{name}")
                 if self._marker_is_damaged:
-                    self.write_marker()
+                    write_marker(self.files)
                 self._marker_is_damaged, self._passed_over = False, Damage()
                 self._restore_tables()
         if not damage.to_set_aside:
@@ -240,7 +235,7 @@ class Store:
     def _find_damage(self) -> Damage:
         damage = find_damage(self.files, self.reader)
         if self._marker_is_damaged:
-            damage.damaged.append(MARKER)
+            damage.damaged.add(MARKER)
         return damage
 
     def _restore_tables(self) -> None:
@@ -264,6 +259,8 @@ class Store:
         tables = [table for table in SCHEMAS if self.files.exists(table)]
         marker = self.files.read(MARKER)
         if marker is None:
+            if self.files.exists(UNFINISHED_MERGE):
+                raise InputError(f"A merge into {self.address} has not ended. If it was killed, run it again.")
             if tables:
                 raise InputError(
                     f"{self.address} has a {tables[0]} folder but no {MARKER}, so it is not a store. "
@@ -292,6 +289,13 @@ class Store:
             yield
         except OSError as error:
             raise InputError(f"{what_failed}: {error}") from None
+
+
+def write_marker(files: Files) -> None:
+    """Write the file that makes a folder a store, and gives its format."""
+    is_merged = any(files.exists(f"{table}/{MERGED_FILE}") for table in SCHEMAS)
+    version = FORMAT_VERSION if is_merged else _FORMAT_WITHOUT_MERGED_FILES
+    files.write(MARKER, json.dumps({"format": version}).encode())
 
 
 def complete_row(row: Row) -> Row:

@@ -38,7 +38,7 @@ def audit_of(store: Store, row: Row, note: Note) -> bytes:
 
 
 def _train_again(row: Row, note: Note) -> dict[str, bytes]:
-    from earl_ray.learn.hardware import using_threads
+    from earl_ray.learn.hardware import keep_freed_memory, using_threads
 
     supplies = Supplies()
     supplies.allow_downloads()
@@ -50,6 +50,7 @@ def _train_again(row: Row, note: Note) -> dict[str, bytes]:
             "changed since. Run the search again, with save_model: true."
         )
     note(f"Trial {trial.id} kept no model, so it is trained again. That took {row['train_seconds']:,.0f} seconds.")
+    keep_freed_memory()
     # The number of threads changes the rounding.
     with using_threads(row["threads"]):
         result = execute_here(trial, supplies, None, lambda share: None, note)

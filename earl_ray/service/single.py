@@ -2,16 +2,20 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 from earl_ray.data.materials import Supplies
 from earl_ray.errors import InputError
 from earl_ray.results.schema import Row, TrialResult
 from earl_ray.results.store import Store, complete_row
 from earl_ray.service.agenda import answers
+from earl_ray.service.guessing import guessing_remarks
 from earl_ray.service.planning import make_plan
 from earl_ray.spec.search import Search, Values
 from earl_ray.trial.messages import Checkpoint, Notice, Progress
-from earl_ray.trial.plan import Trial
+from earl_ray.trial.plan import Trial, plan_trial
+
+_LOG = logging.getLogger("earl_ray")
 
 
 def run_single(
@@ -19,30 +23,37 @@ def run_single(
     store: Store | None,
     on_progress: Callable[[float], None] = lambda share: None,
     note: Callable[[str], None] = lambda text: None,
+    *,
+    warn: Callable[[str], None] = _LOG.warning,
+    validation: float | None = None,
+    while_training: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> Row:
-    """The trial's row, from the store if it is there. An error is stored as a failure, and raised."""
+    """The trial's row, from the store if it is there. An error is stored as a failure, and raised.
+
+    `note` hears how the run goes, and `warn` what the user must not miss. With `validation`, the trial is measured
+    on that share of the training data, as in tuning. `while_training` is entered only if the trial has to train.
+    """
     if (given.get("workers") or 1) > 1:
-        raise InputError("workers: a single run uses one process. For several workers, use earl-ray sweep.")
+        raise InputError("workers: a single run uses one process. Set workers=1, or use earl-ray sweep.")
     plan = make_plan(Search("run", given))
     trial = plan.trials[0]
+    if validation is not None:
+        trial = plan_trial(*plan.supplies.gather(trial.settings), validation=validation)
     for text in plan.supplies.notes:
         note(text)
     if store:
         store.check_settings([trial.row("finished")])
         for text in store.repair():
-            logging.getLogger("earl_ray").warning(text)
+            warn(text)
         store.prepare()
-        if (row := store.row(trial.id)) and answers(row, trial, store):
-            return row
-    try:
-        result = execute_here(trial, plan.supplies, store, on_progress, note)
-    except Exception as error:
-        if store:
-            store.commit(trial.failure(error))
-        raise
-    if store:
-        store.commit(result)
-    return complete_row(result.row)
+    if store and (row := store.row(trial.id)) and answers(row, trial, store):
+        note(f"Nothing was trained: trial {trial.id} is reused from the store, where it ended on {_day(row)}.")
+    else:
+        with while_training():
+            row = _train_and_store(trial, plan.supplies, store, on_progress, note)
+    for text in guessing_remarks([row], [trial], plan.supplies):
+        warn(text)
+    return row
 
 
 def execute_here(
@@ -52,8 +63,8 @@ def execute_here(
     on_progress: Callable[[float], None],
     note: Callable[[str], None],
 ) -> TrialResult:
-    """The store is for checkpoints only."""
-    from earl_ray.learn.hardware import Hardware, keep_freed_memory
+    """Train the trial in this process. The store is for checkpoints only."""
+    from earl_ray.learn.hardware import Hardware
     from earl_ray.trial.execution import execute
 
     def post(message: Progress | Notice | Checkpoint) -> None:
@@ -64,6 +75,27 @@ def execute_here(
         elif store:
             store.save_checkpoint(trial.id, message.content)
 
-    keep_freed_memory()
     checkpoint = store.checkpoint(trial.id) if store else None
     return execute(trial, supplies.gather(trial.settings)[1], Hardware(), checkpoint, post)
+
+
+def _train_and_store(
+    trial: Trial,
+    supplies: Supplies,
+    store: Store | None,
+    on_progress: Callable[[float], None],
+    note: Callable[[str], None],
+) -> Row:
+    try:
+        result = execute_here(trial, supplies, store, on_progress, note)
+    except Exception as error:
+        if store:
+            store.commit(trial.failure(error))
+        raise
+    if store:
+        store.commit(result)
+    return complete_row(result.row)
+
+
+def _day(row: Row) -> str:
+    return row["ended_at"].date().isoformat()

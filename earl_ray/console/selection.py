@@ -1,0 +1,56 @@
+"""Choosing stored trials with options such as `--only KEY=VALUE`."""
+
+from contextlib import suppress
+from typing import Any
+
+from earl_ray.errors import InputError
+from earl_ray.results.load import Results
+from earl_ray.results.revisions import code_by_trial
+
+# The values given for each key.
+Assignments = dict[str, list[Any]]
+
+
+def parse_assignments(option: str, texts: list[str]) -> Assignments:
+    """The texts of an option such as --only, by key.
+
+    Unlike --set, these are not checked against this release's choices: a store may hold any method.
+    """
+    parsed: Assignments = {}
+    for text in texts:
+        name, _, values = (part.strip() for part in text.partition("="))
+        if not name or not values:
+            raise InputError(f"{option} {text}: write KEY=VALUE, as in {option} method=er_ace.")
+        parsed.setdefault(name, []).extend(value.strip() for value in values.split(","))
+    return parsed
+
+
+def typed(assignments: Assignments, results: Results) -> Assignments:
+    """The stored values decide the type, since a setting of a user's part is declared nowhere else."""
+    values = {}
+    for name, texts in assignments.items():
+        holds_text = any(isinstance(row.get(name), str) for row in results.rows)
+        values[name] = texts if holds_text else [_number_or_word(text) for text in texts]
+    return values
+
+
+def _number_or_word(text: str) -> Any:
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return {"true": True, "false": False, "null": None}.get(text.lower(), text)
+
+
+def narrowed(results: Results, wanted: Assignments) -> Results:
+    """The trials that --only asks for. `code` is no stored column, so it is turned into the trials that have it."""
+    wanted = typed(wanted, results)
+    columns = {name: values for name, values in wanted.items() if name != "code"}
+    if "code" in wanted:
+        code = code_by_trial(results.rows)
+        trial_ids = [trial_id for trial_id in code if code[trial_id] in wanted["code"]]
+        if not trial_ids:
+            found = ", ".join(sorted(set(code.values()))) or "none"
+            raise InputError(f"No trial has code={','.join(map(str, wanted['code']))}. The store has: {found}.")
+        results = results.only(trial_id=trial_ids)
+        results.chosen = {"code": wanted["code"]}
+    return results.only(**columns) if columns else results
