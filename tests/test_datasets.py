@@ -112,11 +112,11 @@ def test_each_image_keeps_its_label_and_the_set_trains(tmp_path, tiny, name, wri
 def test_real_isic_labels_leave_out_the_naevi(real_data):
     from pyarrow import fs
 
-    from earl_ray.data.files.place import Place
+    from earl_ray.data.files.directory import Directory
     from earl_ray.data.layouts.photos import PHOTOS
 
     names = [f"ISIC2018_Task3_{role}_{part}" for role in ("Training", "Test") for part in ("Input/", "GroundTruth.csv")]
-    dataset = PHOTOS["isic"][0].read("isic", Place(fs.LocalFileSystem(), str(real_data("isic2018"))), names)
+    dataset = PHOTOS["isic"][0].read("isic", Directory(fs.LocalFileSystem(), str(real_data("isic2018"))), names)
     assert np.bincount(dataset.train.labels).tolist() == [1113, 514, 327, 1099, 115, 142]
 
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from earl_ray.data.classes import numbers_of, tidy
 from earl_ray.data.dataset import Dataset
+from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.pickles import labels_in_torch_file
-from earl_ray.data.files.place import Place
 from earl_ray.data.files.tables import MAX_TEXT_BYTES, Table, plain_name, read_table, read_text
 from earl_ray.data.sources import open_place, reading
 from earl_ray.errors import suggestion
@@ -30,10 +30,10 @@ class ListedLabels:
 
 def read_labels(location: str, column: str | None, dataset: Dataset, *, must_have_clean: bool) -> ListedLabels:
     with reading(f"noise_file: cannot use {location}"):
-        place, names = open_place(location)
+        directory, names = open_place(location)
         if len(names) != 1:
             raise ValueError("it is a folder. Name the file")
-        table = _table(place, names[0], column, dataset.facts.class_names)
+        table = _table(directory, names[0], column, dataset.facts.class_names)
         chosen, rows = _column(table, column), _rows(table, dataset)
         clean = next((name for name in _CLEAN if name in table and name != chosen), None)
         if clean:
@@ -46,20 +46,20 @@ def read_labels(location: str, column: str | None, dataset: Dataset, *, must_hav
         return ListedLabels(labels, chosen)
 
 
-def _table(place: Place, name: str, column: str | None, class_names: tuple[str, ...]) -> Table:
+def _table(directory: Directory, name: str, column: str | None, class_names: tuple[str, ...]) -> Table:
     suffix = name.lower().rpartition(".")[2]
     if suffix in ("pt", "pth"):
-        return _of_lists(name, labels_in_torch_file(place.read(name, MAX_TEXT_BYTES), MAX_TEXT_BYTES))
+        return _of_lists(name, labels_in_torch_file(directory.read(name, MAX_TEXT_BYTES), MAX_TEXT_BYTES))
     if suffix == "npy":
-        return _of_lists(name, {"label": np.load(io.BytesIO(place.read(name, MAX_TEXT_BYTES)), allow_pickle=False)})
-    if suffix == "json" and re.match(r"\s*\[\s*[^\s{\[]", text := read_text(place, name)):
+        return _of_lists(name, {"label": np.load(io.BytesIO(directory.read(name, MAX_TEXT_BYTES)), allow_pickle=False)})
+    if suffix == "json" and re.match(r"\s*\[\s*[^\s{\[]", text := read_text(directory, name)):
         return _of_lists(name, {"label": np.array(json.loads(text))})
     if suffix in ("txt", "csv", "tsv"):
-        lines = [line.strip() for line in read_text(place, name).splitlines() if line.strip()]
+        lines = [line.strip() for line in read_text(directory, name).splitlines() if line.strip()]
         # A bare list starts with a label, not with a header.
         if lines and tidy(lines[0]) in (*class_names, *numbered(len(class_names))):
             return _of_lists(name, {"label": np.array(lines, object)})
-    return read_table(place, name, [*_USUAL, *_CLEAN, "index", plain_name(column or "label")])
+    return read_table(directory, name, [*_USUAL, *_CLEAN, "index", plain_name(column or "label")])
 
 
 def _of_lists(name: str, lists: dict[str, np.ndarray]) -> Table:

@@ -13,7 +13,7 @@ from pyarrow import fs
 from earl_ray.data.dataset import Dataset, Split, fingerprint
 from earl_ray.data.decoding import surveyed
 from earl_ray.data.download import download
-from earl_ray.data.files.place import Place
+from earl_ray.data.files.directory import Directory
 from earl_ray.data.layouts.custom import read_custom
 from earl_ray.data.layouts.layout import find
 from earl_ray.data.layouts.nli import NLI_LAYOUTS
@@ -35,11 +35,11 @@ def load_dataset(dataset: str, location: str | None = None, label_column: str | 
         raise InputError(f"data: {dataset} cannot be downloaded. {by_hand}.")
     location = location or str(download(dataset))
     with reading(f"data: cannot read {dataset} from {location}"):
-        place, names = open_place(location)
+        directory, names = open_place(location)
         if dataset == "custom":
-            return read_custom(place, names, label_column)
-        layout, place, names = find(LAYOUTS[dataset], place, names)
-        content = layout.read(dataset, place, names)
+            return read_custom(directory, names, label_column)
+        layout, directory, names = find(LAYOUTS[dataset], directory, names)
+        content = layout.read(dataset, directory, names)
         _check_labels(content)
         return surveyed(content)
 
@@ -56,15 +56,15 @@ def reading(what: str) -> Iterator[None]:
         raise InputError(message if message.endswith("?") else message + ".") from None
 
 
-def open_place(location: str) -> tuple[Place, list[str]]:
+def open_place(location: str) -> tuple[Directory, list[str]]:
     """A folder and all its names, or the folder of a file and that one name."""
     filesystem, path = open_location(location)
     entry = filesystem.get_file_info(path)
     if entry.type == fs.FileType.NotFound:
         raise ValueError("there is no such file or folder. Check the path")
     if entry.is_file:
-        return Place(filesystem, posixpath.dirname(path)), [entry.base_name]
-    return (place := Place(filesystem, path)), place.names()
+        return Directory(filesystem, posixpath.dirname(path)), [entry.base_name]
+    return (directory := Directory(filesystem, path)), directory.names()
 
 
 def _digits() -> Dataset:

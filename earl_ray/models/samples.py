@@ -12,9 +12,9 @@ from PIL import Image
 
 from earl_ray.data.dataset import Samples
 from earl_ray.data.decoding import decode_each
+from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.encoded import Encoded, EncodedFiles
 from earl_ray.data.files.pictures import is_picture
-from earl_ray.data.files.place import Place
 from earl_ray.data.files.tables import Table, is_table, read_table
 from earl_ray.data.layouts.columns import read_inputs
 from earl_ray.data.rowfile import RowFile
@@ -52,7 +52,7 @@ def read_unlabelled(location: str, known: Preprocessing) -> Unlabelled:
     return Unlabelled(EncodedFiles(place, files), pd.DataFrame({"row": positions + 1, "file": files}), positions)
 
 
-def _from_table(place: Place, name: str, known: Preprocessing) -> Unlabelled:
+def _from_table(place: Directory, name: str, known: Preprocessing) -> Unlabelled:
     columns = ["image", "img"] if known.kind == "images" else known.columns
     table = read_table(place, name, columns)
     if known.kind == "images":

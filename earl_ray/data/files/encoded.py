@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow.parquet as pq
 
-from earl_ray.data.files.place import Place
+from earl_ray.data.files.directory import Directory
 from earl_ray.spec.identity import digest
 
 MAX_SAMPLE_BYTES = 2**28
@@ -14,7 +14,7 @@ MAX_SAMPLE_BYTES = 2**28
 
 @dataclass(frozen=True)
 class EncodedFiles:
-    place: Place
+    directory: Directory
     names: list[str]
 
     def __len__(self) -> int:
@@ -22,20 +22,20 @@ class EncodedFiles:
 
     def __iter__(self) -> Iterator[tuple[str, bytes]]:
         """Each sample's name for a message, and its bytes."""
-        return ((name, self.place.read(name, MAX_SAMPLE_BYTES)) for name in self.names)
+        return ((name, self.directory.read(name, MAX_SAMPLE_BYTES)) for name in self.names)
 
     def take(self, rows: np.ndarray) -> "EncodedFiles":
         return replace(self, names=[self.names[row] for row in rows])
 
     def stamp(self) -> str:
-        return self.place.stamp(self.names)
+        return self.directory.stamp(self.names)
 
 
 @dataclass(frozen=True)
 class EncodedCells:
     """A column of Parquet files whose cells hold bytes, alone or as Hugging Face's struct."""
 
-    place: Place
+    directory: Directory
     files: list[str]
     column: str
     rows: np.ndarray  # ascending, counted through all the files
@@ -46,7 +46,7 @@ class EncodedCells:
     def __iter__(self) -> Iterator[tuple[str, bytes]]:
         wanted, start = set(self.rows.tolist()), 0
         for name in self.files:
-            with pq.ParquetFile(self.place.open(name), buffer_size=2**20, pre_buffer=False) as file:
+            with pq.ParquetFile(self.directory.open(name), buffer_size=2**20, pre_buffer=False) as file:
                 cells = (
                     cell for batch in file.iter_batches(64, columns=[self.column]) for cell in batch[0].to_pylist()
                 )
@@ -59,13 +59,13 @@ class EncodedCells:
         return replace(self, rows=self.rows[rows])
 
     def stamp(self) -> str:
-        return digest([self.place.stamp(self.files), self.column, self.rows.tolist()])
+        return digest([self.directory.stamp(self.files), self.column, self.rows.tolist()])
 
     def _bytes(self, cell: bytes | dict | None) -> bytes:
         if not isinstance(cell, dict):
             return cell or b""
         if not cell.get("bytes") and cell.get("path"):
-            return self.place.read(cell["path"], MAX_SAMPLE_BYTES)
+            return self.directory.read(cell["path"], MAX_SAMPLE_BYTES)
         return cell.get("bytes") or b""
 
 

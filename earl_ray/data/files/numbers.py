@@ -28,12 +28,12 @@ def read_numbers(table: Table, columns: Sequence[str]) -> np.ndarray:
     marks = {column: _decimal_mark(words) for column, words in texts.items()}
     tables_mark = _tables_mark(marks)
     values = np.empty((table.rows, len(columns)))
-    for place, column in enumerate(columns):
+    for column_number, column in enumerate(columns):
         if column in texts:
-            values[:, place] = _parsed(table, column, texts[column], marks[column] or tables_mark)
+            values[:, column_number] = _parsed(table, column, texts[column], marks[column] or tables_mark)
         else:
-            values[:, place] = table.columns[column].cast(pa.float64(), safe=False).to_numpy()
-        if len(wrong := np.flatnonzero(~(np.abs(values[:, place]) < _LARGEST))):
+            values[:, column_number] = table.columns[column].cast(pa.float64(), safe=False).to_numpy()
+        if len(wrong := np.flatnonzero(~(np.abs(values[:, column_number]) < _LARGEST))):
             word = table.texts(column)[wrong[0]].as_py()
             fault = f"is {word[:40]!r}, not a number" if word else "is missing"
             raise ValueError(

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from bs4 import UnicodeDammit
 
-from earl_ray.data.files.place import Place
+from earl_ray.data.files.directory import Directory
 
 MAX_TEXT_BYTES = 2**30
 MAX_ROWS = 10_000_000
@@ -94,13 +94,13 @@ def is_table(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def read_table(place: Place, name: str, keys: Collection[str]) -> Table:
+def read_table(directory: Directory, name: str, keys: Collection[str]) -> Table:
     """In a text file, the header is the row near the top that names one of the `keys`, or else the first."""
     try:
         if name.lower().endswith((".parquet", ".pq")):
-            table = _read_parquet(place, name)
+            table = _read_parquet(directory, name)
         elif is_table(name):
-            text, encoding = _decoded(place, name)
+            text, encoding = _decoded(directory, name)
             table = replace(_read_text(name, text, keys), encoding=None if encoding.startswith("utf") else encoding)
         else:
             raise ValueError(f"{name} is no CSV, TSV, JSON Lines or Parquet file. Save it as one of these")
@@ -110,12 +110,12 @@ def read_table(place: Place, name: str, keys: Collection[str]) -> Table:
     return table
 
 
-def read_text(place: Place, name: str) -> str:
-    return _decoded(place, name)[0]
+def read_text(directory: Directory, name: str) -> str:
+    return _decoded(directory, name)[0]
 
 
-def _decoded(place: Place, name: str) -> tuple[str, str]:
-    decoded = UnicodeDammit(place.read(name, MAX_TEXT_BYTES), user_encodings=["utf-8", "windows-1252"])
+def _decoded(directory: Directory, name: str) -> tuple[str, str]:
+    decoded = UnicodeDammit(directory.read(name, MAX_TEXT_BYTES), user_encodings=["utf-8", "windows-1252"])
     text, encoding = decoded.unicode_markup, decoded.original_encoding or "utf-8"
     # Beyond these the library guesses, and takes Japanese for Korean.
     is_known = encoding.startswith(("utf", "windows-1252")) and not decoded.contains_replacement_characters
@@ -140,8 +140,8 @@ def _by_plain_name(name: str, headers: list[str], columns: list[pa.ChunkedArray]
     return named
 
 
-def _read_parquet(place: Place, name: str) -> Table:
-    with pq.ParquetFile(place.open(name)) as file:
+def _read_parquet(directory: Directory, name: str) -> Table:
+    with pq.ParquetFile(directory.open(name)) as file:
         schema, rows = file.schema_arrow, file.metadata.num_rows
         _check_size(name, rows, len(schema))
         unread = {plain_name(column.name): column.name for column in schema if _holds_bytes(column.type)}

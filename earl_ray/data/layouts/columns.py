@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from earl_ray.data.dataset import Samples
+from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.encoded import EncodedCells, EncodedFiles
 from earl_ray.data.files.numbers import numeric_columns, read_numbers
-from earl_ray.data.files.place import Place
 from earl_ray.data.files.tables import Table
 from earl_ray.spec.catalog import Kind
 
@@ -44,7 +44,7 @@ def input_columns(table: Table, label_column: str) -> tuple[Kind, list[str]]:
     )
 
 
-def read_inputs(place: Place, tables: list[Table], kind: Kind, columns: list[str]) -> Samples:
+def read_inputs(directory: Directory, tables: list[Table], kind: Kind, columns: list[str]) -> Samples:
     for table in tables:
         if missing := [column for column in columns if column not in table]:
             raise ValueError(f"{table.name} has no column {missing[0]}")
@@ -58,9 +58,9 @@ def read_inputs(place: Place, tables: list[Table], kind: Kind, columns: list[str
         return pa.concat_tables(map(pa.table, parts))
     if in_file := tables[0].unread.get(columns[0]):
         rows = np.arange(sum(table.rows for table in tables))
-        return EncodedCells(place, [table.name for table in tables], in_file, rows)
+        return EncodedCells(directory, [table.name for table in tables], in_file, rows)
     paths = [path.replace("\\", "/") for table in tables for path in table.filled(columns[0]).to_pylist()]
-    return EncodedFiles(place, paths)
+    return EncodedFiles(directory, paths)
 
 
 def _composed(texts: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -14,9 +14,9 @@ from earl_ray.data.classes import listed
 from earl_ray.data.dataset import Dataset, Split
 from earl_ray.data.decoding import surveyed
 from earl_ray.data.duplicates import with_duplicate_groups
+from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.numbers import MISSING
 from earl_ray.data.files.pictures import is_picture
-from earl_ray.data.files.place import Place
 from earl_ray.data.files.tables import Table, is_table, plain_name, read_table
 from earl_ray.data.holdout import split_off_test_set
 from earl_ray.data.layouts.columns import (
@@ -49,9 +49,9 @@ class Labelled(NamedTuple):
     how: str
 
 
-def read_custom(place: Place, names: list[str], label_column: str | None) -> Dataset:
+def read_custom(directory: Directory, names: list[str], label_column: str | None) -> Dataset:
     """`names` are those of the folder that was given, or the one file."""
-    found = read_labelled(place, names, label_column)
+    found = read_labelled(directory, names, label_column)
     if len(found.test.labels):
         return _dataset(found._replace(train=with_duplicate_groups(found.train)), held_out=False)
     train, test = split_off_test_set(found.train)
@@ -59,17 +59,17 @@ def read_custom(place: Place, names: list[str], label_column: str | None) -> Dat
 
 
 def read_labelled(
-    place: Place, names: list[str], label_column: str | None, expected: tuple[Kind, list[str]] | None = None
+    directory: Directory, names: list[str], label_column: str | None, expected: tuple[Kind, list[str]] | None = None
 ) -> Labelled:
     """`expected` is the kind of the inputs and their columns, where a model has settled them."""
     label = plain_name(label_column or "label")
     tables = [name for name in names if is_table(name) and not name.lower().endswith((".txt", ".json"))]
     if len(names) == 1 and not names[0].endswith("/"):
-        found = _from_tables(place, names, [], label, expected)
+        found = _from_tables(directory, names, [], label, expected)
     elif train := named(tables, rf"{_TRAIN}([-_.].*)?\.\w+"):
-        found = _from_tables(place, train, _test_among(tables, r"([-_.].*)?\.\w+"), label, expected)
+        found = _from_tables(directory, train, _test_among(tables, r"([-_.].*)?\.\w+"), label, expected)
     else:
-        found = _from_folders(place, names)
+        found = _from_folders(directory, names)
     if expected and found.kind != expected[0]:
         raise ValueError(f"it holds {found.kind}, and the model reads {expected[0]}")
     if not len(found.train.labels):
@@ -81,10 +81,10 @@ def _test_among(names: list[str], ending: str) -> list[str]:
     return named(names, _TEST + ending) or named(names, f"({_VALIDATION}){ending}")
 
 
-def _from_folders(place: Place, names: list[str]) -> Labelled:
+def _from_folders(directory: Directory, names: list[str]) -> Labelled:
     train_folder = named(names, _TRAIN + "/")
     # Among other class folders, "train" is the vehicle.
-    if train_folder and any(map(is_picture, (place / train_folder[0]).names())):
+    if train_folder and any(map(is_picture, (directory / train_folder[0]).names())):
         if len(train_folder + _test_among(names, "/")) == sum(name.endswith("/") for name in names):
             raise ValueError(
                 f"{train_folder[0]} holds images outside a class folder. Move each into its class's folder"
@@ -92,14 +92,14 @@ def _from_folders(place: Place, names: list[str]) -> Labelled:
         train_folder = []
     under = [*train_folder[:1], *_test_among(names, "/")[:1]] if train_folder else [""]
     for folder in under:
-        if loose := [name for name in (place / folder).names() if is_picture(name)]:
+        if loose := [name for name in (directory / folder).names() if is_picture(name)]:
             raise ValueError(f"{folder}{loose[0]} lies outside the class folders, so it has no label. Move it into one")
-    parts = [pictures_by_class(place, folder) for folder in under]
+    parts = [pictures_by_class(directory, folder) for folder in under]
     if not parts[0]:
         raise ValueError("expected class folders with images, or train and test tables. For one table, name the file")
     trained = classes.natural_order(parts[0])
     class_names = _followed_by_others(trained, (label for part in parts for label in part))
-    splits = [as_split(place, part, class_names) for part in parts if part]
+    splits = [as_split(directory, part, class_names) for part in parts if part]
     train = classes.with_rows(splits[0])
     test = splits[1] if splits[1:] else train.take(np.zeros(0, np.int64))
     return Labelled("images", class_names, len(trained), train, test, [], "class folders")
@@ -111,11 +111,15 @@ def _followed_by_others(trained: tuple[str, ...], words: Iterable[str]) -> tuple
 
 
 def _from_tables(
-    place: Place, train_files: list[str], test_files: list[str], label: str, expected: tuple[Kind, list[str]] | None
+    directory: Directory,
+    train_files: list[str],
+    test_files: list[str],
+    label: str,
+    expected: tuple[Kind, list[str]] | None,
 ) -> Labelled:
     check_shards("train", train_files)
     check_shards("test", test_files)
-    tables = [_labelled_table(place, name, label) for name in train_files + test_files]
+    tables = [_labelled_table(directory, name, label) for name in train_files + test_files]
     kind, columns = expected if expected and expected[0] != "images" else input_columns(tables[0], label)
 
     def optional(column: str) -> pa.ChunkedArray | None:
@@ -138,7 +142,7 @@ def _from_tables(
     true_words = [] if truth is None else truth.unique().to_pylist()
     class_names = _followed_by_others(trained, [*words.unique().to_pylist(), *true_words])
     whole = Split(
-        read_inputs(place, tables, kind, columns),
+        read_inputs(directory, tables, kind, columns),
         classes.numbers_of(words, class_names),
         true_labels=None if truth is None else classes.numbers_of(truth, class_names),
         names=None if ids is None else ids.combine_chunks(),
@@ -162,8 +166,8 @@ def _from_tables(
     return Labelled(kind, class_names, len(trained), train, test, columns, inputs)
 
 
-def _labelled_table(place: Place, name: str, label: str) -> Table:
-    table = read_table(place, name, [label])
+def _labelled_table(directory: Directory, name: str, label: str) -> Table:
+    table = read_table(directory, name, [label])
     if label not in table.columns:
         raise ValueError(
             f"{name} has no column {label}. Name the one with the labels in label_column. "

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from earl_ray.data.dataset import Dataset
-from earl_ray.data.files.place import Place
+from earl_ray.data.files.directory import Directory
 
 _FOLDER_LEVELS = 3
 
@@ -16,7 +16,7 @@ class Layout:
     # Each must match at least one name in a folder, in lower case. The name of a folder ends in a slash.
     patterns: tuple[str, ...]
     # Takes the dataset's name, the folder and the names that matched. Raises ValueError with a message for the user.
-    read: Callable[[str, Place, list[str]], Dataset]
+    read: Callable[[str, Directory, list[str]], Dataset]
 
     def pick(self, names: list[str]) -> list[str]:
         """The names that belong to this layout, or none unless it is complete."""
@@ -24,9 +24,9 @@ class Layout:
         return sorted(name for group in groups for name in group) if all(groups) else []
 
 
-def find(layouts: list[Layout], place: Place, names: list[str]) -> tuple[Layout, Place, list[str]]:
+def find(layouts: list[Layout], directory: Directory, names: list[str]) -> tuple[Layout, Directory, list[str]]:
     """The one nearest folder that holds a whole layout, starting among these names."""
-    level = [(place, names)]
+    level = [(directory, names)]
     for depth in range(1, _FOLDER_LEVELS + 1):
         matches = ([(each, folder, each.pick(held)) for each in layouts if each.pick(held)] for folder, held in level)
         found = [match[0] for match in matches if match]

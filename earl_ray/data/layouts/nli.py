@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from earl_ray.data.dataset import Dataset, Split
-from earl_ray.data.files.place import Place
+from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.tables import read_table, read_text
 from earl_ray.data.layouts.columns import with_class_names
 from earl_ray.data.layouts.layout import Layout, named
@@ -56,13 +56,13 @@ def _columns(name: str, header: list[str]) -> list[str]:
     return found
 
 
-def _pairs(place: Place, name: str, task: str, is_test: bool) -> Iterator[Pair]:
+def _pairs(directory: Directory, name: str, task: str, is_test: bool) -> Iterator[Pair]:
     if name.lower().endswith((".parquet", ".jsonl")):
-        table = with_class_names(read_table(place, name, []), "label")
+        table = with_class_names(read_table(directory, name, []), "label")
         yield from zip(*(table.texts(each).to_pylist() for each in _columns(name, list(table.columns))), strict=True)
         return
     # These files quote nothing, and SNLI's lines differ in length, so they are not CSV.
-    lines = [line.rstrip("\r").split("\t") for line in read_text(place, name).split("\n") if line.strip()]
+    lines = [line.rstrip("\r").split("\t") for line in read_text(directory, name).split("\n") if line.strip()]
     header = ["premise", "hypothesis", "label"] if task == "scitail" else [cell.lower() for cell in lines.pop(0)]
     premise, hypothesis, label = map(header.index, _columns(name, header))
     for row, cells in enumerate(lines):
@@ -72,24 +72,24 @@ def _pairs(place: Place, name: str, task: str, is_test: bool) -> Iterator[Pair]:
             yield cells[premise], cells[hypothesis], cells[-1 if label == len(header) - 1 else label]
 
 
-def _read_folders(dataset: str, place: Place, names: list[str]) -> Dataset:
+def _read_folders(dataset: str, directory: Directory, names: list[str]) -> Dataset:
     def pairs(task: str, is_test: bool) -> list[Pair]:
         folder = named(names, f"{task}.*/")[0]
-        files = (place / folder).files_below(2)
+        files = (directory / folder).files_below(2)
         # SciTail comes in several forms side by side.
         files = named(files, "(.*/)?tsv_format/.*") or files
         for stem in _TEST.get(task, _TEST["others"]) if is_test else _TRAIN:
             if found := named(files, rf"(.*/)?({stem}){_ENDING}"):
                 shards = named(found, r".*\.parquet") or [min(found, key=lambda name: (name.count("/"), name))]
-                return [pair for name in shards for pair in _pairs(place, folder + name, task, is_test)]
+                return [pair for name in shards for pair in _pairs(directory, folder + name, task, is_test)]
         raise ValueError(f"{folder} has no file of {'development' if is_test else 'training'} pairs")
 
     train, test = (_split({task: pairs(task, is_test) for task in NLI_TASKS}) for is_test in (False, True))
     return Dataset(DATASETS[dataset], train, test)
 
 
-def _read_pairs(dataset: str, place: Place, names: list[str]) -> Dataset:
-    table, columns = read_table(place, names[0], ["task"]), ("task", "split", "premise", "hypothesis", "label")
+def _read_pairs(dataset: str, directory: Directory, names: list[str]) -> Dataset:
+    table, columns = read_table(directory, names[0], ["task"]), ("task", "split", "premise", "hypothesis", "label")
     if not all(column in table for column in columns):
         raise ValueError(f"{names[0]} needs the columns {', '.join(columns)}")
     splits: list[dict[str, list[Pair]]] = [{task: [] for task in NLI_TASKS} for _ in range(2)]

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from earl_ray.data.dataset import Dataset, Split, fingerprint
-from earl_ray.data.files.place import Place
+from earl_ray.data.files.directory import Directory
 from earl_ray.data.layouts.layout import Layout, check_shards, in_shard_order
 from earl_ray.data.unpacked import unpack_once
 from earl_ray.spec.catalog import DATASETS
@@ -24,10 +24,10 @@ MAX_BYTES = 2**31
 
 
 def _packed(about: str, patterns: tuple[str, ...], decode: Decode) -> Layout:
-    def read(dataset: str, place: Place, names: list[str]) -> Dataset:
-        if sum(map(place.size, names)) > MAX_BYTES:
+    def read(dataset: str, directory: Directory, names: list[str]) -> Dataset:
+        if sum(map(directory.size, names)) > MAX_BYTES:
             raise ValueError("its files are over 2 GiB, the limit for this dataset")
-        files = {name.lower(): place.read(name, MAX_BYTES) for name in names}
+        files = {name.lower(): directory.read(name, MAX_BYTES) for name in names}
         return unpack_once(dataset, files, lambda: _checked(dataset, *decode(dataset, files)))
 
     return Layout(about, patterns, read)

@@ -7,10 +7,10 @@ import numpy as np
 
 from earl_ray.data import classes
 from earl_ray.data.dataset import Dataset, Split, fingerprint
+from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.encoded import EncodedFiles
 from earl_ray.data.files.numbers import read_numbers
 from earl_ray.data.files.pictures import is_picture
-from earl_ray.data.files.place import Place
 from earl_ray.data.files.tables import plain_name, read_table, read_text
 from earl_ray.data.holdout import split_off_test_set
 from earl_ray.data.layouts.columns import read_inputs
@@ -19,30 +19,30 @@ from earl_ray.data.layouts.layout import Layout, check_shards, named
 from earl_ray.spec.catalog import DATASETS
 
 
-def _listed(place: Place, files_and_labels: list[tuple[str, int]]) -> Split:
+def _listed(directory: Directory, files_and_labels: list[tuple[str, int]]) -> Split:
     files = [file for file, _ in files_and_labels]
-    return Split(EncodedFiles(place, files), np.array([label for _, label in files_and_labels], np.int64))
+    return Split(EncodedFiles(directory, files), np.array([label for _, label in files_and_labels], np.int64))
 
 
-def _lines(place: Place, name: str) -> list[str]:
-    return [line.strip() for line in read_text(place, name).splitlines() if line.strip()]
+def _lines(directory: Directory, name: str) -> list[str]:
+    return [line.strip() for line in read_text(directory, name).splitlines() if line.strip()]
 
 
-def _read_animals(dataset: str, place: Place, names: list[str]) -> Dataset:
+def _read_animals(dataset: str, directory: Directory, names: list[str]) -> Dataset:
     def split(folder: str) -> Split:
-        files = [folder + file for file in (place / folder).names() if is_picture(file)]
+        files = [folder + file for file in (directory / folder).names() if is_picture(file)]
         labels = [re.match(r"\d+(?=_)", file.removeprefix(folder)) for file in files]
         if None in labels:
             raise ValueError(f"the name of {files[labels.index(None)]} does not start with its label")
-        return _listed(place, [(file, int(label[0])) for file, label in zip(files, labels, strict=True) if label])
+        return _listed(directory, [(file, int(label[0])) for file, label in zip(files, labels, strict=True) if label])
 
     return Dataset(DATASETS[dataset], split(named(names, "training/")[0]), split(named(names, "testing/")[0]))
 
 
-def _read_animal_records(dataset: str, place: Place, names: list[str]) -> Dataset:
+def _read_animal_records(dataset: str, directory: Directory, names: list[str]) -> Dataset:
     def split(name: str) -> Split:
         content, record = (
-            place.read(name, 2**30),
+            directory.read(name, 2**30),
             np.dtype([("id", "<u4"), ("label", "<u4"), ("planes", "u1", (3, 64, 64))]),
         )
         if len(content) % record.itemsize:
@@ -54,69 +54,71 @@ def _read_animal_records(dataset: str, place: Place, names: list[str]) -> Datase
     return Dataset(DATASETS[dataset], train, test, fingerprint(train, test))
 
 
-def _read_food(dataset: str, place: Place, names: list[str]) -> Dataset:
+def _read_food(dataset: str, directory: Directory, names: list[str]) -> Dataset:
     noisy, clean = named(names, "food-101n.*")[0], named(names, "food-101/")[0]
-    class_names = tuple(_lines(place, f"{noisy}meta/classes.txt")[1:])
+    class_names = tuple(_lines(directory, f"{noisy}meta/classes.txt")[1:])
     numbers = {name: number for number, name in enumerate(class_names)}
 
     def split(folder: str, keys: list[str]) -> Split:
-        return _listed(place, [(f"{folder}images/{key}", numbers.get(key.partition("/")[0], -1)) for key in keys])
+        return _listed(directory, [(f"{folder}images/{key}", numbers.get(key.partition("/")[0], -1)) for key in keys])
 
-    train = split(noisy, _lines(place, f"{noisy}meta/imagelist.tsv")[1:])
-    test = split(clean, [f"{key}.jpg" for key in _lines(place, f"{clean}meta/test.txt")])
+    train = split(noisy, _lines(directory, f"{noisy}meta/imagelist.tsv")[1:])
+    test = split(clean, [f"{key}.jpg" for key in _lines(directory, f"{clean}meta/test.txt")])
     return Dataset(replace(DATASETS[dataset], class_names=class_names), train, test)
 
 
-def _read_webvision(dataset: str, place: Place, names: list[str]) -> Dataset:
+def _read_webvision(dataset: str, directory: Directory, names: list[str]) -> Dataset:
     facts, info = DATASETS[dataset], named(names, "info/")[0]
 
     def split(listing: str, folder: str) -> Split:
-        lines = [line.rpartition(" ") for line in _lines(place, info + listing)]
+        lines = [line.rpartition(" ") for line in _lines(directory, info + listing)]
         if wrong := [line for line in lines if not line[2].isdecimal()]:
             raise ValueError(f"{info}{listing} has a line without a label: {''.join(wrong[0])[:80]}")
-        return _listed(place, [(folder + file, int(label)) for file, _, label in lines if int(label) < facts.classes])
+        return _listed(
+            directory, [(folder + file, int(label)) for file, _, label in lines if int(label) < facts.classes]
+        )
 
-    if "synsets.txt" in (place / info).names():
-        synsets = _lines(place, f"{info}synsets.txt")[: facts.classes]
+    if "synsets.txt" in (directory / info).names():
+        synsets = _lines(directory, f"{info}synsets.txt")[: facts.classes]
         facts = replace(facts, class_names=tuple(line.partition(" ")[2].partition(",")[0] or line for line in synsets))
     return Dataset(facts, split("train_filelist_google.txt", ""), split("val_filelist.txt", "val_images_256/"))
 
 
-def _read_eurosat(dataset: str, place: Place, names: list[str]) -> Dataset:
+def _read_eurosat(dataset: str, directory: Directory, names: list[str]) -> Dataset:
     facts = DATASETS[dataset]
-    whole = as_split(place, pictures_by_class(place), facts.class_names)
+    whole = as_split(directory, pictures_by_class(directory), facts.class_names)
     whole = classes.with_rows(whole.take(np.flatnonzero(whole.labels >= 0)))
     return Dataset(facts, *split_off_test_set(whole))
 
 
-def _read_isic(dataset: str, place: Place, names: list[str]) -> Dataset:
+def _read_isic(dataset: str, directory: Directory, names: list[str]) -> Dataset:
     facts = DATASETS[dataset]
 
     def split(role: str) -> Split:
         truth, images = named(names, f".*{role}_groundtruth.*")[0], named(names, f".*{role}_input/")[0]
-        table = read_table(place, f"{truth}{truth[:-1]}.csv" if truth.endswith("/") else truth, ["image"])
+        table = read_table(directory, f"{truth}{truth[:-1]}.csv" if truth.endswith("/") else truth, ["image"])
         columns = [plain_name(name) for name in facts.class_names]
         if missing := [column for column in ("image", *columns) if column not in table]:
             raise ValueError(f"{table.name} has no column {missing[0]}")
         # The row of a naevus has none of these marks.
         marks, keys = read_numbers(table, columns), table.filled("image").to_pylist()
         return _listed(
-            place, [(f"{images}{keys[row]}.jpg", label) for row, label in zip(*marks.nonzero(), strict=True)]
+            directory, [(f"{images}{keys[row]}.jpg", label) for row, label in zip(*marks.nonzero(), strict=True)]
         )
 
     return Dataset(facts, split("training"), split("test"))
 
 
-def _read_hub(dataset: str, place: Place, names: list[str]) -> Dataset:
+def _read_hub(dataset: str, directory: Directory, names: list[str]) -> Dataset:
     facts = DATASETS[dataset]
 
     def split(role: str, files: list[str]) -> tuple[Split, list[str]]:
         check_shards(role, files)
-        tables = [read_table(place, name, []) for name in files]
+        tables = [read_table(directory, name, []) for name in files]
         if not all("label" in table and ("image" in table or "img" in table) for table in tables):
             raise ValueError(f"each {role} file needs the columns image (or img) and label")
         labels = np.concatenate([read_numbers(table, ["label"])[:, 0] for table in tables]).astype(np.int64)
-        inputs = read_inputs(place, tables, "images", ["image" if "image" in tables[0] else "img"])
+        inputs = read_inputs(directory, tables, "images", ["image" if "image" in tables[0] else "img"])
         given_names = tables[0].class_names.get("label", [])
         return _in_official_order(dataset, Split(inputs, labels), given_names), given_names
 

@@ -12,12 +12,12 @@ _LITTER = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini", "$recycle.bin"
 
 
 @dataclass(frozen=True)
-class Place:
+class Directory:
     filesystem: fs.FileSystem
     root: str
 
-    def __truediv__(self, name: str) -> "Place":
-        return Place(self.filesystem, self.path(name))
+    def __truediv__(self, name: str) -> "Directory":
+        return Directory(self.filesystem, self.path(name))
 
     def path(self, name: str) -> str:
         return posixpath.normpath(posixpath.join(self.root, name))
