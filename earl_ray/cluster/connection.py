@@ -53,7 +53,9 @@ def connected() -> Iterator[Path]:
 
         import ray
 
-        stack.callback(ray.shutdown)
+        from earl_ray.cluster import private
+
+        stack.callback(private.shutdown)
         try:
             if address == "local":
                 _start_private(scratch)

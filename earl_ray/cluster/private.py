@@ -9,6 +9,7 @@ from enum import Enum
 from typing import Any
 
 import ray
+from ray._private import worker
 from ray._private.ray_constants import DEBUG_AUTOSCALING_STATUS
 from ray._private.state import state
 from ray.autoscaler.v2.utils import is_autoscaler_v2
@@ -88,6 +89,17 @@ def orphaned_placement_groups() -> list[PlacementGroup]:
         if is_ours and by_actor and group.creator_actor_dead:
             orphans.append(PlacementGroup(ray.PlacementGroupID(group.placement_group_id)))
     return orphans
+
+
+def shutdown() -> None:
+    """`ray.shutdown`, also on a full disk. There it fails to make a folder, before it has ended Ray's processes."""
+    try:
+        ray.shutdown()
+    except OSError:
+        node, worker._global_node = worker._global_node, None
+        if node is not None:
+            node.kill_all_processes(check_alive=False, allow_graceful=True)
+        ray.shutdown()
 
 
 def pending_tune_trials(tune_controller: Any) -> list[Any]:

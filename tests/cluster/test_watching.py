@@ -197,6 +197,16 @@ def test_a_full_temporary_disk_is_named_before_ray_starts_and_when_it_fails_late
     assert dict(os.environ) == before
 
 
+def test_a_private_ray_is_ended_also_when_its_disk_is_full(monkeypatch):
+    node = Mock()
+    node.destroy_external_storage.side_effect = OSError(errno.ENOSPC, "No space left on device")
+    monkeypatch.setattr(connection, "_start_private", lambda scratch: None)
+    with connection.connected():
+        monkeypatch.setattr("ray._private.worker._global_node", node)
+    node.destroy_external_storage.assert_called_once()
+    node.kill_all_processes.assert_called_once()
+
+
 @pytest.mark.parametrize(
     ("failing", "error", "mounted", "cure"),
     [
