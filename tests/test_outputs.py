@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -14,7 +15,7 @@ import earl_ray
 from earl_ray.cli import main
 from earl_ray.console.output import CsvOutput
 from earl_ray.models.staging import new_folder
-from tests.support.files import measurements, save
+from tests.support.files import class_folders, measurements, save
 
 KILLED_EXPORT = """
 import os, signal, torch
@@ -22,6 +23,16 @@ from earl_ray.cli import main
 torch.export.export = lambda *arguments, **options: os.kill(os.getpid(), signal.SIGKILL)
 main(["export", {store!r}, "--out", "model"])
 """
+
+
+@contextmanager
+def files_limited_to(size):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @pytest.fixture(scope="module")
@@ -79,14 +90,19 @@ def test_a_terminated_command_leaves_nothing(cli, commands, tmp_path, monkeypatc
 @pytest.mark.parametrize("failing", ["model.json", "model.pt2"])
 def test_a_full_disk_gives_a_message_and_leaves_nothing(cli, commands, tmp_path, command, failing):
     room = Path(commands["predict"][1], failing).stat().st_size - 1000
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
-    try:
+    with files_limited_to(room):
         status, printed = cli(*commands[command], "--out", "model")
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert status == 1 and "Nothing was written to model" in printed and "File too large" in printed
     assert not list(tmp_path.iterdir())
+
+
+def test_a_disk_that_fills_while_images_are_decoded_is_not_blamed_on_them(cli, tmp_path):
+    photos = class_folders(tmp_path / "photos", ["x", "y"], each=10)
+    earl_ray.run(store="store", dataset="custom", data=photos, epochs=1, save_model=True)
+    assert cli("export", "store", "--out", "model")[0] == 0
+    with files_limited_to(1000):
+        status, printed = cli("update", "model", photos, "--out", "updated")
+    assert status == 1 and "Nothing was written to updated" in printed
 
 
 def test_two_commands_cannot_fill_one_folder(tmp_path):

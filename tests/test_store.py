@@ -102,7 +102,7 @@ def write_many(address, result, fails):
         store.commit(TrialResult({**row.row, "status": "failed"}) if fails else row, "shared")
 
 
-def test_writers_at_once_leave_no_duplicate_and_never_disturb_a_reader(store, result):
+def test_writers_at_once_leave_no_duplicate_and_never_disturb_a_reader_or_a_repair(store, result):
     context = multiprocessing.get_context("fork")
     writers = [
         context.Process(target=write_many, args=(store.address, result, fails)) for fails in (True, False, False)
@@ -110,6 +110,7 @@ def test_writers_at_once_leave_no_duplicate_and_never_disturb_a_reader(store, re
     for writer in writers:
         writer.start()
     while any(writer.is_alive() for writer in writers):
+        assert not Store(store.address).repair()
         finished = table(store.address).query("status == 'finished'").trial_id
         assert (table(store.address, "accuracy").trial_id.value_counts()[finished] == 15).all()
     assert [writer.exitcode for writer in writers] == [0, 0, 0]

@@ -14,5 +14,5 @@ def main(model: str, source: str, out: str) -> int:
     output = CsvOutput(out, "predict")
     predictions = predict(export, source)
     output.write(predictions)
-    print(f"Wrote {counted(len(predictions), 'prediction')} to {output.path}")
+    print(f"Wrote {counted(predictions['prediction'].count(), 'prediction')} to {output.path}")
     return 0

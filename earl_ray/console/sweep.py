@@ -61,6 +61,8 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
 
 
 def _axes(plan: Plan) -> list[str]:
+    """The settings that tell the plan's trials apart."""
+
     def as_row(item: Settings | TunedCombination, content: Fingerprints | None = None) -> dict[str, Any]:
         settings = item.example if isinstance(item, TunedCombination) else item
         return {**vars(settings), **(content._asdict() if content else {})}
@@ -72,6 +74,8 @@ def _axes(plan: Plan) -> list[str]:
 
 
 def _listing(plan: Plan, backlog: Backlog, names: list[str]) -> str:
+    """A dry run's table, with a line for each trial and study."""
+
     def values(item: Settings | TunedCombination) -> list[Any]:
         if isinstance(item, Settings):
             return [getattr(item, name) for name in names]

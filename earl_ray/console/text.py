@@ -8,15 +8,19 @@ from earl_ray.results.schema import Row
 from earl_ray.results.summary import Cell, pool_seeds
 from earl_ray.results.words import counted, shown
 
+# A summary's headings, each with its column of `trials` and its decimal places.
 _MEASURES = {"FAA": ("faa", 2), "FF": ("ff", 2), "purity": ("purity", 3), "seconds": ("train_seconds", 1)}
+# More causes than this would push the summary off the screen.
 _CAUSES_SHOWN = 10
 
 
 def label(settings: Mapping[str, Any], names: Iterable[str]) -> str:
+    """`name=value` for each of these settings that the trial uses."""
     return " ".join(f"{name}={shown(settings[name])}" for name in names if settings[name] is not None)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    """Left-aligned columns under a ruled header."""
     lines = [list(header), *([shown(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
@@ -29,7 +33,7 @@ def summary(rows: Sequence[Row], tuned: Sequence[str] = ()) -> str:
     if not cells:
         return "No final trial has ended."
     lines = [
-        [*cell.settings.values(), _seeds(cell), *(_spread(cell, *measure) for measure in _MEASURES.values())]
+        [*cell.settings.values(), _seeds(cell), *(_mean_and_sd(cell, *measure) for measure in _MEASURES.values())]
         for cell in cells
     ]
     return table([*cells[0].settings, "seeds", *_MEASURES], lines)
@@ -40,10 +44,10 @@ def problems(rows: Sequence[Row]) -> list[str]:
     troubled = [row for row in rows if row["status"] in ("failed", "diverged")]
     example = {(row["status"], row["error"]): row["trial_id"] for row in troubled}
     causes = Counter((row["status"], row["error"]) for row in troubled)
-    lines = [
-        f"{counted(count, 'trial')} {status} ({'such as ' if count > 1 else ''}{example[status, cause]}): {cause}"
-        for (status, cause), count in causes.most_common(_CAUSES_SHOWN)
-    ]
+    lines = []
+    for (status, cause), count in causes.most_common(_CAUSES_SHOWN):
+        which = example[status, cause] if count == 1 else f"such as {example[status, cause]}"
+        lines.append(f"{counted(count, 'trial')} {status} ({which}): {cause}")
     if len(causes) > _CAUSES_SHOWN:
         lines.append(f"The error column of the trials table has {len(causes) - _CAUSES_SHOWN} more causes.")
     return lines
@@ -54,10 +58,10 @@ def _seeds(cell: Cell) -> str:
     return f"{cell.count('finished')}" + (f" ({', '.join(others)})" if others else "")
 
 
-def _spread(cell: Cell, column: str, digits: int) -> str | None:
+def _mean_and_sd(cell: Cell, column: str, digits: int) -> str | None:
     mean, deviation = cell.mean_and_sd(column)
     if mean is None:
         return None
-    return f"{mean:.{digits}f}" + (
-        "" if deviation is None or column == "train_seconds" else f" ± {deviation:.{digits}f}"
-    )
+    if deviation is None or column == "train_seconds":
+        return f"{mean:.{digits}f}"
+    return f"{mean:.{digits}f} ± {deviation:.{digits}f}"

@@ -1,5 +1,6 @@
 """Writing an export's folder whole or not at all."""
 
+import errno
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,6 +14,7 @@ from earl_ray.results.card import CARD
 # The export is built in this subfolder of its target. It holds training samples, so even after a kill they lie in
 # plain sight, and only where the user asked for them.
 UNFINISHED = "earl_ray-unfinished"
+_OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -35,6 +37,12 @@ def new_folder(out: Path) -> Iterator[Path]:
                 path.rename(out / path.name)
         except OSError as error:
             raise SweepError(f"Nothing was written to {out}: {error}") from None
+        except InputError as error:
+            # Images are decoded into the staging folder, so a full disk would otherwise be blamed on the data.
+            cause = error.__context__
+            if isinstance(cause, OSError) and cause.errno in _OUT_OF_ROOM:
+                raise SweepError(f"Nothing was written to {out}: {cause}") from None
+            raise
 
 
 def _claim(out: Path, cleanup: ExitStack) -> Path:

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from earl_ray.errors import InputError, suggestion
 from earl_ray.locations import store_location
 from earl_ray.results.column_types import concatenate
+from earl_ray.results.columns import axis_value, stored_value
 from earl_ray.results.schema import COMPLETE, SCHEMAS, Row
 from earl_ray.results.store import Store
-from earl_ray.results.summary import axis_value, stored_value
 from earl_ray.results.tables import with_ids
 
 
@@ -56,7 +56,7 @@ class Results(Mapping[str, pd.DataFrame]):
 
     def only(self, /, **wanted: Any) -> "Results":
         """The trials with these values in columns of `trials`. A list allows several; `search` counts reused trials."""
-        chosen = {name: list(one) if isinstance(one, list | tuple | set) else [one] for name, one in wanted.items()}
+        chosen = {name: _as_list(values) for name, values in wanted.items()}
         rows, columns = self.rows, self.arrow_table("trials").column_names
         for name, values in chosen.items():
             if name not in columns:
@@ -105,7 +105,7 @@ class Results(Mapping[str, pd.DataFrame]):
 
     @cached_property
     def _trials(self) -> list[pa.Table]:
-        """For each store. A trial that several hold counts in the first where it is complete."""
+        """The rows that count, for each store. A trial that several hold counts in the first where it is complete."""
         tables = [store.table("trials") for store in self.stores]
         homes: dict[str, int] = {}
         for statuses in (COMPLETE, ("pruned",), ("failed",)):
@@ -146,6 +146,10 @@ def existing_store(location: str) -> Store:
     if not store.exists:
         raise InputError(f"There is no store at {store.address}. A sweep's default store is results/<name>.")
     return store
+
+
+def _as_list(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, list | tuple | set) else [values]
 
 
 def _matching(rows: list[Row], name: str, values: list[Any]) -> list[Row]:
