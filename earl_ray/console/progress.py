@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from types import TracebackType
 
@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from earl_ray.console.text import label
-from earl_ray.results.activity import Activity, RunningTrial
+from earl_ray.results.activity import RunningTrial
 from earl_ray.results.schema import Row
 from earl_ray.trial.plan import Trial
 
@@ -48,7 +48,7 @@ class ProgressDisplay:
         self._task = self._bar.add_task("starting", total=1, left="", stalled="")
         self._ended, self._share = 0, 0.0
         self._first_progress: tuple[float, float] | None = None
-        self._last_line = time.monotonic()
+        self._started_at = self._last_line = time.monotonic()
         self._flagged: set[str] = set()
 
     def __enter__(self) -> "ProgressDisplay":
@@ -64,14 +64,14 @@ class ProgressDisplay:
         """The trial's values on the sweep's axes."""
         return label(vars(trial.settings), self._axes)
 
-    def advance(self, activity: Activity, cost_done: float) -> None:
-        """Move the bar, and name each trial that has newly stalled."""
-        self._ended = activity.ended
+    def advance(self, ended: int, cost_done: float, running: Mapping[str, RunningTrial] | None = None) -> None:
+        """Move the bar, and name each trial that has newly stalled. A single run gives no `running`."""
+        self._ended = ended
         self._share = min(1.0, cost_done / self._cost) if self._cost else 1.0
         if self._share and self._first_progress is None:
             # Timed from here, so that start-up does not inflate the estimate.
             self._first_progress = time.monotonic(), self._share
-        stalled = {trial_id: trial for trial_id, trial in activity.running.items() if trial.stalled_seconds}
+        stalled = {trial_id: trial for trial_id, trial in (running or {}).items() if trial.stalled_seconds}
         for trial_id in stalled.keys() - self._flagged:
             self._flag(trial_id, stalled[trial_id])
         without_progress = f"{len(stalled)} without progress" if stalled else ""
@@ -83,9 +83,13 @@ class ProgressDisplay:
             stalled=without_progress,
         )
         if not self._is_live and time.monotonic() - self._last_line >= _QUIET_SECONDS:
-            done = f"[{self._ended}/{self._trials}] {self._share:.0%} after {clock(activity.seconds)}"
-            running = f"{len(activity.running)} running" if activity.running else "waiting for workers or nodes"
-            self.note(f"{', '.join(filter(None, [done, running, without_progress]))}  {self._time_left()}")
+            done = (
+                f"[{self._ended}/{self._trials}] {self._share:.0%} after {clock(time.monotonic() - self._started_at)}"
+            )
+            state = ""
+            if running is not None:
+                state = f"{len(running)} running" if running else "waiting for workers or nodes"
+            self.note(f"{', '.join(filter(None, [done, state, without_progress]))}  {self._time_left()}")
 
     def trial_ended(self, trial: Trial, row: Row) -> None:
         """Print a trial's outcome. Under a bar, only errors get a line."""

@@ -1,7 +1,7 @@
 """The driver's side of a sweep: store what comes back, show it, and decide when to give up."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from earl_ray.errors import Interrupted, SweepError
@@ -37,7 +37,7 @@ class Display(Protocol):
     def label(self, trial: Trial) -> str:
         """The settings that tell the trial from the sweep's others."""
 
-    def advance(self, activity: Activity, cost_done: float) -> None:
+    def advance(self, ended: int, cost_done: float, running: Mapping[str, RunningTrial]) -> None:
         """Show the sweep's state. `cost_done` sums `Trial.cost` over the work done."""
 
     def trial_ended(self, trial: Trial, row: Row) -> None:
@@ -142,7 +142,7 @@ class SweepSupervisor:
         seconds = time.monotonic() - self._started_at
         activity = Activity(self._search, self._to_run, self._ended, running, time.time(), seconds)
         under_way = sum(each.share * self.trials[trial_id].cost for trial_id, each in running.items())
-        self._display.advance(activity, self._cost_done + under_way)
+        self._display.advance(self._ended, self._cost_done + under_way, running)
         self.heartbeat.beat(activity)
         if self.interrupted:
             raise Interrupted

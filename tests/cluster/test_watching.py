@@ -138,6 +138,13 @@ def test_status_and_the_log_show_elapsed_time_and_flag_a_trial_that_has_stalled(
     assert "after 0:03:35, 2 running, 1 without progress" in capsys.readouterr().out
 
 
+def test_a_single_run_shows_its_progress_and_elapsed_time(cli, monkeypatch):
+    monkeypatch.setattr("earl_ray.trial.execution.PROGRESS_SECONDS", 0)
+    monkeypatch.setattr("earl_ray.console.progress._QUIET_SECONDS", 0)
+    status, output = cli("run", "--set", "epochs=1", "--set", "train_per_class=10")
+    assert status == 0 and "[0/1] 40% after 0:" in output and "waiting" not in output
+
+
 def test_an_activity_of_another_release_is_passed_over(tmp_path):
     (store := Store(str(tmp_path))).prepare()
     store.files.write(
