@@ -89,3 +89,16 @@ def test_a_changed_image_is_another_dataset_and_a_touched_one_is_not(tmp_path):
     assert custom(tmp_path).fingerprint == before
     save(tmp_path / "a/0.png", picture(3))
     assert custom(tmp_path).fingerprint != before
+
+
+def test_what_is_passed_over_is_named(tmp_path):
+    for seed, part in enumerate(("train", "test", "val")):
+        class_folders(tmp_path / part, ["a", "b"], seed=10 * seed)
+    save(tmp_path / "train/c/scan.dcm", "not read")
+    assert "not used: val/, train/c/scan.dcm." in custom(tmp_path).description
+
+
+def test_a_link_to_a_lost_image_is_refused(tmp_path):
+    (class_folders(tmp_path, ["a", "b"]) / "a/gone.png").symlink_to(tmp_path / "unmounted/gone.png")
+    with pytest.raises(earl_ray.InputError, match=r"a/gone\.png is a link to an image that is not there"):
+        custom(tmp_path)

@@ -145,3 +145,17 @@ def test_a_rare_class_of_the_test_set_counts_as_wrong_and_is_no_class(tmp_path, 
     assert dataset.facts.class_names == names and f"count as wrong: 1 of '{rare}'" in dataset.description
     row = earl_ray.run(dataset="custom", data=path, epochs=20, batch_size=8)
     assert row.faa == pytest.approx((100 + 100 * 5 / 6) / 2)
+
+
+@pytest.mark.parametrize("other", ["<=50K.", "<=\N{FULLWIDTH DIGIT FIVE}0K"])
+def test_a_class_in_two_spellings_is_refused_without_a_split_too(tmp_path, other):
+    with pytest.raises(earl_ray.InputError, match="differ only in a final full stop or in the form"):
+        loaded(tmp_path, measurements(("<=50K", ">50K", other)))
+
+
+def test_repeats_across_a_given_split_and_unused_files_are_named(tmp_path):
+    table = measurements(NAMES)
+    for name, part in (("train", table[:32]), ("test", table[29:]), ("val", table[:4])):
+        save(tmp_path / f"{name}.csv", part.to_csv())
+    said = custom(tmp_path).description
+    assert "files not used: val.csv." in said and "repeat a training sample's input: 3." in said

@@ -22,7 +22,7 @@ from earl_ray.spec.identity import digest
 _AT_ONCE = 8
 
 
-def surveyed(dataset: Dataset) -> Dataset:
+def with_fingerprint(dataset: Dataset) -> Dataset:
     """With its fingerprint and extent, for which each encoded sample is read once."""
     if dataset.fingerprint:
         return dataset

@@ -31,6 +31,11 @@ def with_own_groups(split: Split) -> Split:
     return split if split.groups is None else replace(split, groups=_numbered_if_repeated(split.groups))
 
 
+def count_shared_inputs(split: Split, other: Split) -> int:
+    """How many samples of the split have an input that the other has too."""
+    return int(np.isin(_input_hashes(split.inputs), _input_hashes(other.inputs)).sum())
+
+
 def _numbered_if_repeated(keys: np.ndarray) -> np.ndarray | None:
     groups, distinct = pd.factorize(keys)
     return groups.astype(np.int64) if len(distinct) < len(keys) else None

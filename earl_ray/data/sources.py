@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from earl_ray.data.dataset import Dataset, Split, fingerprint
-from earl_ray.data.decoding import surveyed
+from earl_ray.data.decoding import with_fingerprint
 from earl_ray.data.download import download
 from earl_ray.data.files.directory import Directory
 from earl_ray.data.layouts.custom import read_custom
@@ -41,7 +41,7 @@ def load_dataset(dataset: str, location: str | None = None, label_column: str | 
         layout, directory, names = find(LAYOUTS[dataset], directory, names)
         content = layout.read(dataset, directory, names)
         _check_labels(content)
-        return surveyed(content)
+        return with_fingerprint(content)
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """A folder on a disk or in a bucket."""
 
 import hashlib
+import os
 import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import pyarrow as pa
 from pyarrow import fs
@@ -30,6 +32,14 @@ class Directory:
             for entry in entries
             if not entry.base_name.startswith((".", "~$")) and entry.base_name.lower() not in _LITTER
         )
+
+    def dangling_links(self) -> list[str]:
+        """The names of its links whose target is gone, which `names` cannot see. Only a local disk has links."""
+        if not isinstance(self.filesystem, fs.LocalFileSystem):
+            return []
+        with os.scandir(self.root) as entries:
+            links = [entry for entry in entries if entry.is_symlink() and not entry.name.startswith(".")]
+        return sorted(link.name for link in links if not Path(link).exists())
 
     def files_below(self, levels: int) -> list[str]:
         """Its files, and those of the folders up to so many levels down."""

@@ -1,45 +1,100 @@
-"""A folder for each class, optionally under train/ and test/."""
+"""A folder of images for each class, optionally under train/ and test/."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from earl_ray.data.classes import numbers_of, tidy
+from earl_ray.data.classes import listed, numbers_of, tidy, with_rows
 from earl_ray.data.dataset import Split
 from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.encoded import EncodedFiles
 from earl_ray.data.files.pictures import is_picture
+from earl_ray.data.layouts.labelled import TRAIN, Labelled, followed_by_others, names_to_test_on, training_classes
+from earl_ray.data.layouts.layout import named
 
 MAX_FILES = 10_000_000
-_LEVELS = 8
+# Subfolders of a class. The limit ends a loop of links.
+_MAX_LEVELS = 8
+
+# Paths from the data's directory, by the name of their class.
+FilesByClass = dict[str, list[str]]
 
 
-def pictures_by_class(directory: Directory, under: str = "") -> dict[str, list[str]]:
-    """The images of each class folder that has any, from the directory's root."""
-    found: dict[str, list[str]] = {}
-    for name in sorted((directory / under).names(), key=tidy):
+def read_class_folders(directory: Directory, names: list[str]) -> Labelled:
+    """A user's class folders. `names` are what the directory holds."""
+    roots = _split_folders(directory, names)
+    for root in roots:
+        if loose := [name for name in (directory / root).names() if is_picture(name)]:
+            raise ValueError(f"{root}{loose[0]} lies outside the class folders, so it has no label. Move it into one")
+    files = [files_by_class(directory, root) for root in roots]
+    train_images, *test_images = map(only_images, files)
+    if not train_images:
+        raise ValueError("expected class folders with images, or train and test tables. For one table, name the file")
+
+    trained = training_classes(train_images)
+    class_names = followed_by_others(trained, (label for part in files for label in only_images(part)))
+    train = with_rows(as_split(directory, train_images, class_names))
+    test = train.take(np.zeros(0, np.int64))
+    if test_images and test_images[0]:
+        test = as_split(directory, test_images[0], class_names)
+
+    unused = [name for name in names if name.endswith("/") and name not in roots] if roots != [""] else []
+    unused += [file for part in files for each in part.values() for file in each if not is_picture(file)]
+    how = "class folders" + (f"; not used: {listed(unused)}" if unused else "")
+    return Labelled("images", class_names, len(trained), train, test, [], how)
+
+
+def _split_folders(directory: Directory, names: list[str]) -> list[str]:
+    """The folder with the training classes, and then that with the test classes if there is one."""
+    train, test = named(names, TRAIN + "/"), names_to_test_on(names, "/")
+    if not train:
+        return [""]
+    if not any(map(is_picture, (directory / train[0]).names())):
+        return [train[0], *test[:1]]
+    # Among other class folders, "train" is the vehicle.
+    if sum(name.endswith("/") for name in names) > len(train) + len(test):
+        return [""]
+    raise ValueError(f"{train[0]} holds images outside a class folder. Move each into its class's folder")
+
+
+def files_by_class(directory: Directory, root: str = "") -> FilesByClass:
+    """All files in each class folder under `root`."""
+    found: FilesByClass = {}
+    count = 0
+    for name in sorted((directory / root).names(), key=tidy):
         if name.endswith("/"):
-            found.setdefault(tidy(name[:-1]), []).extend(_pictures_below(directory, under + name, _LEVELS))
-            if sum(map(len, found.values())) > MAX_FILES:
+            files = list(_files_below(directory, root + name, _MAX_LEVELS))
+            found.setdefault(tidy(name.removesuffix("/")), []).extend(files)
+            count += sum(map(is_picture, files))
+            if count > MAX_FILES:
                 raise ValueError(f"it has over {MAX_FILES:,} images, the limit")
-    return {label: files for label, files in found.items() if files}
+    return found
 
 
-def _pictures_below(directory: Directory, folder: str, levels: int) -> Iterator[str]:
+def only_images(files: FilesByClass) -> FilesByClass:
+    """The images of each class that has any."""
+    images = {label: list(filter(is_picture, names)) for label, names in files.items()}
+    return {label: names for label, names in images.items() if names}
+
+
+def _files_below(directory: Directory, folder: str, levels: int) -> Iterator[str]:
     if levels < 0:
         raise ValueError(
-            f"{folder} is over {_LEVELS} folders deep in its class, the limit. Does a link lead in a loop?"
+            f"{folder} is over {_MAX_LEVELS} folders deep in its class, the limit. Does a link lead in a loop?"
         )
+    if lost := next(filter(is_picture, (directory / folder).dangling_links()), None):
+        raise ValueError(f"{folder}{lost} is a link to an image that is not there. Restore it, or remove the link")
     for name in (directory / folder).names():
         if name.endswith("/"):
-            yield from _pictures_below(directory, folder + name, levels - 1)
-        elif is_picture(name):
+            yield from _files_below(directory, folder + name, levels - 1)
+        else:
             yield folder + name
 
 
-def as_split(directory: Directory, pictures: dict[str, list[str]], class_names: tuple[str, ...]) -> Split:
-    files = [file for label in pictures for file in pictures[label]]
-    numbers = numbers_of(pa.chunked_array([list(pictures)], pa.string()), class_names)
-    labels = np.repeat(numbers, [len(each) for each in pictures.values()])
+def as_split(directory: Directory, images: FilesByClass, class_names: tuple[str, ...]) -> Split:
+    """The images with their class numbers, and -1 for a folder that is none of the classes."""
+    files = [file for names in images.values() for file in names]
+    numbers = numbers_of(pa.chunked_array([list(images)], pa.string()), class_names)
+    labels = np.repeat(numbers, [len(names) for names in images.values()])
     return Split(EncodedFiles(directory, files), labels, names=pa.array(files, pa.string()))

@@ -14,7 +14,7 @@ from earl_ray.data.files.pictures import is_picture
 from earl_ray.data.files.tables import plain_name, read_table, read_text
 from earl_ray.data.holdout import split_off_test_set
 from earl_ray.data.layouts.columns import read_inputs
-from earl_ray.data.layouts.folders import as_split, pictures_by_class
+from earl_ray.data.layouts.folders import as_split, files_by_class, only_images
 from earl_ray.data.layouts.layout import Layout, check_shards, named
 from earl_ray.spec.catalog import DATASETS
 
@@ -86,7 +86,7 @@ def _read_webvision(dataset: str, directory: Directory, names: list[str]) -> Dat
 
 def _read_eurosat(dataset: str, directory: Directory, names: list[str]) -> Dataset:
     facts = DATASETS[dataset]
-    whole = as_split(directory, pictures_by_class(directory), facts.class_names)
+    whole = as_split(directory, only_images(files_by_class(directory)), facts.class_names)
     whole = classes.with_rows(whole.take(np.flatnonzero(whole.labels >= 0)))
     return Dataset(facts, *split_off_test_set(whole))
 

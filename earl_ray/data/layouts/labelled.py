@@ -1,0 +1,57 @@
+"""What reading a user's labelled data gives, from class folders or from tables."""
+
+import unicodedata
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from earl_ray.data.classes import natural_order
+from earl_ray.data.dataset import Split
+from earl_ray.data.layouts.layout import named
+from earl_ray.spec.catalog import Kind
+
+# How files, folders and the cells of a split column name each part, in lower case.
+TRAIN = "train(ing)?"
+TEST = "test(ing)?"
+VALIDATION = "(val(id(ation)?)?|dev)"
+
+
+class Labelled(NamedTuple):
+    """A user's labelled data, as it is in the files."""
+
+    kind: Kind
+    # All that the labels number: the classes of the training samples, then what only test or true labels name.
+    class_names: tuple[str, ...]
+    # How many of them the training samples have. Only these may reach a learner.
+    trained: int
+    train: Split
+    test: Split  # empty unless the data has a split
+    # Those of a table that hold the inputs.
+    columns: list[str]
+    # How it was read, for the user.
+    how: str
+
+
+def names_to_test_on(names: list[str], ending: str) -> list[str]:
+    """The test files or folders among these or, if there are none, those for validation. `ending` is a pattern."""
+    return named(names, TEST + ending) or named(names, VALIDATION + ending)
+
+
+def training_classes(words: Iterable[str]) -> tuple[str, ...]:
+    """The classes among the training labels. Raises ValueError if two of them are plainly one."""
+    names = natural_order(words)
+    by_spelling: dict[str, str] = {}
+    for name in names:
+        # Only words are compared by the form of their letters: as single signs, 2 and ² may well be two classes.
+        plain = unicodedata.normalize("NFKC", name) if len(name) > 1 else name
+        first = by_spelling.setdefault(plain.removesuffix(".") if plain.strip(".") else plain, name)
+        if first != name:
+            raise ValueError(
+                f"the classes {first!r} and {name!r} differ only in a final full stop or in the form of their letters. "
+                "Spell them alike, or rename one"
+            )
+    return names
+
+
+def followed_by_others(trained: tuple[str, ...], words: Iterable[str]) -> tuple[str, ...]:
+    """The classes of the training samples, and then the other names among the words."""
+    return tuple(dict.fromkeys([*trained, *natural_order(words)]))
