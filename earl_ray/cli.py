@@ -70,6 +70,8 @@ def _parser() -> argparse.ArgumentParser:
         ("--baseline", "KEY=VALUE", "what the others are compared with (default: method=er_ace, if it is there)"),
     ):
         report.add_argument(option, action="append", default=[], metavar=form, help=about)
+    about = "your own name for a method, a setting or a row, in tables and figures"
+    report.add_argument("--rename", nargs=2, action="append", default=[], metavar=("OLD", "NEW"), help=about)
 
     merge = command("merge", "write the trials of one or more stores as a new, compact store")
     merge.add_argument("stores", nargs="+", metavar="STORE")

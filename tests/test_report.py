@@ -57,8 +57,8 @@ def trained(tmp_path_factory):
 
 @pytest.fixture
 def no_plots(monkeypatch):
-    monkeypatch.setattr(contents, "axis_plots", lambda grid: [])
-    monkeypatch.setattr(contents, "_detail_plots", lambda grid: [])
+    monkeypatch.setattr(contents, "axis_plots", lambda grid, names: [])
+    monkeypatch.setattr(contents, "_detail_plots", lambda grid, names: [])
 
 
 @pytest.fixture
@@ -108,12 +108,12 @@ def test_the_papers_layout_marks_the_best_the_failed_the_missing_and_the_publish
         published=lambda trial: "40.35" if (trial["method"], trial["noise_rate"]) == ("earl", 0.4) else None,
     )
     assert lines(tmp_path / "tables/faa.md") == [
-        ["method", "noise_rate=0.4", "Published", "noise_rate=0.6"],
-        ["earl", "**62.00 ± 2.83 (7.00)** n=2", "40.35", "1 failed"],
-        ["er_ace", "50.00 (-) n=1 (1 diverged)", "-", "missing"],
-        ["joint", "90.00 (-) n=1", "-", "missing"],
+        ["Method", "Noise rate 0.4", "Published", "Noise rate 0.6"],
+        ["EARL", "**62.00 ± 2.83 (7.00)** n=2", "40.35", "1 failed"],
+        ["ER-ACE", "50.00 (-) n=1 (1 diverged)", "-", "missing"],
+        ["Joint", "90.00 (-)", "-", "missing"],
     ]
-    assert r"earl & \textbf{62.00 $\pm$ 2.83 (7.00)}" in (tmp_path / "tables/faa.tex").read_text()
+    assert r"EARL & \textbf{62.00 $\pm$ 2.83 (7.00)}" in (tmp_path / "tables/faa.tex").read_text()
 
 
 def test_estimates_and_noisy_test_labels_are_called_so(tmp_path, no_plots, add_columns):
@@ -122,9 +122,9 @@ def test_estimates_and_noisy_test_labels_are_called_so(tmp_path, no_plots, add_c
     rows += [row("er", purity=0.6, faa=40, columns={"estimated_purity": 0.7})]
     page = Page(earl_ray.write_report(stored(tmp_path / "store", rows), tmp_path))
     assert lines(tmp_path / "tables/faa.md") == [
-        ["method", "FAA ± sd (FF)", "Purity", "Purity (estimate)", "Seeds"],
-        ["earl", r"**50.00 (-)\***", "-", "0.900", "1"],
-        ["er", "40.00 (-)", "0.600", "-", "1"],
+        ["Method", "FAA ± sd (FF)", "Purity", "Purity (estimate)"],
+        ["EARL", r"**50.00 (-)\***", "-", "0.900"],
+        ["ER", "40.00 (-)", "0.600", "-"],
     ]
     assert "held out of the noisy data" in page.text
 
@@ -140,7 +140,7 @@ def test_curves_average_over_no_other_axis_and_say_what_they_leave_out(tmp_path,
     monkeypatch.setattr(axis_plots, "_MOST_AXES", 0)
     monkeypatch.setattr(focus, "MOST_PANELS", 3)
     page = Page(earl_ray.write_report(results, tmp_path))
-    assert "leaves out noise_rate, alpha" in page.text and "3 of 5 cells, at noise_rate=0.5" in page.text
+    assert "leaves out noise_rate, alpha" in page.text and "3 of 5 cells, at noise rate 0.5" in page.text
 
 
 def test_names_stay_text_in_the_page_and_its_figures_also_where_truth_is_unknown(tmp_path):

@@ -78,7 +78,7 @@ def test_an_own_backbone_or_no_epochs_stands_beside_the_figure(tmp_path):
     }
     earl_ray.write_report(results, tmp_path)
     table = (tmp_path / "tables/faa.md").read_text()
-    assert "61.67 ± 2.08 (-) no epochs" in table and f"81.00 ± 1.00 (-)** backbone={vit}" in table
+    assert "61.67 ± 2.08 (-) no epochs" in table and f"81.00 ± 1.00 (-)** {vit}" in table
 
 
 def test_a_method_with_its_own_backbone_meets_the_rival_that_shares_it(tmp_path):

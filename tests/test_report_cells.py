@@ -7,6 +7,7 @@ import pytest
 
 import earl_ray
 from earl_ray.results.schema import SCHEMAS, TrialResult
+from earl_ray.results.significance import Pool, multiplier
 from earl_ray.results.store import Store
 from earl_ray.results.summary import axes, pool_seeds
 from earl_ray.spec.identity import digest
@@ -124,13 +125,15 @@ def test_paired_intervals_of_a_worked_case(tmp_path):
         "derpp": "too few seeds",
         "joint": "same on every seed",
     }
-    # From a printed table: with 2 degrees of freedom, t is 4.303 at 0.975 and 6.205 at 0.9875.
+    # From a printed table: with 2 degrees of freedom, t is 4.303 at 0.975.
     earl, error = table.loc["earl"], 1 / math.sqrt(3)
-    assert [earl.seeds, earl.difference, earl.low, earl.corrected_high] == pytest.approx(
-        [3, 10, 10 - 4.303 * error, 10 + 6.205 * error], abs=1e-3
-    )
+    assert [earl.seeds, earl.difference, earl.low] == pytest.approx([3, 10, 10 - 4.303 * error], abs=1e-3)
     # There p is 1 - t / sqrt(2 + t²), and here t² is 300.
-    assert [earl.p, earl.corrected_p / 2] == pytest.approx([1 - math.sqrt(300 / 302)] * 2)
+    assert earl.p == pytest.approx(1 - math.sqrt(300 / 302))
+    # The variances are 1 and 7, so earl takes their mean of 4, and er keeps its own.
+    margins = table.corrected_high - table.difference
+    assert margins.earl == pytest.approx(multiplier(Pool(2, 3), False) * math.sqrt(4 / 3))
+    assert margins.er == pytest.approx(multiplier(Pool(2, 3), True) * math.sqrt(7 / 3))
     assert table.low.er == pytest.approx(1 - 4.303 * math.sqrt(7 / 3), abs=1e-3)
     assert table.loc[["derpp", "joint"], ["low", "p"]].isna().all(axis=None)
 

@@ -14,7 +14,9 @@ from earl_ray.results.revisions import code_by_trial
 Assignments = dict[str, list[Any]]
 
 
-def main(stores: list[str], out: str | None, only: list[str], baseline: list[str]) -> int:
+def main(
+    stores: list[str], out: str | None, only: list[str], baseline: list[str], rename: list[tuple[str, str]]
+) -> int:
     """Write the report of these stores, and print where its page is."""
     wanted, against = _assignments("--only", only), _assignments("--baseline", baseline)
     if several := [name for name, values in against.items() if len(values) > 1]:
@@ -28,6 +30,7 @@ def main(stores: list[str], out: str | None, only: list[str], baseline: list[str
         out,
         baseline={name: value for name, (value,) in _typed(against, results).items()},
         published=paper_values(results),
+        rename=dict(rename),
     )
     print(f"Report: {page}")
     return 0

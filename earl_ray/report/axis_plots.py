@@ -1,42 +1,52 @@
 """FAA and purity against the axes. A point is one cell: nothing is averaged over another axis."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 
-from earl_ray.report.canvas import COLOURS, MOST_PANELS, legend, look, panels, part_shown, plain
+from earl_ray.report.canvas import BLACK, COLUMN_WIDTH, PAGE_WIDTH, SKY_BLUE, part_shown, plain
+from earl_ray.report.captions import over_seeds
+from earl_ray.report.curves import curves, plotted_values, rotate_crowded_ticks
 from earl_ray.report.heat import draw_heat
+from earl_ray.report.names import Names
+from earl_ray.report.panels import Panels
 from earl_ray.report.parts import Plot
-from earl_ray.results.columns import TUNED, is_number
-from earl_ray.results.grid import Grid, ordered_values, rank
-from earl_ray.results.summary import Cell
-from earl_ray.results.words import label, shown
+from earl_ray.report.scores import FAA, PURITY, Measure
+from earl_ray.report.slices import take_slice
+from earl_ray.results.grid import Grid, ordered_values
 
-_MEASURES = {"faa": "FAA", "purity": "Purity"}
-# These have no order, and the ranking shows them.
-_RANKED = ("method", "tuning", "study")
-_MOST_AXES = 3
-_MOST_BLOCKS = 9
+# These have no order, so the ranking shows them in place of a curve.
+_RANKED = ("method", "tuning", "study", "code", "method_revision")
+# A random search may vary every setting there is.
+_MOST_AXES = 8
+# Of a ranking or a heat map: two rows of three on a page.
+_MOST_PANELS = 6
+_PANELS_ACROSS = 3
 _MOST_ROWS = 30
-_MOST_TICKS = 8
+# In inches, for one line of small text.
+_ROW_HEIGHT = 0.14
+# In characters.
+_LONGEST_ROW_NAME = 44
+_LONGEST_COLUMN_NAME = 20
+_WIDEST_IN_A_COLUMN = 30
 
 
-def axis_plots(grid: Grid) -> Iterator[str | Plot]:
-    sizes = {name: len(_values(grid, name)) for name in grid.axes}
+def axis_plots(grid: Grid, names: Names) -> Iterator[str | Plot]:
+    """For each measure: a ranking of the methods, a curve along every other axis, and a heat map of two."""
+    sizes = {name: len(grid.values(name) if name in _RANKED else plotted_values(grid, name)) for name in grid.axes}
     varying = sorted((name for name in grid.axes if sizes[name] > 1), key=lambda name: -sizes[name])
     axes = [name for name in varying if name not in _RANKED]
     if len(axes) > _MOST_AXES:
         yield f"At most {_MOST_AXES} axes are plotted, which leaves out {', '.join(axes[_MOST_AXES:])}."
-    for measure in _MEASURES:
-        if any(cell.measured(measure) for cell in grid.cells):
-            if axes != varying or not axes:
-                yield _ranking(grid, measure)
-            for axis in axes[:_MOST_AXES]:
-                yield from _curves(grid, measure, axis)
-            if len(varying) > 1:
-                yield from _heat_map(grid, measure, *_sides(grid, varying))
+    for measure in (FAA, PURITY):
+        if not any(cell.measured(measure.column) for cell in grid.cells):
+            continue
+        for axis in axes[:_MOST_AXES]:
+            yield from curves(grid, names, measure, axis)
+        if axes != varying or not axes:
+            yield _ranking(grid, names, measure)
+        if len(varying) > 1:
+            yield from _heat_map(grid, names, measure, *_sides(grid, varying))
 
 
 def _sides(grid: Grid, varying: list[str]) -> list[str]:
@@ -46,136 +56,66 @@ def _sides(grid: Grid, varying: list[str]) -> list[str]:
     return ["method", min((name for name in varying if name != "method"), key=lambda name: name in grid.variant)]
 
 
-def _values(grid: Grid, axis: str) -> list[Any]:
-    return [value for value in grid.values(axis) if value != TUNED or axis in _RANKED]
+def _panels_with_rows(titles: list[str], x: str, y: str, rows: list[str], row_height: float) -> Panels:
+    """Panels with a named row for each of `rows`, from the top down."""
+    is_narrow = len(titles) == 1 and max(map(len, rows)) <= _WIDEST_IN_A_COLUMN
+    width = COLUMN_WIDTH if is_narrow else PAGE_WIDTH
+    panels = Panels(titles, x, y, width=width, height=row_height * (len(rows) + 1), across=_PANELS_ACROSS)
+    panels.axes[0].set_yticks(range(len(rows)), [plain(name, _LONGEST_ROW_NAME) for name in rows])
+    panels.axes[0].set_ylim(len(rows) - 0.5, -0.5)
+    return panels
 
 
-def _measured_blocks(grid: Grid, names: list[str], measure: str) -> dict[str, list[Cell]]:
-    blocks = {key: [cell for cell in cells if cell.measured(measure)] for key, cells in grid.blocks(names).items()}
-    return {label(names, key): cells for key, cells in blocks.items() if cells}
-
-
-def _labels(grid: Grid, blocks: dict[str, list[Cell]], names: list[str]) -> list[str]:
-    cells = sorted((cell for cells in blocks.values() for cell in cells), key=lambda cell: rank(cell.key(names)))
-    return list(dict.fromkeys(grid.label(cell, names) for cell in cells))
-
-
-def _ranking(grid: Grid, measure: str) -> Plot:
-    every = _measured_blocks(grid, [*grid.problem, *grid.budget], measure)
-    blocks = dict(list(every.items())[:_MOST_BLOCKS])
-    variants = _labels(grid, blocks, grid.variant)
+def _ranking(grid: Grid, names: Names, measure: Measure) -> Plot:
+    part = take_slice(grid, names, grid.terms, measure.column, _MOST_PANELS)
+    labels = part.labels(names, grid.variant)
+    variants = list(dict.fromkeys(labels.values()))
     places = {name: place for place, name in enumerate(variants[:_MOST_ROWS])}
-    figure, axes = panels(list(blocks), _MEASURES[measure], "", height=0.18 * len(places) + 0.8)
-    for panel, cells in zip(axes, blocks.values(), strict=True):
-        rows = [(places[name], cell) for cell in cells if (name := grid.label(cell, grid.variant)) in places]
-        seeds = [(row[measure], place) for place, cell in rows for row in cell.measured(measure)]
-        panel.plot(*np.reshape(seeds, (-1, 2)).T, "o", color=COLOURS[5], alpha=0.7, markeredgewidth=0)
-        means = np.array([(cell.mean(measure), place) for place, cell in rows]).reshape(-1, 2)
-        panel.plot(*means.T, "k|", markersize=9, markeredgewidth=1.6)
-        panel.grid(color="#EEEEEE")
-    axes[0].set_yticks(list(places.values()), [plain(name, 44, 1) for name in places])
-    axes[0].set_ylim(len(places) - 0.5, -0.5)
-    cuts = part_shown(len(blocks), len(every), "panels") + part_shown(len(places), len(variants), "rows")
-    return Plot(f"{measure}_by_method", f"{_MEASURES[measure]} by method", figure, f"Each seed, and their mean.{cuts}")
+    panels = _panels_with_rows(list(part.panels), measure.label, "", list(places), _ROW_HEIGHT)
+    for panel, cells in zip(panels.axes, part.panels.values(), strict=True):
+        rows = [(cell, places[labels[cell]]) for cell in cells if labels[cell] in places]
+        seeds = [(row[measure.column], place) for cell, place in rows for row in cell.measured(measure.column)]
+        means = [(cell.mean(measure.column), place) for cell, place in rows]
+        panel.hlines(list(places.values()), 0, 1, transform=panel.get_yaxis_transform(), color="#EEEEEE", zorder=0)
+        panel.plot(*np.reshape(seeds, (-1, 2)).T, "o", color=SKY_BLUE, alpha=0.7, markeredgewidth=0, markersize=4)
+        panel.plot(*np.array(means).reshape(-1, 2).T, "|", color=BLACK, markersize=7, markeredgewidth=1.4)
+    note = f"Each seed, and the mean {over_seeds(part.cells)}." + part_shown(len(places), len(variants), "rows")
+    figure = panels.finish(names.slice(part.fixed))
+    return Plot(f"{measure.column}_by_method", f"{measure.name} by method", figure, note + part.note)
 
 
-def _curves(grid: Grid, measure: str, axis: str) -> Iterator[Plot]:
-    values = _values(grid, axis)
-    held, rest = ([name for name in names if name != axis] for names in ([*grid.problem, *grid.budget], grid.variant))
-    blocks = _measured_blocks(grid, held, measure)
-    curves: dict[tuple[str, str], list[Cell]] = {}
-    for block, cells in blocks.items():
-        for cell in cells:
-            curves.setdefault((block, grid.label(cell, rest)), []).append(cell)
-    if len({cell.settings[axis] for cells in curves.values() for cell in cells}.intersection(values)) < 2:
-        return
-    titles, lines = list(blocks), _labels(grid, blocks, rest)
-    # Many lines cannot be told apart, and many panels can.
-    if len(lines) > max(len(COLOURS), len(titles)):
-        titles, lines, curves = lines, titles, {key[::-1]: cells for key, cells in curves.items()}
-    figure, axes = panels(titles[:MOST_PANELS], axis, _MEASURES[measure])
-    places = _place_values(axes[0], values)
-    handles = {}
-    for panel, title in zip(axes, titles, strict=False):
-        if max(len(shown(value)) for value in values) * min(len(values), _MOST_TICKS) > 60 / min(len(axes), 3):
-            panel.tick_params("x", labelrotation=45, labelrotation_mode="xtick")
-        for index, line in enumerate(lines[: len(COLOURS)]):
-            if cells := curves.get((title, line), []):
-                handles[line] = _draw_curve(panel, cells, measure, axis, places, look(index))
-    if any(handles):
-        legend(figure, {line: handles[line] for line in lines if line in handles})
-    note = "Mean ± sd over seeds."
-    if any(cell.settings[axis] not in places for cells in curves.values() for cell in cells):
-        note += f" A dashed level is a cell that does not use {axis}, or tuned it."
-    note += part_shown(len(axes), len(titles), "panels") + part_shown(len(COLOURS), len(lines), "lines")
-    yield Plot(f"{measure}_by_{axis}", f"{_MEASURES[measure]} against {axis}", figure, note)
-
-
-def _place_values(panel: Axes, values: list[Any]) -> dict[Any, float]:
-    """Numbers go to scale, with no noise at 0. Any other word makes the steps even."""
-    numbers = [0 if value == "none" else value for value in values]
-    if all(map(is_number, numbers)):
-        if min(numbers) > 0 and max(numbers) >= 10 * min(numbers):
-            panel.set_xscale("log")
-            panel.xaxis.set_major_formatter("{x:g}")
-            panel.minorticks_off()
-    else:
-        numbers = list(range(len(values)))
-        panel.set_xlim(-0.5, len(values) - 0.5)
-    if len(values) <= _MOST_TICKS or not any(map(is_number, values)):
-        step = -(-len(values) // _MOST_ROWS)
-        panel.set_xticks(numbers[::step], [plain(shown(value), 20, 1) for value in values[::step]])
-    elif not all(map(is_number, values)):
-        # From the end, where the words are.
-        step = -(-len(values) // _MOST_TICKS)
-        panel.set_xticks(numbers[::-step], [plain(shown(value), 20, 1) for value in values[::-step]])
-    return dict(zip(values, numbers, strict=True))
-
-
-def _draw_curve(
-    panel: Axes, cells: list[Cell], measure: str, axis: str, places: dict[Any, float], style: dict[str, Any]
-) -> Any:
-    points = []
-    for cell in cells:
-        mean, deviation = cell.mean_and_sd(measure)
-        if cell.settings[axis] in places:
-            points.append((places[cell.settings[axis]], mean, deviation or 0))
-        else:
-            handle = panel.axhline(mean or 0, color=style["color"], linestyle="--")
-    if points:
-        x, y, spread = np.array(sorted(points)).T
-        panel.vlines(x, y - spread, y + spread, color=style["color"], linewidth=0.9)
-        (handle,) = panel.plot(x, y, linestyle="-" if any(map(is_number, places)) else "", **style)
-    return handle
-
-
-def _heat_map(grid: Grid, measure: str, down: str, across: str) -> Iterator[Plot]:
+def _heat_map(grid: Grid, names: Names, measure: Measure, down: str, across: str) -> Iterator[Plot]:
     # A method's own variants go into its row, where they would otherwise make panels of one row.
     row_axes = [name for name in grid.variant if name != across] if down == "method" else [down]
-    every = _measured_blocks(grid, [name for name in grid.axes if name not in (*row_axes, across)], measure)
-    every = {title: cells for title, cells in every.items() if len({cell.settings[across] for cell in cells}) > 1}
-    blocks = dict(list(every.items())[:_MOST_BLOCKS])
-    if not blocks:
+    held = [name for name in grid.axes if name not in (*row_axes, across)]
+    part = take_slice(grid, names, held, measure.column, _MOST_PANELS, along=across)
+    if not part.panels:
         return
-    inside = [cell for cells in blocks.values() for cell in cells]
 
-    def row_of(cell: Cell) -> Any:
-        return grid.label(cell, row_axes) if down == "method" else cell.settings[down]
+    def value_name(axis: str, value: object) -> str:
+        return "unused" if value is None else names.value(axis, value)
 
-    all_rows = _labels(grid, blocks, row_axes) if down == "method" else ordered_values(map(row_of, inside))
-    all_columns = ordered_values(cell.settings[across] for cell in inside)
+    if down == "method":
+        row_of = part.labels(names, row_axes)
+        all_rows = list(dict.fromkeys(row_of.values()))
+    else:
+        row_of = {cell: value_name(down, cell.settings[down]) for cell in part.cells}
+        all_rows = [value_name(down, value) for value in ordered_values(cell.settings[down] for cell in part.cells)]
+    all_columns = ordered_values(cell.settings[across] for cell in part.cells)
     rows, columns = all_rows[:_MOST_ROWS], all_columns[:_MOST_ROWS]
     matrices = []
-    for cells in blocks.values():
-        means = {(row_of(cell), cell.settings[across]): cell.mean(measure) for cell in cells}
+    for cells in part.panels.values():
+        means = {(row_of[cell], cell.settings[across]): cell.mean(measure.column) for cell in cells}
         matrices.append(np.array([[means.get((row, column)) for column in columns] for row in rows], dtype=float))
-    figure, axes = panels(list(blocks), across, down, height=0.2 * len(rows) + 1.2)
-    draw_heat(figure, axes, matrices, _MEASURES[measure], digits=1 if measure == "faa" else 2)
-    row_names, column_names = (["unused" if each is None else shown(each) for each in side] for side in (rows, columns))
-    axes[0].set_yticks(range(len(rows)), [plain(name, 44, 1) for name in row_names])
-    axes[0].set_xticks(range(len(columns)), [plain(name, 20, 1) for name in column_names])
-    for panel in axes if len(columns) * max(map(len, column_names)) > 30 else []:
-        panel.tick_params("x", labelrotation=45, labelrotation_mode="xtick")
-    note = "Mean over seeds. Blank where there is no result." + part_shown(len(blocks), len(every), "panels")
+
+    y = "" if down == "method" else names.heading(down)
+    panels = _panels_with_rows(list(part.panels), names.heading(across), y, rows, 1.2 * _ROW_HEIGHT)
+    colours = draw_heat(panels.axes, matrices, digits=measure.digits - 1)
+    column_names = [plain(value_name(across, value), _LONGEST_COLUMN_NAME) for value in columns]
+    panels.axes[0].set_xticks(range(len(columns)), column_names)
+    rotate_crowded_ticks(panels, column_names)
+    figure = panels.finish(names.slice(part.fixed), colour_bar=(colours, measure.label))
+    note = f"Mean {over_seeds(part.cells)}. Blank where there is no result.{part.note}"
     note += part_shown(len(rows), len(all_rows), "rows") + part_shown(len(columns), len(all_columns), "columns")
-    yield Plot(f"{measure}_heat_map", f"{_MEASURES[measure]} by {down} and {across}", figure, note)
+    title = f"{measure.name} by {names.setting(down)} and {names.setting(across)}"
+    yield Plot(f"{measure.column}_heat_map", title, figure, note)

@@ -7,45 +7,51 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from earl_ray.report import context
+from earl_ray.report.answer import answer
 from earl_ray.report.axis_plots import axis_plots
 from earl_ray.report.buffer_plot import buffer_composition
 from earl_ray.report.canvas import house_style
-from earl_ray.report.differences import difference_table
+from earl_ray.report.differences import difference_tables
 from earl_ray.report.focus import Focus
 from earl_ray.report.loss_plots import buffer_loss_gap, stream_losses
+from earl_ray.report.names import Names
 from earl_ray.report.parts import Plot, Section
 from earl_ray.report.scores import Published, score_tables
 from earl_ray.report.suspects import suspects
 from earl_ray.report.task_plots import accuracy_against_time, accuracy_matrices, across_tasks
-from earl_ray.report.tuning_plot import tuning_history
+from earl_ray.report.tuning import tuning_history, tuning_tables
 from earl_ray.results.grid import Grid
 from earl_ray.results.load import Results
+from earl_ray.results.paired import Verdicts
 
 
-def sections(grid: Grid, baseline: Mapping[str, Any], published: Published | None) -> list[Section]:
+def sections(grid: Grid, names: Names, baseline: Mapping[str, Any], published: Published | None) -> list[Section]:
+    """The built-in sections of the page."""
+    verdicts = Verdicts(grid, baseline)
     return [
-        Section("Overview", context.overview(grid)),
-        Section("Results", score_tables(grid, published)),
-        Section("Differences", difference_table(grid, baseline)),
-        Section("Along the axes", axis_plots(grid)),
-        Section("Inside the trials", _detail_plots(grid)),
+        Section("Summary", chain(answer(grid, names, verdicts), context.overview(grid))),
+        Section("Results", score_tables(grid, names, published)),
+        Section("Differences", difference_tables(grid, names, verdicts)),
+        Section("Along the axes", axis_plots(grid, names)),
+        Section("Inside the trials", _detail_plots(grid, names)),
         Section("Suspect labels", suspects(grid.results)),
-        Section("Tuning", chain(context.chosen_settings(grid), tuning_history(grid))),
+        Section("Tuning", chain(tuning_tables(grid, names), tuning_history(grid, names))),
         Section("Failed and diverged", context.troubles(grid)),
         Section("Settings", context.settings_tables(grid)),
     ]
 
 
-def plots(results: Results) -> dict[str, Figure]:
-    """The report's figures, by the names of their files."""
+def plots(results: Results, *, rename: Mapping[str, str] | None = None) -> dict[str, Figure]:
+    """The report's matplotlib figures, by the names of their files. `rename` is as in `write_report`."""
     grid = Grid(results)
+    names = Names(grid, rename)
     with house_style():
-        parts = chain(axis_plots(grid), _detail_plots(grid), tuning_history(grid))
+        parts = chain(axis_plots(grid, names), _detail_plots(grid, names), tuning_history(grid, names))
         return {part.name: part.figure for part in parts if isinstance(part, Plot)}
 
 
-def _detail_plots(grid: Grid) -> Iterator[str | Plot]:
-    focus = Focus(grid)
+def _detail_plots(grid: Grid, names: Names) -> Iterator[str | Plot]:
+    focus = Focus(grid, names)
     if focus.note:
         yield focus.note
     yield from accuracy_matrices(focus)

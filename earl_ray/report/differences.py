@@ -1,54 +1,95 @@
-"""The table of paired differences."""
+"""The tables of paired differences: each axis's overall effect, and each cell against the baseline."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator
+from itertools import pairwise
 from typing import Any
 
+import pandas as pd
+
+from earl_ray.report.captions import signed
+from earl_ray.report.names import Names
 from earl_ray.report.parts import Entry, Table
 from earl_ray.results.grid import Grid
-from earl_ray.results.paired import FEWEST_SEEDS, paired_frame
-from earl_ray.results.words import counted, label, shown
+from earl_ray.results.paired import Verdicts
+from earl_ray.results.significance import HIGHER, LOWER, MOST_SEEDS, UNCLEAR
+
+_STATISTICS_HEADER = ("Seeds", "Difference", "95% interval", "Corrected", "Verdict", "More seeds")
+_HOW_TO_READ = (
+    "The 95% interval is a paired t interval for its row alone. The verdict follows the corrected one, which shares "
+    "the variance over the grid and allows for all the rows of this section. Unclear does not mean equal. More seeds "
+    "is about how many more in every cell would settle it, if its difference holds."
+)
 
 
-def difference_table(grid: Grid, baseline: Mapping[str, Any]) -> Iterator[str | Table]:
+def difference_tables(grid: Grid, names: Names, verdicts: Verdicts) -> Iterator[str | Table]:
+    """The effects, and then the comparisons."""
     if len(grid.cells) < 2:
         return
-    frame = paired_frame(grid, baseline, "faa")
-    if frame.empty:
+    if not verdicts.effects.empty:
+        yield _effect_table(names, verdicts.effects)
+    if verdicts.comparisons.empty:
         yield "No cell has a baseline on the same problem and budget, so there is nothing to compare."
-        return
-    verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in frame.verdict.value_counts().items())
-    yield f"{counted(len(frame), 'comparison')} with {label(baseline, baseline.values())}: {verdicts}."
-    if (frame.seeds < FEWEST_SEEDS).any():
-        yield f"An interval needs {FEWEST_SEEDS} seeds that finished on both sides. With too few seeds there is none."
-    names = [*grid.problem, *grid.budget, *grid.variant]
-    pairs = frame.astype(object).where(frame.notna(), None).to_dict("records")
-    rows: list[list[str | Entry]] = [
-        [
-            *(shown(pair[name]) for name in [*names, "baseline", "seeds"]),
-            Entry(_signed(pair["difference"]), aside=pair["unequal_budget"]),
-            _interval(pair["low"], pair["high"]),
-            _interval(pair["corrected_low"], pair["corrected_high"]),
-            Entry(pair["verdict"], bold=pair["verdict"] in ("higher", "lower")),
-        ]
-        for pair in pairs
-    ]
-    blocks = [[pair[name] for name in (*grid.problem, *grid.budget) if name not in baseline] for pair in pairs]
-    yield Table(
-        "differences",
-        f"FAA minus that of {label(baseline, baseline.values())}",
-        [*names, "Baseline", "Seeds", "Difference", "95% interval", "Corrected", "Verdict"],
-        rows,
-        "Paired t intervals over the seeds that finished on both sides. The verdict follows the interval that is "
-        "corrected (Bonferroni) for all the intervals in this table. "
-        "Unclear does not mean equal. --baseline chooses another baseline.",
-        frame,
-        frozenset(at for at in range(1, len(blocks)) if blocks[at] != blocks[at - 1]),
+    else:
+        yield _comparison_table(grid, names, verdicts)
+
+
+def records(frame: pd.DataFrame) -> list[dict[Hashable, Any]]:
+    """A frame's rows, with None for null."""
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def _effect_table(names: Names, effects: pd.DataFrame) -> Table:
+    rows = []
+    for effect in records(effects):
+        axis = effect["axis"]
+        values = [names.value(axis, effect[side]) for side in ("value", "reference")]
+        rows.append([names.heading(axis), *values, str(effect["pairs"]), *_statistics(effect)])
+    header = ["Axis", "Value", "Against", "Pairs", *_STATISTICS_HEADER]
+    note = (
+        "The mean difference in FAA over all the pairs of cells that differ only on this axis. "
+        f"Gains in one part of the grid can cancel losses in another. {_HOW_TO_READ}"
     )
+    return Table("effects", "Overall effect of each axis", header, rows, note, effects, _rules(list(effects.axis)))
 
 
-def _signed(value: float | None) -> str:
-    return "-" if value is None else f"{value:+.2f}".replace("-", "\N{MINUS SIGN}")
+def _comparison_table(grid: Grid, names: Names, verdicts: Verdicts) -> Table:
+    axes = [*grid.terms, *grid.variant]
+    held = [name for name in grid.terms if name not in verdicts.baseline]
+    comparisons = records(verdicts.comparisons)
+    rows = []
+    for comparison, pair in zip(comparisons, verdicts.pairs, strict=True):
+        settings = {
+            name: comparison[name] if pair.cell.settings[name] is None else pair.cell.settings[name] for name in axes
+        }
+        texts = {name: names.value(name, value) for name, value in settings.items()}
+        texts["method"], _ = names.method_and_others(settings)
+        baseline = names.cell(pair.baseline, [name for name in grid.axes if name not in held])
+        rows.append([*texts.values(), baseline, *_statistics(comparison)])
+    header = [*map(names.heading, axes), "Baseline", *_STATISTICS_HEADER]
+    title = f"FAA minus that of {names.describe(verdicts.baseline)}"
+    note = f"{_HOW_TO_READ} --baseline chooses another baseline."
+    rules = _rules([[comparison[name] for name in held] for comparison in comparisons])
+    return Table("differences", title, header, rows, note, verdicts.comparisons, rules)
+
+
+def _statistics(row: dict[Hashable, Any]) -> list[str | Entry]:
+    difference = "-" if row["difference"] is None else signed(row["difference"])
+    more_seeds = f"over {MOST_SEEDS - row['seeds']}" if row["more_seeds"] is None else str(row["more_seeds"])
+    is_open = row["verdict"] == UNCLEAR and row["seeds"] < MOST_SEEDS
+    return [
+        str(row["seeds"]),
+        Entry(difference, aside=row.get("unequal_budget", "")),
+        _interval(row["low"], row["high"]),
+        _interval(row["corrected_low"], row["corrected_high"]),
+        Entry(row["verdict"], bold=row["verdict"] in (HIGHER, LOWER)),
+        more_seeds if is_open else "-",
+    ]
 
 
 def _interval(low: float | None, high: float | None) -> str:
-    return "-" if low is None else f"{_signed(low)} to {_signed(high)}"
+    return "-" if low is None or high is None else f"{signed(low)} to {signed(high)}"
+
+
+def _rules(blocks: list[Any]) -> frozenset[int]:
+    """The rows at which a new block starts."""
+    return frozenset(index for index, (before, now) in enumerate(pairwise(blocks), 1) if before != now)

@@ -18,6 +18,8 @@ _OWN_NAME = re.compile(r"index\.html|(tables|figures)/\w+\.\w+", re.ASCII)
 
 
 class Folder:
+    """Where a report goes. It never replaces a file that a report did not write, or that was edited since."""
+
     def __init__(self, location: str) -> None:
         """Check the location, and write nothing."""
         if not location.strip() or is_uri(location):
@@ -31,6 +33,7 @@ class Folder:
             raise self._unwritable(error) from None
 
     def replace_report(self, files: dict[str, bytes]) -> None:
+        """Write these files, and remove those of the last report that are not among them."""
         if strays := [name for name in files if not _OWN_NAME.fullmatch(name)]:
             raise InputError(f"{strays[0]}: name a table or plot with letters, digits and underscores.")
         new = {name: [_checksum(content)] for name, content in files.items()}

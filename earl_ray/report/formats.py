@@ -9,6 +9,7 @@ import pandas as pd
 from earl_ray.report.parts import Entry, Table
 from earl_ray.results.words import inert
 
+# A longer table becomes a longtable, which may break across pages.
 _ROWS_ON_A_PAGE = 45
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "#$%&_{}"},
@@ -16,26 +17,38 @@ _LATEX = {
     **{sign: f"{{{sign}}}" for sign in "[]*`"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", '"': r'\texttt{"}'},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "\N{MINUS SIGN}": "$-$"},
+    "\N{GREEK SMALL LETTER ALPHA}": r"$\alpha$",
     **{"ß": r"\ss{}", "æ": r"\ae{}", "Æ": r"\AE{}", "ø": r"\o{}", "Ø": r"\O{}", "ł": r"\l{}", "Ł": r"\L{}"},
 }
-_ACCENTS = dict(
-    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
-)
+# The LaTeX command for each accent.
+_ACCENTS = {
+    "\N{COMBINING GRAVE ACCENT}": "`",
+    "\N{COMBINING ACUTE ACCENT}": "'",
+    "\N{COMBINING CIRCUMFLEX ACCENT}": "^",
+    "\N{COMBINING TILDE}": "~",
+    "\N{COMBINING MACRON}": "=",
+    "\N{COMBINING BREVE}": "u",
+    "\N{COMBINING DOT ABOVE}": ".",
+    "\N{COMBINING DIAERESIS}": '"',
+    "\N{COMBINING RING ABOVE}": "r",
+    "\N{COMBINING DOUBLE ACUTE ACCENT}": "H",
+    "\N{COMBINING CARON}": "v",
+    "\N{COMBINING CEDILLA}": "c",
+}
 
 
 def as_markdown(table: Table) -> str:
+    """The table under its title, with its note below."""
+
     def line(entries: Sequence[Entry]) -> str:
-        texts = (
-            f"{f'**{_markdown(text)}**' if bold else _markdown(text)} {_markdown(aside)}".strip()
-            for text, bold, aside in entries
-        )
-        return f"| {' | '.join(texts)} |"
+        return f"| {' | '.join(map(_markdown_entry, entries))} |"
 
     lines = [line([Entry(name) for name in table.header]), "|---" * len(table.header) + "|", *map(line, table.entries)]
     return "\n".join([f"### {_markdown(table.title)}", "", *lines, "", _markdown(table.note)]).rstrip() + "\n"
 
 
 def as_csv(table: Table) -> str:
+    """The table's unrounded `data` if it has any, and otherwise its rows."""
     frame = table.data
     if frame is None:
         texts = [[f"{entry.text} {entry.aside}".strip() for entry in row] for row in table.entries]
@@ -46,13 +59,10 @@ def as_csv(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
+    """The table for `\\input`. Its first line is a comment with the text for a caption."""
+
     def line(entries: Sequence[Entry]) -> str:
-        texts = (
-            (rf"\textbf{{{_latex(text)}}}" if bold else _latex(text))
-            + (rf" {{\scriptsize {_latex(aside)}}}" if aside else "")
-            for text, bold, aside in entries
-        )
-        return " & ".join(texts) + r" \\"
+        return " & ".join(map(_latex_entry, entries)) + r" \\"
 
     is_long = len(table.rows) > _ROWS_ON_A_PAGE
     kind = "longtable" if is_long else "tabular"
@@ -71,7 +81,18 @@ def as_latex(table: Table) -> str:
 
 
 def code_point(character: str) -> str:
+    """What stands in for a character that a font lacks."""
     return f"(U+{ord(character):04X})"
+
+
+def _markdown_entry(entry: Entry) -> str:
+    text = f"**{_markdown(entry.text)}**" if entry.bold else _markdown(entry.text)
+    return f"{text} {_markdown(entry.aside)}".strip()
+
+
+def _latex_entry(entry: Entry) -> str:
+    text = rf"\textbf{{{_latex(entry.text)}}}" if entry.bold else _latex(entry.text)
+    return rf"{text} {{\scriptsize {_latex(entry.aside)}}}" if entry.aside else text
 
 
 def _markdown(text: str) -> str:

@@ -4,39 +4,38 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
-from matplotlib.figure import Figure
+
+from earl_ray.report.canvas import SMALLEST_FONT_SIZE
 
 # Text is slow to draw, and more of it would be too small to read.
 _MOST_NUMBERS = 400
 _MOST_COLUMNS = 10
+_COLOUR_MAP = "viridis"
+# From this point of the colour map on, black text is the easier to read.
+_LIGHT_FROM = 0.55
 
 
 def draw_heat(
-    figure: Figure,
-    axes: Sequence[Axes],
-    matrices: Sequence[np.ndarray],
-    measure: str,
-    digits: int,
-    scale: Normalize | None = None,
-) -> None:
+    axes: Sequence[Axes], matrices: Sequence[np.ndarray], digits: int, limits: tuple[float, float] | None = None
+) -> ScalarMappable:
+    """Draw a matrix in each panel, with its numbers where they fit. Returns the colours, for a colour bar."""
     known = np.concatenate([matrix[np.isfinite(matrix)] for matrix in matrices])
-    scale = scale or Normalize(*((known.min(), known.max()) if len(known) else (0, 1)))
-    meshes = []
+    low, high = limits or (known.min(), known.max())
+    # A scale needs some width.
+    scale = Normalize(low, max(high, low + 10**-digits))
     for panel, matrix in zip(axes, matrices, strict=True):
         rows, columns = matrix.shape
-        meshes.append(
-            panel.pcolormesh(
-                np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5, matrix, norm=scale, cmap="viridis"
-            )
-        )
+        panel.pcolormesh(np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5, matrix, norm=scale, cmap=_COLOUR_MAP)
         panel.set_ylim(rows - 0.5, -0.5)
-    # First, since it widens a scale of one value.
-    figure.colorbar(meshes[0], ax=list(axes), label=measure, fraction=0.04, pad=0.02, aspect=30)
-    for panel, matrix in zip(axes, matrices, strict=True):
-        if len(known) <= _MOST_NUMBERS and matrix.shape[1] <= _MOST_COLUMNS:
-            for row, column in np.argwhere(np.isfinite(matrix)):
-                value = matrix[row, column]
-                colour = "black" if scale(value) > 0.55 else "white"
-                text = f"{value:.{digits}f}"
-                panel.text(column, row, text, color=colour, size=7, ha="center", va="center", in_layout=False)
+        if len(known) <= _MOST_NUMBERS and columns <= _MOST_COLUMNS:
+            _write_numbers(panel, matrix, scale(matrix) > _LIGHT_FROM, digits)
+    return ScalarMappable(scale, _COLOUR_MAP)
+
+
+def _write_numbers(panel: Axes, matrix: np.ndarray, is_light: np.ndarray, digits: int) -> None:
+    for row, column in np.argwhere(np.isfinite(matrix)):
+        colour = "black" if is_light[row, column] else "white"
+        text = f"{matrix[row, column]:.{digits}f}"
+        panel.text(column, row, text, color=colour, size=SMALLEST_FONT_SIZE, ha="center", va="center")

@@ -6,56 +6,56 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from earl_ray.report.canvas import COLOURS, legend, panels
+from earl_ray.report.canvas import BLUE, VERMILION
 from earl_ray.report.focus import Focus
+from earl_ray.report.panels import Panels
 from earl_ray.report.parts import Plot
 
 # Beyond this, single epochs are too narrow to see.
 _MOST_EPOCHS = 60
 _SHADES = {"forgetting": "#DDDDDD", "consolidation": "#FAF3B4"}
+_LINE_STYLES: list[dict[str, Any]] = [{"color": BLUE, "linestyle": "-"}, {"color": VERMILION, "linestyle": "--"}]
 
 
 def stream_losses(focus: Focus) -> Iterator[Plot]:
+    """The mean loss of the stream's rightly and wrongly labelled samples."""
     if frames := focus.details("epochs", "loss_clean"):
-        lines = {"loss_clean": "clean", "loss_noisy": "noisy"}
-        yield _plot("losses", "Loss of clean and noisy samples", "Stream loss", frames, lines)
+        figure, note = _draw(frames, {"loss_clean": "clean", "loss_noisy": "noisy"}, "Stream loss", focus.heading)
+        yield Plot("losses", "Loss of clean and noisy samples", figure, note)
 
 
 def buffer_loss_gap(focus: Focus) -> Iterator[Plot]:
+    """How much higher the loss of the buffer's noisy entries is than that of its clean ones."""
     gaps = {
         name: frame.assign(gap=frame.buffer_loss_noisy.astype(float) - frame.buffer_loss_clean.astype(float))
         for name, frame in focus.details("epochs", "buffer_loss_clean", "buffer_loss_noisy").items()
     }
     if gaps:
-        yield _plot("buffer_loss_gap", "Loss gap in the buffer", "Loss gap", gaps, {"gap": "noisy minus clean"})
+        figure, note = _draw(gaps, {"gap": "noisy minus clean"}, "Loss gap", focus.heading)
+        yield Plot("buffer_loss_gap", "Loss gap in the buffer", figure, note)
 
 
-def _plot(name: str, title: str, measure: str, frames: dict[str, pd.DataFrame], lines: dict[str, str]) -> Plot:
+def _draw(frames: dict[str, pd.DataFrame], lines: dict[str, str], y: str, heading: str) -> tuple[Figure, str]:
+    """A figure with a panel for each cell, and its caption. `lines` gives each column's name in the legend."""
     every = [_mean_epochs(frame, list(lines)) for frame in frames.values()]
     chosen = [_last_tasks(epochs) for epochs in every]
     is_aligned = len({(epochs.index[0], len(epochs)) for epochs in chosen}) == 1
-    figure, axes = panels(list(frames), "Epoch, counted over all tasks", measure, share="xy" if is_aligned else "y")
-    handles: dict[str, object] = {}
-    for panel, epochs in zip(axes, chosen, strict=True):
-        for index, (column, words) in enumerate(lines.items()):
+    panels = Panels(list(frames), "Epoch, counted over all tasks", y, share="xy" if is_aligned else "y")
+    legend: dict[str, object] = {}
+    for panel, epochs in zip(panels.axes, chosen, strict=True):
+        for (column, name), style in zip(lines.items(), _LINE_STYLES, strict=False):
             if epochs[column].notna().any():
-                # A marker, or a task of one epoch would not show.
-                style: dict[str, Any] = {
-                    "color": COLOURS[index],
-                    "linestyle": ("-", "--")[index],
-                    "marker": ".",
-                    "markersize": 2.5,
-                }
-                (handles[words],) = panel.plot(*_broken_at_tasks(epochs, column), **style)
-        handles |= _shade(panel, epochs)
+                # With a marker, or a task of one epoch would not show.
+                (legend[name],) = panel.plot(*_broken_at_tasks(epochs, column), marker=".", markersize=2, **style)
+        legend |= _shade(panel, epochs)
         panel.locator_params("x", integer=True, min_n_ticks=1)
-    legend(figure, handles)
     note = "Mean over seeds. The line breaks where a task ends."
     if any(len(part) < len(whole) for part, whole in zip(chosen, every, strict=True)):
         note += f" Shows the last task, and as many before it as fit in {_MOST_EPOCHS} epochs."
-    return Plot(name, title, figure, note)
+    return panels.finish(heading, legend), note
 
 
 def _mean_epochs(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
@@ -67,15 +67,18 @@ def _mean_epochs(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
 def _last_tasks(epochs: pd.DataFrame) -> pd.DataFrame:
     if len(epochs) <= _MOST_EPOCHS:
         return epochs
-    return epochs[epochs.task >= min(epochs.task.iloc[-_MOST_EPOCHS - 1] + 1, epochs.task.iloc[-1])]
+    first_whole_task = epochs.task.iloc[-_MOST_EPOCHS - 1] + 1
+    return epochs[epochs.task >= min(first_whole_task, epochs.task.iloc[-1])]
 
 
 def _broken_at_tasks(epochs: pd.DataFrame, column: str) -> list[np.ndarray]:
+    """The x and y of a line, with a NaN between tasks."""
     starts = np.flatnonzero(np.diff(epochs.task)) + 1
     return [np.insert(values.to_numpy(float), starts, np.nan) for values in (epochs.index, epochs[column])]
 
 
 def _shade(panel: Axes, epochs: pd.DataFrame) -> dict[str, Patch]:
+    """Shade the epochs that are of a special kind, and return their entries for the legend."""
     handles = {}
     for kind, colour in _SHADES.items():
         if spans := [(at - 0.5, 1) for at in epochs.index[epochs.kind == kind]]:

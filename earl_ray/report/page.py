@@ -14,6 +14,7 @@ from earl_ray.report.canvas import as_png_and_pdf, house_style
 from earl_ray.report.contents import sections
 from earl_ray.report.folder import INDEX, Folder
 from earl_ray.report.formats import as_csv, as_latex, as_markdown
+from earl_ray.report.names import Names
 from earl_ray.report.parts import Plot, Section, Table
 from earl_ray.report.scores import Published
 from earl_ray.results.grid import Grid
@@ -23,8 +24,10 @@ from earl_ray.version import __version__
 
 # A longer table starts folded.
 _OPEN_ROWS = 80
+# The page stays quick to open. A table's files have all its rows.
 _MOST_ROWS = 500
-_PIXELS_PER_INCH = 105
+# On the page, two figures of a column's width stand side by side.
+_PIXELS_PER_INCH = 150
 
 
 def write_report(
@@ -34,17 +37,22 @@ def write_report(
     baseline: Mapping[str, Any] | None = None,
     published: Published | None = None,
     extra: Iterable[Section] = (),
+    rename: Mapping[str, str] | None = None,
 ) -> Path:
-    """Write the page with its tables and figures, and return the page's path. `extra` sections go last."""
+    """Write the page with its tables and figures into the folder `out`, and return the page's path.
+
+    - `baseline`: what the other cells are compared with, such as `{"method": "er_ace"}`.
+    - `published`: a function from a trial's row to a text, or None, to go beside that cell's FAA.
+    - `extra`: sections of your own, which go last.
+    - `rename`: your names for methods, settings or rows, such as `{"earl": "Ours", "earl, alpha=0": "Unfiltered"}`.
+    """
     folder = Folder(fspath(out))
     grid = Grid(results)
+    built_in = sections(grid, Names(grid, rename), choose_baseline(grid, baseline), published)
     files: dict[str, bytes] = {}
     with house_style():
-        shown = [
-            (section.title, parts)
-            for section in [*sections(grid, choose_baseline(grid, baseline), published), *extra]
-            if (parts := [_render(part, files) for part in section.parts])
-        ]
+        rendered = [(each.title, [_render(part, files) for part in each.parts]) for each in [*built_in, *extra]]
+    shown = [(title, parts) for title, parts in rendered if parts]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("earl_ray.report", "."),
         autoescape=True,

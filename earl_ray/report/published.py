@@ -40,6 +40,7 @@ class Value(NamedTuple):
 
     @property
     def text(self) -> str:
+        """In the form of the report's own entries: FAA ± sd (FF)."""
         return self.faa + (f" ± {self.sd}" if self.sd else "") + (f" ({self.ff})" if self.ff else "")
 
 

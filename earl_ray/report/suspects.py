@@ -1,22 +1,29 @@
 """The most suspect training samples of the trials that have an audit."""
 
 import io
+import math
 from collections.abc import Iterator
 
 from matplotlib.figure import Figure
 from PIL import Image
 
-from earl_ray.report.canvas import plain
+from earl_ray.report.canvas import PAGE_WIDTH, SMALLEST_FONT_SIZE, plain
 from earl_ray.report.parts import Plot, Table
 from earl_ray.results.card import SUSPECTS
 from earl_ray.results.load import Results
 from earl_ray.results.schema import Row
 from earl_ray.results.tables import from_parquet
 
-_MOST_TRIALS, _COLUMNS = 3, 8
+# Each audit fills about a screen.
+_MOST_TRIALS = 3
+_IMAGES_ACROSS = 8
+# In inches, for an image and the three lines above it.
+_IMAGE_HEIGHT = 1.25
+_LONGEST_NAME = 16
 
 
 def suspects(results: Results) -> Iterator[str | Table | Plot]:
+    """For the first few audited trials, a gallery of images or a table of other samples."""
     rows = {row["trial_id"]: row for row in results.rows}
     audited = [(store, each) for store in results.stores for each in store.with_kept_files() if each in rows]
     for store, trial_id in list({each: (store, each) for store, each in audited}.values())[:_MOST_TRIALS]:
@@ -38,12 +45,12 @@ def suspects(results: Results) -> Iterator[str | Table | Plot]:
 
 
 def _gallery(samples: list[Row], key: str) -> Figure:
-    lines = -(-len(samples) // _COLUMNS)
-    figure = Figure(figsize=(1.25 * _COLUMNS, 1.75 * lines), layout="constrained")
+    lines = math.ceil(len(samples) / _IMAGES_ACROSS)
+    figure = Figure(figsize=(PAGE_WIDTH, _IMAGE_HEIGHT * lines), layout="constrained")
     for place, sample in enumerate(samples, 1):
-        panel = figure.add_subplot(lines, _COLUMNS, place)
+        panel = figure.add_subplot(lines, _IMAGES_ACROSS, place)
         panel.imshow(Image.open(io.BytesIO(sample["png"]), formats=["PNG"]).convert("RGB"))
-        names = [plain(str(sample[column]), 20, 1) for column in (key, "label", "suggested_label")]
-        panel.set_title("{}\n{}\n\N{RIGHTWARDS ARROW} {}".format(*names), fontsize=7)
+        names = [plain(str(sample[column]), _LONGEST_NAME) for column in (key, "label", "suggested_label")]
+        panel.set_title("{}\n{}\n\N{RIGHTWARDS ARROW} {}".format(*names), fontsize=SMALLEST_FONT_SIZE)
         panel.axis("off")
     return figure

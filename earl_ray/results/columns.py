@@ -81,6 +81,11 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
+def spans_a_decade(numbers: Sequence[float]) -> bool:
+    """Whether these call for a logarithmic scale: they are positive, and the largest is ten times the smallest."""
+    return min(numbers) > 0 and max(numbers) >= 10 * min(numbers)
+
+
 def _named_in(rows: Trials, listing_columns: Iterable[str]) -> list[str]:
     """The settings of users' parts that these columns list, separated by commas."""
     listings = {row.get(column) or "" for column in listing_columns for row in rows}

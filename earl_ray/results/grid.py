@@ -93,6 +93,11 @@ class Grid:
         unequal = {name for other in block for name in self.unequal_budget(cell, other)} if own else set()
         return [name for name in self._budget_columns if name in own and name in unequal]
 
+    def constants(self) -> dict[str, Any]:
+        """The other columns that have one value in every cell that uses them."""
+        used = {name: set(values) - {None} for name, values in self.off_axis.items()}
+        return {name: values.pop() for name, values in used.items() if len(values) == 1}
+
     def telling_axes(self, cell: Cell, names: Iterable[str]) -> list[str]:
         """These axes, without the variants in which the cell's method has only one value."""
         varied = {"method", *self.terms, *self._varied_by_method[cell.settings["method"]]}

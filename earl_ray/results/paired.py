@@ -1,48 +1,79 @@
-"""Differences from a baseline, paired by seed."""
+"""Differences between cells, paired by seed: each cell against a baseline, and each axis's overall effect."""
 
-import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit  # type: ignore[import-untyped, unused-ignore]
 
 from earl_ray.errors import InputError, suggestion
 from earl_ray.results.grid import Grid, Key
 from earl_ray.results.load import Results
 from earl_ray.results.schema import Row
+from earl_ray.results.significance import FEWEST_SEEDS, Contrast, judge
 from earl_ray.results.summary import Cell
 from earl_ray.results.words import budget_of, label, shown
 
-FEWEST_SEEDS = 3
-_ERROR_RATE = 0.05
-_USUAL_BASELINES = ("er_ace", "er", "derpp", "finetune")
-_STATISTICS = ("difference", "sd", "low", "high", "corrected_low", "corrected_high", "p", "corrected_p")
+# The first of these that an axis has is its default baseline.
+_USUAL_BASELINES = ("er_ace", "er", "derpp", "finetune", "untuned")
+
+
+class Pair(NamedTuple):
+    """A cell, and the cell that is subtracted from it."""
+
+    cell: Cell
+    baseline: Cell
+
+
+class Comparison(NamedTuple):
+    """A pair on equal terms. `settings` are the cell's, with the block's value where the cell uses none."""
+
+    pair: Pair
+    settings: Row
+
+
+class Effect(NamedTuple):
+    """The pairs of cells that have `value` and `reference` on an axis, and are otherwise alike."""
+
+    axis: str
+    value: Any
+    reference: Any
+    pairs: list[Pair]
 
 
 def compare(results: Results, baseline: Mapping[str, Any] | None = None, measure: str = "faa") -> pd.DataFrame:
     """Each cell minus the baseline on the same problem and budget, such as `baseline={"method": "er_ace"}`.
 
-    `low` and `high` bound a paired t interval of 95%. The corrected ones (Bonferroni) hold for all rows together.
+    After the cell's axes, a row has:
+
+    - `baseline` and `seeds`: the cell that was subtracted, and how many seeds finished in both.
+    - `difference` and `sd`: the mean and the deviation over those seeds.
+    - `low`, `high` and `p`: a paired t interval of 95% and its p value, for this row alone.
+    - `corrected_low`, `corrected_high` and `corrected_p`: the same with the variance shared over the grid, and
+      corrected for all the comparisons of a report.
+    - `verdict`: `higher`, `lower`, `unclear`, `too few seeds` or `same on every seed`.
+    - `more_seeds`: for an unclear row, about how many more seeds in every cell would settle it.
+    - `unequal_budget`: how the two differ, where a method brings its own backbone or has no epochs.
     """
     measures = list(results.trials.select_dtypes("number").columns)
     if measure not in measures:
         raise InputError(f"The trials have no measure {measure}. {suggestion(measure, measures)}")
     grid = Grid(results)
-    return paired_frame(grid, choose_baseline(grid, baseline), measure)
+    return Verdicts(grid, choose_baseline(grid, baseline), measure).comparisons
 
 
 def choose_baseline(grid: Grid, given: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The default never looks at the results: a baseline picked by its score would spoil the intervals."""
-    free = [name for name in (*grid.variant, *grid.budget) if len({cell.settings[name] for cell in grid.cells}) > 1]
+    """The given baseline once it is checked, or else a default, which is empty if there is nothing to compare.
+
+    The default never looks at the results: a baseline picked by its score would spoil the intervals.
+    """
+    known = [*grid.variant, *grid.budget]
     if not given:
-        if not free:
-            return {}
-        values = grid.values(free[0])
-        return {free[0]: next((usual for usual in (*_USUAL_BASELINES, "untuned") if usual in values), values[0])}
+        varying = [name for name in known if len({cell.settings[name] for cell in grid.cells}) > 1]
+        return {name: _usual_value(grid, name) for name in varying[:1]}
     for name, value in given.items():
-        if name not in (known := [*grid.variant, *grid.budget]):
+        if name not in known:
             raise InputError(f"baseline: {name} is not an axis to compare along. {suggestion(name, known)}")
         if value not in (values := grid.values(name)):
             raise InputError(f"baseline: no cell has {name}={value}. {suggestion(str(value), map(shown, values))}")
@@ -51,56 +82,82 @@ def choose_baseline(grid: Grid, given: Mapping[str, Any] | None) -> dict[str, An
     return dict(given)
 
 
-def paired_frame(grid: Grid, baseline: Mapping[str, Any], measure: str) -> pd.DataFrame:
-    rows = [
-        {
-            **settings,
-            "baseline": grid.label(other, named),
-            **_difference(cell, other, measure),
-            "unequal_budget": _unequal_budget(grid, cell, other),
-        }
-        for settings, cell, other, named in _pairs(grid, baseline)
-    ]
-    frame = pd.DataFrame(rows, columns=[*grid.axes, "baseline", "seeds", *_STATISTICS, "verdict", "unequal_budget"])
-    frame = frame.astype({"seeds": int, **dict.fromkeys(_STATISTICS, float)})
-    enough = frame.seeds >= FEWEST_SEEDS
-    # Equal differences give no estimate of their spread, and an interval of no width would claim certainty.
-    tested = enough & (frame.sd > 1e-9)
-    family, freedom = max(1, int(tested.sum())), frame.seeds.where(tested).to_numpy() - 1
-    error = frame.sd / np.sqrt(frame.seeds)
-    for prefix, tests in (("", 1), ("corrected_", family)):
-        margin = stdtrit(freedom, 1 - _ERROR_RATE / tests / 2) * error
-        frame[f"{prefix}low"], frame[f"{prefix}high"] = frame.difference - margin, frame.difference + margin
-        frame[f"{prefix}p"] = np.minimum(1, tests * 2 * stdtr(freedom, -(frame.difference / error).abs()))
-    frame["verdict"] = np.select(
-        [~enough, ~tested, frame.corrected_low > 0, frame.corrected_high < 0],
-        ["too few seeds", "same on every seed", "higher", "lower"],
-        "unclear",
-    )
-    return frame
+class Verdicts:
+    """A grid's `comparisons` with its baseline and the `effects` of its axes, judged together as one family."""
+
+    def __init__(self, grid: Grid, baseline: Mapping[str, Any], measure: str = "faa") -> None:
+        self.baseline = baseline
+        self._grid = grid
+        self._values = {cell: {row["seed"]: row[measure] for row in cell.measured(measure)} for cell in grid.cells}
+        comparisons = list(_comparisons(grid, baseline))
+        effects = [effect._replace(pairs=self._complete(effect.pairs)) for effect in _effects(grid, baseline)]
+        # The cells of each row of `comparisons`.
+        self.pairs = [comparison.pair for comparison in comparisons]
+
+        # An effect that rests on one pair may be a comparison too. It is then tested once.
+        contrasts: dict[tuple[Pair, ...], Contrast] = {}
+        for pair in self.pairs:
+            contrasts[pair,] = self._contrast([pair], group=(*baseline, *pair.cell.key(baseline)))
+        for effect in effects:
+            contrasts.setdefault(tuple(effect.pairs), self._contrast(effect.pairs, group=(effect.axis, effect.value)))
+        judged = judge(list(contrasts.values()))
+        places = {pairs: place for place, pairs in enumerate(contrasts)}
+
+        def statistics_of(keys: list[tuple[Pair, ...]]) -> pd.DataFrame:
+            return judged.iloc[[places[key] for key in keys]].reset_index(drop=True)
+
+        self.comparisons = self._comparison_axes(comparisons).join(statistics_of([(pair,) for pair in self.pairs]))
+        self.comparisons["unequal_budget"] = [self._unequal_budget(pair) for pair in self.pairs]
+        described = [(effect.axis, effect.value, effect.reference, len(effect.pairs)) for effect in effects]
+        self.effects = pd.DataFrame(described, columns=["axis", "value", "reference", "pairs"], dtype=object)
+        self.effects = self.effects.join(statistics_of([tuple(effect.pairs) for effect in effects]))
+
+    def _shared_seeds(self, pair: Pair) -> frozenset[int]:
+        return frozenset(self._values[pair.cell].keys() & self._values[pair.baseline].keys())
+
+    def _complete(self, pairs: list[Pair]) -> list[Pair]:
+        """The pairs that have the most usual set of seeds, so that one lost trial costs a pair and not a seed."""
+        counts = Counter(map(self._shared_seeds, pairs))
+        usual = max(counts, key=lambda seeds: (min(len(seeds), FEWEST_SEEDS), counts[seeds], len(seeds)))
+        return [pair for pair in pairs if usual <= self._shared_seeds(pair)]
+
+    def _contrast(self, pairs: Sequence[Pair], group: Key) -> Contrast:
+        seeds = sorted(frozenset.intersection(*map(self._shared_seeds, pairs)))
+        differences = [[self._values[cell][seed] - self._values[base][seed] for seed in seeds] for cell, base in pairs]
+        return Contrast(np.mean(differences, axis=0), group, len(pairs))
+
+    def _comparison_axes(self, comparisons: list[Comparison]) -> pd.DataFrame:
+        grid = self._grid
+        named = [name for name in grid.axes if name in self.baseline or name not in grid.terms]
+        rows = [{**settings, "baseline": grid.label(pair.baseline, named)} for pair, settings in comparisons]
+        return pd.DataFrame(rows, columns=[*grid.axes, "baseline"])
+
+    def _unequal_budget(self, pair: Pair) -> str:
+        names = [name for name in self._grid.unequal_budget(*pair) if name not in self.baseline]
+        own, other = pair.cell.rows[0], pair.baseline.rows[0]
+        return "; ".join(f"{budget_of(own, name)} against {budget_of(other, name)}" for name in names)
 
 
-def _pairs(grid: Grid, baseline: Mapping[str, Any]) -> Iterator[tuple[Row, Cell, Cell, list[str]]]:
-    """A cell's axes, the cell, its baseline, and the axes that name that baseline."""
-    held = [name for name in (*grid.problem, *grid.budget) if name not in baseline]
+def _usual_value(grid: Grid, axis: str) -> Any:
+    values = grid.values(axis)
+    return next((usual for usual in _USUAL_BASELINES if usual in values), values[0])
+
+
+def _comparisons(grid: Grid, baseline: Mapping[str, Any]) -> Iterator[Comparison]:
+    """Each cell with the baseline cell of its block that is most like it."""
+    held = [name for name in grid.terms if name not in baseline]
     rest = [name for name in grid.variant if name not in baseline]
-    named = [name for name in grid.axes if name not in held]
+    wanted = tuple(baseline.values())
     for key, cells in grid.blocks(held).items():
-        bases = {cell.key(rest): cell for cell in cells if cell.key(baseline) == tuple(baseline.values())}
-        # By the start of a baseline's key: the first key that starts so.
+        bases = {cell.key(rest): cell for cell in cells if cell.key(baseline) == wanted}
+        if not bases:
+            continue
+        # For each start of a baseline's key, the first key that starts so.
         starts = {base[:length]: base for base in reversed(bases) for length in range(len(rest) + 1)}
-        for cell in cells if bases else []:
-            if cell.key(baseline) != tuple(baseline.values()):
-                nearest = bases[_nearest(cell.key(rest), starts)]
+        for cell in cells:
+            if cell.key(baseline) != wanted:
                 unused = {name: value for name, value in zip(held, key, strict=True) if cell.settings[name] is None}
-                yield cell.settings | unused, cell, nearest, named
-
-
-def _unequal_budget(grid: Grid, cell: Cell, baseline: Cell) -> str:
-    return "; ".join(
-        f"{budget_of(cell.rows[0], name)} against {budget_of(baseline.rows[0], name)}"
-        for name in grid.unequal_budget(cell, baseline)
-    )
+                yield Comparison(Pair(cell, bases[_nearest(cell.key(rest), starts)]), cell.settings | unused)
 
 
 def _nearest(own: Key, starts: dict[Key, Key]) -> Key:
@@ -111,11 +168,24 @@ def _nearest(own: Key, starts: dict[Key, Key]) -> Key:
     return start
 
 
-def _difference(cell: Cell, baseline: Cell, measure: str) -> Row:
-    own, other = ({row["seed"]: row[measure] for row in each.measured(measure)} for each in (cell, baseline))
-    differences = np.array([own[seed] - other[seed] for seed in own if seed in other])
-    return {
-        "seeds": len(differences),
-        "difference": differences.mean() if len(differences) else math.nan,
-        "sd": differences.std(ddof=1) if len(differences) > 1 else math.nan,
-    }
+def _effects(grid: Grid, baseline: Mapping[str, Any]) -> Iterator[Effect]:
+    """For each axis, each of its values against the baseline's value, or else against its first."""
+    for axis in grid.axes:
+        values = grid.values(axis)
+        if len(values) < 2:
+            continue
+        reference = baseline[axis] if axis in baseline else _usual_value(grid, axis)
+        by_value = defaultdict(list)
+        for pair in _pairs_along(grid, axis, reference):
+            by_value[pair.cell.settings[axis]].append(pair)
+        yield from (Effect(axis, value, reference, by_value[value]) for value in values if value in by_value)
+
+
+def _pairs_along(grid: Grid, axis: str, reference: Any) -> list[Pair]:
+    if axis == "method":
+        # Methods use different settings, so their cells seldom agree on every other axis.
+        return list(dict.fromkeys(comparison.pair for comparison in _comparisons(grid, {axis: reference})))
+    others = [name for name in grid.axes if name != axis]
+    bases = {cell.key(others): cell for cell in grid.cells if cell.settings[axis] == reference}
+    rivals = [cell for cell in grid.cells if cell.settings[axis] not in (reference, None)]
+    return [Pair(cell, bases[cell.key(others)]) for cell in rivals if cell.key(others) in bases]

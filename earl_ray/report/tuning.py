@@ -1,0 +1,106 @@
+"""The studies of a report: what each chose, which settings mattered, and how its search went."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from earl_ray.report.canvas import BLACK, SKY_BLUE, VERMILION, part_shown
+from earl_ray.report.names import Names
+from earl_ray.report.panels import MOST_PANELS, Panels
+from earl_ray.report.parts import Entry, Plot, Table
+from earl_ray.results.columns import axis_value
+from earl_ray.results.grid import Grid, rank
+from earl_ray.results.importance import FEWEST_POINTS, importances, searched_settings
+from earl_ray.results.revisions import end_time
+from earl_ray.results.studies import Study
+from earl_ray.results.summary import axes
+
+# A trial without a score is marked at this share of its panel's height.
+_HEIGHT_OF_LOST = 0.04
+_SIGNIFICANT_DIGITS = 4
+
+
+def named_studies(grid: Grid, names: Names) -> dict[str, Study]:
+    """The studies that have search trials, in order, by the settings that tell them apart."""
+    studies = [study for study in grid.studies if study.searched]
+    # From the search trials, since a study may have no final trial yet.
+    examples = [{**study.searched[0], "tuned": study.tuned, "study": study.id} for study in studies]
+    telling = axes(examples)
+    settings = [{name: axis_value(row, name) for name in telling} for row in examples]
+    ordered = sorted(zip(settings, studies, strict=True), key=lambda pair: rank(tuple(pair[0].values())))
+    return {names.describe(own): study for own, study in ordered}
+
+
+def winner(study: Study) -> dict[str, Any]:
+    """The searched settings of the study's best point. It is empty until the study has final trials."""
+    if not study.finals:
+        return {}
+    best = max(study.finals, key=study.standing)
+    return {name: _rounded(axis_value(best, name)) for name in searched_settings(study)}
+
+
+def tuning_tables(grid: Grid, names: Names) -> Iterator[Table]:
+    """The winner of each study, and the importance of each setting in it."""
+    studies = named_studies(grid, names)
+    yield from _winner_table({name: study for name, study in studies.items() if winner(study)}, names)
+    yield from _importance_table(studies, names)
+
+
+def tuning_history(grid: Grid, names: Names) -> Iterator[Plot]:
+    """Each study's validation scores, in the order in which its trials ended."""
+    studies = named_studies(grid, names)
+    if not studies:
+        return
+    panels = Panels(list(studies)[:MOST_PANELS], "Search trial", "Validation FAA (%)")
+    legend = {}
+    for panel, study in zip(panels.axes, studies.values(), strict=False):
+        rows = sorted(study.searched, key=end_time)
+        scores = np.array([row["val_faa"] if row["status"] == "finished" else None for row in rows], dtype=float)
+        order = np.arange(1, len(rows) + 1)
+        (legend["trial"],) = panel.plot(order, scores, "o", color=SKY_BLUE)
+        (legend["best so far"],) = panel.step(order, np.fmax.accumulate(scores), where="post", color=BLACK)
+        if len(lost := order[np.isnan(scores)]):
+            heights = np.full(len(lost), _HEIGHT_OF_LOST)
+            marks = panel.plot(lost, heights, "x", color=VERMILION, transform=panel.get_xaxis_transform())
+            legend["pruned, diverged or failed"] = marks[0]
+        panel.locator_params("x", integer=True, min_n_ticks=1)
+    note = "In the order in which they ended. The held-out labels are noisy, so this is not test accuracy."
+    note += part_shown(len(panels.axes), len(studies), "studies")
+    yield Plot("tuning_history", "Tuning history", panels.finish(names.slice({}), legend), note)
+
+
+def _winner_table(studies: dict[str, Study], names: Names) -> Iterator[Table]:
+    if not studies:
+        return
+    settings = list(dict.fromkeys(name for study in studies.values() for name in searched_settings(study)))
+    rows = []
+    for title, study in studies.items():
+        best = max(study.finals, key=study.standing)
+        seeds, score = study.standing(best)
+        # Unrounded, so that they can be copied into a search file.
+        chosen = [names.value(name, axis_value(best, name) if name in study.tuned else None) for name in settings]
+        rows.append([title, *chosen, f"{score:.2f}" if seeds else "-"])
+    header = ["Study", *map(names.heading, settings), "Validation FAA"]
+    yield Table("chosen", "What the studies chose", header, rows)
+
+
+def _importance_table(studies: dict[str, Study], names: Names) -> Iterator[Table]:
+    shares = {title: found for title, study in studies.items() if (found := importances(study))}
+    if not shares:
+        return
+    settings = list(dict.fromkeys(name for found in shares.values() for name in found))
+
+    def entry(found: dict[str, float], name: str) -> Entry:
+        return Entry(f"{found[name]:.2f}", bold=found[name] == max(found.values())) if name in found else Entry("-")
+
+    rows = [[Entry(title), *(entry(found, name) for name in settings)] for title, found in shares.items()]
+    note = (
+        "By Optuna's PED-ANOVA: how much a setting's values among the best points differ from those among all points. "
+        f"A row sums to 1. It takes two settings and {FEWEST_POINTS} points, and is rough with fewer than 50."
+    )
+    yield Table("importance", "Importance of each setting", ["Study", *map(names.heading, settings)], rows, note)
+
+
+def _rounded(value: Any) -> Any:
+    return float(f"{value:.{_SIGNIFICANT_DIGITS}g}") if isinstance(value, float) else value
