@@ -8,6 +8,7 @@ The grid has two methods, two buffer sizes, three noise rates, two learning rate
 import itertools
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,12 @@ from earl_ray.results.load import Results
 from earl_ray.results.paired import Verdicts
 from earl_ray.results.significance import HIGHER, LOWER
 
-_AXES = {"method": ["er_ace", "earl"], "buffer_size": [50, 200], "noise_rate": [0.3, 0.45, 0.6], "lr": [0.03, 0.1]}
+_AXES: dict[str, list[Any]] = {
+    "method": ["er_ace", "earl"],
+    "buffer_size": [50, 200],
+    "noise_rate": [0.3, 0.45, 0.6],
+    "lr": [0.03, 0.1],
+}
 _CELLS = tuple(len(values) for values in _AXES.values())
 _SEEDS = 3
 _SHAPE = (*_CELLS, _SEEDS)
@@ -67,7 +73,7 @@ def _grid() -> Grid:
     results = Results([])
     results.rows = []
     for place in itertools.product(*map(range, _SHAPE)):
-        settings = {name: values[index] for (name, values), index in zip(_AXES.items(), place, strict=False)}  # type: ignore[index]
+        settings = {name: values[index] for (name, values), index in zip(_AXES.items(), place, strict=False)}
         trial = {"trial_id": str(place), "status": "finished", "phase": "final", "study_id": None}
         results.rows.append({**trial, **settings, "seed": place[-1], "place": place})
     return Grid(results)

@@ -114,7 +114,7 @@ class Panels:
 
     def _add_panel(self, index: int) -> Axes:
         first = self.axes[0] if self.axes else None
-        shared = {f"share{axis}": first for axis in self._share}
+        shared: dict[str, Any] = {f"share{axis}": first for axis in self._share}
         panel = self._figure.add_axes((0, 0, 1, 1), **shared)
         panel.locator_params(nbins=_TICK_INTERVALS, steps=_TICK_STEPS)
         # Ticks are most of what a panel costs to draw, and shared ones need stand only on the outside.
