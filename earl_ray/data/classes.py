@@ -13,9 +13,13 @@ from earl_ray.data.dataset import Split
 from earl_ray.data.files.numbers import MISSING
 
 MAX_CLASSES = 5000
+# A message names this many things, and counts the rest.
 _MOST_LISTED = 12
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?", re.ASCII)
+# A spreadsheet's error, such as #REF!, or a list of several labels.
 _NO_CLASS = re.compile(r"""#(N/A|NAME\?|[A-Z/0]+!)|\[([\d"'].*)?\]""")
+# Such as 30/01/2026 or 30.01.26, whose numbers do not come in the order of their weight.
+_ENDS_IN_YEAR = re.compile(r"\d\D+\d{4}\b|^\d\d?[./-]\d\d?[./-]\d\d$")
 
 
 def tidy(word: str) -> str:
@@ -27,10 +31,11 @@ def tidy(word: str) -> str:
 
 
 def stray_label(words: pa.ChunkedArray) -> str | None:
-    """A spreadsheet's error, a list, or among numbers a word that stands alone or for a missing one."""
+    """A label that cannot be a class: a spreadsheet's error, a list, or a lone word or NA among numbers."""
     counts = {each["values"]: each["counts"] for each in words.value_counts().to_pylist()}
     others = [word for word in counts if not _NUMBER.fullmatch(tidy(word))]
-    if len(counts) - len(others) > 1 and all(counts[word] == 1 or re.match(MISSING, word) for word in others):
+    has_numbered_classes = len(counts) - len(others) > 1
+    if has_numbered_classes and all(counts[word] == 1 or re.match(MISSING, word) for word in others):
         return next(iter(others), None)
     return next((word for word in others if _NO_CLASS.fullmatch(word)), None)
 
@@ -54,9 +59,10 @@ def natural_order(words: Iterable[str]) -> tuple[str, ...]:
 
 
 def numbers_of(words: pa.ChunkedArray, names: tuple[str, ...]) -> np.ndarray:
-    """Each word's place among the names, or -1."""
-    distinct, places = words.unique(), {name: place for place, name in enumerate(names)}
-    known = np.array([places.get(tidy(word), -1) for word in distinct.to_pylist()], np.int64)
+    """Each word's index among the names, or -1."""
+    number_of = {name: number for number, name in enumerate(names)}
+    distinct = words.unique()
+    known = np.array([number_of.get(tidy(word), -1) for word in distinct.to_pylist()], np.int64)
     return known[pc.index_in(words, distinct).to_numpy()]
 
 
@@ -66,8 +72,7 @@ def order_of_arrival(words: pa.ChunkedArray) -> tuple[str, ...]:
     if all(_NUMBER.fullmatch(name) for name in names):
         return natural_order(names)
     forms = {re.sub(r"\d+", "0", name) for name in names}
-    # A date that ends in its year cannot be ordered by its numbers as they come.
-    if len(forms) == 1 and not any(re.search(r"\d\D+\d{4}\b|^\d\d?[./-]\d\d?[./-]\d\d$", name) for name in names):
+    if len(forms) == 1 and not any(map(_ENDS_IN_YEAR.search, names)):
         return tuple(sorted(names, key=lambda name: [int(digits) for digits in re.findall(r"\d+", name)]))
     if (np.diff(numbers_of(words, names)) < 0).any():
         raise ValueError("the order of its tasks is unclear. Number them, or sort the rows by their order of arrival")
@@ -75,6 +80,7 @@ def order_of_arrival(words: pa.ChunkedArray) -> tuple[str, ...]:
 
 
 def with_rows(whole: Split) -> Split:
+    """The samples with their row numbers, which they keep when they are divided."""
     return replace(whole, rows=np.arange(len(whole.labels)))
 
 

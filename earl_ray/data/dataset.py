@@ -13,10 +13,14 @@ from earl_ray.spec.catalog import DatasetFacts
 
 # A row for each sample. Images are bytes by height, width and channel; texts are a table of one or two columns.
 Samples: TypeAlias = np.ndarray | RowFile | pa.Table | Encoded
+# Texts become Python strings in batches of this many, which bounds the memory. Fingerprints depend on the number.
+TEXTS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
 class Split:
+    """The samples of a training set or a test set, with their labels as class numbers."""
+
     inputs: Samples
     labels: np.ndarray  # as given
     # Each of these is there only if the data has it.
@@ -29,17 +33,19 @@ class Split:
 
     @property
     def array(self) -> np.ndarray:
+        """The inputs, where they are known to be an array in memory."""
         assert isinstance(self.inputs, np.ndarray)
         return self.inputs
 
     @property
     def best_labels(self) -> np.ndarray:
-        """The true ones where they are known."""
-        return (
-            self.labels if self.true_labels is None else np.where(self.true_labels < 0, self.labels, self.true_labels)
-        )
+        """The true labels where they are known, and else the given ones."""
+        if self.true_labels is None:
+            return self.labels
+        return np.where(self.true_labels < 0, self.labels, self.true_labels)
 
     def take(self, rows: np.ndarray) -> "Split":
+        """The samples in these rows."""
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
         taken: dict[str, Any] = {name: take(part, rows) for name, part in parts.items() if part is not None}
         return Split(**taken)
@@ -51,15 +57,17 @@ class Split:
 
 @dataclass(frozen=True)
 class Dataset:
+    """A training set, a test set and what is known about them."""
+
     facts: DatasetFacts
     train: Split
     test: Split
-    # Identifies the content. While any sample is encoded, it is empty until the files have been surveyed.
+    # Identifies the content. While any sample is encoded, it is empty until `with_fingerprint` reads the files.
     fingerprint: str = ""
-    # The shorter side of the largest image, or the frames of the longest skeleton, among encoded samples.
+    # The size of the largest encoded sample: an image's shorter side, or a skeleton's number of frames.
     extent: int = 0
     noisy_test_labels: bool = False
-    # Those of a table that hold the inputs.
+    # The columns that hold the inputs, if the data is a table.
     columns: tuple[str, ...] = ()
     # How the user's own data was read.
     description: str = ""
@@ -75,11 +83,12 @@ class Dataset:
 
 
 def take(samples: Samples, rows: np.ndarray) -> Samples:
+    """The inputs in these rows, in the form that they have."""
     return samples.take(rows, 0) if isinstance(samples, np.ndarray) else samples.take(rows)
 
 
 def fingerprint(train: Split, test: Split, *others: object) -> str:
-    """Identifies the content, whichever layout it was read from. `others` stand for any encoded samples."""
+    """A digest of the content, whichever layout it was read from. `others` stand for any encoded samples."""
     digest = hashlib.sha256()
     for split in (train, test):
         for part in (split.inputs, split.labels, split.tasks, split.true_labels, split.rows):
@@ -88,8 +97,8 @@ def fingerprint(train: Split, test: Split, *others: object) -> str:
                 digest.update(np.ascontiguousarray(part).data)
             elif isinstance(part, pa.Table):
                 for column in part.columns:
-                    for start in range(0, len(column), 4096):
-                        digest.update(repr(column[start : start + 4096].to_pylist()).encode())
+                    for start in range(0, len(column), TEXTS_AT_ONCE):
+                        digest.update(repr(column[start : start + TEXTS_AT_ONCE].to_pylist()).encode())
     if train.groups is not None:
         # They decide the validation split.
         digest.update(b"groups" + train.groups.tobytes())

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,42 +20,53 @@ from earl_ray.data.rowfile import RowFile
 from earl_ray.spec.catalog import Kind
 from earl_ray.spec.identity import digest
 
-_AT_ONCE = 8
+# Samples are decoded on this many threads. Pillow releases the interpreter's lock while it works.
+_THREADS = 8
+
+
+class _Summary(NamedTuple):
+    """What one reading of encoded samples tells."""
+
+    digest: str  # of their bytes
+    extent: int  # of the largest
 
 
 def with_fingerprint(dataset: Dataset) -> Dataset:
-    """With its fingerprint and extent, for which each encoded sample is read once."""
+    """The dataset with its fingerprint and its extent, for which each encoded sample is read once."""
     if dataset.fingerprint:
         return dataset
-    splits = [split.inputs for split in (dataset.train, dataset.test) if isinstance(split.inputs, Encoded)]
-    found = [survey(samples, dataset.facts.kind) for samples in splits]
+    train, test = dataset.train, dataset.test
+    encoded = [split.inputs for split in (train, test) if isinstance(split.inputs, Encoded)]
+    summaries = [_summary(samples, dataset.facts.kind) for samples in encoded]
     # Audits and exports repeat the user's own names, so those are content too.
-    names = dataset.facts.class_names, dataset.columns, dataset.train.names and dataset.train.names.to_pylist()
-    content = fingerprint(dataset.train, dataset.test, *filter(None, names), [each for each, _ in found])
-    return replace(dataset, fingerprint=content, extent=found[0][1] if found else 0)
+    sample_names = train.names and train.names.to_pylist()
+    names = filter(None, (dataset.facts.class_names, dataset.columns, sample_names))
+    content = fingerprint(train, test, *names, [summary.digest for summary in summaries])
+    return replace(dataset, fingerprint=content, extent=summaries[0].extent if summaries else 0)
 
 
-def survey(samples: Encoded, kind: Kind) -> tuple[str, int]:
-    """A digest of the samples' bytes, and their largest extent."""
-
+def _summary(samples: Encoded, kind: Kind) -> _Summary:
     def save(folder: Path) -> None:
         measure = pictures.shorter_side if kind == "images" else skeletons.frames_in
-        contents, extent = hashlib.sha256(), 0
+        contents = hashlib.sha256()
+        extent = 0
         for name, content in samples:
             contents.update(hashlib.sha256(content).digest())
             extent = max(extent, measure(name, content))
         (folder / "survey.json").write_text(json.dumps([contents.hexdigest(), extent]))
 
-    contents, extent = json.loads((made_once("surveys", samples.stamp(), save) / "survey.json").read_text())
-    return contents, extent
+    folder = made_once("surveys", samples.stamp(), save)
+    return _Summary(*json.loads((folder / "survey.json").read_text()))
 
 
 def stored_extent(dataset: Dataset, image_size: int | None) -> int:
-    """Small images are stored as they are, and enlarged on the device. 0 if nothing needs decoding."""
+    """The size to decode at, or 0 if nothing is encoded. Small images stay small, and are enlarged on the device."""
     return min(dataset.extent, image_size or skeletons.MAX_FRAMES)
 
 
 def decoded(dataset: Dataset, extent: int) -> Dataset:
+    """The dataset with its encoded samples decoded into the cache, at this side or number of frames."""
+
     def split(role: str, given: Split) -> Split:
         if not isinstance(given.inputs, Encoded):
             return given
@@ -65,6 +77,7 @@ def decoded(dataset: Dataset, extent: int) -> Dataset:
 
 
 def decode_once(samples: Encoded, kind: Kind, extent: int, name: str) -> RowFile:
+    """The decoded samples as a file in the cache's folder `name`."""
     shape = (extent, extent, 3) if kind == "images" else (extent, skeletons.BODIES, skeletons.JOINTS, 3)
     rows = RowFile(Path(), (len(samples), *shape), "uint8" if kind == "images" else "float32")
 
@@ -82,8 +95,10 @@ def decode_once(samples: Encoded, kind: Kind, extent: int, name: str) -> RowFile
 
 
 def decode_each(samples: Encoded, kind: Kind, extent: int) -> Iterator[np.ndarray]:
+    """Each sample as an array, in order. Only a few are in memory at a time."""
     decode = pictures.decode_picture if kind == "images" else skeletons.decode_skeleton
     remaining = iter(samples)
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        while some := list(itertools.islice(remaining, _AT_ONCE)):
-            yield from pool.map(lambda sample: decode(sample[0], sample[1], extent), some)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        while some := list(itertools.islice(remaining, _THREADS)):
+            names, contents = zip(*some, strict=True)
+            yield from pool.map(decode, names, contents, itertools.repeat(extent))

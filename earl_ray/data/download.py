@@ -91,14 +91,19 @@ def download(dataset: str, setting: str = "data") -> Path:
 
 
 def official_files(dataset: str) -> list[Download]:
-    if dataset in _FILES:
-        return _FILES[dataset]
+    """What makes up the dataset's download."""
+    return _FILES[dataset] if dataset in _FILES else _files_known_to_torchvision()[dataset]
+
+
+def _files_known_to_torchvision() -> dict[str, list[Download]]:
+    """Apart from the others, because importing torchvision takes seconds."""
     from torchvision.datasets import CIFAR10, CIFAR100, FashionMNIST
 
-    if dataset == "fashion_mnist":
-        return [Download(FashionMNIST.mirrors[0] + name, md5) for name, md5 in FashionMNIST.resources]
-    source = {"cifar10": CIFAR10, "cifar100": CIFAR100}[dataset]
-    return [Download(source.url, source.tgz_md5)]
+    return {
+        "fashion_mnist": [Download(FashionMNIST.mirrors[0] + name, md5) for name, md5 in FashionMNIST.resources],
+        "cifar10": [Download(CIFAR10.url, CIFAR10.tgz_md5)],
+        "cifar100": [Download(CIFAR100.url, CIFAR100.tgz_md5)],
+    }
 
 
 def _fetch(file: Download, folder: Path) -> None:

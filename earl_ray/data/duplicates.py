@@ -10,15 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from earl_ray.data.cache import made_once
-from earl_ray.data.dataset import Samples, Split
+from earl_ray.data.dataset import TEXTS_AT_ONCE, Samples, Split
 from earl_ray.data.decoding import decode_each
 from earl_ray.data.files.encoded import Encoded
 
 # Images are compared by their pixels at this side, so that a copy in another format or with other metadata is found.
 # At a small side, a large JPEG decodes several times faster.
 _COMPARED_SIDE = 64
-# Texts become Python strings in batches of this many, which bounds the memory.
-_TEXTS_AT_ONCE = 4096
 
 
 def with_duplicate_groups(split: Split) -> Split:
@@ -46,8 +44,8 @@ def _input_hashes(samples: Samples) -> np.ndarray:
     if isinstance(samples, Encoded):
         return _image_hashes(samples)
     if isinstance(samples, pa.Table):
-        return np.concatenate([_text_hashes(batch) for batch in samples.to_batches(_TEXTS_AT_ONCE)])
-    return _row_hashes(pd.DataFrame(samples, copy=False))
+        return np.concatenate([_text_hashes(batch) for batch in samples.to_batches(TEXTS_AT_ONCE)])
+    return _row_hashes(pd.DataFrame(np.asarray(samples), copy=False))
 
 
 def _row_hashes(frame: pd.DataFrame) -> np.ndarray:

@@ -17,24 +17,31 @@ from earl_ray.data.sources import open_place, reading
 from earl_ray.errors import suggestion
 from earl_ray.spec.classes import numbered
 
+# Columns with the right labels, by which the order of the rows is checked.
 _CLEAN = ("clean_label", "clean", "true_label")
+# Columns with the noisy labels, in the order in which they are preferred.
 _USUAL = ("noisy_label", "noisy", "human", "worse_label", "human_worst", "label")
+# What people type for CIFAR-N's columns, and how its files spell them.
 _OTHER_SPELLINGS = {"worst": "worse", "aggregate": "aggre", "noisy": ""}
 
 
 @dataclass(frozen=True)
 class ListedLabels:
+    """The labels that a file gives the training set, and the file's column that held them."""
+
     labels: np.ndarray  # by row of the training set
     column: str
 
 
 def read_labels(location: str, column: str | None, dataset: Dataset, *, must_have_clean: bool) -> ListedLabels:
+    """Read a `noise_file` for the dataset. With `must_have_clean`, it must prove its order by its clean labels."""
     with reading(f"noise_file: cannot use {location}"):
         directory, names = open_place(location)
         if len(names) != 1:
             raise ValueError("it is a folder. Name the file")
         table = _table(directory, names[0], column, dataset.facts.class_names)
-        chosen, rows = _column(table, column), _rows(table, dataset)
+        chosen = _column(table, column)
+        rows = _rows(table, dataset)
         clean = next((name for name in _CLEAN if name in table and name != chosen), None)
         if clean:
             true_names = (*dataset.facts.class_names, *dataset.other_names)
@@ -76,9 +83,10 @@ def _column(table: Table, wanted: str | None) -> str:
 
     names = list(table.columns)
     if wanted is None:
-        found = [name for name in _USUAL if name in table][:1] or [name for name in names if len(names) == 1]
+        found = [name for name in _USUAL if name in table][:1] or names
     else:
-        found = [name for name in names if name == plain_name(wanted)] or [n for n in names if gist(n) == gist(wanted)]
+        exact = [name for name in names if name == plain_name(wanted)]
+        found = exact or [name for name in names if gist(name) == gist(wanted)]
     if len(found) != 1:
         raise ValueError(f"set noise_column to one of its columns. {suggestion(wanted or '', names[:30])}")
     return found[0]
@@ -99,10 +107,9 @@ def _rows(table: Table, dataset: Dataset) -> np.ndarray:
     _check_order(table)
     if table.rows == count:
         return np.arange(count)
-    whole = count + len(dataset.test.labels)
-    if (train.positions is not None and table.rows > positions.max()) or (
-        train.rows is not None and table.rows == whole
-    ):
+    covers_official_set = train.positions is not None and table.rows > positions.max()
+    covers_both_splits = train.rows is not None and table.rows == count + len(dataset.test.labels)
+    if covers_official_set or covers_both_splits:
         return positions
     raise ValueError(f"it has {table.rows:,} labels for {count:,} training samples")
 
@@ -143,8 +150,7 @@ def _classes(table: Table, column: str, names: tuple[str, ...]) -> np.ndarray:
 
 
 def _check_alignment(clean: np.ndarray, dataset: Dataset) -> None:
-    expected = np.where(dataset.truth < 0, dataset.train.labels, dataset.truth)
-    if len(wrong := np.flatnonzero(clean != expected)):
+    if len(wrong := np.flatnonzero(clean != dataset.train.best_labels)):
         raise ValueError(
             f"its clean labels differ from the dataset's in {len(wrong):,} rows, from row {wrong[0] + 1} on, so its "
             "rows are in another order or for other data. Use the dataset in its official order"
@@ -153,6 +159,8 @@ def _check_alignment(clean: np.ndarray, dataset: Dataset) -> None:
 
 def _check_tasks(labels: np.ndarray, dataset: Dataset) -> None:
     if (tasks := dataset.train.tasks) is not None:
-        width = dataset.facts.classes
-        if (strays := ~np.isin(tasks * width + labels, tasks * width + dataset.train.labels)).any():
+        # With this offset, each pair of a task and a class has a number of its own.
+        offsets = tasks * dataset.facts.classes
+        strays = ~np.isin(offsets + labels, offsets + dataset.train.labels)
+        if strays.any():
             raise ValueError(f"the label of training row {strays.argmax() + 1} is not a class of that row's task")

@@ -10,7 +10,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class RowFile:
-    """Rows are read, not mapped, so that a process holds no more of them than it is using."""
+    """An array in a file. Rows are read, not mapped, so that a process holds no more of them than it is using."""
 
     path: Path
     shape: tuple[int, ...]
@@ -21,9 +21,11 @@ class RowFile:
 
     @property
     def nbytes(self) -> int:
+        """The size of the whole array."""
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
     def take(self, rows: np.ndarray) -> np.ndarray:
+        """Read these rows."""
         taken = np.empty((len(rows), *self.shape[1:]), self.dtype)
         with self.path.open("rb", buffering=0) as file:
             for target, row in zip(taken, rows.tolist(), strict=True):

@@ -24,19 +24,21 @@ from earl_ray.errors import InputError
 from earl_ray.locations import open_location, without_credentials
 from earl_ray.spec.catalog import DATASETS
 
+# The forms that each public dataset's files may have, in the order in which they are tried.
 LAYOUTS = {**PACKED, **PHOTOS, "glue_nli": NLI_LAYOUTS, "ntu60": [NTU]}
 
 
 def load_dataset(dataset: str, location: str | None = None, label_column: str | None = None) -> Dataset:
-    """Images and skeletons that come as many files are still encoded."""
-    if dataset == "digits":
-        return _digits()
+    """Read a dataset from its location, or else its download. Images and skeletons in many files stay encoded."""
+    if dataset in EMBEDDED:
+        return EMBEDDED[dataset]()
     if location is None and (by_hand := DATASETS[dataset].by_hand):
         raise InputError(f"data: {dataset} cannot be downloaded. {by_hand}.")
     location = location or str(download(dataset))
     with reading(f"data: cannot read {dataset} from {location}"):
         directory, names = open_place(location)
-        if dataset == "custom":
+        # Only the user's own data has no official layout.
+        if dataset not in LAYOUTS:
             return read_custom(directory, names, label_column)
         layout, directory, names = find(LAYOUTS[dataset], directory, names)
         content = layout.read(dataset, directory, names)
@@ -57,27 +59,33 @@ def reading(what: str) -> Iterator[None]:
 
 
 def open_place(location: str) -> tuple[Directory, list[str]]:
-    """A folder and all its names, or the folder of a file and that one name."""
+    """A folder and the names in it or, for a file, its folder and that one name."""
     filesystem, path = open_location(location)
     entry = filesystem.get_file_info(path)
     if entry.type == fs.FileType.NotFound:
         raise ValueError("there is no such file or folder. Check the path")
     if entry.is_file:
         return Directory(filesystem, posixpath.dirname(path)), [entry.base_name]
-    return (directory := Directory(filesystem, path)), directory.names()
+    directory = Directory(filesystem, path)
+    return directory, directory.names()
 
 
 def _digits() -> Dataset:
     from sklearn.datasets import load_digits
 
     digits = load_digits()
-    pixels, labels = digits.images.astype(np.uint8)[..., None], digits.target.astype(np.int64)
+    pixels = digits.images.astype(np.uint8)[..., None]
+    labels = digits.target.astype(np.int64)
     # The set comes without a split: every fifth image of each class is for testing.
     is_test = np.zeros(len(labels), bool)
-    for label in range(10):
+    for label in np.unique(labels):
         is_test[np.flatnonzero(labels == label)[2::5]] = True
-    train, test = Split(pixels[~is_test], labels[~is_test]), Split(pixels[is_test], labels[is_test])
+    train, test = Split(pixels, labels).divide(is_test)
     return Dataset(DATASETS["digits"], train, test, fingerprint(train, test))
+
+
+# The datasets that need no files.
+EMBEDDED = {"digits": _digits}
 
 
 def _check_labels(dataset: Dataset) -> None:

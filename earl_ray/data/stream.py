@@ -14,6 +14,8 @@ from earl_ray.spec.settings import Settings
 
 @dataclass(frozen=True)
 class Task:
+    """One step of the stream: the samples that arrive together, and their classes."""
+
     index: int
     classes: np.ndarray
     sample_ids: np.ndarray  # rows of the training set
@@ -29,10 +31,11 @@ class Stream:
 
     @property
     def sample_ids(self) -> np.ndarray:
+        """The rows of the training set that are trained on."""
         return np.flatnonzero(self.labels >= 0)
 
     def classes_until(self, last: int) -> np.ndarray:
-        """In their order of arrival."""
+        """The classes of the tasks up to `last`, in their order of arrival."""
         classes = np.concatenate([task.classes for task in self.tasks[: last + 1]])
         return classes[np.sort(np.unique(classes, return_index=True)[1])]
 
@@ -51,12 +54,14 @@ class Stream:
 
     def merged(self) -> Task:
         """All tasks as one, which ends where the last does and takes as many steps as they do."""
-        last, ids = len(self.tasks) - 1, self.sample_ids
+        last = len(self.tasks) - 1
+        ids = self.sample_ids
         epochs = round(sum(task.epochs * len(task.sample_ids) for task in self.tasks) / len(ids))
         return Task(last, self.classes_until(last), ids, epochs)
 
 
 def kept_rows(dataset: Dataset, settings: Settings) -> np.ndarray:
+    """The rows of the training set that `train_per_class` keeps, drawn by the seed."""
     labels = dataset.train.labels
     if settings.train_per_class is None:
         return np.arange(len(labels))
@@ -65,8 +70,9 @@ def kept_rows(dataset: Dataset, settings: Settings) -> np.ndarray:
 
 
 def noisy_labels(dataset: Dataset, settings: Settings, listed: np.ndarray | None = None) -> np.ndarray:
-    """By sample id, with -1 for a row that `train_per_class` leaves out. `listed` replace the dataset's own."""
-    kept, labels = kept_rows(dataset, settings), np.full(len(dataset.train.labels), -1)
+    """Each sample's label, or -1 if `train_per_class` leaves it out. `listed` labels replace the dataset's own."""
+    kept = kept_rows(dataset, settings)
+    labels = np.full(len(dataset.train.labels), -1)
     labels[kept] = _corrupt(dataset, kept, settings) if listed is None else listed[kept]
     return labels
 
@@ -86,6 +92,7 @@ def hold_out(
 
 
 def split_into_tasks(labels: np.ndarray, dataset: Dataset, settings: Settings) -> Stream:
+    """The stream of these noisy labels. A sample joins the task that the data gives it, or that of its label."""
     given, facts = dataset.train, dataset.facts
     if given.tasks is None:
         order = np.array(class_numbers(settings.class_order, facts))
@@ -103,8 +110,10 @@ def split_into_tasks(labels: np.ndarray, dataset: Dataset, settings: Settings) -
 
 
 def _corrupt(dataset: Dataset, kept: np.ndarray, settings: Settings) -> np.ndarray:
-    given, facts, rate = dataset.train, dataset.facts, settings.noise_rate
-    labels, random = given.labels[kept], generator(settings.seed, Source.NOISE)
+    given, facts = dataset.train, dataset.facts
+    rate = settings.noise_rate
+    labels = given.labels[kept]
+    random = generator(settings.seed, Source.NOISE)
     if not rate:
         return labels
     if settings.noise == "systematic":
@@ -113,7 +122,10 @@ def _corrupt(dataset: Dataset, kept: np.ndarray, settings: Settings) -> np.ndarr
     if given.tasks is None:
         block = facts.noise_block if settings.noise == "asymmetric" else None
         return move(labels, rate, block or facts.classes, random)
+    # Where the data fixes the tasks, noise stays within each.
     for task in range(settings.tasks):
-        classes, own = np.unique(given.labels[given.tasks == task]), given.tasks[kept] == task
-        labels[own] = classes[move(classes.searchsorted(labels[own]), rate, len(classes), random)]
+        classes = np.unique(given.labels[given.tasks == task])
+        is_member = given.tasks[kept] == task
+        numbered_in_task = classes.searchsorted(labels[is_member])
+        labels[is_member] = classes[move(numbered_in_task, rate, len(classes), random)]
     return labels

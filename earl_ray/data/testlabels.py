@@ -26,7 +26,8 @@ def scored_labels(test: Split, names: tuple[str, ...], trained: int) -> ScoredLa
 
     Raises ValueError if the test labels cannot be meant for those classes.
     """
-    labels, remarks = test.best_labels, []
+    labels = test.best_labels
+    remarks: list[str] = []
     is_unknown = labels >= trained
     if not is_unknown.any():
         return ScoredLabels(labels, remarks)

@@ -14,6 +14,7 @@ _PARTS = ("inputs", "labels", "positions")
 
 
 def unpack_once(dataset: str, files: dict[str, bytes], unpack: Callable[[], Dataset]) -> Dataset:
+    """The dataset that `unpack` makes of these files, mapped from the cache. It is cached by the files' content."""
     digest = hashlib.sha256()
     for name, content in files.items():
         digest.update(f"{name} {len(content)}".encode())

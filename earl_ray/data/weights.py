@@ -16,7 +16,7 @@ from earl_ray.spec.identity import digest
 _IMAGE_PROCESSOR = "preprocessor_config.json"
 _PROCESSOR = "processor_config.json"
 _SHARD = re.compile(r"model-\d+-of-(?P<total>\d{1,5})\.safetensors")
-# Never *.bin or *.pth, which are pickles, nor *.py.
+# The files that are fetched and read. Never *.bin or *.pth, which are pickles, nor *.py.
 _WANTED = (
     *("config.json", _IMAGE_PROCESSOR, _PROCESSOR, "model*.safetensors", "model.safetensors.index.json"),
     *("tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*piece*.model"),
@@ -25,6 +25,8 @@ _WANTED = (
 
 @dataclass(frozen=True)
 class Weights:
+    """A pretrained model's files on this machine, and what its config says about its inputs."""
+
     library: str  # timm or hf
     folder: Path
     # A digest of its files.
@@ -45,11 +47,12 @@ class Weights:
 
     @property
     def files(self) -> list[Path]:
+        """The files that make up the model."""
         return _files(self.folder)
 
 
 def find_weights(setting: str, model: str, *, may_download: bool) -> Weights | None:
-    """None if they would have to be downloaded, and may not be."""
+    """The files of `timm:NAME` or `hf:NAME`, or None if they may not be downloaded. `setting` is for a message."""
     library, _, name = model.partition(":")
     folder = Path(name) if name.startswith("/") else _from_hub(setting, library, name, may_download)
     if folder is None:
@@ -158,8 +161,10 @@ def _reads(library: str, folder: Path) -> tuple[Kind, ...]:
 
 
 def _described(library: str, folder: Path) -> Weights:
-    config, reads = json.loads((folder / "config.json").read_text()), _reads(library, folder)
-    size, mean, std = None, [0.0], [1.0]
+    config = json.loads((folder / "config.json").read_text())
+    reads = _reads(library, folder)
+    size = None
+    mean, std = [0.0], [1.0]
     if library == "timm":
         inputs = config["pretrained_cfg"]
         size, mean, std = inputs["input_size"][-1], inputs["mean"], inputs["std"]
@@ -170,11 +175,12 @@ def _described(library: str, folder: Path) -> Weights:
         size = _side(crop or inputs["size"])
         if inputs.get("do_normalize", True):
             mean, std = inputs["image_mean"], inputs["image_std"]
-    in_bytes = [tuple(255.0 * share for share in shares) for shares in (mean, std)]
+    byte_mean = tuple(255.0 * share for share in mean)
+    byte_std = tuple(255.0 * share for share in std)
     architecture = config["architecture" if library == "timm" else "model_type"]
     named = re.search(r"patch(\d+)", architecture)
     patch = int(named[1]) if named else _side(config.get("vision_config", config).get("patch_size", 1))
-    return Weights(library, folder, _revision(folder), reads, size, in_bytes[0], in_bytes[1], architecture, patch)
+    return Weights(library, folder, _revision(folder), reads, size, byte_mean, byte_std, architecture, patch)
 
 
 def _side(size: Any) -> int:

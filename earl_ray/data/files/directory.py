@@ -10,11 +10,15 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import fs
 
-_LITTER = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir")
+# What operating systems and office programs leave in a folder, in lower case.
+_HIDDEN_PREFIXES = (".", "~$")
+_SYSTEM_FILES = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir")
 
 
 @dataclass(frozen=True)
 class Directory:
+    """A folder of any of pyarrow's file systems. Its methods take paths from its root, and `/` gives a subfolder."""
+
     filesystem: fs.FileSystem
     root: str
 
@@ -22,6 +26,7 @@ class Directory:
         return Directory(self.filesystem, self.path(name))
 
     def path(self, name: str) -> str:
+        """The file system's path for a name."""
         return posixpath.normpath(posixpath.join(self.root, name))
 
     def names(self) -> list[str]:
@@ -30,7 +35,7 @@ class Directory:
         return sorted(
             entry.base_name + ("/" if entry.type == fs.FileType.Directory else "")
             for entry in entries
-            if not entry.base_name.startswith((".", "~$")) and entry.base_name.lower() not in _LITTER
+            if not entry.base_name.startswith(_HIDDEN_PREFIXES) and entry.base_name.lower() not in _SYSTEM_FILES
         )
 
     def dangling_links(self) -> list[str]:
@@ -52,22 +57,25 @@ class Directory:
         return found
 
     def size(self, name: str) -> int:
+        """A file's size in bytes. Raises ValueError if there is no such file."""
         entry = self.filesystem.get_file_info(self.path(name))
         if not entry.is_file:
             raise ValueError(f"there is no file {name}")
         return entry.size
 
     def open(self, name: str) -> pa.NativeFile:
+        """Open a file for reading."""
         return self.filesystem.open_input_file(self.path(name))
 
     def read(self, name: str, at_most: int) -> bytes:
+        """A file's content. Raises ValueError if it has over `at_most` bytes."""
         if self.size(name) > at_most:
             raise ValueError(f"{name} is over {at_most // 2**20:,} MiB, the limit for such a file")
         with self.open(name) as file:
             return file.read()
 
     def stamp(self, names: Iterable[str]) -> str:
-        """Changes when these files do, and reads none of them."""
+        """A digest of these files' paths, sizes and times. It changes when they do, and reads none of them."""
         digest = hashlib.sha256(self.filesystem.type_name.encode())
         for name in names:
             entry = self.filesystem.get_file_info(self.path(name))

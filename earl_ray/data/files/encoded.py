@@ -10,10 +10,15 @@ from earl_ray.data.files.directory import Directory
 from earl_ray.spec.identity import digest
 
 MAX_SAMPLE_BYTES = 2**28
+# A Parquet file is read in pieces of this many bytes and cells, so that its images are never all in memory.
+_BYTES_AT_ONCE = 2**20
+_CELLS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
 class EncodedFiles:
+    """Samples that are each a file of their own."""
+
     directory: Directory
     names: list[str]
 
@@ -25,9 +30,11 @@ class EncodedFiles:
         return ((name, self.directory.read(name, MAX_SAMPLE_BYTES)) for name in self.names)
 
     def take(self, rows: np.ndarray) -> "EncodedFiles":
+        """The samples in these rows."""
         return replace(self, names=[self.names[row] for row in rows])
 
     def stamp(self) -> str:
+        """A key for the cache, which changes when the samples' files do."""
         return self.directory.stamp(self.names)
 
 
@@ -44,21 +51,23 @@ class EncodedCells:
         return len(self.rows)
 
     def __iter__(self) -> Iterator[tuple[str, bytes]]:
-        wanted, start = set(self.rows.tolist()), 0
+        wanted = set(self.rows.tolist())
+        start = 0
         for name in self.files:
-            with pq.ParquetFile(self.directory.open(name), buffer_size=2**20, pre_buffer=False) as file:
-                cells = (
-                    cell for batch in file.iter_batches(64, columns=[self.column]) for cell in batch[0].to_pylist()
-                )
+            with pq.ParquetFile(self.directory.open(name), buffer_size=_BYTES_AT_ONCE, pre_buffer=False) as file:
+                batches = file.iter_batches(_CELLS_AT_ONCE, columns=[self.column])
+                cells = (cell for batch in batches for cell in batch[0].to_pylist())
                 for row, cell in enumerate(cells):
                     if start + row in wanted:
                         yield f"{name}, row {row + 1}", self._bytes(cell)
                 start += file.metadata.num_rows
 
     def take(self, rows: np.ndarray) -> "EncodedCells":
+        """The samples in these rows, which must be ascending."""
         return replace(self, rows=self.rows[rows])
 
     def stamp(self) -> str:
+        """A key for the cache, which changes when the samples' files do."""
         return digest([self.directory.stamp(self.files), self.column, self.rows.tolist()])
 
     def _bytes(self, cell: bytes | dict | None) -> bytes:

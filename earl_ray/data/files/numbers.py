@@ -9,21 +9,27 @@ import pyarrow.compute as pc
 from earl_ray.data.files.tables import Table
 
 _EXPONENT = r"([eE][+-]?\d+)?$"
+# Such as 1,234.5.
 _WITH_POINT = r"^[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)" + _EXPONENT
+# Such as 1.234,5.
 _WITH_COMMA = r"^[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)" + _EXPONENT
 # With a currency, a unit or an accountant's minus. Such a column is meant as an input, so it must not be passed over.
-_DRESSED = r"^[(<>~+-]?(\pL{0,2}\p{Sc}|[A-Z]{3} )?\pZ?-?\d+([.,]\d+)*\pZ?(\p{Sc}|[%°]?[\pL/²³]{0,7})[)-]?$"
+_WITH_UNIT = r"^[(<>~+-]?(\pL{0,2}\p{Sc}|[A-Z]{3} )?\pZ?-?\d+([.,]\d+)*\pZ?(\p{Sc}|[%°]?[\pL/²³]{0,7})[)-]?$"
+# What people and programs write for a missing value.
 MISSING = r"(?i)^(|n/?a|<na>|nan|null|none|-|\?|#n/a)$"
+# Anything larger is a placeholder or an overflow, and would not survive single precision.
 _LARGEST = 1e30
+# A space or an apostrophe between thousands.
+_GROUPING = r"(\d)[ '\x{a0}\x{202f}\x{2019}](\d{3})"
 
 
 def numeric_columns(table: Table, candidates: Sequence[str]) -> list[str]:
-    """Those in which at least half of the filled cells are numbers, bare or not."""
+    """The candidates in which at least half of the filled cells are numbers, with or without a unit."""
     return [column for column in candidates if _is_mostly_numbers(table, column)]
 
 
 def read_numbers(table: Table, columns: Sequence[str]) -> np.ndarray:
-    """By row and column, in doubles, because a large offset may hide all the variation from single precision."""
+    """The values by row and column. They are doubles: in single precision, a large offset may hide all variation."""
     texts = {column: _spelled_plainly(table, column) for column in columns if not _is_typed(table.columns[column])}
     marks = {column: _decimal_mark(words) for column, words in texts.items()}
     tables_mark = _tables_mark(marks)
@@ -58,7 +64,7 @@ def _is_mostly_numbers(table: Table, column: str) -> bool:
     if _matches(words, r"^-?\d+([.,]\d+)?$").all():
         return True
     filled = _count(~_matches(words, MISSING))
-    return 2 * _count(_matches(words, f"{_WITH_POINT}|{_WITH_COMMA}|{_DRESSED}")) >= max(filled, 1)
+    return 2 * _count(_matches(words, f"{_WITH_POINT}|{_WITH_COMMA}|{_WITH_UNIT}")) >= max(filled, 1)
 
 
 def _spelled_plainly(table: Table, column: str) -> pa.ChunkedArray:
@@ -69,8 +75,9 @@ def _spelled_plainly(table: Table, column: str) -> pa.ChunkedArray:
         (r"(?i)^true$", "1"),
         (r"(?i)^false$", "0"),
         ("\N{MINUS SIGN}", "-"),
-        (r"(\d)[ '\x{a0}\x{202f}\x{2019}](\d{3})", r"\1\2"),
-        (r"(\d)[ '\x{a0}\x{202f}\x{2019}](\d{3})", r"\1\2"),
+        # Twice, because the matches in 1 234 567 overlap.
+        (_GROUPING, r"\1\2"),
+        (_GROUPING, r"\1\2"),
     ):
         words = pc.replace_substring_regex(words, pattern, plain)
     return words
@@ -80,10 +87,13 @@ def _decimal_mark(words: pa.ChunkedArray) -> str | None:
     """The mark that most of the telling cells use. A cell such as 1,234 or 12 does not tell."""
     point, comma = _matches(words, _WITH_POINT), _matches(words, _WITH_COMMA)
     points, commas = _count(point & ~comma), _count(comma & ~point)
-    return None if not points + commas else "." if points >= commas else ","
+    if not points and not commas:
+        return None
+    return "." if points >= commas else ","
 
 
 def _tables_mark(marks: dict[str, str | None]) -> str | None:
+    """The decimal mark that all telling columns agree on, for those that do not tell."""
     used = set(marks.values()) - {None}
     return used.pop() if len(used) == 1 else None
 
@@ -100,7 +110,8 @@ def _parsed(table: Table, column: str, words: pa.ChunkedArray, mark: str | None)
                 "Save the numbers without thousands marks, and with decimal points"
             )
     valid = _matches(words, _WITH_COMMA if mark == "," else _WITH_POINT)
-    plain = pc.replace_substring(pc.replace_substring(words, "." if mark == "," else ",", ""), ",", ".")
+    thousands_mark = "." if mark == "," else ","
+    plain = pc.replace_substring(pc.replace_substring(words, thousands_mark, ""), ",", ".")
     return pc.if_else(valid, pc.utf8_ltrim(plain, "+"), "nan").cast(pa.float64()).to_numpy()
 
 

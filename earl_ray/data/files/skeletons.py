@@ -2,7 +2,12 @@
 
 import numpy as np
 
-MAX_FRAMES, BODIES, JOINTS = 288, 2, 25
+# Longer recordings are cut.
+MAX_FRAMES = 288
+# An action has at most two performers.
+BODIES = 2
+# What the Kinect v2 sensor tracks.
+JOINTS = 25
 
 
 def frames_in(name: str, content: bytes) -> int:
@@ -11,15 +16,19 @@ def frames_in(name: str, content: bytes) -> int:
 
 
 def decode_skeleton(name: str, content: bytes, frames: int) -> np.ndarray:
-    """By frame, body, joint and axis, and zero where there is no body."""
+    """The joints' positions by frame, body, joint and axis, and zero where there is no body."""
     tracks = [(list(track), _positions(name, list(track.values()))) for track in _tracks(name, content).values()]
     # The sensor also takes furniture for people. The two that move most are the performers.
-    tracks.sort(key=lambda track: -np.abs(np.diff(track[1], axis=0)).sum())
+    tracks.sort(key=lambda track: -_movement(track[1]))
     occupied = sorted({frame for own, _ in tracks[:BODIES] for frame in own})
     bodies = np.zeros((max(frames, len(occupied)), BODIES, JOINTS, 3), np.float32)
     for body, (own, positions) in enumerate(tracks[:BODIES]):
         bodies[np.searchsorted(occupied, own), body] = positions
     return bodies[:frames]
+
+
+def _movement(positions: np.ndarray) -> float:
+    return np.abs(np.diff(positions, axis=0)).sum()
 
 
 def _tracks(name: str, content: bytes) -> dict[bytes, dict[int, list[bytes]]]:

@@ -19,19 +19,24 @@ MAX_TEXT_BYTES = 2**30
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 10_000
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".pq")
+# The header is looked for among this many rows.
 _TITLE_ROWS = 50
 # DuckDB skips blank lines, so each gets this mark for a while. Decoding has removed it from the text itself.
 _BLANK_LINE = "\ufeff"
+# How a spreadsheet's last row starts if it sums up the others.
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|average):?")
 # Every cell is read as text, so that NA and 007 stay what they are. Padding lets a short row be named later.
 _SEPARATED = """FROM read_csv(?, all_varchar = true, header = false, quote = '"', escape = '"', comment = '',
     null_padding = true, parallel = false, sample_size = -1{})"""
+# Each key of any line becomes a column of text.
 _JSON = """SELECT COLUMNS(*) ->> '$' FROM read_json(?, records = true, maximum_depth = 1, sample_size = -1,
     map_inference_threshold = -1, field_appearance_threshold = 0)"""
 
 
 @dataclass(frozen=True)
 class Table:
+    """The columns of one file, which is named for messages."""
+
     name: str
     columns: dict[str, pa.ChunkedArray]  # by plain name
     rows: int
@@ -73,13 +78,14 @@ class Table:
         return replace(self, columns=columns, rows=int(is_wanted.sum()), unread={}, is_kept=is_kept)
 
     def texts(self, column: str) -> pa.ChunkedArray:
-        """Trimmed, and empty where there is no value."""
+        """A column's values as trimmed text, and empty where there is no value."""
         try:
             return pc.utf8_trim_whitespace(self.columns[column].cast(pa.large_string())).fill_null("")
         except (pa.ArrowException, KeyError):
             raise ValueError(f"{self.name}: the column {column} must hold one word or number in each row") from None
 
     def filled(self, column: str) -> pa.ChunkedArray:
+        """A column's texts. Raises ValueError, with the row, if one is empty."""
         texts = self.texts(column)
         if (row := pc.index(texts, "").as_py()) >= 0:
             raise ValueError(f"{self.where(row)}: {column} is missing. Fill it in, or remove the row")
@@ -87,15 +93,17 @@ class Table:
 
 
 def plain_name(column: str) -> str:
+    """A column's name in lower case with underscores: `Customer ID` and `customerId` become `customer_id`."""
     return re.sub(r"[\s-]+|(?<=[a-z])(?=I[dD]$)", "_", column.strip()).casefold()
 
 
 def is_table(name: str) -> bool:
+    """Whether the file's name is that of a table."""
     return name.lower().endswith(SUFFIXES)
 
 
 def read_table(directory: Directory, name: str, keys: Collection[str]) -> Table:
-    """In a text file, the header is the row near the top that names one of the `keys`, or else the first."""
+    """Read a file. In CSV or TSV, the header is the row near the top that names one of the `keys`, or the first."""
     try:
         if name.lower().endswith((".parquet", ".pq")):
             table = _read_parquet(directory, name)
@@ -111,12 +119,14 @@ def read_table(directory: Directory, name: str, keys: Collection[str]) -> Table:
 
 
 def read_text(directory: Directory, name: str) -> str:
+    """A text file's content, from Unicode or else from Windows-1252."""
     return _decoded(directory, name)[0]
 
 
 def _decoded(directory: Directory, name: str) -> tuple[str, str]:
     decoded = UnicodeDammit(directory.read(name, MAX_TEXT_BYTES), user_encodings=["utf-8", "windows-1252"])
-    text, encoding = decoded.unicode_markup, decoded.original_encoding or "utf-8"
+    text = decoded.unicode_markup
+    encoding = decoded.original_encoding or "utf-8"
     # Beyond these the library guesses, and takes Japanese for Korean.
     is_known = encoding.startswith(("utf", "windows-1252")) and not decoded.contains_replacement_characters
     if text is None or "\0" in text or (text and not is_known):
@@ -142,12 +152,14 @@ def _by_plain_name(name: str, headers: list[str], columns: list[pa.ChunkedArray]
 
 def _read_parquet(directory: Directory, name: str) -> Table:
     with pq.ParquetFile(directory.open(name)) as file:
-        schema, rows = file.schema_arrow, file.metadata.num_rows
+        schema = file.schema_arrow
+        rows = file.metadata.num_rows
         _check_size(name, rows, len(schema))
         unread = {plain_name(column.name): column.name for column in schema if _holds_bytes(column.type)}
         index = tuple(plain_name(str(each)) for each in (schema.pandas_metadata or {}).get("index_columns", []))
         content = file.read([column for column in schema.names if column not in unread.values()])
-    features = json.loads((schema.metadata or {}).get(b"huggingface", b"{}")).get("info", {}).get("features", {})
+    hugging_face = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
+    features = hugging_face.get("info", {}).get("features", {})
     names = {plain_name(key): each["names"] for key, each in features.items() if "names" in each}
     return Table(name, _by_plain_name(name, content.column_names, content.columns), rows, unread, names, index)
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from earl_ray.data.dataset import Samples
+from earl_ray.data.dataset import TEXTS_AT_ONCE, Samples
 from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.encoded import EncodedCells, EncodedFiles
 from earl_ray.data.files.numbers import numeric_columns, read_numbers
@@ -15,7 +15,7 @@ from earl_ray.data.files.tables import Table
 from earl_ray.spec.catalog import Kind
 
 NEVER_INPUTS = ("label", "true_label", "split", "task")
-# Also what pandas and R call an index that they saved.
+# Ids, and what pandas and R call an index that they saved.
 _ID = re.compile(r"(.*[_.])?id|id_.*|index|idx|level_\d+|__index_level_\d+__|unnamed:_.*|row_?(names?|number)")
 # Another version of the label would give the answer away.
 _LABEL = re.compile(r".*labels?|labels?[_.\d].*|ground_?truth|y_true")
@@ -24,6 +24,7 @@ _DATE = re.compile(r"(.*[_.])?(date|date_?time|time_?stamp)|(created|updated)_?a
 
 
 def input_columns(table: Table, label_column: str) -> tuple[Kind, list[str]]:
+    """The kind of a table's inputs, and their columns: an image, or else texts, or else all that is numeric."""
     for column in ("image", "img"):
         if column in table:
             return "images", [column]
@@ -45,6 +46,7 @@ def input_columns(table: Table, label_column: str) -> tuple[Kind, list[str]]:
 
 
 def read_inputs(directory: Directory, tables: list[Table], kind: Kind, columns: list[str]) -> Samples:
+    """The inputs in these columns, from the tables end to end. Images stay encoded."""
     for table in tables:
         if missing := [column for column in columns if column not in table]:
             raise ValueError(f"{table.name} has no column {missing[0]}")
@@ -64,8 +66,8 @@ def read_inputs(directory: Directory, tables: list[Table], kind: Kind, columns: 
 
 
 def _composed(texts: pa.ChunkedArray) -> pa.ChunkedArray:
-    """macOS takes accents apart, and a tokenizer may then see other words."""
-    parts = (texts[start : start + 4096].to_pylist() for start in range(0, len(texts), 4096))
+    """The texts in Unicode's composed form. macOS takes accents apart, and a tokenizer may then see other words."""
+    parts = (texts[start : start + TEXTS_AT_ONCE].to_pylist() for start in range(0, len(texts), TEXTS_AT_ONCE))
     return pa.chunked_array([[unicodedata.normalize("NFC", text) for text in part] for part in parts], texts.type)
 
 
@@ -73,11 +75,13 @@ def copies_of_label(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The numeric columns that hold one value for each class, and another for every other."""
     _, first, classes = np.unique(labels, return_index=True, return_inverse=True)
     constant = np.flatnonzero((values == values[first][classes]).all(0))
-    return constant[(np.diff(np.sort(values[first][:, constant], 0), axis=0) != 0).all(0)]
+    sorted_values = np.sort(values[first][:, constant], axis=0)
+    differs_by_class = (np.diff(sorted_values, axis=0) != 0).all(0)
+    return constant[differs_by_class]
 
 
 def with_class_names(table: Table, column: str) -> Table:
-    """A column of Hugging Face's class numbers as their names."""
+    """The table with Hugging Face's class numbers in this column replaced by their names."""
     if column not in table.class_names or not pa.types.is_integer(table.columns[column].type):
         return table
     names = dict(enumerate(table.class_names[column]))
@@ -86,4 +90,5 @@ def with_class_names(table: Table, column: str) -> Table:
 
 
 def joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """Columns of text, end to end."""
     return pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.large_string())

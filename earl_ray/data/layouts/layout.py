@@ -7,11 +7,15 @@ from dataclasses import dataclass
 from earl_ray.data.dataset import Dataset
 from earl_ray.data.files.directory import Directory
 
+# A layout is looked for in the given folder and two levels below it.
 _FOLDER_LEVELS = 3
 
 
 @dataclass(frozen=True)
 class Layout:
+    """One form that a public dataset's files come in."""
+
+    # Its files, in words, for a message.
     about: str
     # Each must match at least one name in a folder, in lower case. The name of a folder ends in a slash.
     patterns: tuple[str, ...]
@@ -28,8 +32,7 @@ def find(layouts: list[Layout], directory: Directory, names: list[str]) -> tuple
     """The one nearest folder that holds a whole layout, starting among these names."""
     level = [(directory, names)]
     for depth in range(1, _FOLDER_LEVELS + 1):
-        matches = ([(each, folder, each.pick(held)) for each in layouts if each.pick(held)] for folder, held in level)
-        found = [match[0] for match in matches if match]
+        found = [match for folder, held in level if (match := _first_match(layouts, folder, held))]
         if len(found) > 1:
             raise ValueError(f"both {found[0][1].root} and {found[1][1].root} could hold it. Name one of them")
         if found:
@@ -40,16 +43,24 @@ def find(layouts: list[Layout], directory: Directory, names: list[str]) -> tuple
     raise ValueError("expected a folder with " + ", or ".join(layout.about for layout in layouts))
 
 
+def _first_match(
+    layouts: list[Layout], directory: Directory, names: list[str]
+) -> tuple[Layout, Directory, list[str]] | None:
+    return next(((layout, directory, picked) for layout in layouts if (picked := layout.pick(names))), None)
+
+
 def in_shard_order(names: Iterable[str]) -> list[str]:
+    """The names by the numbers in them, so that 10 comes after 9."""
     return sorted(names, key=lambda name: [int(digits) for digits in re.findall(r"\d+", name)])
 
 
 def check_shards(role: str, names: list[str]) -> None:
+    """Raise ValueError if names such as train-00001-of-00004 say that a file is missing."""
     totals = {int(found[1]) for name in names if (found := re.search(r"-of-(\d+)", name))}
     if totals - {len(names)}:
         raise ValueError(f"there are {len(names)} {role} files, but their names say {max(totals)}")
 
 
 def named(names: Iterable[str], pattern: str) -> list[str]:
-    """Those that match, in any letter case."""
+    """The names whose lower-case form matches the pattern, in the order of shards."""
     return in_shard_order(name for name in names if re.fullmatch(pattern, name.lower()))

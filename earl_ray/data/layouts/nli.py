@@ -15,17 +15,21 @@ from earl_ray.spec.classes import NLI, NLI_TASKS
 
 Pair = tuple[str, str, str]  # premise, hypothesis, label
 
+# What the makers call these columns.
 _PREMISE = ("premise", "sentence1", "question", "sentence_a")
 _HYPOTHESIS = ("hypothesis", "sentence2", "sentence", "sentence_b")
 _LABEL = ("gold_label", "label", "entailment_judgment", "entailment_label")
 _ENDING = r"(-\d+-of-\d+)?\.(tsv|txt|jsonl|parquet)"
-# GLUE withholds the labels of its test sets. SICK.txt holds all of SICK's splits.
+# The stems of file names, in the order in which they are preferred. GLUE withholds the labels of its test sets.
+# SICK.txt holds all of SICK's splits.
 _TRAIN = (r"(.*_)?train", "sick")
 _TEST = {
     "sick": (r"sick_test_annotated|test", r"sick_trial|validation", "sick"),
     "scitail": (r"(.*_)?test", r"(.*_)?dev|validation"),
     "others": (r"(.*_)?(dev|validation)(_matched)?",),
 }
+# The columns of the files that have no header.
+_HEADERS_LEFT_OUT = {"scitail": ["premise", "hypothesis", "label"]}
 _NUMBERS = {name: number for number, name in enumerate(NLI)}
 # Annotators who did not agree left no label.
 _NO_LABEL = ("-", "")
@@ -63,12 +67,13 @@ def _pairs(directory: Directory, name: str, task: str, is_test: bool) -> Iterato
         return
     # These files quote nothing, and SNLI's lines differ in length, so they are not CSV.
     lines = [line.rstrip("\r").split("\t") for line in read_text(directory, name).split("\n") if line.strip()]
-    header = ["premise", "hypothesis", "label"] if task == "scitail" else [cell.lower() for cell in lines.pop(0)]
+    header = _HEADERS_LEFT_OUT.get(task) or [cell.lower() for cell in lines.pop(0)]
     premise, hypothesis, label = map(header.index, _columns(name, header))
     for row, cells in enumerate(lines):
         if len(cells) <= max(premise, hypothesis, 2):
             raise ValueError(f"{name}, row {row + 1} is cut short")
         if "semeval_set" not in header or cells[-1].strip() == ("TEST" if is_test else "TRAIN"):
+            # Lines differ in length, so a label in the last column is taken from the end.
             yield cells[premise], cells[hypothesis], cells[-1 if label == len(header) - 1 else label]
 
 
@@ -89,15 +94,18 @@ def _read_folders(dataset: str, directory: Directory, names: list[str]) -> Datas
 
 
 def _read_pairs(dataset: str, directory: Directory, names: list[str]) -> Dataset:
-    table, columns = read_table(directory, names[0], ["task"]), ("task", "split", "premise", "hypothesis", "label")
+    table = read_table(directory, names[0], ["task"])
+    columns = ("task", "split", "premise", "hypothesis", "label")
     if not all(column in table for column in columns):
         raise ValueError(f"{names[0]} needs the columns {', '.join(columns)}")
-    splits: list[dict[str, list[Pair]]] = [{task: [] for task in NLI_TASKS} for _ in range(2)]
+    train: dict[str, list[Pair]] = {task: [] for task in NLI_TASKS}
+    test: dict[str, list[Pair]] = {task: [] for task in NLI_TASKS}
     for row, (task, split, *pair) in enumerate(zip(*(table.texts(each).to_pylist() for each in columns), strict=True)):
         if task.lower() not in NLI_TASKS or split.lower() not in ("train", "dev", "validation", "test"):
             raise ValueError(f"{table.where(row)}: task must be one of {', '.join(NLI_TASKS)}, and split train or dev")
-        splits[split.lower() != "train"][task.lower()].append((pair[0], pair[1], pair[2]))
-    return Dataset(DATASETS[dataset], _split(splits[0]), _split(splits[1]))
+        pairs_by_task = train if split.lower() == "train" else test
+        pairs_by_task[task.lower()].append((pair[0], pair[1], pair[2]))
+    return Dataset(DATASETS[dataset], _split(train), _split(test))
 
 
 NLI_LAYOUTS = [

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import math
 import pickletools
 import tarfile
 from collections.abc import Callable
@@ -21,6 +22,15 @@ from earl_ray.spec.catalog import DATASETS
 Files = dict[str, bytes]  # by lower-case name
 Decode = Callable[[str, Files], tuple[Split, Split]]
 MAX_BYTES = 2**31
+# An IDX file starts with two zeros, this code and its number of dimensions. Then come its sizes, of four bytes each.
+_IDX_UNSIGNED_BYTE = 8
+# A CIFAR image is stored by channel, height and width.
+_CIFAR_PLANES = (3, 32, 32)
+_CIFAR_BYTES = math.prod(_CIFAR_PLANES)
+# How many bytes of labels start a record of the binary version. The last of them is the class.
+_CIFAR_LABEL_BYTES = {"cifar10": 1, "cifar100": 2}
+# The key of the classes in the Python version.
+_CIFAR_LABEL_KEY = {"cifar10": "labels", "cifar100": "fine_labels"}
 
 
 def _packed(about: str, patterns: tuple[str, ...], decode: Decode) -> Layout:
@@ -59,7 +69,7 @@ def _decode_idx(dataset: str, files: Files) -> tuple[Split, Split]:
         name, content = next(iter(_in_order(files, prefix).items()))
         if name.endswith(".gz"):
             content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES)
-        if content[:4] != bytes([0, 0, 8, dimensions]):
+        if content[:4] != bytes([0, 0, _IDX_UNSIGNED_BYTE, dimensions]):
             raise ValueError(f"{name} is not an IDX file of bytes")
         shape = np.frombuffer(content, ">u4", dimensions, offset=4)
         return np.frombuffer(content, np.uint8, offset=4 + 4 * dimensions).reshape(shape)
@@ -112,30 +122,33 @@ def _parquet_shard(dataset: str, name: str, content: bytes) -> Split:
 
 def _decode_cifar(dataset: str, files: Files) -> tuple[Split, Split]:
     def batch(name: str) -> Split:
-        planes, labels = (_cifar_records if name.endswith(".bin") else _cifar_pickle)(dataset, files[name])
-        if not len(labels) or planes.size != 3072 * len(labels):
+        parse = _cifar_records if name.endswith(".bin") else _cifar_pickle
+        planes, labels = parse(dataset, files[name])
+        if not len(labels) or planes.size != _CIFAR_BYTES * len(labels):
             raise ValueError(f"{name} is not a batch of {dataset}")
-        return Split(planes.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), labels.astype(np.int64))
+        return Split(planes.reshape(-1, *_CIFAR_PLANES).transpose(0, 2, 3, 1), labels.astype(np.int64))
 
     # A folder may hold a batch in both versions.
     names = sorted({name.removesuffix(".bin"): name for name in files}.values())
-    train, test = ([batch(name) for name in names if name.startswith("test") == is_test] for is_test in (False, True))
+    train = [batch(name) for name in names if not name.startswith("test")]
+    test = [batch(name) for name in names if name.startswith("test")]
     return _joined(train), _joined(test)
 
 
 def _cifar_records(dataset: str, content: bytes) -> tuple[np.ndarray, np.ndarray]:
-    label_bytes = 2 if dataset == "cifar100" else 1
-    records = np.frombuffer(content, np.uint8).reshape(-1, label_bytes + 3072)
+    label_bytes = _CIFAR_LABEL_BYTES[dataset]
+    records = np.frombuffer(content, np.uint8).reshape(-1, label_bytes + _CIFAR_BYTES)
     return records[:, label_bytes:], records[:, label_bytes - 1]
 
 
 def _cifar_pickle(dataset: str, content: bytes) -> tuple[np.ndarray, np.ndarray]:
     """Take the pixels and labels from the opcodes. Unpickling would run whatever the file asks for."""
-    label_key = "fine_labels" if dataset == "cifar100" else "labels"
+    label_key = _CIFAR_LABEL_KEY[dataset]
     pixels, labels, key = b"", [], ""
     for opcode, argument, _ in pickletools.genops(content):
         if isinstance(argument, str | bytes | bytearray):
             text = argument.encode("latin-1") if isinstance(argument, str) else bytes(argument)
+            # The pixels are the file's longest string.
             pixels = max(pixels, text, key=len)
             if opcode.name != "GLOBAL" and text != b"latin1":
                 key = text[:20].decode("latin-1")

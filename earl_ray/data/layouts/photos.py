@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,8 +19,12 @@ from earl_ray.data.layouts.folders import as_split, files_by_class, only_images
 from earl_ray.data.layouts.layout import Layout, check_shards, named
 from earl_ray.spec.catalog import DATASETS
 
+# A sample in ANIMAL-10N's binary files, and the most that such a file may hold.
+_ANIMAL_RECORD = np.dtype([("id", "<u4"), ("label", "<u4"), ("planes", "u1", (3, 64, 64))])
+_MAX_RECORDS_BYTES = 2**30
 
-def _listed(directory: Directory, files_and_labels: list[tuple[str, int]]) -> Split:
+
+def _split_of(directory: Directory, files_and_labels: list[tuple[str, int]]) -> Split:
     files = [file for file, _ in files_and_labels]
     return Split(EncodedFiles(directory, files), np.array([label for _, label in files_and_labels], np.int64))
 
@@ -34,20 +39,17 @@ def _read_animals(dataset: str, directory: Directory, names: list[str]) -> Datas
         labels = [re.match(r"\d+(?=_)", file.removeprefix(folder)) for file in files]
         if None in labels:
             raise ValueError(f"the name of {files[labels.index(None)]} does not start with its label")
-        return _listed(directory, [(file, int(label[0])) for file, label in zip(files, labels, strict=True) if label])
+        return _split_of(directory, [(file, int(label[0])) for file, label in zip(files, labels, strict=True) if label])
 
     return Dataset(DATASETS[dataset], split(named(names, "training/")[0]), split(named(names, "testing/")[0]))
 
 
 def _read_animal_records(dataset: str, directory: Directory, names: list[str]) -> Dataset:
     def split(name: str) -> Split:
-        content, record = (
-            directory.read(name, 2**30),
-            np.dtype([("id", "<u4"), ("label", "<u4"), ("planes", "u1", (3, 64, 64))]),
-        )
-        if len(content) % record.itemsize:
+        content = directory.read(name, _MAX_RECORDS_BYTES)
+        if len(content) % _ANIMAL_RECORD.itemsize:
             raise ValueError(f"{name} is not a whole file of {dataset}")
-        records = np.frombuffer(content, record)
+        records = np.frombuffer(content, _ANIMAL_RECORD)
         return Split(np.ascontiguousarray(records["planes"].transpose(0, 2, 3, 1)), records["label"].astype(np.int64))
 
     train, test = split(named(names, "data.*")[0]), split(named(names, "test.*")[0])
@@ -60,7 +62,7 @@ def _read_food(dataset: str, directory: Directory, names: list[str]) -> Dataset:
     numbers = {name: number for number, name in enumerate(class_names)}
 
     def split(folder: str, keys: list[str]) -> Split:
-        return _listed(directory, [(f"{folder}images/{key}", numbers.get(key.partition("/")[0], -1)) for key in keys])
+        return _split_of(directory, [(f"{folder}images/{key}", numbers.get(key.partition("/")[0], -1)) for key in keys])
 
     train = split(noisy, _lines(directory, f"{noisy}meta/imagelist.tsv")[1:])
     test = split(clean, [f"{key}.jpg" for key in _lines(directory, f"{clean}meta/test.txt")])
@@ -74,7 +76,7 @@ def _read_webvision(dataset: str, directory: Directory, names: list[str]) -> Dat
         lines = [line.rpartition(" ") for line in _lines(directory, info + listing)]
         if wrong := [line for line in lines if not line[2].isdecimal()]:
             raise ValueError(f"{info}{listing} has a line without a label: {''.join(wrong[0])[:80]}")
-        return _listed(
+        return _split_of(
             directory, [(folder + file, int(label)) for file, _, label in lines if int(label) < facts.classes]
         )
 
@@ -102,14 +104,15 @@ def _read_isic(dataset: str, directory: Directory, names: list[str]) -> Dataset:
             raise ValueError(f"{table.name} has no column {missing[0]}")
         # The row of a naevus has none of these marks.
         marks, keys = read_numbers(table, columns), table.filled("image").to_pylist()
-        return _listed(
+        return _split_of(
             directory, [(f"{images}{keys[row]}.jpg", label) for row, label in zip(*marks.nonzero(), strict=True)]
         )
 
     return Dataset(facts, split("training"), split("test"))
 
 
-def _read_hub(dataset: str, directory: Directory, names: list[str]) -> Dataset:
+def _read_hub(dataset: str, directory: Directory, names: list[str], *, has_more_classes: bool = False) -> Dataset:
+    """Hugging Face's layout. With `has_more_classes`, the protocol takes only the first of the files' classes."""
     facts = DATASETS[dataset]
 
     def split(role: str, files: list[str]) -> tuple[Split, list[str]]:
@@ -120,16 +123,17 @@ def _read_hub(dataset: str, directory: Directory, names: list[str]) -> Dataset:
         labels = np.concatenate([read_numbers(table, ["label"])[:, 0] for table in tables]).astype(np.int64)
         inputs = read_inputs(directory, tables, "images", ["image" if "image" in tables[0] else "img"])
         given_names = tables[0].class_names.get("label", [])
-        return _in_official_order(dataset, Split(inputs, labels), given_names), given_names
+        return _in_official_order(dataset, Split(inputs, labels), given_names, has_more_classes), given_names
 
     train, given_names = split("train", named(names, "train.*"))
     test, _ = split("test", named(names, "test.*") or named(names, "val.*"))
-    if facts.class_names[0] == "0" and len(given_names) >= facts.classes:
+    has_only_numbers = facts.class_names[0] == "0"
+    if has_only_numbers and len(given_names) >= facts.classes:
         facts = replace(facts, class_names=tuple(given_names[: facts.classes]))
     return Dataset(facts, train, test)
 
 
-def _in_official_order(dataset: str, split: Split, given_names: list[str]) -> Split:
+def _in_official_order(dataset: str, split: Split, given_names: list[str], has_more_classes: bool) -> Split:
     """A copy may number the classes otherwise, and may have those that the protocol leaves out."""
 
     def letters(name: str) -> str:
@@ -137,12 +141,11 @@ def _in_official_order(dataset: str, split: Split, given_names: list[str]) -> Sp
 
     facts = DATASETS[dataset]
     official = {letters(name): number for number, name in enumerate(facts.class_names)}
-    if set(official) <= set(map(letters, given_names)) and 0 <= split.labels.min() <= split.labels.max() < len(
-        given_names
-    ):
+    names_every_class = set(official) <= set(map(letters, given_names))
+    if names_every_class and 0 <= split.labels.min() <= split.labels.max() < len(given_names):
         labels = np.array([official.get(letters(name), -1) for name in given_names])[split.labels]
         return replace(split, labels=labels).take(np.flatnonzero(labels >= 0))
-    return split.take(np.flatnonzero(split.labels < facts.classes)) if dataset == "webvision" else split
+    return split.take(np.flatnonzero(split.labels < facts.classes)) if has_more_classes else split
 
 
 _HUB = Layout("train*.parquet and test*.parquet", (r"train.*\.parquet", r"(test|val).*\.parquet"), _read_hub)
@@ -159,7 +162,7 @@ PHOTOS: dict[str, list[Layout]] = {
     "food101n": [Layout("Food-101N_release/ and food-101/", ("food-101n.*/", "food-101/"), _read_food), _HUB],
     "webvision": [
         Layout("info/, google/ and val_images_256/", ("info/", "google/", "val_images_256/"), _read_webvision),
-        _HUB,
+        replace(_HUB, read=partial(_read_hub, has_more_classes=True)),
     ],
     "eurosat": [Layout("AnnualCrop/ and the other class folders", ("annualcrop/", "sealake/"), _read_eurosat), _HUB],
     "isic": [
