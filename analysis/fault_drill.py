@@ -21,10 +21,10 @@ from subprocess import Popen
 
 import pandas as pd
 
-from analysis.processes import family, kill, started, trial_workers, wait_for
 from earl_ray.results.activity import running_sweeps
 from earl_ray.results.files import Files
 from earl_ray.results.schema import SCHEMAS
+from tests.support.processes import family, kill, started, trial_workers, wait_for
 
 _NOISY = {"noise_rate": 0.4, "momentum": 0.5, "lr": 0.03}
 SEARCHES = {
@@ -39,11 +39,14 @@ SEARCHES = {
     },
     "train": {"settings": {**_NOISY, "epochs": 12, "workers": 2}, "grid": {"method": ["earl", "derpp"]}},
 }
+# The columns that differ between two runs of one trial.
 TIMINGS = ["train_seconds", "seconds", "peak_memory_mb", "ended_at"]
 VICTIMS = ("worker", "driver", "cluster")
 
 
 class Drill:
+    """Sweeps in `folder` that are disturbed by `kills` kills in all, at moments drawn from `seed`."""
+
     def __init__(self, folder: Path, kills: int, seed: int) -> None:
         self._folder, self._wanted, self._random = folder, kills, random.Random(seed)
         self._victims = itertools.cycle(VICTIMS)
@@ -52,6 +55,7 @@ class Drill:
         self.checkpoints_found = 0
 
     def run(self, names: list[str]) -> None:
+        """Run each of these searches undisturbed, then with kills. Raises AssertionError if their tables differ."""
         for name in names:
             (self._folder / f"{name}.yaml").write_text(json.dumps(SEARCHES[name]))
             self._sweep_to_the_end(name, self._folder / name, kills=0)
@@ -125,6 +129,7 @@ class Drill:
 
 
 def assert_whole(store: Path) -> None:
+    """Check that pandas reads every table, and that each finished trial has its details."""
     tables = {name: pd.read_parquet(store / name) for name in SCHEMAS}
     trials = tables.pop("trials")
     assert trials.trial_id.is_unique
@@ -133,6 +138,7 @@ def assert_whole(store: Path) -> None:
 
 
 def assert_same_tables(store: Path, expected: Path) -> None:
+    """Check that two stores agree in all but their timings, and that no checkpoint is left."""
     for name in SCHEMAS:
         ours, theirs = (
             pd.read_parquet(each / name).drop(columns=TIMINGS, errors="ignore") for each in (store, expected)
@@ -143,6 +149,7 @@ def assert_same_tables(store: Path, expected: Path) -> None:
 
 
 def main() -> None:
+    """Run the drill from the command line."""
     parser = argparse.ArgumentParser(prog="python -m analysis.fault_drill", description=__doc__)
     parser.add_argument("--kills", type=int, default=30)
     parser.add_argument("--searches", nargs="+", choices=SEARCHES, default=list(SEARCHES))

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from pyarrow import fs
 
-from analysis.processes import started, wait_for
+from tests.support.processes import started, wait_for
 from tests.support.trials import ROOT
 
 

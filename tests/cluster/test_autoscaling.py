@@ -8,12 +8,12 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from analysis.processes import family, kill, started, wait_for
 from earl_ray.locations import cache_folder
 from earl_ray.results.activity import running_sweeps
 from earl_ray.results.files import Files
 from tests.cluster.conftest import free_port, local_cluster
 from tests.support.files import class_folders
+from tests.support.processes import family, kill, started, wait_for
 from tests.support.trials import ROOT, table
 
 pytestmark = pytest.mark.ray

@@ -11,8 +11,8 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
-from analysis.processes import wait_for
 from earl_ray.locations import store_location
+from tests.support.processes import wait_for
 from tests.support.trials import ROOT
 
 CLUSTERS = ROOT / "clusters"

@@ -6,8 +6,8 @@ import sys
 import pytest
 import torch
 
-from analysis.processes import family, started, wait_for
 from tests.cluster.test_private import command
+from tests.support.processes import family, started, wait_for
 from tests.support.trials import SMALL, table
 
 pytestmark = pytest.mark.ray

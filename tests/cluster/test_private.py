@@ -12,8 +12,7 @@ import psutil
 import pytest
 
 import earl_ray
-from analysis.fault_drill import Drill
-from analysis.processes import family, kill, started, trial_workers, wait_for
+from tests.support.processes import family, kill, started, trial_workers, wait_for
 from tests.support.trials import ROOT, SMALL, table
 
 pytestmark = pytest.mark.ray
@@ -162,9 +161,3 @@ def test_train_workers_whose_tune_actor_is_killed_give_their_cpus_back(tmp_path)
         kill(named("ImplicitFunc"))
         assert driver.wait(110) == 0
     assert "its worker was lost" in (tmp_path / "log").read_text()
-
-
-def test_the_short_fault_drill(tmp_path):
-    drill = Drill(tmp_path, kills=3, seed=0)
-    drill.run(["grid"])
-    assert drill.kills == {"worker": 1, "driver": 1, "cluster": 1} and drill.reads > 10

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import earl_ray
-from analysis.processes import trial_workers, wait_for
+from tests.support.processes import trial_workers, wait_for
 from tests.support.trials import SMALL, table
 from tests.test_data import images, write_idx
 

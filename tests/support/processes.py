@@ -15,6 +15,7 @@ Found = TypeVar("Found")
 
 @contextmanager
 def started(command: Sequence[Any], log: Path, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """Run the command in a session of its own, with its output in `log`. On leaving, kill all that it started."""
     with log.open("ab") as output:
         arguments = [str(argument) for argument in command]
         process = subprocess.Popen(
@@ -48,12 +49,14 @@ def trial_workers(leader: subprocess.Popen[bytes]) -> list[psutil.Process]:
 
 
 def kill(processes: Sequence[psutil.Process]) -> None:
+    """Send SIGKILL to those that are still alive."""
     for process in processes:
         with suppress(psutil.Error):
             process.kill()
 
 
 def wait_for(condition: Callable[[], Found], seconds: float = 180) -> Found:
+    """The first true value of `condition`. Raises TimeoutError after `seconds`."""
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         if time.monotonic() > deadline:
