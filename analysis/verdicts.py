@@ -53,7 +53,8 @@ _NOISE: dict[str, Callable[[Random], np.ndarray]] = {
 }
 
 
-def main(reports: int = 2000) -> None:
+def main(reports: int = 1000) -> None:
+    """Print the share of reports with a false verdict, for each kind of noise."""
     grid, random = _grid(), np.random.default_rng(0)
     # EARL gains at the highest noise rate alone.
     gain = np.zeros(_SHAPE)

@@ -1,11 +1,18 @@
 """`earl-ray report`."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from earl_ray.console.selection import narrowed, parse_assignments, typed
 from earl_ray.errors import InputError
 from earl_ray.locations import is_uri
 from earl_ray.report.page import write_report
 from earl_ray.report.published import paper_values
 from earl_ray.results.load import load
+
+# New objects between two collections, where Python's default is 700 or 2,000.
+_COLLECTION_THRESHOLD = 200_000
 
 
 def main(
@@ -19,12 +26,24 @@ def main(
     if out is None:
         address = results.stores[0].address
         out = "report" if stores[1:] or is_uri(address) else f"{address}/report"
-    page = write_report(
-        narrowed(results, wanted),
-        out,
-        baseline={name: value for name, (value,) in typed(against, results).items()},
-        published=paper_values(results),
-        rename=dict(rename),
-    )
+    with _rare_garbage_collection():
+        page = write_report(
+            narrowed(results, wanted),
+            out,
+            baseline={name: value for name, (value,) in typed(against, results).items()},
+            published=paper_values(results),
+            rename=dict(rename),
+        )
     print(f"Report: {page}")
     return 0
+
+
+@contextmanager
+def _rare_garbage_collection() -> Iterator[None]:
+    """Figures are made of many small objects, and looking for garbage among them took a seventh of the time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_COLLECTION_THRESHOLD)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

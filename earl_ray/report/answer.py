@@ -85,7 +85,7 @@ def _best_where(grid: Grid, names: Names, leaders: list[_Leader]) -> list[str]:
         settings = listed([names.setting(axis) for axis in grid.terms])
         places = f"{len(leaders):,} {'combinations' if len(grid.terms) > 1 else 'values'} of {settings}"
         if len(led) == 1:
-            low, high = (pick(leaders, key=lambda leader: leader.faa) for pick in (min, max))
+            low, *_, high = sorted(leaders, key=lambda leader: leader.faa)
             span = f"from {low.faa:.1f} ({names.describe(low.terms)}) to {high.faa:.1f} ({names.describe(high.terms)})"
             sentences.append(f"{name} has the highest mean FAA at all {places}, {span}.")
         elif sentences:

@@ -19,7 +19,7 @@ _COLOURS = {_RIGHT: BLUE, _WRONG: ORANGE, _UNKNOWN: "#999999"}
 _MOST_CLASSES = 120
 _MOST_BARS = 480
 # In inches, for one line of the smallest text.
-_ROW_HEIGHT = 0.095
+_ROW_HEIGHT = 0.1
 # As a share of its row.
 _BAR_HEIGHT = 0.8
 _LONGEST_CLASS_NAME = 18

@@ -3,6 +3,7 @@
 import io
 import textwrap
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 import matplotlib.style
@@ -15,9 +16,12 @@ from earl_ray.report.formats import code_point
 COLUMN_WIDTH = 3.3
 PAGE_WIDTH = 6.9
 # In points, at that size.
-FONT_SIZE = 8
-SMALL_FONT_SIZE = 7
-SMALLEST_FONT_SIZE = 6
+FONT_SIZE = 9
+SMALL_FONT_SIZE = 8
+SMALLEST_FONT_SIZE = 7
+# Both come with matplotlib. The first looks like a paper's Times, and goes into a PDF five times as fast as the
+# second, which has the letters that the first lacks.
+_FONTS = ("STIXGeneral", "DejaVu Sans")
 
 # Okabe and Ito's palette, without its yellow, which is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -25,6 +29,7 @@ BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY_BLUE, BLACK = COLOURS
 GREY = "#CCCCCC"
 _MARKERS = "os^Dv<>PX*"
 _STYLE = {
+    "font.family": list(_FONTS),
     "font.size": FONT_SIZE,
     "axes.titlesize": SMALL_FONT_SIZE,
     "legend.fontsize": SMALL_FONT_SIZE,
@@ -65,8 +70,7 @@ def look(index: int) -> dict[str, Any]:
 
 def plain(text: str, width: int, lines: int = 1) -> str:
     """The text wrapped and cut to so many characters and lines, and never read as a formula."""
-    font = get_font(findfont("DejaVu Sans"))
-    text = "".join(each if font.get_char_index(ord(each)) else code_point(each) for each in " ".join(text.split()))
+    text = "".join(each if _can_draw(each) else code_point(each) for each in " ".join(text.split()))
     # A line breaks at a comma where it can, so that a setting stays with its value.
     phrases = [phrase.replace(" ", _UNBROKEN) if len(phrase) < width else phrase for phrase in text.split(", ")]
     wrapped = textwrap.wrap(", ".join(phrases), width, break_on_hyphens=False)
@@ -91,3 +95,8 @@ def as_png_and_pdf(figure: Figure) -> tuple[bytes, bytes]:
 def part_shown(shown: int, total: int, what: str) -> str:
     """A sentence for a caption if something was left out, and otherwise nothing."""
     return f" Shows {shown} of {total:,} {what}; --only chooses others." if shown < total else ""
+
+
+@cache
+def _can_draw(character: str) -> bool:
+    return any(get_font(findfont(name)).get_char_index(ord(character)) for name in _FONTS)

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from earl_ray.errors import InputError, suggestion
-from earl_ray.results.columns import TUNED
-from earl_ray.results.declared import RESULT_SETTINGS
+from earl_ray.results.columns import TUNED, own_settings
 from earl_ray.results.grid import Grid
 from earl_ray.results.summary import Cell
 from earl_ray.results.words import shown
@@ -84,6 +83,7 @@ class Names:
         rows = [self._row_name(old, new) for old, new in self._given.items() if "=" in old]
         # The most specific name wins.
         self._rows = sorted(rows, key=lambda row: -len(row.values))
+        self._own_settings = own_settings(grid.results.rows)
         self._constants = grid.constants()
         self._check_given()
 
@@ -91,12 +91,12 @@ class Names:
         """A setting's name inside a sentence."""
         if name in self._given:
             return self._given[name]
-        return _SETTING_WORDS.get(name, name if self._is_users_own(name) else name.replace("_", " "))
+        return _SETTING_WORDS.get(name, name if name in self._own_settings else name.replace("_", " "))
 
     def heading(self, name: str) -> str:
         """A setting's name at the head of a column or along an axis."""
         words = self.setting(name)
-        keeps_case = name in self._given or name == "alpha" or self._is_users_own(name)
+        keeps_case = name in self._given or name == "alpha" or name in self._own_settings
         return words if keeps_case else words[0].upper() + words[1:]
 
     def value(self, name: str, value: Any) -> str:
@@ -160,10 +160,6 @@ class Names:
         if name == "code":
             return f"{text} code"
         return f"{setting} = {text}" if len(setting) == 1 else f"{setting} {text}"
-
-    def _is_users_own(self, name: str) -> bool:
-        rows = (cell.rows[0] for cell in self._grid.cells)
-        return name not in RESULT_SETTINGS and any(name in (row.get("own_settings") or "").split(",") for row in rows)
 
     def _row_name(self, old: str, new: str) -> RowName:
         method, *assignments = (part.strip() for part in old.split(","))

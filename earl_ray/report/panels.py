@@ -28,7 +28,7 @@ _GAP = 0.12
 _LINE_HEIGHT = 1.25 * FONT_SIZE / 72
 _SMALL_LINE_HEIGHT = 1.25 * SMALL_FONT_SIZE / 72
 # Of average text in the small font.
-CHARACTERS_PER_INCH = 17
+CHARACTERS_PER_INCH = 19
 _MOST_TITLE_LINES = 4
 _TICK_INTERVALS = 5
 _TICK_STEPS = (1, 2, 5, 10)
@@ -36,7 +36,7 @@ _TICK_STEPS = (1, 2, 5, 10)
 _LEGEND_HANDLE = 7
 # The colour bar itself, and with its ticks and label.
 _BAR_WIDTH = 0.08
-_BAR_ROOM = 0.55
+_BAR_ROOM = 0.68
 
 
 class Panels:
@@ -121,6 +121,9 @@ class Panels:
         is_lowest = index + self._columns >= len(self._titles)
         panel.xaxis.set_visible(is_lowest or "x" not in self._share)
         panel.yaxis.set_visible(index % self._columns == 0 or "y" not in self._share)
+        # The figure has the axes' labels. A fixed place for the panel's empty ones spares measuring its ticks.
+        for axis in (panel.xaxis, panel.yaxis):
+            axis.set_label_coords(0, 0)
         return panel
 
     def _room_for_ticks(self) -> tuple[float, float]:

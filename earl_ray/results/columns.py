@@ -33,8 +33,12 @@ _NULL_MEANS = {"train_per_class": "all", "image_size": "native"}
 def cell_columns(rows: Trials) -> list[str]:
     """The columns in which two trials must agree to share a cell."""
     built_in = [name for name in RESULT_SETTINGS if name != "seed"]
-    own = _named_in(rows, ["noise_settings", "backbone_settings", "own_settings"])
-    return [*built_in, *own, "tuning", *FINGERPRINTS, *PROVENANCE]
+    return [*built_in, *own_settings(rows), "tuning", *FINGERPRINTS, *PROVENANCE]
+
+
+def own_settings(rows: Trials) -> list[str]:
+    """The settings of users' own parts that any of these trials has."""
+    return _named_in(rows, ["noise_settings", "backbone_settings", "own_settings"])
 
 
 def problem_columns(rows: Trials) -> list[str]:

@@ -23,8 +23,9 @@ from scipy.special import betainc, stdtr, stdtrit
 
 # Two seeds leave one degree of freedom, with which hardly any interval excludes zero.
 FEWEST_SEEDS = 3
-# `more_seeds` looks no further than this many seeds in all.
-MOST_SEEDS = 50
+# The numbers of seeds in all that `more_seeds` tries. An estimate from a few seeds is no finer than this.
+_SEEDS_TRIED = (4, 5, 6, 7, 8, 10, 12, 15, 20, 30, 50)
+MOST_SEEDS = _SEEDS_TRIED[-1]
 ERROR_RATE = 0.05
 
 HIGHER, LOWER, UNCLEAR = "higher", "lower", "unclear"
@@ -42,8 +43,8 @@ _ALLOWANCE_FOR_SHARED_CELLS = 1.25
 # The steps of a numerical integral, and the numbers of noisy differences tried. More move a multiplier by under 1%.
 _INTEGRATION_STEPS = 96
 _PATTERNS_TRIED = 16
-# Above any multiplier that a grid can need.
-_LARGEST_MULTIPLIER = 1e5
+# A multiplier is found to this share of its size.
+_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,15 @@ class Pool:
 @cache
 def multiplier(pool: Pool, is_strict: bool) -> float:
     """How many standard errors a corrected interval reaches to each side."""
-    return brentq(lambda t: pool.corrected_p(np.array([t]), is_strict)[0] - ERROR_RATE, 1, _LARGEST_MULTIPLIER)
+
+    def excess(log_t: float) -> float:
+        # On these scales the curve is nearly straight, so few steps find the root.
+        (p,) = pool.corrected_p(np.exp([log_t]), is_strict)
+        return math.log(p / ERROR_RATE)
+
+    # Sharing never needs more than Bonferroni's correction of separate t tests. Half its rate leaves room to spare.
+    largest = -stdtrit(pool.seeds - 1, ERROR_RATE / 2 * pool.share / pool.size / 2)
+    return math.exp(brentq(excess, 0, math.log(largest), xtol=_TOLERANCE))
 
 
 def _described(contrasts: Sequence[Contrast]) -> pd.DataFrame:
@@ -187,14 +196,14 @@ def _standard_error(pool: Pool, own: np.ndarray, pooled: np.ndarray) -> np.ndarr
 
 
 def _margin(pool: Pool, own: np.ndarray, pooled: np.ndarray, is_strict: np.ndarray) -> np.ndarray:
-    multipliers = np.where(is_strict, multiplier(pool, True), multiplier(pool, False))
+    multipliers = np.array([multiplier(pool, strict) for strict in is_strict.tolist()])
     return multipliers * _standard_error(pool, own, pooled)
 
 
 def _more_seeds(pool: Pool, size: np.ndarray, own: np.ndarray, pooled: np.ndarray, is_strict: np.ndarray) -> np.ndarray:
     """How many more seeds in every cell give each a verdict, if differences and variances stay as they are."""
     needed = np.full(len(size), np.nan)
-    for seeds in range(pool.seeds, MOST_SEEDS + 1):
+    for seeds in (pool.seeds, *(count for count in _SEEDS_TRIED if count > pool.seeds)):
         larger = Pool(pool.size, seeds, pool.share)
         is_settled = size > _margin(larger, own, pooled, is_strict)
         needed[is_settled & np.isnan(needed)] = seeds - pool.seeds
