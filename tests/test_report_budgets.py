@@ -76,9 +76,10 @@ def test_an_own_backbone_or_no_epochs_stands_beside_the_figure(tmp_path):
         "er": "no epochs against epochs=50",
         "earl_l2p": f"backbone={vit} against backbone=resnet18",
     }
-    earl_ray.write_report(results, tmp_path)
+    page = Page(earl_ray.write_report(results, tmp_path))
+    assert "against ER-ACE, with unequal backbone)" in page.text and "budgets differ in 2 comparisons" in page.text
     table = (tmp_path / "tables/faa.md").read_text()
-    assert "61.67 ± 2.08 (-) no epochs" in table and f"81.00 ± 1.00 (-)** {vit}" in table
+    assert "61.67 ± 2.08 (-) no epochs" in table and "81.00 ± 1.00 (-)** backbone ViT-B/16" in table
 
 
 def test_a_method_with_its_own_backbone_meets_the_rival_that_shares_it(tmp_path):

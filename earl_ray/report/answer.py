@@ -124,6 +124,8 @@ def _against_baseline(names: Names, verdicts: Verdicts) -> Iterator[str]:
         )
     if clauses:
         yield f"Against {names.describe(baseline)}, {'; '.join(clauses)}."
+    if unequal := int(verdicts.comparisons.unequal_budget.astype(bool).sum()):
+        yield f"The budgets differ in {counted(unequal, 'comparison')}, and the tables say how."
 
 
 def _winners(grid: Grid, names: Names) -> Iterator[str]:
@@ -143,7 +145,8 @@ def _axes_that_matter(names: Names, verdicts: Verdicts) -> Iterator[str]:
             axis = effect["axis"]
             value, reference = (names.value(axis, effect[side]) for side in ("value", "reference"))
             size = signed(effect["difference"], digits=1)
-            clear.setdefault(axis, f"{names.setting(axis)} ({size} for {value} against {reference})")
+            caution = f", with {effect['unequal_budget']}" if effect["unequal_budget"] else ""
+            clear.setdefault(axis, f"{names.setting(axis)} ({size} for {value} against {reference}{caution})")
     if clear:
         yield f"Averaged over the grid, FAA depends on {listed(list(clear.values()))}."
     unclear = dict.fromkeys(effect["axis"] for effect in effects if effect["verdict"] == UNCLEAR)

@@ -78,7 +78,7 @@ def _statistics(row: dict[Hashable, Any]) -> list[str | Entry]:
     is_open = row["verdict"] == UNCLEAR and row["seeds"] < MOST_SEEDS
     return [
         str(row["seeds"]),
-        Entry(difference, aside=row.get("unequal_budget", "")),
+        Entry(difference, aside=row["unequal_budget"]),
         _interval(row["low"], row["high"]),
         _interval(row["corrected_low"], row["corrected_high"]),
         Entry(row["verdict"], bold=row["verdict"] in (HIGHER, LOWER)),

@@ -1,5 +1,6 @@
 """What methods, settings and cells are called in tables and figures."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -53,7 +54,13 @@ _PROPER_NAMES = {
         "ntu60": "NTU-60",
         "custom": "Custom data",
     },
-    "backbone": {"mlp": "MLP", "convnet": "ConvNet", "resnet18": "ResNet-18", "resnet34": "ResNet-34"},
+    "backbone": {
+        "mlp": "MLP",
+        "convnet": "ConvNet",
+        "resnet18": "ResNet-18",
+        "resnet34": "ResNet-34",
+        "timm:vit_base_patch16_224.augreg2_in21k_ft_in1k": "ViT-B/16",
+    },
 }
 _ALPHA = "\N{GREEK SMALL LETTER ALPHA}"
 # Any other built-in setting is written with spaces for its underscores.
@@ -119,7 +126,7 @@ class Names:
         for name in settings:
             if text.startswith(words := self.setting(name)):
                 return self.heading(name) + text.removeprefix(words)
-        return text
+        return text[0].upper() + text[1:] if re.match(r"[a-z]+ noise\b", text) else text
 
     def method_and_others(self, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         """The name of the method or of its renamed row, and the settings that this name does not stand for."""
@@ -143,7 +150,8 @@ class Names:
         row = cell.rows[0]
         remarks = [self.value("method", row["method"])] if cell.settings["method"] == TUNED else []
         for name in self._grid.departures(cell, block):
-            remarks.append(f"no {self.setting(name)}" if row.get(name) is None else self._phrase(name, row[name]))
+            setting, value = self.setting(name), row.get(name)
+            remarks.append(f"no {setting}" if value is None else f"{setting} {self.value(name, value)}")
         return remarks
 
     def slice(self, fixed: Mapping[str, Any]) -> str:

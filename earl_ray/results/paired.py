@@ -111,6 +111,7 @@ class Verdicts:
         described = [(effect.axis, effect.value, effect.reference, len(effect.pairs)) for effect in effects]
         self.effects = pd.DataFrame(described, columns=["axis", "value", "reference", "pairs"], dtype=object)
         self.effects = self.effects.join(statistics_of([tuple(effect.pairs) for effect in effects]))
+        self.effects["unequal_budget"] = [self._unequal_settings(effect) for effect in effects]
 
     def _shared_seeds(self, pair: Pair) -> frozenset[int]:
         return frozenset(self._values[pair.cell].keys() & self._values[pair.baseline].keys())
@@ -136,6 +137,11 @@ class Verdicts:
         names = [name for name in self._grid.unequal_budget(*pair) if name not in self.baseline]
         own, other = pair.cell.rows[0], pair.baseline.rows[0]
         return "; ".join(f"{budget_of(own, name)} against {budget_of(other, name)}" for name in names)
+
+    def _unequal_settings(self, effect: Effect) -> str:
+        """As in "unequal backbone". The pairs may differ in many ways, so it gives no values."""
+        names = {name for pair in effect.pairs for name in self._grid.unequal_budget(*pair)} - {effect.axis}
+        return f"unequal {', '.join(sorted(names))}" if names else ""
 
 
 def _usual_value(grid: Grid, axis: str) -> Any:
