@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy.special import stdtrit
 
 from earl_ray.report.answer import answer
 from earl_ray.report.names import Names
@@ -102,6 +103,13 @@ def test_the_multipliers_match_a_table_and_a_simulation():
     own = draws.var(-1, ddof=1)
     t = np.abs(draws.mean(-1)) / np.sqrt(np.maximum(own, own.mean(1, keepdims=True)) / 3)
     assert (t > multiplier(Pool(12, 3), False)).sum(1).mean() == pytest.approx(0.05, abs=0.005)
+
+
+@pytest.mark.parametrize("seed_count", [3, 5, 50, 1000])
+@pytest.mark.parametrize("size", [1, 2, 200, 20_000])
+def test_a_grid_of_any_size_has_multipliers_between_no_correction_and_bonferronis(size, seed_count):
+    usual, strict = (multiplier(Pool(size, seed_count), is_strict) for is_strict in (False, True))
+    assert 1.95 < usual <= strict <= 1.01 * stdtrit(seed_count - 1, 1 - 0.02 / size)
 
 
 def test_plain_gains_get_verdicts_that_three_seeds_alone_cannot_give():

@@ -26,6 +26,7 @@ _GRID: dict[str, list[Any]] = {
 
 
 def measure() -> str:
+    """A table of the time and memory for 1,000 and 10,000 trials, without the cached copy and with it."""
     lines = []
     for seeds in (5, 50):
         with tempfile.TemporaryDirectory() as folder:
@@ -35,6 +36,7 @@ def measure() -> str:
 
 
 def fill_store(folder: Path, seeds: int) -> int:
+    """Make the store in this folder, and return its number of trials."""
     search = {"settings": {"epochs": 10}, "grid": {**_GRID, "seed": list(range(seeds))}}
     (path := folder / "search.yaml").write_text(json.dumps(search))
     (store := Store(str(folder / "store"))).prepare()

@@ -6,6 +6,7 @@ import earl_ray
 
 
 def main(*stores: str) -> None:
+    """Print the summary, and then the comparisons in FAA and in purity."""
     results = earl_ray.load(*stores)
     print(earl_ray.summarise(results).loc[:, :"purity_sd"].round(2).to_string(index=False))
     for measure in ("faa", "purity"):

@@ -12,10 +12,12 @@ PUBLISHED = {"earl": "40.35 ± 0.25", "er_ace": "22.20 ± 0.72"}
 
 
 def published(trial: dict[str, Any]) -> str | None:
+    """The paper's FAA for a trial that follows its protocol."""
     return PUBLISHED.get(trial["method"]) if PROTOCOL.items() <= trial.items() else None
 
 
 def main(store: str) -> None:
+    """Write the report with a table of the five slowest trials."""
     results = earl_ray.load(store)
     slowest = results.trials.nlargest(5, "train_seconds")
     rows = [[trial["trial_id"], trial["method"], f"{trial['train_seconds']:.1f}"] for _, trial in slowest.iterrows()]

@@ -6,6 +6,7 @@ import pandas as pd
 
 
 def main(store: str) -> None:
+    """Print a row for each combination of the axes, and a column for each task."""
     trials = pd.read_parquet(f"{store}/trials").query("phase == 'final' and status == 'finished'")
     # The join also drops the details of any trial that was cut off while being written.
     accuracy = pd.read_parquet(f"{store}/accuracy").merge(trials, on="trial_id")

@@ -12,6 +12,7 @@ So a group without any true difference is protected by the strict multiplier, wh
 """
 
 import math
+import sys
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -41,7 +42,7 @@ _FREEDOM_OF_FULL_POOLING = 4
 # factor on the strict error rate, simulated grids of that kind reach 5.5%.
 _ALLOWANCE_FOR_SHARED_CELLS = 1.25
 # The steps of a numerical integral, and the numbers of noisy differences tried. More move a multiplier by under 1%.
-_INTEGRATION_STEPS = 96
+_INTEGRATION_STEPS = 128
 _PATTERNS_TRIED = 16
 # A multiplier is found to this share of its size.
 _TOLERANCE = 1e-6
@@ -129,7 +130,8 @@ def multiplier(pool: Pool, is_strict: bool) -> float:
     def excess(log_t: float) -> float:
         # On these scales the curve is nearly straight, so few steps find the root.
         (p,) = pool.corrected_p(np.exp([log_t]), is_strict)
-        return math.log(p / ERROR_RATE)
+        # Far out in a large pool, p is too small for a float.
+        return math.log(max(p, sys.float_info.min) / ERROR_RATE)
 
     # Sharing never needs more than Bonferroni's correction of separate t tests. Half its rate leaves room to spare.
     largest = -stdtrit(pool.seeds - 1, ERROR_RATE / 2 * pool.share / pool.size / 2)
