@@ -24,6 +24,7 @@ import pandas as pd
 from earl_ray.results.activity import running_sweeps
 from earl_ray.results.files import Files
 from earl_ray.results.schema import SCHEMAS
+from earl_ray.testing.trials import TIMINGS
 from tests.support.processes import family, kill, started, trial_workers, wait_for
 
 _NOISY = {"noise_rate": 0.4, "momentum": 0.5, "lr": 0.03}
@@ -40,7 +41,6 @@ SEARCHES = {
     "train": {"settings": {**_NOISY, "epochs": 12, "workers": 2}, "grid": {"method": ["earl", "derpp"]}},
 }
 # The columns that differ between two runs of one trial.
-TIMINGS = ["train_seconds", "seconds", "peak_memory_mb", "ended_at"]
 VICTIMS = ("worker", "driver", "cluster")
 
 
@@ -141,7 +141,7 @@ def assert_same_tables(store: Path, expected: Path) -> None:
     """Check that two stores agree in all but their timings, and that no checkpoint is left."""
     for name in SCHEMAS:
         ours, theirs = (
-            pd.read_parquet(each / name).drop(columns=TIMINGS, errors="ignore") for each in (store, expected)
+            pd.read_parquet(each / name).drop(columns=list(TIMINGS), errors="ignore") for each in (store, expected)
         )
         assert len(theirs), name
         pd.testing.assert_frame_equal(ours, theirs, check_exact=True, obj=name)

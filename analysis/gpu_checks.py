@@ -22,10 +22,11 @@ import pyarrow.parquet as pq
 import torch
 from PIL import Image
 
-from analysis.trials import finish, start, step_of
+from analysis.trials import start, step_of
 from earl_ray.data.sources import load_dataset
 from earl_ray.learn import inputs
 from earl_ray.learn.hardware import Hardware
+from earl_ray.testing.trials import finish
 from earl_ray.trial.training import Training
 
 Verdict = tuple[bool, str]

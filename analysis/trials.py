@@ -3,20 +3,16 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from earl_ray.data.dataset import Dataset, Split
 from earl_ray.data.materials import Materials, Supplies
 from earl_ray.learn.hardware import Hardware, keep_freed_memory
-from earl_ray.learn.loop import Loop
+from earl_ray.learn.loop import ReplayLoop
 from earl_ray.learn.step import Step
-from earl_ray.results.schema import TrialResult
 from earl_ray.spec.catalog import DATASETS
 from earl_ray.spec.resolve import resolve
 from earl_ray.trial.plan import plan_trial
 from earl_ray.trial.training import Training
-
-CPU = Hardware(torch.device("cpu"))
 
 
 def start(hardware: Hardware, content: Dataset | None = None, **given: Any) -> Training:
@@ -28,14 +24,8 @@ def start(hardware: Hardware, content: Dataset | None = None, **given: Any) -> T
 
 
 def step_of(training: Training) -> Step:
-    assert isinstance(training.learner, Loop)
-    return training.learner.step
-
-
-def finish(training: Training) -> TrialResult:
-    for _ in training.epochs():
-        pass
-    return training.result()
+    assert isinstance(training.model.learner, ReplayLoop)
+    return training.model.learner.step
 
 
 def random_images(dataset: str, train: int, test: int) -> Dataset:

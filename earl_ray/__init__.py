@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from earl_ray.results.load import load
     from earl_ray.results.paired import compare
     from earl_ray.results.pooled import summarise
-    from earl_ray.spec.recipes import recipe
+    from earl_ray.spec.userparts import recipe
 
 __all__ = [
     "InputError",
@@ -30,7 +30,7 @@ __all__ = [
 ]
 _ON_USE = {
     "run": "earl_ray.api",
-    "recipe": "earl_ray.spec.recipes",
+    "recipe": "earl_ray.spec.userparts",
     "buffer_diversity": "earl_ray.models.diversity",
     "load": "earl_ray.results.load",
     "summarise": "earl_ray.results.pooled",
@@ -41,6 +41,8 @@ _ON_USE = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return import_module("earl_ray.testing")
     if name not in _ON_USE:
         raise AttributeError(f"module 'earl_ray' has no attribute {name!r}")
     return getattr(import_module(_ON_USE[name]), name)

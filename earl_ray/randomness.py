@@ -11,6 +11,8 @@ import numpy as np
 
 
 class Source(IntEnum):
+    """What draws random numbers."""
+
     # The values are part of every stored result: append, never renumber.
     SUBSET = 0
     NOISE = 1
@@ -32,7 +34,9 @@ class Source(IntEnum):
     METHOD = 17
     DIAGNOSTICS = 18
     AUDIT = 19
+    ADMISSION = 20
 
 
 def generator(seed: int, source: Source, *position: int) -> np.random.Generator:
+    """`position` is where in the run it draws, such as a task and an epoch."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(source, *position)))

@@ -9,8 +9,8 @@ from sklearn.metrics import roc_auc_score
 import earl_ray
 from earl_ray.data.dataset import Split
 from earl_ray.data.rowfile import RowFile
-from earl_ray.trial import audit
-from earl_ray.trial.noiserate import noise_rate
+from earl_ray.models import audit
+from earl_ray.models.noise_rate import noise_rate
 from tests.support.files import class_folders, measurements, save
 from tests.support.trials import ROOT, digits, finish, mean_of_seeds, run, start
 

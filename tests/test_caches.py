@@ -16,7 +16,7 @@ import earl_ray
 from earl_ray.data import checksums, download
 from earl_ray.data.cache import made_once
 from earl_ray.data.sources import load_dataset
-from earl_ray.trial.rowcache import computed_once
+from earl_ray.models.rowcache import computed_once
 from tests.support.files import class_folders, gathered, save
 
 

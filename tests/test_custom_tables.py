@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 
 import earl_ray
-from analysis.trials import CPU, finish, start
+from analysis.trials import start
 from earl_ray.data.sources import load_dataset
 from earl_ray.spec.search import read_search
+from earl_ray.testing.trials import CPU, finish
 from tests.support.files import as_bytes, custom, measurements, picture, save
 from tests.support.trials import ROOT, bit_equal, state_of
 
@@ -172,7 +173,7 @@ def test_numbers_are_standardised_by_the_first_tasks_training_rows(tmp_path):
     table = TABLE.assign(split=["train"] * 32 + ["test"] * 8, x0=TABLE.x0 + 1e12, constant=5)
     training = start(CPU, dataset="custom", data=str(save(tmp_path / "table.parquet", table.to_parquet())))
     first = table[table.label.isin(["NA", "b"]) & (table.split == "train")][["constant", "x0", "x1", "x2", "x3"]]
-    standardise = training.learner.bench.inputs.preprocess
+    standardise = training.model.learner.bench.inputs.preprocess
     np.testing.assert_allclose(standardise.mean, first.mean(), rtol=1e-12)
     np.testing.assert_allclose(1 / standardise.scale, first.std(ddof=0).replace(0, 1), rtol=1e-4)
 

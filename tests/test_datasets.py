@@ -121,10 +121,10 @@ def test_real_isic_labels_leave_out_the_naevi(real_data):
 
 
 def test_real_eurosat_trains(real_data):
-    row = earl_ray.run(
-        dataset="eurosat", data=real_data("eurosat"), backbone="convnet", image_size=16, train_per_class=60
-    )
-    assert row.faa_task_il > 70
+    given = {"backbone": "convnet", "image_size": 16, "train_per_class": 150, "method": "joint", "lr": 0.01}
+    rows = [earl_ray.run(dataset="eurosat", data=real_data("eurosat"), seed=seed, **given) for seed in range(2)]
+    # Guessing among the ten classes gives 10. One seed gives 40 to 65, in fp32 as in bf16.
+    assert np.mean([row.faa for row in rows]) > 30
 
 
 def skeleton(*tracks):

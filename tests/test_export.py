@@ -12,8 +12,8 @@ from PIL import Image
 import earl_ray
 from earl_ray.learn.hardware import using_threads
 from earl_ray.learn.step import Step
-from earl_ray.models.folder import Export
-from earl_ray.models.predict import classify, inputs_for
+from earl_ray.models.folder import read_folder
+from earl_ray.models.model import Model
 from tests.support.files import class_folders, gathered, measurements, picture, save
 from tests.support.trials import ROOT, SMALL, digits
 
@@ -32,6 +32,11 @@ for folder in sys.argv[1:]:
 TEXTS = pd.DataFrame(
     {"text": ["good", "bad, so bad", "fine and dandy", "é"] * 8, "text_pair": "x", "label": list("abcd") * 8}
 ).assign(split=["train"] * 28 + ["test"] * 4)
+
+
+def classify(folder, samples):
+    with Model.opened(folder) as model:
+        return model.predict(samples)
 
 
 def export(cli, folder, *options, **settings):
@@ -57,7 +62,8 @@ def test_an_export_gives_the_stored_accuracy_with_torch_alone(cli, tmp_path, tin
     for number, settings in enumerate(cases):
         stored.append(export(cli, folder := tmp_path / str(number), **settings)[0].faa)
         test = gathered(**settings)[1].dataset.test
-        samples = inputs_for(Export(folder / "model"), test.inputs).fetch(np.arange(len(test.labels)))
+        with Model.opened(folder / "model") as model:
+            samples = model.architecture.stored_inputs(test.inputs).fetch(np.arange(len(test.labels)))
         torch.save((samples, torch.tensor(test.labels)), folder / "test.pt")
         for name in ("model.json", "model.pt2"):
             assert not any(
@@ -111,9 +117,7 @@ def test_an_export_of_the_digits_reads_ordinary_images(cli, tmp_path):
     for number, each in enumerate(pixels):
         save(tmp_path / f"new/{number:02}.png", Image.fromarray((each[..., 0] * (255 / 16)).round().astype(np.uint8)))
     assert cli("predict", "model", "new", "--out", "out.csv")[0] == 0
-    np.testing.assert_allclose(
-        pd.read_csv("out.csv").confidence, classify(Export(tmp_path / "model"), pixels)[1], rtol=1e-4
-    )
+    np.testing.assert_allclose(pd.read_csv("out.csv").confidence, classify(tmp_path / "model", pixels)[1], rtol=1e-4)
 
 
 def test_changed_data_is_not_passed_off_as_the_stored_trial(cli, tmp_path):
@@ -228,7 +232,7 @@ def test_an_update_with_the_later_tasks_is_like_one_run_on_all(cli, tmp_path, me
     status, printed = cli("update", "model", table("new.csv", range(6, 10)), "--out", "updated", "--set", "tasks=2")
     assert status == 0 and "4 new classes" in printed and "Accuracy on the" in printed
     assert before == {path: path.read_bytes() for path in (tmp_path / "model").iterdir()}
-    predicted = classify(Export(tmp_path / "updated"), data.test.inputs.reshape(-1, 64).astype(float))[0]
+    predicted = classify(tmp_path / "updated", data.test.inputs.reshape(-1, 64).astype(float))[0]
     assert 100 * np.mean(predicted == data.test.labels) == pytest.approx(whole.faa, abs=0.2 if method == "slda" else 6)
 
 
@@ -249,7 +253,7 @@ def test_updates_follow_each_other_with_new_and_recurring_classes(cli, tmp_path,
     assert cli("predict", "third_model", data("every", "abcd"), "--out", "out.csv")[0] == 0
     expected = list("abcd") * 8 if kind == "text" else sorted("abcd" * 8)
     assert pd.read_csv("out.csv").prediction.tolist() == expected
-    assert Export(tmp_path / "third_model").card.tasks == [[0, 1], [0, 2], [3]]
+    assert read_folder(tmp_path / "third_model").card.tasks == [[0, 1], [0, 2], [3]]
 
 
 def test_a_dense_network_trains_and_updates_on_one_thread(cli, tmp_path, monkeypatch):

@@ -6,8 +6,8 @@ import torch
 from scipy.stats import multivariate_normal
 
 from earl_ray.backbones.gaussians import GaussianHead
-from earl_ray.methods.earl_plus import follow_drift
-from tests.support.trials import bit_equal, finish, run, start
+from earl_ray.methods.earl_plus.learner import follow_drift
+from tests.support.trials import bit_equal, finish, mean_of_seeds, run, start
 
 RANDOM = np.random.default_rng(0)
 
@@ -15,22 +15,24 @@ RANDOM = np.random.default_rng(0)
 def test_slda_is_the_discriminant_of_all_tasks_together():
     training = start(method="slda", backbone="linear", shrinkage=0.1)
     finish(training)
-    bench = training.learner.bench
+    bench = training.model.learner.bench
     ids = np.flatnonzero(bench.labels >= 0)
     features, labels = bench.network.embed(bench.inputs, ids).astype(float), bench.labels[ids]
     means = np.array([features[labels == label].mean(0) for label in range(10)])
     covariance = np.cov((features - means[labels]).T, bias=True)
     covariance = 0.9 * covariance + 0.1 * covariance.trace() / 64 * np.eye(64)
     expected = np.array([multivariate_normal(mean, covariance).logpdf(features) for mean in means]).T
-    logits = bench.network.evaluate(training.learner.predictor, bench.inputs, ids)
+    logits = bench.network.evaluate(training.model.learner.predictor, bench.inputs, ids)
     np.testing.assert_allclose(logits - logits[:, :1], expected - expected[:, :1], atol=1e-3)
 
 
 def test_sldas_backbone_learns_on_the_first_task_only():
     training = start(method="slda", tasks=2, epochs=1)
-    snapshots = [[each.clone() for each in training.network.model.features.parameters()] for _ in training.epochs()]
+    snapshots = [
+        [each.clone() for each in training.model.learner.bench.model.features.parameters()] for _ in training.epochs()
+    ]
     assert bit_equal(*snapshots) and not bit_equal(
-        snapshots[0], start(method="slda").network.model.features.parameters()
+        snapshots[0], start(method="slda").model.learner.bench.model.features.parameters()
     )
 
 
@@ -42,8 +44,8 @@ def test_a_class_that_comes_in_parts_gets_its_own_weighted_shape(at_once, monkey
     head.basis.copy_(torch.eye(3))
     for label in range(2):
         for part in (slice(0, 10), slice(10, 30)):
-            head.add_shape(label, torch.tensor(samples[label, part]), torch.tensor(trust[label, part]))
-    head.fit_shapes(shrinkage=0, weight=0.5)
+            head.add_to_class_covariance(label, torch.tensor(samples[label, part]), torch.tensor(trust[label, part]))
+    head.fit_class_covariances(shrinkage=0, weight=0.5)
     scatters = [
         np.cov(own.T, aweights=weights, bias=True) * weights.sum() for own, weights in zip(samples, trust, strict=True)
     ]
@@ -58,7 +60,7 @@ def test_a_class_that_comes_in_parts_gets_its_own_weighted_shape(at_once, monkey
 
 
 def test_gaussians_follow_an_affine_drift_seen_on_other_samples(monkeypatch):
-    monkeypatch.setattr("earl_ray.methods.earl_plus._RIDGE", 0)
+    monkeypatch.setattr("earl_ray.methods.earl_plus.learner._DRIFT_RIDGE", 0)
     turn, shift, before, old_class = (RANDOM.normal(size=shape) for shape in ((3, 3), 3, (50, 3), (40, 3)))
     joint = np.hstack([before, before @ turn + shift - before])
     moments = old_class.mean(0)[None], np.cov(old_class.T), joint.mean(0), np.cov(joint.T)
@@ -69,6 +71,7 @@ def test_gaussians_follow_an_affine_drift_seen_on_other_samples(monkeypatch):
 
 def test_earl_plus_keeps_a_clean_even_buffer_and_beats_earl():
     full = {"epochs": 20, "train_per_class": None, "buffer_size": 100}
-    plus, earl = run(method="earl_plus", **full), run(method="earl", **full)
-    assert np.bincount(plus.details["buffer"].to_pandas().query("task == 4").label).tolist() == [10] * 10
-    assert plus.row["purity"] > 0.9 and plus.row["faa"] > earl.row["faa"] + 3
+    plus, earl = (mean_of_seeds(5, method=method, **full) for method in ("earl_plus", "earl"))
+    buffer = run(method="earl_plus", **full).details["buffer"].to_pandas()
+    assert np.bincount(buffer.query("task == 4").label).tolist() == [10] * 10
+    assert plus.purity > 0.9 and plus.faa > earl.faa + 3

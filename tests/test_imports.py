@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
@@ -10,7 +11,8 @@ from tests.support.trials import ROOT, SMALL
 # A module may import only from its own layer or an earlier one.
 LAYERS = [
     *("version", "errors", "locations", "randomness", "spec", "results", "report", "data", "backbones", "learn"),
-    *("methods", "trial", "models", "cluster", "service", "console", "api", "cli", "sweep", "__main__", "__init__"),
+    *("parts", "methods", "models", "trial", "cluster", "service", "testing", "console", "api", "cli", "sweep"),
+    *("__main__", "__init__"),
 ]
 
 
@@ -43,6 +45,18 @@ assert earl_ray.compare(earl_ray.load("{tmp_path}")).empty
 def test_a_report_imports_neither_ray_nor_torch(tmp_path):
     arguments = ["report", str(ROOT / "tests/stores/format_1"), "--out", str(tmp_path)]
     assert heavy_modules_after(f"from earl_ray.cli import main; assert main({arguments}) == 0") == "['matplotlib']"
+
+
+def test_recipes_import_no_torch_and_are_the_only_way_in_for_a_method():
+    assert heavy_modules_after("import earl_ray.spec.registry") == "[]"
+    naming = [path for path in ROOT.glob("earl_ray/**/*.py") if "earl_ray.methods." in path.read_text()]
+    assert [path.name for path in naming if "methods" not in path.parent.parts[len(ROOT.parts) :]] == ["registry.py"]
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_text()) for path in ROOT.glob("earl_ray/**/*.py"))
+    names = Counter(node.name for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_a_single_run_does_not_import_ray():

@@ -1,5 +1,4 @@
 import copy
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,15 +7,16 @@ import torch.nn.functional as F
 
 from earl_ray.backbones import build_classifier
 from earl_ray.data.materials import Materials
-from earl_ray.learn.objectives import LogitReplay, ace_masks
-from earl_ray.learn.optimizers import build_optimizer
+from earl_ray.learn.loop import hidden_by_ace
+from earl_ray.learn.optimizers import OptimizerOptions, StepOptimizer
+from earl_ray.methods.derpp.replay import LogitReplay
 from earl_ray.spec.resolve import resolve
 from earl_ray.trial.execution import execute
-from tests.support.trials import CPU, bit_equal, digits, finish, outcome, run, start, trial
+from tests.support.trials import CPU, bit_equal, digits, finish, mean_of_seeds, outcome, run, start, trial
 
 
 def step_state(training):
-    return [tensor.clone() for tensor in training.learner.step.state]
+    return [tensor.clone() for tensor in training.model.learner.step.state]
 
 
 @pytest.mark.parametrize("optimizer", [{"momentum": 0.9}, {"optimizer": "adamw", "lr": 0.003, "weight_decay": 0.1}])
@@ -24,11 +24,11 @@ def test_a_forgetting_epoch_trains_and_then_leaves_no_trace(optimizer):
     training = start(backbone="convnet", **optimizer)
     epochs = training.epochs()
     next(epochs), next(epochs)
-    model, step = training.network.model, training.learner.step
+    model, step = training.model.learner.bench.model, training.model.learner.step
     before, model_before, held_before = (
         step_state(training),
         copy.deepcopy(model.state_dict()),
-        set(training.learner.buffer.ids),
+        set(training.model.learner.buffer.ids),
     )
     assert len(before) > len(model_before) and all(tensor.any() for tensor in before[len(model_before) :])
 
@@ -42,7 +42,7 @@ def test_a_forgetting_epoch_trains_and_then_leaves_no_trace(optimizer):
     )
     assert bit_equal(before, step_state(training))
     assert bit_equal(model_before.values(), model.state_dict().values())
-    assert set(training.learner.buffer.ids) != held_before
+    assert set(training.model.learner.buffer.ids) != held_before
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,11 @@ def test_each_step_equals_one_written_in_plain_torch(method, backbone):
     training = start(
         method=method, backbone=backbone, tasks=2, epochs=2, batch_size=8, train_per_class=9, buffer_size=12
     )
-    step, buffer, labels = training.learner.step, training.learner.buffer, torch.tensor(training.learner.bench.labels)
+    step, buffer, labels = (
+        training.model.learner.step,
+        training.model.learner.buffer,
+        torch.tensor(training.model.learner.bench.labels),
+    )
     plain = build_classifier(backbone, (8, 8, 1), 10, seed=1)
     optimizer = torch.optim.SGD(plain.parameters(), lr=0.1)
     inputs = torch.tensor(digits().train.inputs).permute(0, 3, 1, 2) / 16
@@ -83,7 +87,7 @@ def test_each_step_equals_one_written_in_plain_torch(method, backbone):
 
     def checked(batch):
         shortfalls.add(batch.shortfall)
-        plain.load_state_dict(training.network.model.state_dict())
+        plain.load_state_dict(training.model.learner.bench.model.state_dict())
         stream = batch.ids[: len(batch.ids) - (0 if batch.slots is None else len(batch.slots))]
         # er takes both batches in one pass, so this one must not move the statistics.
         alone = copy.deepcopy(plain) if method == "er" and batch.slots is not None else plain
@@ -109,7 +113,7 @@ def test_each_step_equals_one_written_in_plain_torch(method, backbone):
         loss.backward()
         optimizer.step()
         outputs = train(batch)
-        for name, tensor in training.network.model.state_dict().items():
+        for name, tensor in training.model.learner.bench.model.state_dict().items():
             if tensor.is_floating_point():
                 torch.testing.assert_close(tensor, plain.state_dict()[name], atol=2e-4, rtol=1e-3)
         return outputs
@@ -123,33 +127,33 @@ def test_each_step_equals_one_written_in_plain_torch(method, backbone):
 
 def test_the_stream_mask_hides_only_seen_classes_that_are_absent():
     seen = np.array([True, False, False, False, False])
-    masks = ace_masks(np.array([1, 1, 2, 2, 0]), 2, seen)
-    assert [np.flatnonzero(np.isinf(mask)).tolist() for mask in masks] == [[0], [0, 1], [1, 2]]
+    masks = hidden_by_ace(np.array([1, 1, 2, 2, 0]), 2, seen)
+    assert [np.flatnonzero(mask).tolist() for mask in masks] == [[0], [0, 1], [1, 2]]
 
 
 def test_derpp_scores_include_distillation():
     logits, stored = torch.tensor([[0.0, 0.0]]), torch.tensor([[1.0, 3.0]])
-    score = LogitReplay(0.3, 0.5).scores(logits, torch.tensor([1]), stored)
+    score = LogitReplay(resolve({"method": "derpp"})).scores(logits, torch.tensor([1]), stored)
     assert score.item() == pytest.approx(0.3 * (1 + 9) / 2 + 0.5 * np.log(2))
 
 
 def test_scores_use_clean_images_and_batch_statistics_and_move_nothing():
     training = start(backbone="convnet", augment=True, epochs=2, tasks=1, train_per_class=3, buffer_size=100)
     plain = build_classifier("convnet", (8, 8, 1), 10, seed=1)
-    plain.load_state_dict(training.network.model.state_dict())
-    before, step, moved = step_state(training), training.learner.step, []
+    plain.load_state_dict(training.model.learner.bench.model.state_dict())
+    before, step, moved = step_state(training), training.model.learner.step, []
     train = step.train
     step.train = lambda batch: (moved.append(not bit_equal(before, step_state(training))), train(batch))[1]
     next(training.epochs())
 
-    ids = np.flatnonzero(training.learner.bench.labels >= 0)
+    ids = np.flatnonzero(training.model.learner.bench.labels >= 0)
     inputs = torch.tensor(digits().train.inputs[ids]).permute(0, 3, 1, 2) / 16
     losses = (
-        F.cross_entropy(plain(inputs), torch.tensor(training.learner.bench.labels[ids]), reduction="none")
+        F.cross_entropy(plain(inputs), torch.tensor(training.model.learner.bench.labels[ids]), reduction="none")
         .detach()
         .numpy()
     )
-    buffer = training.learner.buffer
+    buffer = training.model.learner.buffer
     assert moved == [False]
     assert sorted(buffer.ids) == sorted(ids[losses.argsort()[:8]])
     np.testing.assert_allclose(np.sort(buffer.scores), np.sort(losses)[:8], atol=1e-5)
@@ -176,7 +180,10 @@ def test_optimisers_equal_torchs_whatever_the_memory_layout(settings, reference)
     random = torch.Generator().manual_seed(0)
     theirs = torch.randn(4, 3, 2, 2, generator=random).requires_grad_()
     ours = theirs.detach().contiguous(memory_format=torch.channels_last).requires_grad_()
-    optimizer, other = build_optimizer([ours], resolve(settings)), reference([theirs])
+    optimizer, other = (
+        StepOptimizer([ours], OptimizerOptions(**{"optimizer": "sgd", "lr": 0.1, **settings})),
+        reference([theirs]),
+    )
     for _ in range(5):
         theirs.grad = torch.randn(4, 3, 2, 2, generator=random)
         optimizer.step([theirs.grad.clone()])
@@ -185,17 +192,26 @@ def test_optimisers_equal_torchs_whatever_the_memory_layout(settings, reference)
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda content: b"", lambda content: content[:-100], lambda content: b"not a checkpoint"]
+    "damage",
+    [
+        lambda content: b"",
+        lambda content: content[:-100],
+        lambda content: b"not a checkpoint",
+        lambda content: content[:20_000] + bytes(4096) + content[24_096:],
+    ],
 )
-def test_a_damaged_checkpoint_costs_only_time(damage):
+def test_a_damaged_checkpoint_costs_only_time_and_says_so(damage):
     training = start()
     next(training.epochs())
-    assert outcome(execute(trial(), Materials(digits()), CPU, damage(training.checkpoint()), print)) == outcome(run())
+    posted = []
+    result = execute(trial(), Materials(digits()), CPU, damage(training.checkpoint()), posted.append)
+    assert outcome(result) == outcome(run())
+    assert "starts again, because its checkpoint cannot be used" in posted[0].text
 
 
 def test_a_clipped_gradient_keeps_its_direction():
     weights = [torch.zeros(1), torch.zeros(1)]
-    optimizer = build_optimizer(weights, replace(resolve({"lr": 1.0}), clip_norm=1.0))
+    optimizer = StepOptimizer(weights, OptimizerOptions("sgd", 1.0, clip_norm=1.0))
     for gradients in ([3.0, 4.0], [0.1, 0.0]):
         optimizer.step(torch.tensor(gradients).split(1))
     torch.testing.assert_close(torch.cat(weights), torch.tensor([-0.7, -0.8]))
@@ -204,16 +220,16 @@ def test_a_clipped_gradient_keeps_its_direction():
 def test_methods_with_one_seed_share_weights_noise_order_and_crops():
     def history(method):
         training, batches = start(method=method, augment=True), []
-        weights, train = step_state(training), training.learner.step.train
+        weights, train = step_state(training), training.model.learner.step.train
 
         def recorded(batch):
             streamed = len(batch.ids) - (0 if batch.slots is None else len(batch.slots))
             batches.append((batch.ids[:streamed].tolist(), batch.views[:streamed].tolist()))
             return train(batch)
 
-        training.learner.step.train = recorded
+        training.model.learner.step.train = recorded
         finish(training)
-        return [tensor.tolist() for tensor in weights], training.learner.bench.labels.tolist(), batches
+        return [tensor.tolist() for tensor in weights], training.model.learner.bench.labels.tolist(), batches
 
     assert history("earl") == history("derpp") == history("finetune")
 
@@ -228,13 +244,13 @@ def test_earl_is_er_ace_with_its_three_parts():
 
 def test_earl_beats_er_ace_on_noisy_digits():
     full = {"epochs": 50, "train_per_class": None, "buffer_size": 100}
-    earl, er_ace = run(method="earl", **full).row, run(method="er_ace", **full).row
+    earl, er_ace = mean_of_seeds(3, method="earl", **full), mean_of_seeds(3, method="er_ace", **full)
     assert earl["faa"] > er_ace["faa"] + 8
     assert earl["purity"] > 0.9 > 0.75 > er_ace["purity"]
 
 
-def test_a_last_batch_of_two_samples_does_not_undo_an_epoch():
-    # On this seed a task ends in such a batch. With a full step for it, FAA was 42.
+def test_a_last_batch_of_one_sample_does_not_undo_an_epoch():
+    # On this seed two tasks end in such a batch. With a full step for it, FAA was 42.
     assert run(noise_rate=0.2, seed=1, epochs=10, buffer_size=50, train_per_class=None).row["faa"] > 60
 
 
@@ -276,7 +292,7 @@ def test_a_task_that_noise_left_empty_is_still_tested():
 
 
 def test_joint_is_tested_on_every_task_once():
-    result = run(method="joint", noise_rate=0, epochs=20)
+    result = run(method="joint", noise_rate=0, epochs=40)
     accuracy = result.details["accuracy"].to_pandas()
     assert accuracy[["after_task", "task"]].to_numpy().tolist() == [[4, task] for task in range(5)]
     assert result.row["faa"] == pytest.approx(accuracy.accuracy.mean()) and result.row["faa"] > 85

@@ -8,8 +8,9 @@ import torch
 import torch.nn.functional as F
 from scipy.spatial.distance import jensenshannon
 
-from earl_ray.methods import consolidation, idividemix
-from earl_ray.methods import semisupervised as semi
+from earl_ray.methods.idividemix import learner as idividemix
+from earl_ray.parts import semisupervised as semi
+from earl_ray.parts.consolidation import mixing, supervised
 from tests.support.trials import start
 
 RANDOM = np.random.default_rng
@@ -18,11 +19,11 @@ RANDOM = np.random.default_rng
 def begin(held=0, **settings):
     """One task of all ten digits, with `held` samples in the buffer."""
     training = start(tasks=1, augment=False, **settings)
-    bench, task = training.learner.bench, training._tasks[0]
+    bench, task = training.model.learner.bench, training._tasks[0]
     bench.see(np.arange(10))
     for slot, sample_id in enumerate(RANDOM(0).permutation(task.sample_ids)[:held].tolist()):
         bench.buffer.put(slot, sample_id, 0, np.nan)
-    return training.learner, bench, task
+    return training.model.learner, bench, task
 
 
 def unmixed(inputs, targets, *others):
@@ -48,7 +49,7 @@ def test_fit_is_sgd_on_the_buffer_under_warm_restarts():
         optimizer.zero_grad()
         F.cross_entropy(expected(bench.view(ids, None)), torch.tensor(bench.labels[ids])).backward()
         optimizer.step(), restarts.step()
-    consolidation.Fit(bench).end_task(task, RANDOM(0))
+    supervised.Fit(bench).end_task(task, RANDOM(0))
     assert_same_weights(bench.model, expected)
 
 
@@ -57,16 +58,16 @@ def test_mixmatch_keeps_trusted_labels_and_blends_the_others_with_a_sharp_guess(
         4, consolidation="mixmatch", consolidation_epochs=1, consolidation_lr=0.1, unlabelled_weight=2
     )
     expected, ids, judged = deepcopy(bench.model), bench.buffer.ids, []
-    monkeypatch.setattr(consolidation, "mixup", unmixed)
+    monkeypatch.setattr(mixing, "mixup", unmixed)
     monkeypatch.setattr(
-        consolidation, "share_of_lower", lambda losses: judged.append(losses) or np.array([0.9, 0.5, 0.3, 0.0])
+        mixing, "posterior_of_lower", lambda losses: judged.append(losses) or np.array([0.9, 0.5, 0.3, 0.0])
     )
     logits, labels = expected(bench.view(ids, None)), torch.tensor(bench.labels[ids])
     losses = F.cross_entropy(logits, labels, reduction="none")
     squared, trust = logits[2:].detach().softmax(1) ** 2, torch.tensor([[0.3], [0.0]])
     blended = trust * torch.eye(10)[labels[2:]] + (1 - trust) * squared / squared.sum(1, keepdim=True)
     descend(expected, losses[:2].mean() + 2 * (logits[2:] - blended).square().mean(), 0.1)
-    consolidation.MixMatch(bench).end_task(task, RANDOM(0))
+    mixing.MixMatch(bench).end_task(task, RANDOM(0))
     np.testing.assert_allclose(judged[0], losses.detach(), rtol=1e-5)
     assert_same_weights(bench.model, expected)
 
@@ -80,7 +81,7 @@ def test_idividemix_trains_each_network_on_the_others_division(monkeypatch):
         return np.where(losses < 2.3, 0.8, 0.1)
 
     monkeypatch.setattr(semi, "mixup", unmixed)
-    monkeypatch.setattr(idividemix, "share_of_lower", trust_in)
+    monkeypatch.setattr(idividemix, "posterior_of_lower", trust_in)
     clean = [F.cross_entropy(model(inputs), labels, reduction="none") < 2.3 for model in expected]
     assert not torch.equal(*clean)
     for own, other in ((0, 1), (1, 0)):
@@ -110,7 +111,7 @@ def test_cnll_splits_at_the_mean_divergence_and_replays_the_surest(monkeypatch):
     steps, loss = [], semi.dividemix_loss
     monkeypatch.setattr(semi, "dividemix_loss", lambda *given: steps.append(given) or loss(*given))
     learner.end_task(task, RANDOM(0))
-    [(_, _, labelled, trust, unlabelled, weight, _)] = steps
+    [(_, _, (labelled, trust, unlabelled), weight, _)] = steps
     assert set(labelled.tolist()) == held[0] and (trust == 1).all() and weight == pytest.approx(3 * 0.5 / 16)
     assert set(unlabelled.tolist()) <= held[1] and len(unlabelled) == min(count, len(ids) - count)
     assert [each.size for each in (learner._clean, learner._noisy, learner.buffer)] == [0, 0, 20]

@@ -10,10 +10,15 @@ from scipy.spatial.distance import jensenshannon
 
 import earl_ray
 from earl_ray.learn import augment
-from earl_ray.methods import cltr, cnll, consolidation, contrastive, slca, spr
-from earl_ray.methods import semisupervised as semi
+from earl_ray.methods.cltr import learner as cltr
+from earl_ray.methods.cnll import learner as cnll
+from earl_ray.methods.slca import alignment as slca
+from earl_ray.methods.spr import learner as spr
+from earl_ray.parts import contrastive, schedules
+from earl_ray.parts import semisupervised as semi
+from earl_ray.parts.consolidation import mixing, relabelling, supervised
 from earl_ray.spec.resolve import resolve
-from tests.support.trials import finish, run, start
+from tests.support.trials import finish, mean_of_seeds, start
 
 RANDOM, T = np.random.default_rng, torch.tensor
 EMBEDDINGS = torch.randn(6, 4, generator=torch.Generator().manual_seed(0))
@@ -51,12 +56,12 @@ def test_spr_finds_the_centre_of_a_star_and_doubts_outliers():
     star[0, 1:] = star[1:, 0] = 1
     np.testing.assert_allclose(spr.centrality(star), np.sqrt([1 / 2, 1 / 8, 1 / 8, 1 / 8, 1 / 8]))
     embeddings = RANDOM(0).normal(size=(50, 16)) + 8 * np.eye(16)[0] * (np.arange(50) < 30)[:, None]
-    shares = spr.clean_shares(embeddings, 5, RANDOM(1))
+    shares = spr.probability_clean(embeddings, 5, RANDOM(1))
     assert shares[:30].mean() > 0.9 > 0.2 > shares[30:].mean()
 
 
 def test_spr_drops_the_most_doubted_of_the_largest_class():
-    learner = start(method="spr", buffer_size=6, noise_rate=0, train_per_class=None).learner
+    learner = start(method="spr", buffer_size=6, noise_rate=0, train_per_class=None).model.learner
     zeros, ones = (np.flatnonzero(learner.bench.labels == label)[:3].tolist() for label in (0, 1))
     offers = [(zeros[0], 0.1), (zeros[1], 0.3), (ones[0], 0.9), (zeros[2], 0.4), (ones[1], 0.2)]
     assert [learner._keep(sample_id, 0, doubt) for sample_id, doubt in offers] == [True, True, True, False, True]
@@ -70,24 +75,26 @@ def test_cnll_divergence_is_jensen_shannons():
 
 
 def test_cltr_trades_its_two_penalties_by_the_pilots_accuracy():
-    assert cltr.paces([20, 50, 60]).tolist() == [0, 0.75, 1]
+    assert cltr.progress([20, 50, 60]).tolist() == [0, 0.75, 1]
     moved, noisy = [T([3.0]), T([[4.0]])], [T([5.0, 12.0])]
     assert cltr.penalty(moved, noisy, 0.75, 0.01, 1).item() == pytest.approx(0.75 / 100 * 5 + 0.25 * 13)
 
 
 def test_cltr_trains_the_sum_of_both_weight_sets():
     training = start(method="cltr", backbone="linear", tasks=1, epochs=1, batch_size=400)
-    bench, noisy = training.learner.bench, training.learner._noisy
+    bench, noisy = training.model.learner.bench, training.model.learner._noisy
     weight, bias = (
         getattr(bench.model.head, name).detach() + noisy[f"head.{name}"].detach() for name in ("weight", "bias")
     )
     ids = np.flatnonzero(bench.labels >= 0)
     expected = F.cross_entropy(bench.view(ids, None).flatten(1) @ weight.T + bias, T(bench.labels[ids]))
-    assert next(training.learner.learn(training._tasks[0])).losses.mean() == pytest.approx(expected.item(), rel=1e-5)
+    assert next(training.model.learner.learn(training._tasks[0])).losses.mean() == pytest.approx(
+        expected.item(), rel=1e-5
+    )
 
 
 def test_coteaching_trains_each_on_the_others_small_losses():
-    taught = consolidation.teach_each_other(T([1.0, 2, 3, 10]), T([9.0, 7, 1, 3]), drop=0.5)
+    taught = supervised.teach_each_other(T([1.0, 2, 3, 10]), T([9.0, 7, 1, 3]), drop=0.5)
     assert [loss.item() for loss in taught] == [(3 + 10) / 2, (9 + 7) / 2]
 
 
@@ -98,14 +105,14 @@ def test_the_pieces_of_mixmatch():
     labelled = -0.75 * math.log(0.8) - 0.25 * math.log(0.2)
     assert semi.mixed_loss(logits, targets, 1, 25).item() == pytest.approx(labelled + 25 * 0.4**2)
     of_logits = ((math.log(0.5) - 0.9) ** 2 + (math.log(0.5) - 0.1) ** 2) / 2
-    assert consolidation.mixmatch_loss(logits, targets, 1, 0.01).item() == pytest.approx(labelled + 0.01 * of_logits)
+    assert mixing.mixmatch_loss(logits, targets, 1, 0.01).item() == pytest.approx(labelled + 0.01 * of_logits)
     assert semi.uniform_prior_penalty(logits).item() == pytest.approx(
         0.5 * math.log(0.5 / 0.65) + 0.5 * math.log(0.5 / 0.35)
     )
 
 
 def test_dividemix_refines_with_one_network_and_guesses_with_both(monkeypatch):
-    bench = start(method="idividemix", tasks=1).learner.bench
+    bench = start(method="idividemix", tasks=1).model.learner.bench
     bench.see(np.arange(10))
     models, ids = [bench.model, bench.new_model(RANDOM(0))], np.flatnonzero(bench.labels >= 0)[:2]
     monkeypatch.setattr(semi, "mixup", lambda inputs, targets, *others: (inputs, targets))
@@ -117,14 +124,16 @@ def test_dividemix_refines_with_one_network_and_guesses_with_both(monkeypatch):
         + 5 * (own[1] - guessed).square().mean()
         + (0.1 * (0.1 / own.mean(0)).log()).sum()
     )
-    torch.testing.assert_close(semi.dividemix_loss(bench, models, ids[:1], np.array([0.7]), ids[1:], 5, None), expected)
+    torch.testing.assert_close(
+        semi.dividemix_loss(bench, models, semi.Division(ids[:1], np.array([0.7]), ids[1:]), 5, None), expected
+    )
 
 
 def test_puridivers_three_parts_and_their_loss():
     trust, uncertainty = np.array([0.9, 0.1, 0.2, 0.3, 0.0, 0.6]), np.array([0.9, 0.8, 0.01, 0.02, 0.7, 0.0])
-    assert [part.tolist() for part in consolidation.split_three_ways(trust, uncertainty)] == [[0, 5], [2, 3], [1, 4]]
+    assert [part.tolist() for part in relabelling.split_three_ways(trust, uncertainty)] == [[0, 5], [2, 3], [1, 4]]
     clean, relabelled = T([[0.8, 0.2], [0.5, 0.5]]).log(), T([[0.1, 0.9]]).log()
-    loss = consolidation.three_way_loss(clean, torch.eye(2), relabelled, T([[0.5, 0.5]]), T([[1.0, 2]]), T([[1.0, 4]]))
+    loss = relabelling.three_way_loss(clean, torch.eye(2), relabelled, T([[0.5, 0.5]]), T([[1.0, 2]]), T([[1.0, 4]]))
     assert loss.item() == pytest.approx((-math.log(0.8 * 0.5) - 0.5 * math.log(0.1 * 0.9) + 2) / 4)
 
 
@@ -134,8 +143,8 @@ def test_the_buffer_schedule_is_torchs_warm_restarts_and_always_ends_low():
     for _ in range(255):
         expected += schedule.get_last_lr()
         optimizer.step(), schedule.step()
-    np.testing.assert_allclose(consolidation.restarts(255), expected)
-    assert len(consolidation.restarts(51)) == 51 and consolidation.restarts(51)[-1] < 0.02
+    np.testing.assert_allclose(schedules.warm_restarts(255), expected)
+    assert len(schedules.warm_restarts(51)) == 51 and schedules.warm_restarts(51)[-1] < 0.02
 
 
 def test_mixed_targets_follow_the_mixed_pixels():
@@ -154,7 +163,7 @@ def test_gdumb_learns_from_a_balanced_buffer_and_from_nothing_else():
     for training in trainings:
         while next(training.epochs()) < 0.5:
             pass
-    trainings[1].network.model.head.weight.detach().fill_(7)
+    trainings[1].model.learner.bench.model.head.weight.detach().fill_(7)
     first, second = (finish(training) for training in trainings)
     assert first.row["faa"] == second.row["faa"]
     assert np.bincount(first.details["buffer"].to_pandas().query("task == 1").label).tolist() == [2] * 10
@@ -162,10 +171,10 @@ def test_gdumb_learns_from_a_balanced_buffer_and_from_nothing_else():
 
 def test_fitting_the_buffer_learns_what_two_epochs_could_not():
     plain, fitted = (
-        run(method="er", noise_rate=0, epochs=2, consolidation=each, consolidation_epochs=63).row["faa"]
+        mean_of_seeds(4, method="er", noise_rate=0, epochs=2, consolidation=each, consolidation_epochs=63).faa
         for each in ("none", "fit")
     )
-    assert plain < 50 and fitted > 70
+    assert fitted > 70 and fitted > plain + 20
 
 
 def test_slca_normalises_logits_by_task():
@@ -198,7 +207,7 @@ def test_slca_normalises_logits_by_task():
     ],
 )
 def test_defaults_follow_the_method_and_the_schedule(given, expected):
-    assert {name: getattr(resolve(given), name) for name in expected} == expected
+    assert {name: resolve(given).flat().get(name) for name in expected} == expected
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 import earl_ray
 from earl_ray.backbones import build_classifier
 from earl_ray.backbones.efficientgcn import adjacency
-from earl_ray.trial.rowcache import computed_once
+from earl_ray.models.rowcache import computed_once
 from tests.support.files import gathered, save
 from tests.support.trials import begin, bit_equal, digits, finish, outcome, state_of
 
@@ -33,8 +33,8 @@ def test_a_timm_model_sees_what_its_config_asks_for(tiny):
     grey = F.interpolate(torch.tensor(digits().train.inputs[:4]).permute(0, 3, 1, 2) / 16, 32, mode="bilinear")
     inputs = (grey - torch.tensor([0.2, 0.4, 0.6])[:, None, None]) / torch.tensor([0.5, 0.25, 0.125])[:, None, None]
     # In training mode, where a lost activation of timm's norm layers would show most.
-    ours = training.network.model.features(
-        training.learner.bench.inputs.prepare(torch.tensor(digits().train.inputs[:4]))
+    ours = training.model.learner.bench.model.features(
+        training.model.learner.bench.inputs.prepare(torch.tensor(digits().train.inputs[:4]))
     )
     torch.testing.assert_close(ours, plain(inputs), atol=1e-3, rtol=1e-3)
 
@@ -44,7 +44,8 @@ def test_an_encoder_learns_and_resumes_exactly(tiny, tmp_path, name):
     given = {"backbone": tiny(name), "freeze": False, **QUICK, **(reviews(tmp_path) if name == "bert" else {})}
     undisturbed, training = begin(**given), begin(**given)
     before, expected = state_of(undisturbed), outcome(finish(undisturbed))
-    assert not bit_equal(before[:-2], state_of(undisturbed)[:-2])
+    after = state_of(undisturbed)
+    assert any(not torch.equal(after[name], each) for name, each in before.items() if name.startswith("model.features"))
     epochs = training.epochs()
     next(epochs), next(epochs)
     torch.manual_seed(5)
@@ -56,17 +57,28 @@ def test_an_encoder_learns_and_resumes_exactly(tiny, tmp_path, name):
 def test_cached_features_equal_those_of_the_frozen_network(tiny, name):
     cached, live = (begin(backbone=tiny(name), freeze=True, augment=augment, **QUICK) for augment in (None, True))
     assert cached._trial.settings.augment is False
-    ids = np.flatnonzero(cached.learner.bench.labels >= 0)
-    before = live.network.embed(live.learner.bench.inputs, ids)
-    np.testing.assert_allclose(cached.network.embed(cached.learner.bench.inputs, ids), before, atol=2e-3)
+    ids = np.flatnonzero(cached.model.learner.bench.labels >= 0)
+    before = live.model.learner.bench.network.embed(live.model.learner.bench.inputs, ids)
+    np.testing.assert_allclose(
+        cached.model.learner.bench.network.embed(cached.model.learner.bench.inputs, ids), before, atol=2e-3
+    )
     finish(live)
-    assert np.array_equal(live.network.embed(live.learner.bench.inputs, ids), before)
+    assert np.array_equal(live.model.learner.bench.network.embed(live.model.learner.bench.inputs, ids), before)
+
+
+def test_a_result_does_not_depend_on_whether_the_features_were_cached(tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("EARL_RAY_CACHE", str(tmp_path))
+    first, second = (outcome(finish(begin(backbone=tiny("vit"), freeze=True, augment=True, **QUICK))) for _ in range(2))
+    assert first == second
 
 
 def test_padding_does_not_change_a_texts_features(tiny, tmp_path):
     training = begin(backbone=tiny("bert"), freeze=False, **reviews(tmp_path))
-    together = training.network.embed(training.learner.bench.inputs, np.arange(4))
-    alone = [training.network.embed(training.learner.bench.inputs, np.array([row]))[0] for row in range(4)]
+    together = training.model.learner.bench.network.embed(training.model.learner.bench.inputs, np.arange(4))
+    alone = [
+        training.model.learner.bench.network.embed(training.model.learner.bench.inputs, np.array([row]))[0]
+        for row in range(4)
+    ]
     np.testing.assert_allclose(together, alone, atol=1e-5)
 
 

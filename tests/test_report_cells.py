@@ -12,7 +12,7 @@ from earl_ray.results.store import Store
 from earl_ray.results.summary import axes, pool_seeds
 from earl_ray.spec.identity import digest
 from earl_ray.spec.resolve import resolve
-from earl_ray.spec.settings import FIELDS, PATH_SETTINGS
+from earl_ray.spec.settings import BUILT_IN_SETTINGS, PATH_SETTINGS
 
 OUTCOMES = ("faa", "val_faa", "purity", "status", "error", "study_id")
 
@@ -20,7 +20,7 @@ OUTCOMES = ("faa", "val_faa", "purity", "status", "error", "study_id")
 def row(method="earl", columns=None, **given):
     """A trial's row without training. `columns` are set as they are."""
     outcome = {name: given.pop(name) for name in OUTCOMES if name in given}
-    made = {**vars(resolve({"method": method, "noise_rate": 0.4, **given})), "phase": "final", **(columns or {})}
+    made = {**resolve({"method": method, "noise_rate": 0.4, **given}).flat(), "phase": "final", **(columns or {})}
     if "val_faa" in outcome:
         made |= {"phase": "search", "validation": 0.2}
     return {"trial_id": digest(made), "status": "finished", "study_id": None, "faa": 50.0, **made, **outcome}
@@ -44,7 +44,7 @@ def seeds(accuracies, method="earl", **given):
 
 def test_any_setting_fingerprint_or_revision_keeps_trials_apart_and_shows_as_an_axis():
     others = ["data_fingerprint", "noise_fingerprint", "weights_revision", "method_revision", "phase", "validation"]
-    for name in [*FIELDS, *others]:
+    for name in [*BUILT_IN_SETTINGS, *others]:
         cells = pool_seeds([row(), {**row(), name: "other"}])
         is_apart = name not in ("seed", "save_model", *PATH_SETTINGS)
         assert len(cells) == len({cell.key(cell.settings) for cell in cells}) == 1 + is_apart, name

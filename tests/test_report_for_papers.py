@@ -34,7 +34,7 @@ def four_axes():
     rows = {}
     for given in read_search(ROOT / "searches/four_axes.yaml").combinations():
         trial = row(**given)
-        faa = accuracy(*(trial[name] for name in ("method", "alpha", "lr", "buffer_size", "noise_rate")))
+        faa = accuracy(*(trial.get(name) for name in ("method", "alpha", "lr", "buffer_size", "noise_rate")))
         rows[trial["trial_id"]] = trial | {"faa": faa + trial["seed"] - 1}
     grid = Grid(in_memory(list(rows.values())))
     with house_style():

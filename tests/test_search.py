@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,7 +11,7 @@ import pytest
 from earl_ray.spec.identity import Fingerprints, trial_id
 from earl_ray.spec.resolve import resolve
 from earl_ray.spec.search import read_search
-from earl_ray.spec.settings import FIELDS, Settings, setting
+from earl_ray.spec.settings import BUILT_IN_SETTINGS
 from tests.support.trials import ROOT, digits
 
 CLEAN = "settings:\n  lr: 0.01\n  augment: true\ngrid:\n  method: [er_ace, derpp]\n  seed: [1, 10]\n"
@@ -136,7 +136,7 @@ def test_set_replaces_a_setting_wherever_it_was_given(dry_run):
 def test_trials_that_differ_only_in_unused_settings_are_one(dry_run):
     content = "grid: {method: [finetune, er_ace, earl], buffer_size: [10, 20], alpha: [0.5, 0.75, 0.9]}"
     assert dry_run(content)[1].endswith(f"{1 + 2 + 6} trials, 9 to run\n")
-    assert (resolve({"method": "er_ace", "alpha": 0.5}).alpha, resolve({"method": "joint"}).buffer_size) == (None, None)
+    assert (resolve({"method": "er_ace", "alpha": 0.5}).own, resolve({"method": "joint"}).buffer_size) == ({}, None)
 
 
 def test_a_rate_alone_means_symmetric_and_no_noise_has_no_rate():
@@ -158,14 +158,12 @@ def test_trial_ids_change_only_with_a_methods_revision():
     )
 
 
-def test_a_setting_of_a_later_release_changes_only_the_ids_that_use_it():
-    @dataclass(frozen=True, kw_only=True)
-    class Later(Settings):
-        warm_up: int = setting("a new setting", default=5, formerly=0)
-
-    old = resolve({})
-    assert trial_id(Later(**vars(old), warm_up=0), Fingerprints("data")) == trial_id(old, Fingerprints("data"))
-    assert trial_id(Later(**vars(old)), Fingerprints("data")) != trial_id(old, Fingerprints("data"))
+def test_a_setting_that_a_release_added_changes_only_the_ids_that_use_it():
+    settings, content = resolve({}), Fingerprints("data")
+    added = ("consolidation", "diagnostics")
+    before_they_existed = replace(settings, **dict.fromkeys(added))
+    assert trial_id(before_they_existed, content) == trial_id(settings, content)
+    assert trial_id(replace(settings, diagnostics=True), content) != trial_id(settings, content)
 
 
 @pytest.mark.parametrize("search", sorted((ROOT / "searches").rglob("*.yaml")), ids=lambda path: path.stem)
@@ -180,7 +178,7 @@ def test_every_setting_is_listed_and_documented(cli):
         cli("list", "settings")[1],
         "".join((ROOT / f"docs/{name}.md").read_text() for name in ("settings", "methods")),
     )
-    assert [name for name in FIELDS if f"\n{name} " not in listing or f"`{name}`" not in page] == []
+    assert [name for name in BUILT_IN_SETTINGS if f"\n{name} " not in listing or f"`{name}`" not in page] == []
 
 
 def test_output_survives_an_ascii_locale(tmp_path):

@@ -1,17 +1,23 @@
 """The evictions and the admission beyond EARL's own, against cases worked out by hand."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+import torch
 
 from earl_ray.data.stream import Task
-from earl_ray.learn.admission import AdmitByMixture
-from earl_ray.learn.autoalpha import Alpha, alpha_for
-from earl_ray.learn.eviction import EVICTIONS
-from earl_ray.learn.mixtures import share_of_lower, share_of_upper_beta
-from earl_ray.learn.selection import even_shares, herd, pure_and_diverse, spread_by_uncertainty
+from earl_ray.learn.base import Epoch
+from earl_ray.learn.batches import Batch
+from earl_ray.parts.admission.auto_alpha import alpha_for
+from earl_ray.parts.admission.rules import AdmitByMixture, admit_low_losses
+from earl_ray.parts.eviction.by_class import even_quotas
+from earl_ray.parts.eviction.reservoir import evict_high_loss
+from earl_ray.parts.eviction.samplers import herd, pure_and_diverse, spread_by_uncertainty
+from earl_ray.parts.mixtures import posterior_of_lower, posterior_of_upper_beta
 from tests.support.files import measurements, save
-from tests.support.trials import begin, finish, run, start
-from tests.test_intake import new_buffer
+from tests.support.trials import begin, finish, mean_of_seeds, run, start
+from tests.test_reservoir import new_buffer
 
 RANDOM = np.random.default_rng
 
@@ -20,18 +26,18 @@ def test_lass_evicts_in_proportion_to_the_scaled_loss_whatever_the_task():
     buffer, random = new_buffer(3), RANDOM(0)
     for slot, score in enumerate([5.0, 2.0, 3.0]):
         buffer.put(slot, slot, slot % 2, score)
-    counts = np.bincount([EVICTIONS["lass"].choose(buffer, 1, random) for _ in range(4000)]) / 4000
+    counts = np.bincount([evict_high_loss(buffer, 1, random) for _ in range(4000)]) / 4000
     np.testing.assert_allclose(counts, [0.75, 0, 0.25], atol=0.02)
 
 
-def test_even_shares_equal_dropping_one_by_one_from_the_largest_class():
+def test_even_quotas_equal_dropping_one_by_one_from_the_largest_class():
     random = RANDOM(0)
     for _ in range(200):
         sizes = random.integers(0, 9, 5) + np.array([2, 0, 0, 0, 0])
         total, left = random.integers(1, sizes.sum()), sizes.copy()
         while left.sum() > total:
             left[left.argmax()] -= 1
-        shares = even_shares(sizes, total, random)
+        shares = even_quotas(sizes, total, random)
         assert sorted(shares) == sorted(left) and (shares <= sizes).all()
 
 
@@ -68,18 +74,20 @@ def test_puridiver_drops_by_loss_and_by_likeness(diversity, kept):
 
 def test_the_mixtures_find_the_two_populations():
     values = np.concatenate([RANDOM(0).normal(1, 0.2, 60), RANDOM(1).normal(4, 0.5, 40)])
-    assert (share_of_lower(values) > 0.5).tolist() == [True] * 60 + [False] * 40
-    assert (share_of_upper_beta(values) > 0.5).tolist() == [False] * 60 + [True] * 40
-    assert all(share_of_upper_beta(np.sort(RANDOM(seed).normal(size=50)))[-1] > 0.5 for seed in range(20))
-    assert share_of_lower(np.ones(3)).tolist() == [1, 1, 1]
-    admission, batch = AdmitByMixture(np.arange(100) * 2, values, 0.5), np.array([198, 0, 120, 118])
+    assert (posterior_of_lower(values) > 0.5).tolist() == [True] * 60 + [False] * 40
+    assert (posterior_of_upper_beta(values) > 0.5).tolist() == [False] * 60 + [True] * 40
+    assert all(posterior_of_upper_beta(np.sort(RANDOM(seed).normal(size=50)))[-1] > 0.5 for seed in range(20))
+    assert posterior_of_lower(np.ones(3)).tolist() == [1, 1, 1]
+    step = SimpleNamespace(score_stream=lambda batch: torch.tensor(values[batch.ids // 2]))
+    admission, batch = AdmitByMixture(start(admission="gmm").model.learner.bench, step), np.array([198, 0, 120, 118])
+    admission.begin_epoch([Batch(ids) for ids in np.split(np.arange(100) * 2, 4)], None)
     assert (admission.count(batch), admission.select(batch, None).tolist()) == (2, [1, 3])
 
 
 @pytest.mark.parametrize("eviction", ["balanced", "herding", "rainbow", "puridiver"])
 def test_admission_cleans_what_a_selection_chooses_from(eviction):
     plain, filtered = (
-        run(eviction=eviction, admission=each, epochs=20, train_per_class=100).row for each in ("all", "alpha")
+        mean_of_seeds(2, eviction=eviction, admission=each, epochs=20, train_per_class=100) for each in ("all", "alpha")
     )
     assert filtered["purity"] > 0.85 and (eviction == "puridiver" or filtered["purity"] > plain["purity"] + 0.05)
 
@@ -87,9 +95,11 @@ def test_admission_cleans_what_a_selection_chooses_from(eviction):
 def test_derpp_stores_the_logits_of_what_a_selection_takes():
     training = start(method="derpp", eviction="herding", tasks=1)
     finish(training)
-    buffer = training.learner.buffer
+    buffer = training.model.learner.buffer
     np.testing.assert_allclose(
-        buffer.logits, training.network.predict(training.learner.bench.inputs, buffer.ids), atol=1e-5
+        buffer.logits,
+        training.model.learner.bench.network.predict(training.model.learner.bench.inputs, buffer.ids),
+        atol=1e-5,
     )
 
 
@@ -117,9 +127,9 @@ def test_alpha_auto_holds_while_the_network_memorises(method):
 def test_alpha_auto_guesses_among_the_classes_that_the_mask_leaves():
     task, losses = Task(0, np.arange(100), np.arange(10), 1), np.array([0.1] * 7 + [np.log(50)] * 3)
     for given, expected in (({"method": "earl"}, 0.7), ({"method": "er", "admission": "alpha"}, 0.15)):
-        alpha = Alpha(start(alpha="auto", batch_size=32, **given).learner.bench)
-        alpha.observe(task, 0, losses)
-        assert alpha.value == pytest.approx(expected)
+        alpha = admit_low_losses(start(alpha="auto", batch_size=32, **given).model.learner.bench, None)
+        alpha.end_epoch(task, Epoch(0, 0, task.sample_ids, losses))
+        assert alpha.alpha == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("given", [{"alpha": "auto"}, {"method": "earl_plus", "alpha": 0.99}])
@@ -131,9 +141,9 @@ def test_every_task_enters_the_buffer_with_batches_of_two(given):
 @pytest.mark.parametrize(
     "given", [{"method": "earl_plus"}, {"method": "er", "eviction": "balanced"}, {"method": "gdumb"}], ids=str
 )
-def test_a_class_that_recurs_keeps_an_even_share_of_each_task(given, tmp_path):
+def test_a_class_that_recurs_keeps_an_even_posterior_of_each_task(given, tmp_path):
     data = save(tmp_path / "t.csv", measurements(each=150).assign(task=np.arange(600) // 200).to_csv())
     training = begin(dataset="custom", data=str(data), buffer_size=48, epochs=6, **given)
     finish(training)
-    learner = training.learner
+    learner = training.model.learner
     assert np.bincount(4 * learner.buffer.tasks + learner.bench.labels[learner.buffer.ids]).tolist() == [4] * 12

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 import earl_ray
-from analysis.trials import CPU, finish, start
+from analysis.trials import start
 from earl_ray.data.holdout import held_out_rows
 from earl_ray.data.sources import load_dataset
+from earl_ray.testing.trials import CPU, finish
 from earl_ray.trial.plan import plan_trial
 from earl_ray.trial.training import Training
 from tests.support.files import class_folders, custom, gathered, measurements, picture, save
@@ -58,8 +59,8 @@ def test_repeated_rows_stay_on_one_side_of_the_validation_split(tmp_path, train_
     table.loc[len(table)] = [*range(6), "a", "test"]
     path = save(tmp_path / "t.csv", table.to_csv())
     settings, materials = gathered(dataset="custom", data=path, train_per_class=train_per_class)
-    trained = Training(plan_trial(settings, materials, validation=0.2), materials, CPU).learner.bench.labels >= 0
-    used = Training(plan_trial(settings, materials), materials, CPU).learner.bench.labels >= 0
+    trained = Training(plan_trial(settings, materials, validation=0.2), materials, CPU).model.learner.bench.labels >= 0
+    used = Training(plan_trial(settings, materials), materials, CPU).model.learner.bench.labels >= 0
     held = used & ~trained
     assert 0.18 < held.sum() / used.sum() < 0.22
     assert set(np.flatnonzero(trained) % 200).isdisjoint(np.flatnonzero(held) % 200)

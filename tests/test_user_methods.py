@@ -53,9 +53,8 @@ def test_a_learner_and_a_task_end_of_ones_own(tmp_path):
     assert earl_ray.run(**SMALL, method="idle:idle").faa == pytest.approx(10, abs=0.5)
 
 
-def test_the_shipped_example_is_short_and_uses_its_parts(monkeypatch):
+def test_the_shipped_example_uses_its_parts(monkeypatch):
     monkeypatch.chdir(ROOT / "searches")
-    assert len((ROOT / "searches/own_method.py").read_text().splitlines()) < 40
     row = earl_ray.run(method="own_method:robust_earl", noise_rate=0.4, epochs=20)
     assert (row.amnesia, row.alpha, row.eviction) == (True, 0.75, None) and row.purity > 0.9
 

@@ -10,11 +10,12 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
 from threadpoolctl import threadpool_limits
 
-from analysis.trials import CPU, finish, start
+from analysis.trials import start
 from earl_ray.console.text import table
 from earl_ray.data.sources import load_dataset
 from earl_ray.results.card import AUDIT
 from earl_ray.results.tables import from_parquet
+from earl_ray.testing.trials import CPU, finish
 
 _FROZEN = {"dataset": "cifar100", "backbone": "timm:resnet18.a1_in1k", "freeze": True, "image_size": 128}
 _SYNTHETIC = [*(("symmetric", rate) for rate in (0, 0.2, 0.4, 0.6)), ("asymmetric", 0.4), ("systematic", 0.4)]
@@ -40,7 +41,7 @@ def _estimates(row: dict[str, Any]) -> list[str]:
 
 def _beside_cleanlab(given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     training = start(CPU, **given)
-    bench = training.learner.bench
+    bench = training.model.learner.bench
     is_wrong, began = bench.labels != load_dataset("cifar100", given["data"]).train.labels, time.process_time()
 
     def line(name: str, suspicion: np.ndarray, since: float) -> list[str]:

@@ -11,13 +11,14 @@ import torch
 
 from analysis.benchmarks.bare import bare_steps
 from analysis.benchmarks.turns import Contender, take_turns, total
-from analysis.trials import CPU, start
+from analysis.trials import start
 from earl_ray.backbones import build_classifier
 from earl_ray.console.text import table
 from earl_ray.data.sources import load_dataset
 from earl_ray.data.stream import noisy_labels, split_into_tasks
 from earl_ray.results.metrics import accuracy_among
 from earl_ray.spec.resolve import resolve
+from earl_ray.testing.trials import CPU
 
 # The dataset's defaults are the rest of the protocol.
 PROTOCOL = {"dataset": "fashion_mnist", "noise_rate": 0.4, "precision": "fp32"}

@@ -14,15 +14,18 @@ import torch
 
 from analysis.benchmarks.bare import bare_steps
 from analysis.benchmarks.turns import Contender, take_turns
-from analysis.trials import CPU, random_images, start, step_of
+from analysis.trials import random_images, start, step_of
 from earl_ray.console.text import table
-from earl_ray.learn.admission import AdmitLowLoss
 from earl_ray.learn.batches import Batch
 from earl_ray.learn.buffer import Buffer
-from earl_ray.learn.eviction import EVICTIONS
-from earl_ray.learn.intake import Intake, Offer
+from earl_ray.learn.policy import Offer
+from earl_ray.parts.admission import AlphaSettings
+from earl_ray.parts.admission.auto_alpha import Alpha
+from earl_ray.parts.admission.rules import AdmitLowLosses
+from earl_ray.parts.eviction.reservoir import Reservoir, evict_bifold
 from earl_ray.randomness import Source, generator
 from earl_ray.spec.resolve import resolve
+from earl_ray.testing.trials import CPU
 
 ROUNDS = 8
 KINDS = ("forgetting", "replay", "scoring")
@@ -58,36 +61,29 @@ def _passes(precision: str) -> Iterator[None]:
 
 
 def _count_passes() -> Counter[str]:
-    """Put the run's ids through the real intake. What gets scored depends on its draws, not on the scores.
+    """Put the run's ids through the real reservoir. What gets scored depends on its draws, not on the scores.
 
     Testing and the buffer's features are counted as scoring passes too.
     """
     counts: Counter[str] = Counter()
     buffer, random = Buffer(500, 50_000, None, CPU.device), np.random.default_rng(0)
 
-    def rescore() -> np.ndarray:
+    def rescore(draws: np.random.Generator) -> np.ndarray:
         counts["scoring"] += 16
         return random.random(buffer.size)
 
+    alpha = Alpha(AlphaSettings(alpha=0.75, auto_alpha=False), 32, is_masked=True)
+    reservoir = Reservoir(buffer, AdmitLowLosses(alpha), evict_bifold, rescore)
     for task in range(5):
         for epoch in range(0, 50, 2):
             batches = np.split(random.permutation(10_000) + 10_000 * task, range(32, 10_000, 32))
-            intake = Intake(
-                buffer,
-                AdmitLowLoss(0.75),
-                EVICTIONS["bifold"],
-                task=task,
-                batches=batches,
-                random=partial(_generator, task, epoch),
-                rescore=rescore,
-                entry_score=float,
-            )
+            reservoir.begin_epoch(task, [Batch(ids) for ids in batches], partial(_generator, task, epoch))
             for step, batch in enumerate(batches):
                 counts.update(["forgetting", "replay"])
-                if intake.wants(step):
+                if reservoir.wants(step):
                     counts["scoring"] += 1
-                    intake.offer(Offer(step, batch, torch.from_numpy(random.random(len(batch))), torch.empty(0)))
-                intake.end_step(step, buffer_is_replayed=False)
+                    reservoir.offer(Offer(step, batch, torch.from_numpy(random.random(len(batch))), torch.empty(0)))
+                reservoir.end_step(step, buffer_is_replayed=False)
         counts["scoring"] += (2000 * (task + 1) + 500) // 32
     return counts
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from analysis.benchmarks.fashion import PROTOCOL
 from analysis.benchmarks.turns import take_turns, total
-from analysis.trials import CPU, start, step_of
+from analysis.trials import start, step_of
 from earl_ray.console.text import table
+from earl_ray.testing.trials import CPU
 
 # Training samples of each class, and buffer size.
 SIZES = [(600, 500), (6000, 500), (6000, 50), (6000, 5000)]

@@ -8,7 +8,6 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from ray.tune.search.optuna import OptunaSearch
 
 from earl_ray.randomness import Source, generator
-from earl_ray.spec.settings import base_type
 from earl_ray.spec.tuning import Range, Space
 
 # TPE needs a few results to model. More would use up much of the default budget of 20.
@@ -37,7 +36,7 @@ class OptunaSampler:
     def __init__(self, space: Space, seed: int) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._sampler = _TpeOrRandom(int(generator(seed, Source.TUNING).integers(2**31)))
-        distributions = {name: _distribution(name, space[name]) for name in sorted(space)}
+        distributions = {name: _distribution(space[name]) for name in sorted(space)}
         self._search = OptunaSearch(distributions, metric="val_faa", mode="max", sampler=self._sampler)
         self._tickets = map(str, itertools.count())
 
@@ -54,8 +53,8 @@ class OptunaSampler:
         self._search.on_trial_complete(ticket, result, error=outcome == "failed")
 
 
-def _distribution(name: str, dimension: Range | list[Any]) -> BaseDistribution:
+def _distribution(dimension: Range | list[Any]) -> BaseDistribution:
     if not isinstance(dimension, Range):
         return CategoricalDistribution(dimension)
-    kind = IntDistribution if base_type(name) is int else FloatDistribution
+    kind = IntDistribution if isinstance(dimension.low, int) else FloatDistribution
     return kind(dimension.low, dimension.high, log=dimension.log)

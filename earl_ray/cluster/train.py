@@ -41,10 +41,10 @@ def _train_loop(config: dict[str, Any]) -> None:
     from ray.train.collective import broadcast_from_rank_zero
 
     from earl_ray.cluster.worker import work
-    from earl_ray.learn.team import Team
+    from earl_ray.learn.process_group import ProcessGroup
 
     mailbox, job = config["mailbox"], config["job"]
-    process_group = Team(dist.get_rank(), dist.get_world_size())
+    process_group = ProcessGroup(dist.get_rank(), dist.get_world_size())
 
     def next_claim() -> Any:
         return broadcast_from_rank_zero(ray.get(mailbox.claim.remote(job)) if process_group.rank == 0 else None)

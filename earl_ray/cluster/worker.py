@@ -18,7 +18,7 @@ from earl_ray.cluster.devices import usable_gpu
 from earl_ray.cluster.mailbox import Attempt, Claim, Halt, Message
 from earl_ray.errors import SweepError, describe
 from earl_ray.learn.hardware import Hardware, keep_freed_memory
-from earl_ray.learn.team import PeerLost, Team
+from earl_ray.learn.process_group import PeerLost, ProcessGroup
 from earl_ray.trial.execution import execute
 from earl_ray.trial.messages import OutOfMemory, Printed
 
@@ -27,14 +27,14 @@ Post = Callable[[Message], None]
 
 def work_alone(mailbox: Any, job: int, demand: Demand) -> None:
     """Run a job in this Tune actor."""
-    work(mailbox, job, demand, Team(), usable_gpu, lambda: ray.get(mailbox.claim.remote(job)))
+    work(mailbox, job, demand, ProcessGroup(), usable_gpu, lambda: ray.get(mailbox.claim.remote(job)))
 
 
 def work(
     mailbox: Any,
     job: int,
     demand: Demand,
-    process_group: Team,
+    process_group: ProcessGroup,
     find_gpu: Callable[[], torch.device],
     next_claim: Callable[[], Claim | None],
 ) -> None:
@@ -58,7 +58,7 @@ def work(
 
 
 def _run_trial(claim: Claim, hardware: Hardware, post: Post) -> None:
-    trial, process_group = claim.trial, hardware.team
+    trial, process_group = claim.trial, hardware.process_group
     post(attempt := _new_attempt(trial.id, process_group.rank))
     try:
         with captured(attempt.output_file, lambda content: post(Printed(trial.id, attempt.output_name, content))):

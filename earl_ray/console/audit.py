@@ -4,7 +4,7 @@ from earl_ray.console.output import CsvOutput
 from earl_ray.results.choice import choose_trial
 from earl_ray.results.load import load
 from earl_ray.results.tables import from_parquet
-from earl_ray.service.keepsakes import audit_of
+from earl_ray.service.artifacts import audit_of
 
 
 def main(store: str, out: str, trial: str | None) -> int:

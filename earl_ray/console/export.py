@@ -8,7 +8,7 @@ from earl_ray.models.staging import new_folder
 from earl_ray.results.card import BUFFER
 from earl_ray.results.choice import choose_trial
 from earl_ray.results.load import load
-from earl_ray.service.keepsakes import model_of
+from earl_ray.service.artifacts import model_of
 
 
 def main(store: str, out: str, trial: str | None, without_buffer: bool) -> int:

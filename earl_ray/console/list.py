@@ -3,12 +3,13 @@
 from earl_ray.console import text
 from earl_ray.spec.backbones import BACKBONES, PRETRAINED
 from earl_ray.spec.catalog import DATASETS
-from earl_ray.spec.recipes import RECIPES
-from earl_ray.spec.settings import FIELDS, HYPERPARAMETERS, PART_SETTINGS
+from earl_ray.spec.registry import RECIPES
+from earl_ray.spec.settings import BUILT_IN_SETTINGS, COMMON_SETTINGS, PART_SETTINGS
 from earl_ray.spec.values import expected
 
 
 def main(kind: str | None) -> int:
+    """Print one kind of choice, or all."""
     tables = {
         "methods": text.table(["method", "about"], [[name, recipe.about] for name, recipe in RECIPES.items()]),
         "datasets": text.table(
@@ -25,7 +26,7 @@ def main(kind: str | None) -> int:
         ),
         "settings": text.table(
             ["setting", "default", "about"],
-            [[name, _default(name), f"{field.metadata['about']}; {expected(name)}"] for name, field in FIELDS.items()],
+            [[name, _default(name), f"{each.about}; {expected(each)}"] for name, each in BUILT_IN_SETTINGS.items()],
         ),
     }
     print(tables[kind] if kind else "\n\n".join(tables.values()))
@@ -35,4 +36,4 @@ def main(kind: str | None) -> int:
 def _default(name: str) -> object:
     if name in DATASETS["digits"].defaults:
         return "by dataset"
-    return "by method" if name in (*PART_SETTINGS, *HYPERPARAMETERS) else FIELDS[name].default
+    return "by method" if name in PART_SETTINGS or name not in COMMON_SETTINGS else COMMON_SETTINGS[name].default

@@ -62,7 +62,7 @@ class ProgressDisplay:
 
     def label(self, trial: Trial) -> str:
         """The trial's values on the sweep's axes."""
-        return label(vars(trial.settings), self._axes)
+        return label(trial.settings.flat(), self._axes)
 
     def advance(self, ended: int, cost_done: float, running: Mapping[str, RunningTrial] | None = None) -> None:
         """Move the bar, and name each trial that has newly stalled. A single run gives no `running`."""

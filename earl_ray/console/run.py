@@ -16,6 +16,7 @@ from earl_ray.results.words import shown
 from earl_ray.service.repeat import changed_content, settings_to_repeat
 from earl_ray.service.single import run_single
 from earl_ray.spec.search import Values, parse_overrides
+from earl_ray.spec.usercode import in_user_code
 
 
 def main(assignments: list[str], store: str | None, source: str | None, trial: str | None) -> int:
@@ -49,7 +50,7 @@ def main(assignments: list[str], store: str | None, source: str | None, trial: s
     except (InputError, BrokenPipeError):
         raise
     except Exception as error:
-        raise SweepError(f"The trial failed. {describe(error)}") from None
+        raise SweepError(f"The trial failed. {describe(error)}{in_user_code(error)}") from None
     finally:
         # After the result, where they are read, and also after a failure.
         for warning in warnings:

@@ -13,7 +13,6 @@ from earl_ray.service.backlog import Backlog, find_backlog
 from earl_ray.service.guessing import guessing_remarks
 from earl_ray.service.planning import Plan, TunedCombination, make_plan
 from earl_ray.service.runner import run_plan
-from earl_ray.spec.identity import Fingerprints
 from earl_ray.spec.search import parse_overrides, read_search
 from earl_ray.spec.settings import Settings
 
@@ -63,13 +62,11 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
 def _axes(plan: Plan) -> list[str]:
     """The settings that tell the plan's trials apart."""
 
-    def as_row(item: Settings | TunedCombination, content: Fingerprints | None = None) -> dict[str, Any]:
-        settings = item.example if isinstance(item, TunedCombination) else item
-        return {**vars(settings), **(content._asdict() if content else {})}
-
     trials = [*plan.trials, *(study.example for study in plan.studies)]
-    rows = [as_row(trial.settings, trial.fingerprints) for trial in trials]
-    rows += [as_row(item) for item, _ in plan.awaiting_data]
+    rows = [trial.row("finished") for trial in trials]
+    for item, _ in plan.awaiting_data:
+        settings = item.example if isinstance(item, TunedCombination) else item
+        rows.append({**settings.flat(), "own_settings": ",".join(settings.own)})
     return [_SOURCES.get(name, name) for name in axes(rows)]
 
 
@@ -78,10 +75,10 @@ def _listing(plan: Plan, backlog: Backlog, names: list[str]) -> str:
 
     def values(item: Settings | TunedCombination) -> list[Any]:
         if isinstance(item, Settings):
-            return [getattr(item, name) for name in names]
+            return [item.flat().get(name) for name in names]
         tuned = dict.fromkeys(item.tuning.space, "tuned")
-        settings = {**vars(item.example), **tuned, "seed": ",".join(map(str, item.seeds))}
-        return [settings[name] for name in names]
+        settings = {**item.example.flat(), **tuned, "seed": ",".join(map(str, item.seeds))}
+        return [settings.get(name) for name in names]
 
     lines = [
         [trial.id, *values(trial.settings), "stored" if trial.id in backlog.complete else "to run"]

@@ -16,7 +16,7 @@ _CAUSES_SHOWN = 10
 
 def label(settings: Mapping[str, Any], names: Iterable[str]) -> str:
     """`name=value` for each of these settings that the trial uses."""
-    return " ".join(f"{name}={shown(settings[name])}" for name in names if settings[name] is not None)
+    return " ".join(f"{name}={shown(settings[name])}" for name in names if settings.get(name) is not None)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:

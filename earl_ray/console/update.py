@@ -7,7 +7,8 @@ from earl_ray.console.output import terminate_as_interrupt
 from earl_ray.errors import InputError, SweepError
 from earl_ray.learn.divergence import Diverged
 from earl_ray.learn.hardware import keep_freed_memory
-from earl_ray.models.folder import Export
+from earl_ray.models.export import write_export
+from earl_ray.models.model import Model
 from earl_ray.models.staging import new_folder
 from earl_ray.models.update import MAY_BE_SET, update
 from earl_ray.spec.search import parse_overrides
@@ -18,16 +19,18 @@ def main(model: str, source: str, out: str, assignments: list[str], without_buff
     changes = parse_overrides(assignments)
     if wrong := [name for name, values in changes.items() if name not in MAY_BE_SET or len(values) > 1]:
         raise InputError(f"--set {wrong[0]}: an update takes one value each for {', '.join(MAY_BE_SET)}.")
-    export, target = Export(Path(model).expanduser()), Path(out).expanduser()
-    if target.resolve().is_relative_to(export.folder.resolve()):
+    old, target = Path(model).expanduser(), Path(out).expanduser()
+    if target.resolve().is_relative_to(old.resolve()):
         raise InputError("--out: the old export is never changed. Choose a folder outside it.")
     keep_freed_memory()
-    with terminate_as_interrupt(), new_folder(target) as folder:
+    with Model.opened(old, to_learn=True, note=print) as opened, terminate_as_interrupt(), new_folder(target) as folder:
         given = {name: value for name, (value,) in changes.items() if value is not None}
         try:
-            update(export, source, given, folder, not without_buffer, print)
+            update(opened, source, given, folder, print)
         except Diverged as error:
             raise SweepError(f"Nothing was written, because {error}") from None
+        saved = opened.saved()
+        write_export(saved.files(), saved.weights, folder, with_buffer=not without_buffer)
         warn_of_buffer(folder)
     print(f"Wrote the updated model to {out}")
     return 0

@@ -3,11 +3,11 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,28 +17,37 @@ from earl_ray.data.download import download, downloaded
 from earl_ray.data.labelfiles import ListedLabels, read_labels
 from earl_ray.data.rowfile import RowFile
 from earl_ray.data.sources import load_dataset, reading
+from earl_ray.data.userfolder import UserFolder
 from earl_ray.data.weights import Weights, find_weights
 from earl_ray.errors import InputError
 from earl_ray.spec.backbones import is_pretrained
 from earl_ray.spec.catalog import DATASETS
-from earl_ray.spec.identity import Fingerprints
-from earl_ray.spec.recipes import RECIPES, Recipe
+from earl_ray.spec.identity import Fingerprints, digest
+from earl_ray.spec.registry import RECIPES
 from earl_ray.spec.resolve import resolve
 from earl_ray.spec.settings import NOISE_BY_LIST, NOISE_BY_RATE, Settings
-from earl_ray.spec.usercode import UserMethod, find_user_method
+from earl_ray.spec.usercode import TrialCode, UserCode, loaded_code
 
+# The architectures, in timm and transformers, whose tokens and attention the prompt methods know.
 _VIT = re.compile(r"(test_)?vit\d?|vit_(?!relpos|srelpos).*|deit.*|dinov2")
 
 
 @dataclass(frozen=True, eq=False)
 class Materials:
+    """The data, the pretrained weights and the user's code of a trial. They travel to its workers."""
+
     dataset: Dataset
     weights: Weights | None = None
+    # The noisy labels, where a file gives them.
     listed_labels: np.ndarray | None = None
-    # The model that labels the training set, and the training images at the size that it takes.
+    # For `noise: clip`: the model that labels the training set, and the training images at the size that it takes.
     labeller: Weights | None = None
     to_label: Dataset | None = None
-    user_method: UserMethod | None = None
+    user_code: tuple[UserCode, ...] = ()
+    # The built-in method that a user's method changes.
+    base_method: str | None = None
+    # The names of the settings that the user's code declares, by the setting that names that code.
+    user_settings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def has_files(self) -> bool:
@@ -47,112 +56,136 @@ class Materials:
 
     @cached_property
     def fingerprints(self) -> Fingerprints:
-        noise = self.labeller.revision if self.labeller else None
+        """What identifies this content in a trial's id."""
+        of_code = {code.setting: code.revision for code in self.user_code}
+        noise = self.labeller.revision if self.labeller else of_code.get("noise")
         if self.listed_labels is not None:
             noise = hashlib.sha256(self.listed_labels.astype(np.int64).tobytes()).hexdigest()[:20]
-        revisions = (each.revision if each else None for each in (self.weights, self.user_method))
-        return Fingerprints(self.dataset.fingerprint, noise, *revisions)
+        weights = self.weights.revision if self.weights else of_code.get("backbone")
+        # A change to the base's numbers is a change to the user's method too.
+        method = digest([of_code["method"], RECIPES[self.base_method].revision]) if self.base_method else None
+        return Fingerprints(self.dataset.fingerprint, noise, weights, method)
 
-    def recipe(self, method: str) -> AbstractContextManager[Recipe]:
-        """A user's code is importable only inside this context."""
-        return self.user_method.loaded() if self.user_method else nullcontext(RECIPES[method])
+    def code(self, method: str) -> AbstractContextManager[TrialCode]:
+        """The method's recipe and the user's parts. Their modules are importable only inside this context."""
+        return loaded_code(method, self.user_code)
 
 
 class NotHere(Exception):
-    """Something would have to be fetched first. The message says what."""
+    """Something would have to be fetched first. The message says when the trial could run."""
+
+
+class _Source(NamedTuple):
+    dataset: str
+    location: str | None
+    label_column: str | None
 
 
 class Supplies:
+    """Finds, reads and remembers the materials of a search's trials. It downloads nothing until it is allowed to."""
+
     def __init__(self, folder: Path = Path()) -> None:
-        """A user's method is looked for in `folder` first."""
-        self._folder, self._may_download, self.method = folder, False, cache(self._find_method)
-        self._dataset, self._decoded = cache(self._load_dataset), cache(self._decode)
-        self._weights, self._labels = cache(self._find_weights), cache(self._read_labels)
-        self._gathered: dict[tuple[Any, ...], Materials] = {}
-        # How each of the user's own datasets was read.
+        """A user's code is looked for in `folder` first."""
+        self.user_folder = UserFolder(folder)
+        # How each of the user's own datasets was read, and which datasets must be fetched by hand.
         self.notes: list[str] = []
+        self._may_download = False
+        self._dataset = cache(self._load_dataset)
+        self._decoded = cache(self._decode)
+        self._weights = cache(self._find_weights)
+        self._labels = cache(self._read_labels)
+        self._gathered: dict[tuple[Any, ...], Materials] = {}
 
     def allow_downloads(self) -> None:
+        """From now on, fetch what is missing in place of raising `NotHere`."""
         self._may_download = True
 
     def settings(self, given: Mapping[str, Any]) -> Settings:
         """Resolved as far as that is possible without a download."""
-        recipe, facts = self.method(given.get("method"))[1], None
-        if given.get("dataset") == "custom":
-            facts = self._dataset("custom", given.get("data"), given.get("label_column")).facts
-        return resolve(given, facts, recipe)
+        facts = None
+        name = given.get("dataset")
+        if name and DATASETS[name].is_custom:
+            facts = self._dataset(_Source(name, given.get("data"), given.get("label_column"))).facts
+        return resolve(given, facts, *self.user_folder.recipe_and_parts(given))
+
+    def dataset(self, name: str, location: str | None, label_column: str | None, image_size: int | None) -> Dataset:
+        """A dataset, with its images decoded for a network that sees this size."""
+        source = _Source(name, location, label_column)
+        return self._decoded(source, stored_extent(self._dataset(source), image_size))
 
     def gather(self, settings: Settings) -> tuple[Settings, Materials]:
         """The trial's materials, and its settings with the defaults that only they tell."""
-        source = settings.dataset, settings.data, settings.label_column
-        dataset, weights, listed = self._dataset(*source), None, None
+        source = _Source(settings.dataset, settings.data, settings.label_column)
+        dataset = self._dataset(source)
+        code = self.user_folder.of_trial(settings)
+        listed = None
         if settings.noise in NOISE_BY_LIST:
             listed = self._labels(source, settings.noise, settings.noise_file, settings.noise_column)
             settings = replace(settings, noise_column=listed.column)
         if settings.noise in NOISE_BY_RATE and settings.noise_rate:
             _check_room_for_noise(dataset)
+        weights = None
         if is_pretrained(settings.backbone):
             weights = self._weights("backbone", settings.backbone)
-            if dataset.facts.kind not in weights.reads:
-                raise InputError(f"backbone: {settings.backbone} cannot read {dataset.facts.kind}.")
             if dataset.facts.kind == "images":
                 settings = replace(settings, image_size=settings.image_size or weights.image_size)
-                if (settings.image_size or 0) < weights.patch:
-                    raise InputError(f"image_size: {settings.backbone} needs at least {weights.patch}, one patch.")
-        user_method, recipe = self.method(settings.method)
-        if weights and recipe and recipe.adapter in ("l2p", "coda_prompt") and not _VIT.fullmatch(weights.architecture):
-            raise InputError(
-                f"method: {settings.method} prompts a ViT, DeiT or DINOv2, and {settings.backbone} is none."
-            )
+            _check_weights(weights, settings, dataset, RECIPES[code.base_method or settings.method].needs_vit)
         labeller = self._weights("clip_model", settings.clip_model) if settings.clip_model else None
         if labeller and (labeller.architecture != "clip" or len(labeller.reads) < 2):
             raise InputError(f"clip_model: {settings.clip_model} is not a CLIP model with its tokenizer.")
-        extent = stored_extent(dataset, settings.image_size)
-        key = source, extent, weights, id(listed), labeller, user_method
+
+        key = source, stored_extent(dataset, settings.image_size), weights, id(listed), labeller, code.user_code
         if key not in self._gathered:
-            to_label = self._decoded(source, stored_extent(dataset, labeller.image_size)) if labeller else None
-            labels = listed.labels if listed else None
             self._gathered[key] = Materials(
-                self._decoded(source, extent), weights, labels, labeller, to_label, user_method
+                self.dataset(*source, settings.image_size),
+                weights,
+                listed.labels if listed else None,
+                labeller,
+                self.dataset(*source, labeller.image_size) if labeller else None,
+                *code,
             )
         return settings, self._gathered[key]
 
-    def _find_method(self, name: str | None) -> tuple[UserMethod | None, Recipe | None]:
-        if name is None or name in RECIPES:
-            return None, RECIPES.get(name or "")
-        method = find_user_method(name, [self._folder, Path()])
-        with method.loaded() as recipe:
-            return method, recipe
-
-    def _load_dataset(self, name: str, location: str | None, label_column: str | None) -> Dataset:
-        if not (self._may_download or location or name in ("digits", "custom") or downloaded(name)):
-            if by_hand := DATASETS[name].by_hand:
-                if (note := f"{name} must be fetched by hand. {by_hand}.") not in self.notes:
-                    self.notes.append(note)
-                raise NotHere("once its data is fetched by hand")
-            raise NotHere("after a download")
-        dataset = load_dataset(name, location, label_column)
+    def _load_dataset(self, source: _Source) -> Dataset:
+        name, facts = source.dataset, DATASETS[source.dataset]
+        if not (self._may_download or source.location or facts.is_embedded or facts.is_custom or downloaded(name)):
+            if not facts.by_hand:
+                raise NotHere("after a download")
+            note = f"{name} must be fetched by hand. {facts.by_hand}."
+            if note not in self.notes:
+                self.notes.append(note)
+            raise NotHere("once its data is fetched by hand")
+        dataset = load_dataset(*source)
         if dataset.description:
             self.notes.append(f"Data: {dataset.description}")
         return dataset
 
-    def _decode(self, source: tuple[str, str | None, str | None], extent: int) -> Dataset:
-        with reading(f"data: cannot read {source[0]} from {source[1] or 'its download'}"):
-            return decoded(self._dataset(*source), extent)
+    def _decode(self, source: _Source, extent: int) -> Dataset:
+        with reading(f"data: cannot read {source.dataset} from {source.location or 'its download'}"):
+            return decoded(self._dataset(source), extent)
 
     def _find_weights(self, setting: str, model: str) -> Weights:
         if weights := find_weights(setting, model, may_download=self._may_download):
             return weights
         raise NotHere("after a download")
 
-    def _read_labels(
-        self, source: tuple[str, str | None, str | None], noise: str, location: str | None, column: str | None
-    ) -> ListedLabels:
+    def _read_labels(self, source: _Source, noise: str, location: str | None, column: str | None) -> ListedLabels:
         if location is None:
-            if not (self._may_download or downloaded(f"{source[0]}n")):
+            # CIFAR-10N and CIFAR-100N are named after their datasets.
+            human_labels = f"{source.dataset}n"
+            if not (self._may_download or downloaded(human_labels)):
                 raise NotHere("after a download")
-            location = str(download(f"{source[0]}n", "noise_file"))
-        return read_labels(location, column, self._dataset(*source), must_have_clean=noise == "human")
+            location = str(download(human_labels, "noise_file"))
+        return read_labels(location, column, self._dataset(source), must_have_clean=noise == "human")
+
+
+def _check_weights(weights: Weights, settings: Settings, dataset: Dataset, needs_vit: bool) -> None:
+    if dataset.facts.kind not in weights.reads:
+        raise InputError(f"backbone: {settings.backbone} cannot read {dataset.facts.kind}.")
+    if settings.image_size and settings.image_size < weights.patch:
+        raise InputError(f"image_size: {settings.backbone} needs at least {weights.patch}, one patch.")
+    if needs_vit and not _VIT.fullmatch(weights.architecture):
+        raise InputError(f"method: {settings.method} prompts a ViT, DeiT or DINOv2, and {settings.backbone} is none.")
 
 
 def _check_room_for_noise(dataset: Dataset) -> None:

@@ -1,6 +1,10 @@
 """Synthetic label noise. Exactly the given share of each class moves, rounded to whole samples."""
 
+from collections.abc import Callable
+
 import numpy as np
+
+from earl_ray.errors import InputError
 
 
 def symmetric(labels: np.ndarray, rate: float, classes: int, random: np.random.Generator) -> np.ndarray:
@@ -22,6 +26,18 @@ def systematic(labels: np.ndarray, rate: float, groups: np.ndarray, random: np.r
     chosen = _choose(labels, rate, random)
     shifts = random.integers(1, groups.shape[1], len(labels))
     return np.where(chosen, groups[group, (member + shifts) % groups.shape[1]], labels)
+
+
+def by_function(
+    function: Callable[..., object], labels: np.ndarray, classes: int, random: np.random.Generator
+) -> np.ndarray:
+    """Call a user's `f(labels, classes, random)`, and check the labels that it returns."""
+    noisy = np.asarray(function(labels.copy(), classes, random))
+    if noisy.shape != labels.shape or noisy.dtype.kind not in "iu" or ((noisy < 0) | (noisy >= classes)).any():
+        raise InputError(
+            f"noise: the function must return {len(labels)} whole numbers from 0 to {classes - 1}, one for each label."
+        )
+    return noisy
 
 
 def random_rank_in_class(labels: np.ndarray, random: np.random.Generator) -> np.ndarray:

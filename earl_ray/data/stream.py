@@ -9,6 +9,7 @@ from earl_ray.data.dataset import Dataset
 from earl_ray.data.holdout import held_out_rows
 from earl_ray.randomness import Source, generator
 from earl_ray.spec.class_order import class_numbers
+from earl_ray.spec.recipe import UserPart
 from earl_ray.spec.settings import Settings
 
 
@@ -69,11 +70,13 @@ def kept_rows(dataset: Dataset, settings: Settings) -> np.ndarray:
     return np.flatnonzero(ranks < settings.train_per_class)
 
 
-def noisy_labels(dataset: Dataset, settings: Settings, listed: np.ndarray | None = None) -> np.ndarray:
+def noisy_labels(
+    dataset: Dataset, settings: Settings, listed: np.ndarray | None = None, noise_model: UserPart | None = None
+) -> np.ndarray:
     """Each sample's label, or -1 if `train_per_class` leaves it out. `listed` labels replace the dataset's own."""
     kept = kept_rows(dataset, settings)
     labels = np.full(len(dataset.train.labels), -1)
-    labels[kept] = _corrupt(dataset, kept, settings) if listed is None else listed[kept]
+    labels[kept] = _corrupt(dataset, kept, settings, noise_model) if listed is None else listed[kept]
     return labels
 
 
@@ -109,23 +112,28 @@ def split_into_tasks(labels: np.ndarray, dataset: Dataset, settings: Settings) -
     return Stream(labels, tasks)
 
 
-def _corrupt(dataset: Dataset, kept: np.ndarray, settings: Settings) -> np.ndarray:
-    given, facts = dataset.train, dataset.facts
-    rate = settings.noise_rate
+def _corrupt(dataset: Dataset, kept: np.ndarray, settings: Settings, noise_model: UserPart | None) -> np.ndarray:
+    given, facts, rate = dataset.train, dataset.facts, settings.noise_rate
     labels = given.labels[kept]
     random = generator(settings.seed, Source.NOISE)
-    if not rate:
+    if not (rate or noise_model):
         return labels
-    if settings.noise == "systematic":
-        return noise.systematic(labels, rate, np.array(facts.superclasses), random)
-    move = noise.symmetric if settings.noise == "symmetric" else noise.asymmetric
+
+    def move(some: np.ndarray, classes: int) -> np.ndarray:
+        if noise_model:
+            return noise.by_function(noise_model.bound(settings.own), some, classes, random)
+        assert rate
+        if settings.noise == "systematic":
+            return noise.systematic(some, rate, np.array(facts.superclasses), random)
+        if settings.noise == "asymmetric":
+            return noise.asymmetric(some, rate, facts.noise_block or classes, random)
+        return noise.symmetric(some, rate, classes, random)
+
     if given.tasks is None:
-        block = facts.noise_block if settings.noise == "asymmetric" else None
-        return move(labels, rate, block or facts.classes, random)
+        return move(labels, facts.classes)
     # Where the data fixes the tasks, noise stays within each.
     for task in range(settings.tasks):
         classes = np.unique(given.labels[given.tasks == task])
-        is_member = given.tasks[kept] == task
-        numbered_in_task = classes.searchsorted(labels[is_member])
-        labels[is_member] = classes[move(numbered_in_task, rate, len(classes), random)]
+        own = given.tasks[kept] == task
+        labels[own] = classes[move(classes.searchsorted(labels[own]), len(classes))]
     return labels

@@ -1,101 +1,146 @@
-"""What every learner is to a trial: it takes tasks epoch by epoch, and can be saved between any two."""
+"""What every learner is to a model: it takes tasks epoch by epoch, and can be saved between any two."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from earl_ray.backbones import Classifier, seeded
 from earl_ray.data.stream import Task
+from earl_ray.learn import state
 from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench
 from earl_ray.learn.buffer import Buffer
 from earl_ray.randomness import Source, generator
 
 
+class BySample(NamedTuple):
+    """A value for each of some training samples."""
+
+    ids: np.ndarray
+    values: np.ndarray
+
+
 @dataclass(frozen=True)
 class Epoch:
+    """What a learner reports of one epoch. Only `task` and `index` are required."""
+
     task: int
     index: int
     sample_ids: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    losses: np.ndarray = field(default_factory=lambda: np.zeros(0))  # each sample's, when it was trained on
+    # Of each of those samples, when it was trained on.
+    losses: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    # How many samples entered the buffer.
     admissions: int = 0
+    # Whether the epoch's training was undone.
     forgetting: bool = False
     alpha: float | None = None
+    # With `diagnostics`, from a learner that must take them itself because it undoes an epoch.
+    buffer_losses: BySample | None = None
 
 
 class TaskPart:
-    """A part of a method that acts where tasks begin and end."""
+    """A part of a method that acts where tasks and epochs begin and end. Each hook does nothing by default."""
 
     def begin_task(self, task: Task, random: np.random.Generator) -> None:
-        pass
+        """Called before the task's first epoch."""
 
     def end_epoch(self, task: Task, epoch: Epoch) -> None:
-        pass
+        """Called after each epoch."""
 
     def end_task(self, task: Task, random: np.random.Generator) -> None:
-        pass
+        """Called after the task's last epoch, and before the model is tested."""
 
-    def tensors(self) -> list[torch.Tensor]:
-        """All that it carries from one epoch to the next. They keep their shapes, and are restored in place."""
-        return []
+    def tensors(self) -> state.Stateful:
+        """All that it carries from one epoch to the next, as a dict by name.
+
+        A value is a tensor, a NumPy array, a module, an optimizer, or a dict or list of these. Tensors and arrays
+        must keep their shapes, because a checkpoint is restored into them in place.
+        """
+        return {}
 
 
 class Learner(TaskPart):
-    """A subclass writes `run_epoch`, and lists in `tensors` what it keeps beside the model and the buffer."""
+    """A way to train. A subclass writes `run_epoch`, and names in `tensors` what it keeps beside model and buffer."""
 
     def __init__(self, bench: Bench) -> None:
-        self.bench, self.settings, self.buffer = bench, bench.settings, bench.buffer
+        self.bench = bench
+        self.settings = bench.settings
+        self.buffer = bench.buffer
         # What is tested and exported. It has `features` and `head`, as the model that trains has.
-        self.predictor: Classifier = bench.model
+        self.predictor: Classifier = bench.predictor
+        # Their hooks run after the learner's own, in this order.
         self.parts: Sequence[TaskPart] = []
         # Whatever else it holds samples in.
         self.other_buffers: Sequence[Buffer] = []
 
     def run_epoch(self, task: Task, index: int, random: Generators) -> Epoch:
+        """Train for one epoch. `random(Source.METHOD)` gives a generator for this task and epoch."""
         raise NotImplementedError
 
     def know(self, classes: np.ndarray) -> None:
-        """These were learnt before it was exported."""
+        """Take these classes as learnt already, as when an exported model goes on learning."""
         self.bench.see(classes)
 
+    def sample_measures(self) -> dict[str, BySample]:
+        """What it measured of each sample. A trial stores the means over clean and over noisy labels."""
+        return {}
+
     def learn(self, task: Task, first_epoch: int = 0) -> Iterator[Epoch]:
+        """Train on a task, and yield after each epoch."""
         self.bench.see(task.classes)
         for index in range(first_epoch, task.epochs):
-            yield self._with_task_ends(task, index)
-
-    @property
-    def state(self) -> list[torch.Tensor]:
-        parts = (tensor for part in (self, *self.parts) for tensor in part.tensors())
-        return [*self.bench.network.changing_tensors(), *parts]
+            yield self._epoch_with_hooks(task, index)
 
     def state_dict(self) -> dict[str, Any]:
-        buffers = [buffer.state_dict() for buffer in (self.buffer, *self.other_buffers)]
-        return {"tensors": self.state, "buffers": buffers, "classes": self.bench.classes.tolist()}
+        """All that is needed to go on from between two epochs."""
+        return {"classes": self.bench.classes.tolist(), "tensors": state.state_dict(self._stateful())}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for tensor, saved in zip(self.state, state["tensors"], strict=True):
-            tensor.copy_(saved)
-        for buffer, saved in zip((self.buffer, *self.other_buffers), state["buffers"], strict=True):
-            buffer.load_state_dict(saved)
-        self.bench.see(np.array(state["classes"], np.int64))
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        """Go on from where `state_dict` was taken."""
+        state.load_state_dict(self._stateful(), saved["tensors"])
+        self.bench.see(np.array(saved["classes"], np.int64))
 
-    def _with_task_ends(self, task: Task, index: int) -> Epoch:
+    def _stateful(self) -> dict[str, state.Stateful]:
+        bench = self.bench
+        return {
+            "model": bench.model,
+            "head": {} if bench.predictor is bench.model else bench.predictor.head,
+            "buffer": self.buffer,
+            "other_buffers": list(self.other_buffers),
+            "learner": self.tensors(),
+            "parts": {f"{number}_{type(part).__name__}": part.tensors() for number, part in enumerate(self.parts)},
+        }
+
+    def _epoch_with_hooks(self, task: Task, index: int) -> Epoch:
+        seed, network = self.settings.seed, self.bench.network
+        # A part's number keys its generators.
+        parts = list(enumerate((self, *self.parts)))
+
         def random(source: Source) -> np.random.Generator:
-            return generator(self.settings.seed, source, task.index, index)
+            return generator(seed, source, task.index, index)
 
-        network, parts = self.bench.network, list(enumerate((self, *self.parts)))
-        dropout_seed = int(random(Source.DROPOUT).integers(2**62))
-        with seeded(dropout_seed, network.device):
-            for number, part in parts if index == 0 else ():
-                part.begin_task(task, generator(self.settings.seed, Source.TASK_START, task.index, number))
+        torch_seed = int(random(Source.DROPOUT).integers(2**62))
+        if index == 0:
+            with seeded(torch_seed, network.device):
+                for number, part in parts:
+                    part.begin_task(task, generator(seed, Source.TASK_START, task.index, number))
         # Workers must agree on what a task starts with, but not on which units drop out.
-        with seeded(dropout_seed + network.team.rank, network.device):
+        with seeded(torch_seed + network.process_group.rank, network.device):
             epoch = self.run_epoch(task, index, random)
             for _, part in parts:
                 part.end_epoch(task, epoch)
-            for number, part in parts if index == task.epochs - 1 else ():
-                part.end_task(task, generator(self.settings.seed, Source.TASK_END, task.index, number))
+            if index == task.epochs - 1:
+                for number, part in parts:
+                    part.end_task(task, generator(seed, Source.TASK_END, task.index, number))
         return epoch
+
+
+def newest_entry_losses(bench: Bench) -> BySample | None:
+    """The losses of the buffer's entries from its latest task, if the trial takes diagnostics."""
+    buffer = bench.buffer
+    if not (bench.settings.diagnostics and buffer.size):
+        return None
+    ids = buffer.ids[buffer.tasks == buffer.tasks.max()]
+    return BySample(ids, bench.judge(bench.model, ids)[0])

@@ -1,6 +1,6 @@
 """What each step of an epoch trains on. All of it is decided on the host, from ids and labels alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,40 +10,61 @@ from earl_ray.learn.buffer import Buffer
 from earl_ray.learn.inputs import Inputs
 from earl_ray.randomness import Source
 
+# Gives the generator of a source for one task and epoch.
 Generators = Callable[[Source], np.random.Generator]
 
 
 class Batch(NamedTuple):
     """The arguments of one training step."""
 
+    # The stream's samples, and then any that are replayed.
     ids: np.ndarray
-    views: np.ndarray | None
-    mask: torch.Tensor | None
+    # Each sample's crop and flip, if the trial augments.
+    views: np.ndarray | None = None
+    # Says which classes the stream loss sees, in the form that the loss takes.
+    mask: torch.Tensor | None = None
+    # The buffer's slots of the replayed samples.
     slots: np.ndarray | None = None
-    # How many samples the stream batch lacks, as the last of an epoch may.
+    # How many samples the stream batch lacks, as the last of an epoch may. The step counts for that much less.
     shortfall: int = 0
 
 
-def stream_batches(order: np.ndarray, size: int, views: np.ndarray | None, masks: torch.Tensor | None) -> list[Batch]:
-    rows = [slice(start, start + size) for start in range(0, len(order), size)]
+def chunks(ids: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    """The ids in order, so many at a time."""
+    return (ids[start : start + size] for start in range(0, len(ids), size))
+
+
+def stream_batches(
+    order: np.ndarray, size: int, views: np.ndarray | None = None, masks: Sequence[torch.Tensor] | None = None
+) -> list[Batch]:
+    """One epoch's batches. A task that is smaller than `size` is one full batch."""
     full_size = min(size, len(order))
-    each_mask = [None] * len(rows) if masks is None else masks.unbind()
-    return [
-        Batch(order[part], None if views is None else views[part], mask, None, full_size - len(order[part]))
-        for part, mask in zip(rows, each_mask, strict=True)
-    ]
+    batches = []
+    for step, start in enumerate(range(0, len(order), size)):
+        ids = order[start : start + size]
+        own_views = None if views is None else views[start : start + size]
+        batches.append(Batch(ids, own_views, None if masks is None else masks[step], None, full_size - len(ids)))
+    return batches
 
 
 class ReplayDraws:
+    """One epoch's draws from the buffer. Each step gets `batches` batches of `size`, each without replacement."""
+
     def __init__(self, buffer: Buffer, inputs: Inputs, size: int, batches: int, random: Generators) -> None:
-        self._buffer, self._inputs, self._size, self._batches = buffer, inputs, size, batches
-        self._slots, self._views = random(Source.REPLAY), random(Source.REPLAY_VIEWS)
+        self._buffer = buffer
+        self._inputs = inputs
+        self._size = size
+        self._batches = batches
+        self._slot_draws = random(Source.REPLAY)
+        self._view_draws = random(Source.REPLAY_VIEWS)
 
     def appended_to(self, stream: Batch) -> Batch:
+        """The stream batch with replayed samples after it, unless the buffer is still empty."""
         if not self._buffer.size:
             return stream
-        slots = np.concatenate([self._buffer.draw(self._size, self._slots) for _ in range(self._batches)])
+        slots = np.concatenate([self._buffer.draw(self._size, self._slot_draws) for _ in range(self._batches)])
         views = stream.views
         if views is not None:
-            views = np.concatenate([views, self._inputs.draw_views(len(slots), self._views)])
-        return Batch(np.concatenate([stream.ids, self._buffer.ids[slots]]), views, stream.mask, slots, stream.shortfall)
+            views = np.concatenate([views, self._inputs.draw_views(len(slots), self._view_draws)])
+        ids = np.concatenate([stream.ids, self._buffer.ids[slots]])
+        return Batch(ids, views, stream.mask, slots, stream.shortfall)

@@ -1,6 +1,6 @@
-"""All that a learner has to work with, and the few moves that every training routine outside the main loop makes."""
+"""All that a learner or a task-end step has to work with."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -15,16 +15,35 @@ from earl_ray.learn.buffer import Buffer
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import Inputs, upload
 from earl_ray.learn.network import Network
-from earl_ray.learn.optimizers import build_optimizer
-from earl_ray.learn.team import Team
-from earl_ray.spec.recipes import Recipe
+from earl_ray.learn.optimizers import OptimizerOptions, clipped, in_layout_of, torch_optimizer
+from earl_ray.spec.recipe import Recipe
 from earl_ray.spec.settings import Settings
 
 Random = np.random.Generator
 
 
 class Bench:
-    """`labels` are the noisy ones, by sample id. Logits and targets here cover the classes seen so far."""
+    """The model, the training samples and the buffer, with the operations that training routines share.
+
+    A sample is named by its id. Logits and targets here cover only the classes seen so far, in the order of
+    `classes`. Code that runs models through `logits` and steps through `minimise` works on several workers as it is.
+
+    Attributes:
+        settings: The trial's settings.
+        model: The classifier that trains. It has `features` and a linear `head`.
+        predictor: The classifier that is tested. It is `model`, unless the method has a head of its own.
+        labels: The noisy labels, by sample id.
+        buffer: The replay buffer.
+        classes: The classes seen so far, in ascending order.
+
+    Example:
+        def end_task(bench, task, random, *, passes: int = 5):
+            optimizer = bench.optimizer(bench.model.parameters(), lr=0.01)
+            for _ in range(passes):
+                for ids in bench.batches(bench.buffer.ids, 32, random):
+                    logits = bench.logits(bench.model, bench.view(ids, random))
+                    bench.minimise(F.cross_entropy(logits, bench.targets(ids)), optimizer)
+    """
 
     def __init__(
         self,
@@ -35,63 +54,87 @@ class Bench:
         labels: np.ndarray,
         build_model: Callable[[int], Classifier],
     ) -> None:
-        self.settings, self.recipe, self.network, self.inputs, self.labels = settings, recipe, network, inputs, labels
-        self.model, self.device, self._build_model = network.model, network.device, build_model
-        logit_width = self.model.head.out_features if recipe.replay == "logits" else None
-        self.buffer = Buffer(settings.buffer_size or 0, len(labels), logit_width, self.device)
+        self.settings = settings
+        self.recipe = recipe
+        self.network = network
+        self.inputs = inputs
+        self.labels = labels
+        self.device = network.device
+        self.model = network.model
+        self.predictor: Classifier = recipe.head.build(self.model, settings) if recipe.head else self.model
         self.classes = np.zeros(0, np.int64)
-        # For measuring from outside: called after an epoch's steps, before a forgetting epoch is undone.
-        self.after_steps: Callable[[], None] = lambda: None
+        self.optimizer_options = OptimizerOptions.of(settings, recipe)
+        self._build_model = build_model
+
+        capacity = settings.buffer_size or 0
+        for own in settings.of_each_part(recipe):
+            capacity = own.replay_capacity(capacity)
+        logit_width = self.model.head.out_features if recipe.stores_logits else None
+        self.buffer = Buffer(capacity, len(labels), logit_width, self.device)
 
     def see(self, classes: np.ndarray) -> None:
+        """Add these to the classes seen so far."""
         self.classes = np.union1d(self.classes, classes)
 
     def new_model(self, random: Random) -> Classifier:
-        """As the trial's own model was at the start, with other random weights."""
+        """A classifier as the trial's own was at the start, with other random weights."""
         return self.network.adopt(self._build_model(int(random.integers(2**63))))
 
     def new_buffer(self, capacity: int) -> Buffer:
+        """An empty buffer. List it in the learner's `other_buffers`, so that checkpoints hold it."""
         return Buffer(capacity, len(self.labels), None, self.device)
 
     def batches(self, ids: np.ndarray, size: int, random: Random) -> list[np.ndarray]:
-        """Shuffled, and of nearly equal sizes up to `size`, so that no tail of two samples takes a full step."""
-        return np.array_split(random.permutation(ids), -(-len(ids) // size)) if len(ids) else []
+        """The ids, shuffled, in batches of nearly equal sizes up to `size`. So there is no short last batch."""
+        if not len(ids):
+            return []
+        return np.array_split(random.permutation(ids), -(-len(ids) // size))
 
     def view(self, ids: np.ndarray, random: Random) -> torch.Tensor:
-        """Inputs, under the trial's own augmentation."""
+        """The samples as the model's inputs, under the trial's own augmentation."""
         views = upload(self.inputs.draw_views(len(ids), random), self.device) if self.settings.augment else None
         return self.inputs.prepare(self.inputs.fetch(ids), views)
 
     def strong_view(self, ids: np.ndarray, random: Random) -> torch.Tensor:
-        """Inputs, distorted whether the trial augments or not."""
+        """The samples as the model's inputs, distorted whether the trial augments or not."""
         return distort(self.inputs.prepare(self.inputs.fetch(ids)), self.inputs.flips, random)
 
     def logits(self, model: Callable[[torch.Tensor], torch.Tensor], inputs: torch.Tensor) -> torch.Tensor:
+        """A model's logits for the classes seen so far, with gradients."""
         return self.network.forward(model, inputs).index_select(1, upload(self.classes, self.device))
 
     def targets(self, ids: np.ndarray) -> torch.Tensor:
+        """The samples' noisy labels, as columns of `logits`."""
         return upload(self.classes.searchsorted(self.labels[ids]), self.device)
 
     def one_hot(self, ids: np.ndarray) -> torch.Tensor:
+        """The same labels, as rows of probabilities."""
         return F.one_hot(self.targets(ids), len(self.classes)).to(self.model.head.weight.dtype)
 
     def judge(self, model: nn.Module, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each sample's loss and its class probabilities, in evaluation mode and without augmentation."""
         logits = torch.from_numpy(finite(self.network.evaluate(model, self.inputs, ids))[:, self.classes])
-        log_shares = logits.double().log_softmax(1).numpy()
-        return -log_shares[np.arange(len(ids)), self.classes.searchsorted(self.labels[ids])], np.exp(log_shares)
+        log_probabilities = logits.double().log_softmax(1).numpy()
+        targets = self.classes.searchsorted(self.labels[ids])
+        return -log_probabilities[np.arange(len(ids)), targets], np.exp(log_probabilities)
 
-    def descent(self, parameters: Iterable[torch.Tensor], **changes: Any) -> "Descent":
-        """The trial's optimiser, with these settings changed."""
+    def optimizer(self, parameters: Iterable[torch.Tensor], **changes: Any) -> torch.optim.Optimizer:
+        """The trial's optimizer from `torch.optim`, for those of the parameters that learn.
+
+        `changes` replace the trial's `optimizer`, `lr`, `momentum` or `weight_decay`.
+        """
         learning = [each for each in parameters if each.requires_grad]
-        return Descent(learning, self.network.team, replace(self.settings, **changes))
+        return torch_optimizer(learning, replace(self.optimizer_options, **changes))
 
-
-class Descent:
-    def __init__(self, parameters: Sequence[torch.Tensor], team: Team, settings: Settings) -> None:
-        self._parameters, self._team = parameters, team
-        self.optimizer = build_optimizer(parameters, settings)
-
-    def step(self, loss: torch.Tensor) -> None:
-        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        self.optimizer.step(self._team.add_up_gradients(gradients))
+    def minimise(self, loss: torch.Tensor, optimizer: torch.optim.Optimizer, clip_norm: float | None = None) -> None:
+        """Take one step on a loss. The gradients are summed over the workers, and clipped to `clip_norm`."""
+        parameters = [each for group in optimizer.param_groups for each in group["params"]]
+        gradients = self.network.process_group.sum_gradients(
+            torch.autograd.grad(loss, parameters, materialize_grads=True)
+        )
+        if clip_norm:
+            gradients = clipped(gradients, clip_norm)
+        for parameter, gradient in zip(parameters, in_layout_of(parameters, gradients), strict=True):
+            parameter.grad = gradient
+        optimizer.step()
+        optimizer.zero_grad()

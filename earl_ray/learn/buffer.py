@@ -7,9 +7,16 @@ import torch
 
 
 class Buffer:
+    """Entries in slots 0 to `size` - 1. `ids`, `tasks` and `scores` are arrays by slot.
+
+    `samples` is how many there are in all, so that a huge `capacity` reserves no more room than can be filled. With a
+    `logit_width`, it also keeps each entry's `logits`.
+    """
+
     def __init__(self, capacity: int, samples: int, logit_width: int | None, device: torch.device) -> None:
         self.capacity = capacity
         self.size = 0
+        # For reservoir sampling: counted over all epochs and tasks.
         self.candidates_seen = 0
         room = min(capacity, samples)
         self._ids = np.zeros(room, np.int64)
@@ -20,6 +27,7 @@ class Buffer:
 
     @property
     def ids(self) -> np.ndarray:
+        """Each entry's sample id."""
         return self._ids[: self.size]
 
     @property
@@ -34,6 +42,7 @@ class Buffer:
 
     @property
     def is_full(self) -> bool:
+        """Whether a new entry must replace one."""
         return self.size == self.capacity
 
     def __contains__(self, sample_id: int) -> bool:
@@ -49,10 +58,12 @@ class Buffer:
         self._ids[slot], self._tasks[slot], self._scores[slot] = sample_id, task, score
 
     def slots_of(self, ids: np.ndarray) -> np.ndarray:
+        """Where these samples are. All must be held."""
         order = self.ids.argsort()
         return order[self.ids.searchsorted(ids, sorter=order)]
 
     def keep_only(self, is_kept: np.ndarray) -> None:
+        """Drop the other entries. Those that are kept move to the first slots."""
         kept = np.flatnonzero(is_kept)
         for values in (self._ids, self._tasks, self._scores):
             values[: len(kept)] = values[kept]
@@ -62,6 +73,7 @@ class Buffer:
         self._held = set(self.ids.tolist())
 
     def clear(self) -> None:
+        """Drop every entry, and start counting candidates anew."""
         self.size = self.candidates_seen = 0
         self._held.clear()
 
@@ -70,11 +82,13 @@ class Buffer:
         return random.choice(self.size, min(count, self.size), replace=False, shuffle=False)
 
     def state_dict(self) -> dict[str, Any]:
+        """Its entries, for a checkpoint."""
         arrays = {"ids": self.ids, "tasks": self.tasks, "scores": self.scores}
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
         return {**tensors, "candidates_seen": self.candidates_seen, "logits": self.logits}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Hold exactly the entries of a `state_dict`."""
         self.size, self.candidates_seen = len(state["ids"]), state["candidates_seen"]
         self.ids[:], self.tasks[:], self.scores[:] = (state[name].numpy() for name in ("ids", "tasks", "scores"))
         self._held = set(self.ids.tolist())

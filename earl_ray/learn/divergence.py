@@ -8,6 +8,7 @@ class Diverged(ArithmeticError):
 
 
 def finite(values: np.ndarray) -> np.ndarray:
+    """The values, if all are finite. Otherwise the trial ends as diverged."""
     if not np.isfinite(values).all():
         raise Diverged("the loss is no longer finite. Lower lr.")
     return values

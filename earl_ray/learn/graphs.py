@@ -14,6 +14,8 @@ WARM_UP_CALLS = 3
 
 
 class Capture(NamedTuple):
+    """A recorded graph, with the tensors that each replay reads and writes."""
+
     replay: Callable[[], None]
     arguments: Arguments
     outputs: Outputs
@@ -23,19 +25,20 @@ class Graphed:
     """Captures the function once for each combination of argument shapes that keeps recurring.
 
     Warm-up calls are ordinary calls, so each call has its effect exactly once. A shape must come several times
-    in a row to be captured, which leaves the ragged last batch of an epoch eager.
+    in a row to be captured, which leaves the short last batch of an epoch eager.
     """
 
     def __init__(self, function: Callable[..., Outputs]) -> None:
         self._function = function
         self._captures: dict[object, Capture] = {}
-        self._run: Counter[object] = Counter()
+        # How often the latest shapes have come in a row.
+        self._streak: Counter[object] = Counter()
 
     def __call__(self, *arguments: torch.Tensor | None) -> Outputs:
         shapes = tuple(None if argument is None else argument.shape for argument in arguments)
-        self._run = Counter({shapes: self._run[shapes] + 1})
+        self._streak = Counter({shapes: self._streak[shapes] + 1})
         if shapes not in self._captures:
-            if self._run[shapes] <= WARM_UP_CALLS:
+            if self._streak[shapes] <= WARM_UP_CALLS:
                 return self._function(*arguments)
             fixed = tuple(None if argument is None else argument.clone() for argument in arguments)
             self._captures[shapes] = capture(self._function, fixed)

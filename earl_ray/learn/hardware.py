@@ -9,16 +9,23 @@ from dataclasses import dataclass, field
 
 import torch
 
-from earl_ray.learn.team import Team
+from earl_ray.learn.process_group import ProcessGroup
 from earl_ray.spec.settings import Settings
+
+# The numbers of two options in glibc's malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_LARGER_THAN_ANY_ACTIVATION = 2**30
 
 
 def best_device() -> torch.device:
+    """The current GPU if there is one, and else the CPU."""
     return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
 
 
 @contextmanager
 def using_threads(count: int | None) -> Iterator[None]:
+    """Give torch this many threads, and afterwards as many as it had. None changes nothing."""
     before = torch.get_num_threads()
     torch.set_num_threads(count or before)
     try:
@@ -35,23 +42,26 @@ def training_threads(settings: Settings) -> AbstractContextManager[None]:
 def keep_freed_memory() -> None:
     """Stop glibc from returning each step's activations to the kernel, only to fault them in again in the next."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 2**30)
+        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, _LARGER_THAN_ANY_ACTIVATION)
 
 
 @dataclass(frozen=True)
 class Hardware:
+    """One worker's device, and the other workers of its trial."""
+
     device: torch.device = field(default_factory=best_device)
-    team: Team = field(default_factory=Team)
+    process_group: ProcessGroup = field(default_factory=ProcessGroup)
     # Opt-in until it has been checked on a GPU.
     cuda_graphs: bool = field(default_factory=lambda: os.environ.get("EARL_RAY_CUDA_GRAPHS") == "1")
 
     @property
     def name(self) -> str:
+        """The device, as a trial's row names it."""
         return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
 
     def precision(self, settings: Settings) -> str:
+        """`fp32` or `bf16`: what the setting means on this device."""
         if settings.precision != "auto":
             return settings.precision
         # In a small dense network the casts cost more than bf16 saves.

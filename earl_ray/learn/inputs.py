@@ -14,7 +14,12 @@ from earl_ray.data.rowfile import RowFile
 
 # Of a GPU's free memory. Larger data stays on the host and is streamed.
 RESIDENT_SHARE = 0.25
+# Rows sent to the device together, so that the host never holds a second copy of all.
 _ROWS_AT_ONCE = 1024
+# A crop may shift an image by its side over this, which is the usual 4 pixels of 32.
+_SHIFT_DIVISOR = 8
+# Tokens average four or five characters, so no token that is kept lies beyond this many for each.
+_CHARACTERS_PER_TOKEN = 16
 
 
 def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
@@ -24,6 +29,9 @@ def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
 
 
 class Inputs:
+    """Samples by id. `fetch` gives them as stored, and `prepare` turns those into what a network reads."""
+
+    # Whether a mirrored sample keeps its class.
     flips = False
 
     def __init__(self, preprocess: nn.Module, device: torch.device) -> None:
@@ -38,6 +46,7 @@ class Inputs:
         raise NotImplementedError("Only images are augmented.")
 
     def prepare(self, stored: torch.Tensor, views: torch.Tensor | None = None) -> torch.Tensor:
+        """The network's inputs. With `views` from `draw_views`, they are augmented."""
         return self.preprocess.forward(stored)
 
     def apply(self, function: Callable[[torch.Tensor], torch.Tensor], ids: np.ndarray, chunk: int) -> np.ndarray:
@@ -47,6 +56,8 @@ class Inputs:
 
 
 class Arrays(Inputs):
+    """Samples of one shape. They stay on a GPU if they fit, and are otherwise sent batch by batch."""
+
     def __init__(self, rows: np.ndarray | RowFile, preprocess: nn.Module, device: torch.device) -> None:
         super().__init__(preprocess, device)
         self.on_host = rows
@@ -79,9 +90,12 @@ class Arrays(Inputs):
 
 
 class Images(Arrays):
+    """Bytes by height, width and channel, which can be cropped and flipped on the device."""
+
     def __init__(self, rows: np.ndarray | RowFile, preprocess: nn.Module, device: torch.device, flips: bool) -> None:
         super().__init__(rows, preprocess, device)
-        self._padding, self.flips = rows.shape[1] // 8, flips
+        self.flips = flips
+        self._padding = rows.shape[1] // _SHIFT_DIVISOR
         self._rows = torch.arange(rows.shape[1], device=device)
         self._columns = torch.arange(rows.shape[2], device=device)
 
@@ -117,8 +131,8 @@ class Texts(Inputs):
         return super().apply(function, ids[order], chunk)[order.argsort()]
 
     def fetch(self, ids: np.ndarray) -> torch.Tensor:
-        # Tokens average four or five characters. Uncut, a long pair costs the tokenizer the product of its lengths.
-        cut = 16 * self._max_tokens
+        # Uncut, a long pair costs the tokenizer the product of its lengths.
+        cut = _CHARACTERS_PER_TOKEN * self._max_tokens
         texts = [[text[:cut] for text in column.take(ids).to_pylist()] for column in self._columns]
         tokens = self._tokenizer(
             *texts, padding=True, truncation=True, max_length=self._max_tokens, return_token_type_ids=True

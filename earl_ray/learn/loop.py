@@ -1,4 +1,4 @@
-"""The one training loop. A method is a choice of its parts."""
+"""The replay loop, which EARL and most of its rivals share. A recipe chooses its parts."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -7,66 +7,79 @@ import numpy as np
 import torch
 
 from earl_ray.data.stream import Task
-from earl_ray.learn.base import Epoch, Learner
+from earl_ray.learn.base import Epoch, Learner, newest_entry_losses
 from earl_ray.learn.batches import Batch, Generators, ReplayDraws, stream_batches
 from earl_ray.learn.bench import Bench, Random
 from earl_ray.learn.divergence import finite
-from earl_ray.learn.filling import Filling, Pooling
-from earl_ray.learn.inputs import upload
-from earl_ray.learn.intake import Intake, Offer
-from earl_ray.learn.objectives import ace_masks, build_replay, task_masks
+from earl_ray.learn.policy import BufferPolicy, Offer
+from earl_ray.learn.state import Stateful
 from earl_ray.learn.step import Step
 from earl_ray.randomness import Source
+from earl_ray.spec.recipe import Part
+from earl_ray.spec.registry import chosen_parts
+
+# These take the place of a built-in part where the user gave a function.
+_USERS_ADMISSION = Part("earl_ray.parts.admission.rules:AdmitByFunction")
+_USERS_EVICTION = Part("earl_ray.parts.eviction.reservoir:by_function")
 
 
-class Loop(Learner):
+class ReplayLoop(Learner):
+    """Trains on each stream batch together with a batch from the buffer.
+
+    With amnesia, epochs alternate. A forgetting epoch trains on the stream alone, fills the buffer, and is then
+    undone. A replay epoch trains on both, and leaves the buffer as it is.
+    """
+
     def __init__(self, bench: Bench) -> None:
         super().__init__(bench)
-        self._recipe, self._seen = bench.recipe, np.zeros(bench.model.head.out_features, bool)
-        self._replay = build_replay(bench.settings, bench.recipe)
-        self.step = Step(bench, self._replay)
-        self._filling = Filling(bench, self.step, self._replay) if self._replay else None
-        self.parts = [self._filling] if self._filling else []
+        self.step = Step(bench)
+        self.stream = StreamBatcher(bench, self.step)
+        self._policy = self._build_policy() if self.step.replay else None
+        self.parts = [self._policy] if self._policy else []
 
-    def tensors(self) -> list[torch.Tensor]:
-        return [*self.step.optimizer_state, torch.from_numpy(self._seen)]
+    def tensors(self) -> dict[str, Stateful]:
+        return {"optimizer": self.step.optimizer_state, "seen_classes": self.stream.is_seen}
 
     def know(self, classes: np.ndarray) -> None:
         super().know(classes)
-        self._seen[classes] = True
+        self.stream.is_seen[classes] = True
 
     def begin_task(self, task: Task, random: Random) -> None:
-        if self._recipe.adapter:
+        if self.bench.recipe.adapts_pretrained:
             self.step.reset_optimizer()
 
     def run_epoch(self, task: Task, index: int, random: Generators) -> Epoch:
         alternates = bool(self.settings.amnesia) and task.epochs > 1
         # Counted from the end, so that the last epoch replays.
         forgetting = alternates and (task.epochs - index) % 2 == 0
-        admits = forgetting if alternates else index == 0 or not self._recipe.fills_in_first_epoch
-        order = random(Source.STREAM_ORDER).permutation(task.sample_ids)
-        batches = self._stream(task, order, random)
-        replay = None if forgetting else self._replay_draws(random)
-        intake = self._filling.intake(task, batches, random) if self._filling and admits else None
-        with self._undone_afterwards() if forgetting else nullcontext():
-            losses = [self._train(step, batch, replay, intake) for step, batch in enumerate(batches)]
-            read = finite(torch.cat(losses).cpu().numpy()) if losses else np.zeros(0)
-            self.bench.after_steps()
-        admitted, alpha = (intake.admissions, self._filling.alpha.value) if intake and self._filling else (0, None)
-        return Epoch(task.index, index, order, read, admitted, forgetting, alpha)
+        fills = forgetting if alternates else index == 0 or not self.bench.recipe.fills_in_first_epoch
 
-    def _train(
-        self, step: int, stream: Batch, replay: ReplayDraws | None, intake: Intake | Pooling | None
-    ) -> torch.Tensor:
-        offers = intake is not None and intake.wants(step)
-        scored = offers and intake is not None and intake.reads_scores
-        # Scores are losses without augmentation. If there is none, training computes them anyway.
-        scores = self.step.score_stream(stream) if scored and stream.views is not None else None
+        order, batches = self.stream.epoch(task, random)
+        replay = None if forgetting else self.stream.replay_draws(random)
+        policy = self._policy if fills else None
+        if policy:
+            policy.begin_epoch(task.index, batches, random)
+
+        with self._undone_afterwards() if forgetting else nullcontext():
+            on_device = [self._train(step, batch, replay, policy) for step, batch in enumerate(batches)]
+            losses = finite(torch.cat(on_device).cpu().numpy()) if on_device else np.zeros(0)
+            buffer_losses = newest_entry_losses(self.bench)
+
+        admissions, alpha = (policy.admissions, policy.admission.alpha) if policy else (0, None)
+        return Epoch(task.index, index, order, losses, admissions, forgetting, alpha, buffer_losses)
+
+    def _train(self, step: int, stream: Batch, replay: ReplayDraws | None, policy: BufferPolicy | None) -> torch.Tensor:
+        is_offered = policy is not None and policy.wants(step)
+        is_scored = is_offered and policy is not None and policy.reads_scores
+        # A score is the loss without augmentation, before the update.
+        scores = self.step.score_stream(stream) if is_scored and stream.views is not None else None
         losses, logits = self.step.train(replay.appended_to(stream) if replay else stream)
-        if intake:
-            if offers:
-                intake.offer(Offer(step, stream.ids, losses if scored and scores is None else scores, logits))
-            intake.end_step(step, buffer_is_replayed=replay is not None)
+        if is_scored and scores is None:
+            scores = losses
+        if policy:
+            if is_offered:
+                policy.offer(Offer(step, stream.ids, scores, logits))
+            policy.end_step(step, buffer_is_replayed=replay is not None)
         return losses
 
     @contextmanager
@@ -75,17 +88,51 @@ class Loop(Learner):
         yield
         self.step.restore(before)
 
-    def _stream(self, task: Task, order: np.ndarray, random: Generators) -> list[Batch]:
-        settings, labels = self.settings, self.bench.labels[order]
-        views = self.bench.inputs.draw_views(len(order), random(Source.STREAM_VIEWS)) if settings.augment else None
-        masks = None
-        if self._recipe.masks_stream:
-            ace = ace_masks(labels, settings.batch_size, self._seen)
-            masks = upload(ace if self._replay else task_masks(ace.shape, task.classes), self.bench.device)
-        self._seen[labels] = True
-        return stream_batches(order, settings.batch_size, views, masks)
+    def _build_policy(self) -> BufferPolicy:
+        chosen = chosen_parts(self.settings.flat())
+        admission = chosen.get("admission", _USERS_ADMISSION).build(self.bench, self.step)
+        return chosen.get("eviction", _USERS_EVICTION).build(self.bench, self.step, admission)
 
-    def _replay_draws(self, random: Generators) -> ReplayDraws | None:
-        if self._replay is None:
+
+class StreamBatcher:
+    """Shuffles a task into batches, each with its augmentation and its mask."""
+
+    def __init__(self, bench: Bench, step: Step) -> None:
+        self._bench = bench
+        self._step = step
+        # By class: whether any batch has held it yet.
+        self.is_seen = np.zeros(bench.model.head.out_features, bool)
+
+    def epoch(self, task: Task, random: Generators) -> tuple[np.ndarray, list[Batch]]:
+        """The task's samples in this epoch's order, and the same as batches."""
+        bench, size = self._bench, self._bench.settings.batch_size
+        order = random(Source.STREAM_ORDER).permutation(task.sample_ids)
+        labels = bench.labels[order]
+        views = bench.inputs.draw_views(len(order), random(Source.STREAM_VIEWS)) if bench.settings.augment else None
+        masks = None
+        if bench.recipe.masks_stream:
+            is_hidden = hidden_by_ace(labels, size, self.is_seen)
+            if not self._step.replay:
+                # Without replay, only the task's own outputs learn.
+                is_hidden[:] = True
+                is_hidden[:, task.classes] = False
+            masks = self._step.stream_loss.masks(is_hidden, bench.device)
+        self.is_seen[labels] = True
+        return order, stream_batches(order, size, views, masks)
+
+    def replay_draws(self, random: Generators) -> ReplayDraws | None:
+        """This epoch's draws from the buffer, if the method replays."""
+        bench, replay = self._bench, self._step.replay
+        if replay is None:
             return None
-        return ReplayDraws(self.buffer, self.bench.inputs, self.settings.batch_size, self._replay.batches, random)
+        return ReplayDraws(bench.buffer, bench.inputs, bench.settings.batch_size, replay.batches, random)
+
+
+def hidden_by_ace(labels: np.ndarray, batch_size: int, is_seen: np.ndarray) -> np.ndarray:
+    """By batch and class: whether ER-ACE hides the class from the stream loss.
+
+    It hides the classes that were seen before, in `is_seen` or in an earlier batch, and are absent from this one.
+    """
+    is_present = np.zeros((-(-len(labels) // batch_size), len(is_seen)), bool)
+    is_present[np.arange(len(labels)) // batch_size, labels] = True
+    return (is_seen | np.logical_or.accumulate(is_present)) & ~is_present

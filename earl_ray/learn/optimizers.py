@@ -1,114 +1,141 @@
-"""Optimisers whose state is allocated at the start, so that it can be restored in place.
+"""The trial's optimizer, in two forms: from `torch.optim`, and one for the step that runs most often.
 
-torch.optim's classes create state on the first step, and their wrappers cost more than a small model's update.
+The second is needed for two reasons. torch.optim's classes create their state on the first step, and amnesia and CUDA
+graphs need it from the start. Their wrappers also cost more than a small model's whole update.
 """
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Protocol
+from dataclasses import dataclass
 
 import torch
 from torch.optim.adam import adam
 
+from earl_ray.spec.recipe import Recipe
 from earl_ray.spec.settings import Settings
 
 # A classifier's last parameters are the weight and the bias of its head.
 _HEAD_TENSORS = 2
 
 
-class Optimizer(Protocol):
-    state: list[torch.Tensor]
+@dataclass(frozen=True)
+class OptimizerOptions:
+    """All that defines an optimizer."""
+
+    optimizer: str
     lr: float
+    momentum: float = 0.0
+    weight_decay: float = 0.0
+    # The largest norm of the gradient of a step on the stream.
+    clip_norm: float | None = None
+    # The learning rate below the head, as a share of `lr`.
+    backbone_rate: float | None = None
 
-    def step(self, gradients: Sequence[torch.Tensor]) -> None: ...
+    @classmethod
+    def of(cls, settings: Settings, recipe: Recipe) -> "OptimizerOptions":
+        """The trial's own, with what its parts add."""
+        added: dict[str, float] = {}
+        for own in settings.of_each_part(recipe):
+            added |= own.optimizer_options()
+        return cls(settings.optimizer, settings.lr, settings.momentum or 0.0, settings.weight_decay, **added)
 
+    @property
+    def is_plain_sgd(self) -> bool:
+        """Whether a step only subtracts the gradient times one learning rate."""
+        return self == OptimizerOptions("sgd", self.lr)
 
-def cosine_decay(epoch: int, epochs: int) -> float:
-    """The share of the learning rate that is left, from 1 down to 0."""
-    return (1 + math.cos(math.pi * epoch / epochs)) / 2
-
-
-def build_optimizer(parameters: Sequence[torch.Tensor], settings: Settings) -> Optimizer:
-    # Detached aliases can be updated in place without switching autograd off for every step.
-    weights = [parameter.detach() for parameter in parameters]
-    if settings.clip_norm:
-        return Clipped(build_optimizer(weights, replace(settings, clip_norm=None)), settings.clip_norm)
-    if settings.slca_backbone_rate is not None and len(weights) > _HEAD_TENSORS:
-        return SlowBackbone(weights, settings)
-    return (Sgd if settings.optimizer == "sgd" else Adam)(weights, settings)
-
-
-class Clipped:
-    def __init__(self, inner: Optimizer, largest_norm: float) -> None:
-        self._inner, self._largest_norm = inner, largest_norm
-        self.state, self.lr = inner.state, inner.lr
-
-    def step(self, gradients: Sequence[torch.Tensor]) -> None:
-        norm = torch.stack(torch._foreach_norm(tuple(gradients))).norm()
-        self._inner.lr = self.lr
-        self._inner.step(torch._foreach_mul(tuple(gradients), (self._largest_norm / norm).clamp(max=1)))
+    def groups(self, count: int) -> list[tuple[slice, float]]:
+        """Which of so many parameters get which learning rate."""
+        if self.backbone_rate is None or count <= _HEAD_TENSORS:
+            return [(slice(None), self.lr)]
+        return [(slice(-_HEAD_TENSORS), self.backbone_rate * self.lr), (slice(-_HEAD_TENSORS, None), self.lr)]
 
 
-class SlowBackbone:
-    """SLCA's two learning rates."""
-
-    def __init__(self, weights: list[torch.Tensor], settings: Settings) -> None:
-        self.lr, self._rate = settings.lr, settings.slca_backbone_rate or 0
-        kind = Sgd if settings.optimizer == "sgd" else Adam
-        self._backbone, self._head = kind(weights[:-_HEAD_TENSORS], settings), kind(weights[-_HEAD_TENSORS:], settings)
-        self.state = [*self._backbone.state, *self._head.state]
-
-    def step(self, gradients: Sequence[torch.Tensor]) -> None:
-        self._backbone.lr, self._head.lr = self._rate * self.lr, self.lr
-        self._backbone.step(gradients[:-_HEAD_TENSORS])
-        self._head.step(gradients[-_HEAD_TENSORS:])
+def torch_optimizer(parameters: Sequence[torch.Tensor], options: OptimizerOptions) -> torch.optim.Optimizer:
+    """The form from `torch.optim`, which its schedulers take."""
+    groups = [{"params": parameters[members], "lr": lr} for members, lr in options.groups(len(parameters))]
+    if options.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=options.momentum, weight_decay=options.weight_decay, foreach=True)
+    kind = torch.optim.AdamW if options.optimizer == "adamw" else torch.optim.Adam
+    return kind(groups, weight_decay=options.weight_decay, fused=True)
 
 
-class Sgd:
-    def __init__(self, weights: list[torch.Tensor], settings: Settings) -> None:
-        self._weights, self._settings, self.lr = weights, settings, settings.lr
-        self.state = [torch.zeros_like(weight) for weight in weights] if settings.momentum else []
+class StepOptimizer:
+    """The form whose `state` exists from the start, and can be restored in place."""
+
+    def __init__(self, parameters: Sequence[torch.Tensor], options: OptimizerOptions) -> None:
+        # Detached aliases can be updated in place without switching autograd off for every step.
+        weights = [parameter.detach() for parameter in parameters]
+        kind = _Sgd if options.optimizer == "sgd" else _Adam
+        self._groups = [(members, kind(weights[members], lr, options)) for members, lr in options.groups(len(weights))]
+        self._clip_norm = options.clip_norm
+        self.state = [tensor for _, group in self._groups for tensor in group.state]
 
     def step(self, gradients: Sequence[torch.Tensor]) -> None:
-        settings, direction = self._settings, tuple(gradients)
-        if settings.weight_decay:
-            direction = torch._foreach_add(direction, self._weights, alpha=settings.weight_decay)
-        if settings.momentum:
-            torch._foreach_mul_(self.state, settings.momentum)
+        """Update the parameters, given a gradient for each."""
+        if self._clip_norm:
+            gradients = clipped(gradients, self._clip_norm)
+        for members, group in self._groups:
+            group.step(gradients[members])
+
+
+def clipped(gradients: Sequence[torch.Tensor], largest_norm: float) -> Sequence[torch.Tensor]:
+    """The gradients, scaled down if their joint norm is larger. Nothing is read back from the device."""
+    norm = torch.stack(torch._foreach_norm(tuple(gradients))).norm()
+    return torch._foreach_mul(tuple(gradients), (largest_norm / norm).clamp(max=1))
+
+
+def in_layout_of(weights: Sequence[torch.Tensor], gradients: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Fused Adam walks raw memory, so each gradient needs the memory layout of its weight."""
+    return [
+        gradient if gradient.stride() == weight.stride() else torch.empty_like(weight).copy_(gradient)
+        for weight, gradient in zip(weights, gradients, strict=True)
+    ]
+
+
+class _Sgd:
+    def __init__(self, weights: list[torch.Tensor], lr: float, options: OptimizerOptions) -> None:
+        self._weights = weights
+        self._lr = lr
+        self._options = options
+        self.state = [torch.zeros_like(weight) for weight in weights] if options.momentum else []
+
+    def step(self, gradients: Sequence[torch.Tensor]) -> None:
+        options, direction = self._options, tuple(gradients)
+        if options.weight_decay:
+            direction = torch._foreach_add(direction, self._weights, alpha=options.weight_decay)
+        if options.momentum:
+            torch._foreach_mul_(self.state, options.momentum)
             torch._foreach_add_(self.state, direction)
             direction = tuple(self.state)
-        torch._foreach_add_(self._weights, direction, alpha=-self.lr)
+        torch._foreach_add_(self._weights, direction, alpha=-self._lr)
 
 
-class Adam:
-    def __init__(self, weights: list[torch.Tensor], settings: Settings) -> None:
-        self._weights, self._settings, self.lr = weights, settings, settings.lr
+class _Adam:
+    def __init__(self, weights: list[torch.Tensor], lr: float, options: OptimizerOptions) -> None:
+        self._weights = weights
+        self._lr = lr
+        self._options = options
         self._means = [torch.zeros_like(weight) for weight in weights]
         self._squares = [torch.zeros_like(weight) for weight in weights]
         self._steps = [weight.new_zeros(()) for weight in weights]
         self.state = [*self._means, *self._squares, *self._steps]
 
     def step(self, gradients: Sequence[torch.Tensor]) -> None:
-        # The fused kernel walks raw memory, so each gradient needs the layout of its weight.
-        aligned = [
-            gradient if gradient.stride() == weight.stride() else torch.empty_like(weight).copy_(gradient)
-            for gradient, weight in zip(gradients, self._weights, strict=True)
-        ]
+        # The betas and eps are the defaults of torch.optim.Adam.
         adam(
             self._weights,
-            aligned,
+            in_layout_of(self._weights, gradients),
             self._means,
             self._squares,
             [],
             self._steps,
             fused=True,
-            decoupled_weight_decay=self._settings.optimizer == "adamw",
+            decoupled_weight_decay=self._options.optimizer == "adamw",
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,
-            lr=self.lr,
-            weight_decay=self._settings.weight_decay,
+            lr=self._lr,
+            weight_decay=self._options.weight_decay,
             eps=1e-8,
             maximize=False,
         )

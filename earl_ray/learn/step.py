@@ -1,4 +1,4 @@
-"""All that runs on the device during training. Nothing here reads a value back."""
+"""One training step and its losses. This is all that runs on the device, and it reads no value back."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,62 +9,116 @@ import torch.nn.functional as F
 
 from earl_ray.learn.batches import Batch
 from earl_ray.learn.bench import Bench
-from earl_ray.learn.dense import DenseDescent, dense_layers
+from earl_ray.learn.dense import DenseSgd, cross_entropy_and_gradient, dense_layers
 from earl_ray.learn.graphs import Graphed, Outputs
 from earl_ray.learn.inputs import Texts, upload
-from earl_ray.learn.objectives import Replay, cross_entropy_and_gradient
-from earl_ray.learn.optimizers import build_optimizer
+from earl_ray.learn.optimizers import StepOptimizer
+from earl_ray.learn.state import learning_tensors
+from earl_ray.learn.userloss import UserLoss
+from earl_ray.spec.settings import Settings
+
+
+class MaskedCrossEntropy:
+    """The stream loss: cross-entropy over the classes that a batch's mask leaves."""
+
+    def masks(self, is_hidden: np.ndarray, device: torch.device) -> Sequence[torch.Tensor]:
+        """For each batch, what to add to its logits. `is_hidden` is by batch and class."""
+        return upload(np.where(is_hidden, np.float32(-np.inf), np.float32(0)), device).unbind()
+
+    def __call__(self, logits: torch.Tensor, labels: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
+        return F.cross_entropy(logits if mask is None else logits + mask, labels, reduction="none")
+
+
+class LabelReplay:
+    """The replay loss: cross-entropy over the whole head. `stored` are the entries' logits, if the buffer has any."""
+
+    # How many batches a step draws from the buffer.
+    batches = 1
+
+    def __init__(self, settings: Settings) -> None:
+        pass
+
+    def loss(self, logits: torch.Tensor, labels: torch.Tensor, stored: torch.Tensor | None) -> torch.Tensor:
+        """Of the step's replay batches, laid end to end."""
+        return F.cross_entropy(logits, labels)
+
+    def gradient(self, logits: torch.Tensor, labels: torch.Tensor, stored: torch.Tensor | None) -> torch.Tensor:
+        """That loss's gradient by the logits, for networks that are trained without autograd."""
+        return cross_entropy_and_gradient(logits, labels)[1]
+
+    def scores(self, logits: torch.Tensor, labels: torch.Tensor, stored: torch.Tensor | None) -> torch.Tensor:
+        """The replay loss of each buffer entry."""
+        return F.cross_entropy(logits, labels, reduction="none")
+
+    def entry_score(self, stream_loss: float) -> float:
+        """The score that a sample enters the buffer with, and keeps until the buffer is rescored."""
+        return stream_loss
 
 
 class Step:
-    def __init__(self, bench: Bench, replay: Replay | None) -> None:
-        settings, network, inputs = bench.settings, bench.network, bench.inputs
-        self._network, self._inputs, self._labels = network, inputs, bench.labels
-        self._replay, self._stored_logits, self._joins = replay, bench.buffer.logits, bench.recipe.joins_batches
-        self._loss = bench.recipe.stream_loss or partial(F.cross_entropy, reduction="none")
-        self._parameters = tuple(each for each in network.model.parameters() if each.requires_grad)
-        self._optimizer = build_optimizer(self._parameters, settings)
-        self.optimizer_state = self._optimizer.state
-        # Weights, batch-norm statistics and optimiser state: all that a step changes.
-        self.state: list[torch.Tensor] = [*network.changing_tensors(), *self.optimizer_state]
-        self._train: Callable[..., Outputs] = self._update
-        plain_sgd = settings.optimizer == "sgd" and not (
-            settings.momentum or settings.weight_decay or settings.clip_norm
+    """Updates the model on the mean stream loss plus the replay loss, and scores samples."""
+
+    def __init__(self, bench: Bench) -> None:
+        settings, recipe, network = bench.settings, bench.recipe, bench.network
+        self._network = network
+        self._inputs = bench.inputs
+        self._labels = bench.labels
+        self._stored_logits = bench.buffer.logits
+        self._joins_batches = recipe.joins_batches
+
+        users_loss = recipe.user_parts.get("stream_loss")
+        self.stream_loss = UserLoss(users_loss, settings) if users_loss else MaskedCrossEntropy()
+        self.replay: LabelReplay | None = (
+            recipe.replay.build(settings) if recipe.replay and settings.buffer_size else None
         )
-        by_hand = plain_sgd and network.team.size == 1 and not network.bf16 and not bench.recipe.stream_loss
-        if by_hand and (layers := dense_layers(network.model)):
-            self._dense, self._train = DenseDescent(layers, settings.lr), self._update_dense
-        self._train_on_full_batch = self._train
+
+        self._parameters = tuple(each for each in network.model.parameters() if each.requires_grad)
+        self._optimizer = StepOptimizer(self._parameters, bench.optimizer_options)
+        self.optimizer_state = self._optimizer.state
+        # Weights, batch-norm statistics and optimizer state: all that a step changes.
+        self.state = [*learning_tensors(network.model).values(), *self.optimizer_state]
+
+        self._train: Callable[..., Outputs] = self._update
+        is_plain = bench.optimizer_options.is_plain_sgd and not (users_loss or network.bf16)
+        if is_plain and network.process_group.size == 1 and (layers := dense_layers(network.model)):
+            self._dense = DenseSgd(layers, settings.lr)
+            self._train = self._update_dense
+        self._train_on_full_batch: Callable[..., Outputs] = self._train
         self._score_stream: Callable[..., Outputs] = self._stream_scores
         self._score_buffer: Callable[..., Outputs] = self._buffer_scores
-        # Texts differ in length from batch to batch.
-        if network.uses_graphs and not isinstance(inputs, Texts):
+        # Texts differ in length from batch to batch, and a user's loss may do what a graph cannot hold.
+        if network.uses_graphs and not (users_loss or isinstance(bench.inputs, Texts)):
             self.capture_graphs()
 
     def capture_graphs(self) -> None:
+        """From now on, replay recurring steps as CUDA graphs."""
         self._train_on_full_batch = Graphed(self._train)
-        self._score_stream, self._score_buffer = Graphed(self._score_stream), Graphed(self._score_buffer)
+        self._score_stream = Graphed(self._score_stream)
+        self._score_buffer = Graphed(self._score_buffer)
 
     def train(self, batch: Batch) -> Outputs:
         """One update. Returns the stream's losses and logits from before it."""
         train = partial(self._train, shortfall=batch.shortfall) if batch.shortfall else self._train_on_full_batch
         outputs = train(*self._samples(batch.ids), self._send(batch.views), batch.mask, self._send(batch.slots))
-        if self._joins and batch.slots is not None:
+        if self._joins_batches and batch.slots is not None:
             return tuple(each[: -len(batch.slots)] for each in outputs)
         return outputs
 
     def score_stream(self, batch: Batch) -> torch.Tensor:
+        """Each sample's stream loss, without augmentation."""
         return self._score_stream(*self._samples(batch.ids), batch.mask)[0]
 
     def score_buffer(self, ids: np.ndarray, slots: np.ndarray) -> torch.Tensor:
+        """The replay loss of each of these entries, without augmentation."""
         return self._score_buffer(*self._samples(ids), self._send(slots))[0]
 
     def restore(self, state: Sequence[torch.Tensor]) -> None:
-        """In place, because the optimiser and any captured graph hold these very tensors."""
+        """Return to a copy of `state`. In place, because the optimizer and any captured graph hold those tensors."""
         for tensor, saved in zip(self.state, state, strict=True):
             tensor.copy_(saved)
 
     def reset_optimizer(self) -> None:
+        """Forget momentum and Adam's moments."""
         for tensor in self.optimizer_state:
             tensor.zero_()
 
@@ -78,21 +132,23 @@ class Step:
         shortfall: int = 0,
     ) -> Outputs:
         """`samples` holds the stream batch and then, if any, the samples in the buffer's `slots`."""
-        if slots is None or self._replay is None or self._joins:
-            weight = samples.shape[0] / (samples.shape[0] + shortfall)
-            logits = self._network.train_on(self._inputs, samples, views, [samples.shape[0]], weight)
-            losses = self._stream_losses(logits, labels, mask)
+        if slots is None or self.replay is None or self._joins_batches:
+            weight = len(samples) / (len(samples) + shortfall)
+            logits = self._network.train_on(self._inputs, samples, views, [len(samples)], weight)
+            losses = self.stream_loss(logits, labels, mask)
             loss = weight * losses.mean()
         else:
-            streamed, replayed, batches = samples.shape[0] - slots.shape[0], slots.shape[0], self._replay.batches
-            sizes, weight = [streamed, *[replayed // batches] * batches], streamed / (streamed + shortfall)
-            both = self._network.train_on(self._inputs, samples, views, sizes, weight)
-            logits, replay_logits = both.split_with_sizes([streamed, replayed])
+            replayed = len(slots)
+            streamed = len(samples) - replayed
+            weight = streamed / (streamed + shortfall)
+            sizes = [streamed, *[replayed // self.replay.batches] * self.replay.batches]
+            all_logits = self._network.train_on(self._inputs, samples, views, sizes, weight)
+            logits, replay_logits = all_logits.split_with_sizes([streamed, replayed])
             labels, replay_labels = labels.split_with_sizes([streamed, replayed])
-            losses = self._stream_losses(logits, labels, mask)
-            loss = weight * losses.mean() + self._replay.loss(replay_logits, replay_labels, self._stored(slots))
+            losses = self.stream_loss(logits, labels, mask)
+            loss = weight * losses.mean() + self.replay.loss(replay_logits, replay_labels, self._stored(slots))
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        self._optimizer.step(self._network.team.add_up_gradients(gradients))
+        self._optimizer.step(self._network.process_group.sum_gradients(gradients))
         return losses.detach(), logits.detach()
 
     def _update_dense(
@@ -106,26 +162,25 @@ class Step:
     ) -> Outputs:
         """The same update, without autograd."""
         activations = self._dense.forward(self._inputs.prepare(samples, views))
-        logits, replayed = activations[-1], None
-        if slots is not None and self._replay is not None and not self._joins:
+        logits = activations[-1]
+        of_replay = None
+        if slots is not None and self.replay is not None and not self._joins_batches:
             sizes = [samples.shape[0] - slots.shape[0], slots.shape[0]]
             logits, replay_logits = logits.split_with_sizes(sizes)
             labels, replay_labels = labels.split_with_sizes(sizes)
-            replayed = self._replay.gradient(replay_logits, replay_labels, self._stored(slots))
-        losses, gradient = cross_entropy_and_gradient(logits if mask is None else logits + mask, labels, shortfall)
-        self._dense.descend(activations, gradient if replayed is None else torch.cat([gradient, replayed]))
+            of_replay = self.replay.gradient(replay_logits, replay_labels, self._stored(slots))
+        losses, of_stream = cross_entropy_and_gradient(logits if mask is None else logits + mask, labels, shortfall)
+        self._dense.step(activations, of_stream if of_replay is None else torch.cat([of_stream, of_replay]))
         return losses, logits
 
     def _stream_scores(self, samples: torch.Tensor, labels: torch.Tensor, mask: torch.Tensor | None) -> Outputs:
-        return (self._stream_losses(self._network.score_on(self._inputs, samples), labels, mask),)
+        with torch.no_grad():
+            return (self.stream_loss(self._network.score_on(self._inputs, samples), labels, mask),)
 
     def _buffer_scores(self, samples: torch.Tensor, labels: torch.Tensor, slots: torch.Tensor) -> Outputs:
-        assert self._replay is not None
+        assert self.replay is not None
         logits = self._network.score_on(self._inputs, samples)
-        return (self._replay.scores(logits, labels, self._stored(slots)),)
-
-    def _stream_losses(self, logits: torch.Tensor, labels: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
-        return self._loss(logits if mask is None else logits + mask, labels)
+        return (self.replay.scores(logits, labels, self._stored(slots)),)
 
     def _stored(self, slots: torch.Tensor) -> torch.Tensor | None:
         return None if self._stored_logits is None else self._stored_logits.index_select(0, slots)

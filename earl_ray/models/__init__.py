@@ -1,1 +1,1 @@
-"""A model after its trial: exporting it, predicting with it, and teaching it more."""
+"""The model that learns and predicts, and its folder on the disk. Nothing here sees a true label."""

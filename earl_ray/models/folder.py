@@ -1,102 +1,105 @@
-"""An exported model's folder, read back."""
+"""A saved model: its card, its learnt tensors and its buffer, as files and back."""
 
-from dataclasses import replace
-from functools import cached_property
+from collections import OrderedDict
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
 from torch import nn
 
-from earl_ray.backbones import Classifier
-from earl_ray.backbones.gaussians import with_gaussian_head
-from earl_ray.backbones.preprocessing import Standardise
-from earl_ray.data.dataset import Dataset, Samples, Split
-from earl_ray.data.materials import Materials
-from earl_ray.data.weights import find_weights
+from earl_ray.backbones.pretrained import Frozen
+from earl_ray.data.sources import reading
+from earl_ray.data.weights import Weights, find_weights
 from earl_ray.errors import InputError
-from earl_ray.results.card import CARD, PRETRAINED, TENSORS, read_card
+from earl_ray.models import held_samples
+from earl_ray.results.card import BUFFER, CARD, PRETRAINED, TENSORS, Card, read_card
+from earl_ray.results.tables import from_parquet, to_parquet
 from earl_ray.spec.backbones import is_pretrained
-from earl_ray.spec.catalog import DatasetFacts
-from earl_ray.trial.assembly import Assembly
-from earl_ray.trial.keeping import learnt
-
-SAMPLE_TYPES = {"images": "uint8", "numbers": "float64", "skeletons": "float32"}
+from earl_ray.spec.settings import Settings
 
 
-class Export:
-    def __init__(self, folder: Path) -> None:
-        if not (folder / CARD).is_file():
-            raise InputError(f"{folder} has no {CARD}. Give a folder that earl-ray export or update wrote.")
-        self.folder, self.card = folder, read_card((folder / CARD).read_bytes(), str(folder / CARD))
-        self.settings, self.weights = self.card.as_settings(folder), None
-        if is_pretrained(self.settings.backbone):
-            own = f"{self.settings.backbone.partition(':')[0]}:{(folder / PRETRAINED).absolute()}"
-            self.weights = find_weights(str(folder), own, may_download=False)
+@dataclass(frozen=True)
+class SavedModel:
+    """All that a model needs to predict and to go on learning."""
 
-    @cached_property
-    def tensors(self) -> dict[str, torch.Tensor]:
-        try:
-            return safetensors.torch.load_file(self.folder / TENSORS)
-        except (OSError, SafetensorError) as error:
-            raise InputError(f"Cannot read {self.folder / TENSORS}: {error}") from None
+    card: Card
+    settings: Settings
+    tensors: dict[str, torch.Tensor]
+    weights: Weights | None
+    # The buffer's entries with their samples, or the file that has them. Predicting never reads that.
+    buffer: pa.Table | Path | None
+    # Where it was read from, for errors.
+    folder: Path = Path()
 
-    def dataset(self, train: Split, class_names: tuple[str, ...], fingerprint: str = "") -> Dataset:
-        known = self.card.preprocessing
-        facts = DatasetFacts(
-            about="",
-            kind=known.kind,
-            class_names=class_names,
-            mean=tuple(known.mean),
-            std=tuple(known.std),
-            brightest=known.brightest,
-            flips=known.flips,
-        )
-        return Dataset(replace(facts, labels_are_true=False), train, train, fingerprint, columns=tuple(known.columns))
-
-    def example(self, count: int = 2) -> Samples:
-        known = self.card.preprocessing
-        if known.kind == "text":
-            return pa.table({name: ["an example of a few words"] * count for name in known.columns})
-        return np.zeros((count, *known.shape), SAMPLE_TYPES[known.kind])
-
-    def assembly(self, dataset: Dataset, device: torch.device) -> Assembly:
-        """Its inputs are standardised as they were for the first task, once `load_into` has filled that in."""
-        assembly = Assembly(self.settings, Materials(dataset, self.weights), np.zeros(0, np.int64), device)
-        for name in ("preprocess.mean", "classifier.features.1.mean"):
+    def tensor(self, *names: str) -> torch.Tensor:
+        """The tensor with the first of these names that there is."""
+        for name in names:
             if name in self.tensors:
-                assembly.standardise = Standardise(len(self.tensors[name]), is_table=self.weights is None)
-        return assembly
+                return self.tensors[name]
+        raise self.misfit(names[0])
 
-    def load_into(self, preprocess: nn.Module, predictor: nn.Module) -> None:
-        """The rows of classes that are new keep what they have."""
-        for name, tensor in learnt(preprocess, predictor).items():
-            saved = self.tensors.get(name)
-            if saved is None or saved.shape[1:] != tensor.shape[1:] or saved.numel() > tensor.numel():
-                raise InputError(f"{self.folder / TENSORS} does not fit {CARD}: it lacks {name}, or has another shape.")
-            (tensor[: len(saved)] if tensor.dim() else tensor).copy_(saved)
+    def misfit(self, name: str) -> InputError:
+        """The error for a tensor that is not as the card's settings imply."""
+        return InputError(f"{self.folder / TENSORS} does not fit {CARD}: it lacks {name}, or has another shape.")
 
-    def network(self, device: torch.device) -> nn.Sequential:
-        """From stored samples, or tokens, to logits, in evaluation mode. It starts with all but the `classifier`."""
-        dataset = self.dataset(Split(self.example(), np.zeros(2, np.int64)), tuple(self.card.class_names))
-        assembly = self.assembly(dataset, device)
-        predictor: Classifier = with_gaussian_head(assembly.model(0), self.settings)
-        network = assembly.from_stored_samples(predictor)
-        self.load_into(network.get_submodule("preprocess"), predictor)
-        network.append(_OnlySeen(len(self.card.class_names), self.card.seen))
-        return network.to(device).eval().requires_grad_(False)
+    def held_samples(self) -> pa.Table:
+        """The buffer as a table. It has no rows if the model has no buffer, or was exported without it."""
+        if not isinstance(self.buffer, Path):
+            return held_samples.EMPTY if self.buffer is None else self.buffer
+        with reading(f"Cannot read {self.buffer}"):
+            held = from_parquet(self.buffer.read_bytes())
+            if not held_samples.fits(held, self.card):
+                raise ValueError("it is not this model's buffer")
+        return held
+
+    def files(self) -> dict[str, bytes]:
+        """By name, as a store keeps them. The card comes last, because it is what makes the others count."""
+        files = {TENSORS: as_safetensors(self.tensors)}
+        if len(held := self.held_samples()):
+            files[BUFFER] = to_parquet(held)
+        return {**files, CARD: self.card.as_bytes()}
 
 
-class _OnlySeen(nn.Module):
-    mask: torch.Tensor
+def read_folder(folder: Path) -> SavedModel:
+    """Read an export. Nothing in it is unpickled or run."""
+    if not (folder / CARD).is_file():
+        raise InputError(f"{folder} has no {CARD}. Give a folder that earl-ray export or update wrote.")
+    card = read_card((folder / CARD).read_bytes(), str(folder / CARD))
+    settings = card.as_settings(folder)
+    weights = None
+    if is_pretrained(settings.backbone):
+        library = settings.backbone.partition(":")[0]
+        weights = find_weights(str(folder), f"{library}:{(folder / PRETRAINED).absolute()}", may_download=False)
+    try:
+        tensors = safetensors.torch.load_file(folder / TENSORS)
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"Cannot read {folder / TENSORS}: {error}") from None
+    buffer = folder / BUFFER if (folder / BUFFER).is_file() else None
+    return SavedModel(card, settings, tensors, weights, buffer, folder)
 
-    def __init__(self, classes: int, seen: list[int]) -> None:
-        super().__init__()
-        mask = torch.full((classes,), -torch.inf).index_fill(0, torch.tensor(seen), 0)
-        self.register_buffer("mask", mask, persistent=False)
 
-    def forward(self, logits: torch.Tensor) -> torch.Tensor:
-        return logits + self.mask
+def learnt_tensors(preprocess: nn.Module, predictor: nn.Module) -> dict[str, torch.Tensor]:
+    """The live tensors by their saved names, without frozen pretrained weights."""
+    both = nn.Sequential(OrderedDict(preprocess=preprocess, classifier=predictor))
+    frozen = tuple(f"{name}." for name, module in both.named_modules() if isinstance(module, Frozen))
+    return {name: tensor for name, tensor in both.state_dict().items() if not name.startswith(frozen)}
+
+
+def copy_learnt(saved: SavedModel, preprocess: nn.Module, predictor: nn.Module) -> None:
+    """Give these modules the saved values. If they have more classes, the rows of those keep what they have."""
+    for name, tensor in learnt_tensors(preprocess, predictor).items():
+        values = saved.tensor(name)
+        if values.shape[1:] != tensor.shape[1:] or values.numel() > tensor.numel():
+            raise saved.misfit(name)
+        target = tensor[: len(values)] if tensor.dim() else tensor
+        target.copy_(values)
+
+
+def as_safetensors(tensors: dict[str, torch.Tensor]) -> bytes:
+    """The content of a safetensors file."""
+    return safetensors.torch.save(
+        {name: each.cpu().clone(memory_format=torch.contiguous_format) for name, each in tensors.items()}
+    )

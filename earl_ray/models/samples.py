@@ -15,13 +15,15 @@ from earl_ray.data.decoding import decode_each
 from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.encoded import Encoded, EncodedFiles
 from earl_ray.data.files.pictures import is_picture
-from earl_ray.data.files.tables import Table, is_table, read_table
+from earl_ray.data.files.tables import FileTable, is_table, read_table
 from earl_ray.data.layouts.columns import read_inputs
 from earl_ray.data.rowfile import RowFile
 from earl_ray.data.sources import open_place
-from earl_ray.models.folder import SAMPLE_TYPES
 from earl_ray.results.card import Preprocessing
 
+# The type of the stored values of each kind of sample but text.
+SAMPLE_TYPES = {"images": "uint8", "numbers": "float64", "skeletons": "float32"}
+# As deep as class folders may go.
 _FOLDER_LEVELS = 8
 
 
@@ -69,7 +71,7 @@ def _from_table(place: Directory, name: str, known: Preprocessing) -> Unlabelled
     return Unlabelled(read_inputs(place, [table], known.kind, columns), rows, table.positions)
 
 
-def _has_input(table: Table, columns: list[str]) -> np.ndarray:
+def _has_input(table: FileTable, columns: list[str]) -> np.ndarray:
     """Whether each row has a value in any of these columns."""
     has_input = np.zeros(table.rows, bool)
     for column in columns:
@@ -78,6 +80,15 @@ def _has_input(table: Table, columns: list[str]) -> np.ndarray:
         if has_input.all():
             break
     return has_input
+
+
+def random_samples(known: Preprocessing, count: int) -> Samples:
+    """Made-up stored samples of this format. They are the same at every call."""
+    if known.kind == "text":
+        return pa.table({name: pa.array(["an example of a few words"] * count, pa.string()) for name in known.columns})
+    return (
+        np.random.default_rng(0).integers(known.brightest, size=(count, *known.shape)).astype(SAMPLE_TYPES[known.kind])
+    )
 
 
 def stored(parts: list[Samples], known: Preprocessing, scratch: Path) -> np.ndarray | RowFile | pa.Table:

@@ -13,7 +13,7 @@ from earl_ray.results.schema import Row
 from earl_ray.spec.catalog import VIT
 from earl_ray.spec.resolve import resolve
 from earl_ray.spec.search import parse_settings, read_search
-from earl_ray.spec.settings import FIELDS, PATH_SETTINGS, Settings
+from earl_ray.spec.settings import BUILT_IN_SETTINGS, PATH_SETTINGS, Settings
 
 # A wheel carries a copy of the checkout's folder.
 _IN_WHEEL = Path(__file__).parent / "paper"
@@ -60,7 +60,9 @@ def read_values(path: Path) -> Iterator[Value]:
     """A row's settings go on top of the fixed ones of the search beside it."""
     fixed = read_search(path.with_suffix(".yaml")).settings
     for line in csv.DictReader(path.read_text(encoding="utf-8").splitlines()):
-        given = parse_settings({name: text for name, text in line.items() if name in FIELDS and text}, path.parent)
+        given = parse_settings(
+            {name: text for name, text in line.items() if name in BUILT_IN_SETTINGS and text}, path.parent
+        )
         texts = (line.get(name, "") for name in ("faa", "sd", "ff", "withheld"))
         yield Value(line["source"], resolve(fixed | given), *texts)
 
@@ -71,12 +73,12 @@ def _by_protocol() -> dict[tuple[Any, ...], list[Value]]:
     for path in [*sorted(FOLDER.glob("earl_*.csv")), *sorted(FOLDER.glob("aer_*.csv"))]:
         for value in read_values(path):
             if not value.withheld:
-                found.setdefault(_protocol(vars(value.settings)), []).append(value)
+                found.setdefault(_protocol(value.settings.flat()), []).append(value)
     return found
 
 
 def _protocol(row: Mapping[str, Any]) -> tuple[Any, ...]:
-    settings = {name: stored_value(row, name) for name in FIELDS if name not in _NO_PART_OF_A_PROTOCOL}
+    settings = {name: stored_value(row, name) for name in BUILT_IN_SETTINGS if name not in _NO_PART_OF_A_PROTOCOL}
     # A trial reads this from the model's config, which a report may not have.
     if settings["backbone"] == VIT and settings["image_size"] is None:
         settings["image_size"] = _VIT_IMAGE_SIZE

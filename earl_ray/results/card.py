@@ -6,22 +6,30 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from earl_ray.errors import InputError
+from earl_ray.spec.backbones import is_user_code
 from earl_ray.spec.catalog import Kind
-from earl_ray.spec.settings import FIELDS, Settings
-from earl_ray.spec.values import parse_value
+from earl_ray.spec.registry import RECIPES
+from earl_ray.spec.settings import BUILT_IN_SETTINGS, COMMON_SETTINGS, Settings
+from earl_ray.spec.values import parse_own_value, parse_value
 
 MODEL_FORMAT = 1
-CARD, TENSORS, BUFFER, PROGRAM, PRETRAINED = (
-    "model.json",
-    "model.safetensors",
-    "buffer.parquet",
-    "model.pt2",
-    "pretrained",
-)
-AUDIT, SUSPECTS = "audit.parquet", "suspects.parquet"
+# The names of a model's files.
+CARD = "model.json"
+TENSORS = "model.safetensors"
+BUFFER = "buffer.parquet"
+PROGRAM = "model.pt2"
+PRETRAINED = "pretrained"
+AUDIT = "audit.parquet"
+SUSPECTS = "suspects.parquet"
+
+# Cards of release 0.2 do not name the base of a user's method. The first of these settings that one has tells which
+# built-in method builds the same network.
+_BASE_BY_SETTING = {"shape_rank": "earl_plus", "shrinkage": "slda", "l2p_top": "l2p", "prompt_pool": "coda_prompt"}
 
 
 class Preprocessing(BaseModel):
+    """The stored form of a model's samples."""
+
     kind: Kind
     # Of one stored sample. Empty for text.
     shape: list[int]
@@ -37,6 +45,8 @@ class Preprocessing(BaseModel):
 
 
 class Card(BaseModel):
+    """The content of `model.json`."""
+
     format: int = MODEL_FORMAT
     class_names: list[str] = Field(min_length=1)
     # The classes of each task that it has learnt, by their places in `class_names`.
@@ -44,6 +54,12 @@ class Card(BaseModel):
     preprocessing: Preprocessing
     # The architecture follows from these.
     settings: dict[str, Any]
+    # The names of the settings that belong to the user's own parts.
+    own_settings: list[str] = []
+    # The built-in method that a user's method changes.
+    base_method: str | None = None
+    # For a user's backbone: the logits of one fixed input.
+    probe_logits: list[float] | None = None
     weights_revision: str | None
     # How many candidates the buffer's reservoir has seen.
     candidates_seen: int
@@ -52,17 +68,32 @@ class Card(BaseModel):
 
     @property
     def seen(self) -> list[int]:
+        """The classes of all its tasks."""
         return sorted({label for task in self.tasks for label in task})
 
+    @property
+    def built_in_method(self) -> str:
+        """The method or, for a user's own, a built-in one with the same network."""
+        if not is_user_code(self.settings["method"]):
+            return self.settings["method"]
+        by_setting = (base for name, base in _BASE_BY_SETTING.items() if self.settings.get(name) is not None)
+        return self.base_method or next(by_setting, "finetune")
+
     def as_settings(self, folder: Path) -> Settings:
-        given = {name: self.settings.get(name, field.metadata["formerly"]) for name, field in FIELDS.items()}
-        return Settings(**{name: parse_value(name, value, folder) for name, value in given.items()})
+        """Its settings, checked as a search file's are. A relative path is taken from `folder`."""
+        values = {name: parse_value(name, value, folder) for name, value in self.settings.items()}
+        for name, value in values.items():
+            if value is not None and name not in (*COMMON_SETTINGS, *self.own_settings):
+                values[name] = parse_own_value(BUILT_IN_SETTINGS[name], value)
+        return Settings.from_flat(values)
 
     def as_bytes(self) -> bytes:
+        """The file's content."""
         return self.model_dump_json(indent=2).encode()
 
 
 def read_card(content: bytes, where: str) -> Card:
+    """Check and read a card. `where` names it in an error."""
     try:
         if (version := _Format.model_validate_json(content).format) > MODEL_FORMAT:
             raise InputError(
@@ -72,7 +103,10 @@ def read_card(content: bytes, where: str) -> Card:
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{where} is damaged: {'.'.join(map(str, first['loc']))} {first['msg']}.") from None
-    if unknown := [name for name, value in card.settings.items() if name not in FIELDS and value is not None]:
+    if card.base_method not in (None, *RECIPES):
+        raise InputError(f"{where} has the method {card.base_method}, which this release lacks. Upgrade earl_ray.")
+    known = {*BUILT_IN_SETTINGS, *card.own_settings}
+    if unknown := [name for name, value in card.settings.items() if name not in known and value is not None]:
         raise InputError(f"{where} has the setting {unknown[0]}, which this release lacks. Upgrade earl_ray.")
     if not set(card.seen) <= set(range(len(card.class_names))):
         raise InputError(f"{where} is damaged: its tasks name a class that it lacks.")

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from earl_ray.spec.catalog import DATASETS
-from earl_ray.spec.recipes import RECIPES
-from earl_ray.spec.settings import FIELDS, PATH_SETTINGS
+from earl_ray.spec.registry import RECIPES
+from earl_ray.spec.settings import BUILT_IN_SETTINGS, PATH_SETTINGS
 
 # The built-in settings that can change a trial's result. Paths cannot: the fingerprints stand for their content.
-RESULT_SETTINGS = tuple(name for name in FIELDS if name not in ("save_model", *PATH_SETTINGS))
+RESULT_SETTINGS = tuple(name for name in BUILT_IN_SETTINGS if name not in ("save_model", *PATH_SETTINGS))
 # For a setting that a release added, the value that older trials ran with.
-FORMER_VALUES = {name: field.metadata["formerly"] for name, field in FIELDS.items()}
+FORMER_VALUES = {name: declared.formerly for name, declared in BUILT_IN_SETTINGS.items()}
 
 
 def method_position(method: object) -> int | None:

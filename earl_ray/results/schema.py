@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from earl_ray.spec.settings import FIELDS, base_type
+from earl_ray.spec.settings import BUILT_IN_SETTINGS
 
 # The latest format that this release reads. Format 2 adds the files of `earl-ray merge`.
 FORMAT_VERSION = 2
@@ -27,9 +27,12 @@ SCHEMAS: dict[str, pa.Schema] = {
         phase=_TEXT,
         study_id=_TEXT,
         validation=_REAL,
-        **{name: _ARROW_TYPES[base_type(name)] for name in FIELDS},
+        **{name: _ARROW_TYPES[declared.type] for name, declared in BUILT_IN_SETTINGS.items()},
         # The names of the settings that the user's own parts bring, joined by commas. Each has a column too.
         own_settings=_TEXT,
+        # Those among them that belong to the user's backbone, and to the user's noise model.
+        backbone_settings=_TEXT,
+        noise_settings=_TEXT,
         faa=_REAL,
         ff=_REAL,
         faa_task_il=_REAL,
@@ -82,6 +85,13 @@ SCHEMAS: dict[str, pa.Schema] = {
     "buffer": _table(task=_WHOLE, sample_id=_WHOLE, label=_WHOLE, label_name=_TEXT, true_label=_WHOLE, score=_REAL),
     "searches": _table(search=_TEXT, study_id=_TEXT),
 }
+# Summaries and comparisons put columns of these names beside the settings.
+_DERIVED_COLUMNS = (
+    *("code", "study", "tuned", "tuning", "seeds", "diverged", "failed"),
+    *("baseline", "difference", "sd", "low", "high", "p", "verdict"),
+)
+# No setting of a user's part may have one of these names.
+RESERVED_NAMES = frozenset([*SCHEMAS["trials"].names, *_DERIVED_COLUMNS]).difference(BUILT_IN_SETTINGS)
 DETAIL_TABLES = ("accuracy", "tasks", "epochs", "buffer")
 # Trials that ran to their own end. They have details, and never run again.
 COMPLETE = ("finished", "diverged")

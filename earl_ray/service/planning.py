@@ -53,7 +53,7 @@ class TunedCombination:
     @property
     def example(self) -> Settings:
         """For display and for estimates: the corner that uses the most settings."""
-        return min(self.corners, key=lambda settings: list(vars(settings).values()).count(None))
+        return max(self.corners, key=lambda settings: sum(value is not None for value in settings.flat().values()))
 
     def settings(self, point: Values, seed: int | None = None) -> Settings:
         """The settings at a point of the space, on the given seed or else the first."""
@@ -105,7 +105,7 @@ class Plan:
 def make_plan(search: Search, *, may_download: bool = True) -> Plan:
     """Load the search's data and plan its trials. Raises InputError for anything that could not run."""
     supplies = Supplies(search.folder)
-    wanted = _expand(search, supplies)
+    wanted = _expand(search.checked(supplies.user_folder.known_settings(search)), supplies)
     # What is here comes first, so that a wrong path is refused before any download.
     plan = _plan(wanted, supplies)
     if may_download and plan.awaiting_data:
@@ -155,7 +155,7 @@ def _used_part(combination: TunedCombination) -> Tuning | None:
     space = {
         name: values
         for name, values in combination.tuning.space.items()
-        if any(getattr(each, name) is not None for each in combination.corners)
+        if any(each.flat().get(name) is not None for each in combination.corners)
     }
     return replace(combination.tuning, space=space) if space else None
 

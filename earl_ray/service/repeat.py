@@ -10,7 +10,7 @@ from earl_ray.results.column_types import own_values
 from earl_ray.results.columns import stored_value
 from earl_ray.results.schema import Row
 from earl_ray.spec.search import Values, parse_settings
-from earl_ray.spec.settings import FIELDS, PATH_SETTINGS
+from earl_ray.spec.settings import BUILT_IN_SETTINGS, PATH_SETTINGS
 
 # Each column that identifies content: what to call it, and the settings that choose it.
 _CONTENT = {
@@ -26,7 +26,7 @@ def settings_to_repeat(row: Row, changes: Values) -> Values:
 
     The row also holds every default. Kept, they would defeat a change: `method=er_ace` would keep EARL's parts.
     """
-    stored = {name: stored_value(row, name) for name in FIELDS}
+    stored = {name: stored_value(row, name) for name in BUILT_IN_SETTINGS}
     stored |= {name: _whole_if_possible(value) for name, value in own_values(row).items()}
     if stored.pop("auto_alpha"):
         stored["alpha"] = "auto"

@@ -64,7 +64,7 @@ class RunningStudy:
 
     def _open_wave(self) -> list[Trial]:
         wanted = min(self._budget.parallel, self._plan.combination.search_trials - len(self._points))
-        floors = (
+        pruning_thresholds = (
             tuple(map(statistics.median, zip(*self._curves, strict=True))) if len(self._curves) >= PRUNE_AFTER else ()
         )
         trials: list[Trial] = []
@@ -78,7 +78,7 @@ class RunningStudy:
                 repeats += 1
                 continue
             self._points[trial.id], self._wave[trial.id], repeats = point, ticket, 0
-            trials.append(replace(trial, floors=floors))
+            trials.append(replace(trial, pruning_thresholds=pruning_thresholds))
         return trials
 
     def _trial_at(self, point: Values) -> Trial | None:

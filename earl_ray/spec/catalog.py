@@ -9,12 +9,14 @@ Kind = Literal["images", "text", "numbers", "skeletons"]
 VIT = "timm:vit_base_patch16_224.augreg2_in21k_ft_in1k"
 
 
-def _in_bytes(*shares: float) -> tuple[float, ...]:
-    return tuple(255 * share for share in shares)
+def _in_bytes(*fractions: float) -> tuple[float, ...]:
+    return tuple(255 * fraction for fraction in fractions)
 
 
 @dataclass(frozen=True, kw_only=True)
 class DatasetFacts:
+    """A dataset as planning sees it, with the protocol of the papers as its `defaults`."""
+
     about: str
     kind: Kind = "images"
     class_names: tuple[str, ...] = ()
@@ -33,17 +35,27 @@ class DatasetFacts:
     # The numbers of the classes in each superclass. All superclasses are of one size.
     superclasses: tuple[tuple[int, ...], ...] = ()
     labels_are_true: bool = True
+    # People have labelled it again, for `noise: human`.
+    has_human_labels: bool = False
+    # It ships with a dependency, and is read from no file.
+    is_embedded: bool = False
+    is_custom: bool = False
+    # A class has a meaning only within its task, so no sample belongs to a class of another.
+    has_classes_per_task: bool = False
     # How many tasks the data itself puts its samples into, and their epochs unless `epochs` is set.
     fixed_tasks: int | None = None
     task_epochs: tuple[int, ...] = ()
     # The `epochs` at which the methods' inner schedules reach the lengths in their papers.
     paper_epochs: int = 50
+    # The epochs of plain cross-entropy that DivideMix and PuriDivER give it.
+    paper_warmup_epochs: int = 10
     # Where to get a dataset that cannot be downloaded.
     by_hand: str | None = None
     defaults: dict[str, Any] = field(default_factory=dict)
 
     @property
     def classes(self) -> int:
+        """How many there are."""
         return len(self.class_names)
 
 
@@ -60,6 +72,7 @@ DATASETS: dict[str, DatasetFacts] = {
         mean=(0.0,),
         std=(16.0,),
         brightest=16,
+        is_embedded=True,
         flips=False,
         defaults=_protocol("mlp", 5, 50, lr=0.1, augment=False, buffer_size=100),
     ),
@@ -77,6 +90,7 @@ DATASETS: dict[str, DatasetFacts] = {
         shape=(32, 32, 3),
         mean=_in_bytes(0.4914, 0.4822, 0.4465),
         std=_in_bytes(0.2470, 0.2435, 0.2616),
+        has_human_labels=True,
         defaults=_protocol("resnet18", 5, 50),
     ),
     "cifar100": DatasetFacts(
@@ -86,6 +100,8 @@ DATASETS: dict[str, DatasetFacts] = {
         mean=_in_bytes(0.5071, 0.4865, 0.4409),
         std=_in_bytes(0.2673, 0.2564, 0.2762),
         noise_block=5,
+        has_human_labels=True,
+        paper_warmup_epochs=30,
         superclasses=tuple(tuple(map(classes.CIFAR100.index, names)) for names in classes.CIFAR100_SUPERCLASSES),
         defaults=_protocol("resnet18", 10, 50),
     ),
@@ -133,6 +149,7 @@ DATASETS: dict[str, DatasetFacts] = {
         about="six tasks of natural language inference",
         kind="text",
         class_names=classes.NLI,
+        has_classes_per_task=True,
         fixed_tasks=6,
         task_epochs=(3, 20, 20, 20, 3, 3),
         defaults={
@@ -158,6 +175,7 @@ DATASETS: dict[str, DatasetFacts] = {
     "custom": DatasetFacts(
         about="your own class folders, or table of images, text or numbers",
         labels_are_true=False,
+        is_custom=True,
         by_hand="Set data to a folder of class folders, or to a table",
     ),
 }

@@ -2,32 +2,34 @@
 
 from earl_ray.errors import InputError
 from earl_ray.spec.backbones import BACKBONES, PRETRAINED, backbone_facts, is_pretrained
-from earl_ray.spec.catalog import DatasetFacts
+from earl_ray.spec.catalog import DATASETS, DatasetFacts
 from earl_ray.spec.class_order import class_numbers
-from earl_ray.spec.recipes import Recipe
+from earl_ray.spec.declarations import Context
+from earl_ray.spec.recipe import Recipe
+from earl_ray.spec.registry import chosen_parts
 from earl_ray.spec.settings import NOISE_BY_RATE, Settings
 
-# They divide theirs into several.
-_LEAST_BUFFER: dict[object, int] = {"spr": 3, "cnll": 10}
 
-
-def check_together(settings: Settings, facts: DatasetFacts, recipe: Recipe) -> None:
-    _check_method(settings, facts, recipe)
+def check_problem(settings: Settings, facts: DatasetFacts) -> None:
+    """Refuse tasks, noise or a backbone that do not fit the data."""
     _check_data(settings, facts)
     _check_noise(settings, facts)
-    _check_learner(settings, recipe)
 
 
-def candidates_in(batch_size: int, alpha: float | None) -> int:
-    """How many samples of a batch pass admission."""
-    return round((1 - (alpha or 0)) * batch_size)
+def check_method(settings: Settings, facts: DatasetFacts, recipe: Recipe) -> None:
+    """Refuse what the method or one of its parts declares that it cannot do."""
+    context = Context(settings.flat(), facts)
+    _check_inputs(settings, context, recipe)
+    _check_needs(settings, recipe)
+    for own in settings.of_each_part(recipe):
+        own.check(context)
 
 
 def _check_data(settings: Settings, facts: DatasetFacts) -> None:
-    if settings.dataset == "digits" and settings.data is not None:
+    if facts.is_embedded and settings.data is not None:
         raise InputError(
-            "data: digits is embedded and reads no files. Name the dataset that is there, as in dataset: cifar10, "
-            "or dataset: custom for your own."
+            f"data: {settings.dataset} is embedded and reads no files. Name the dataset that is there, as in "
+            "dataset: cifar10, or dataset: custom for your own."
         )
     if facts.fixed_tasks and settings.tasks != facts.fixed_tasks:
         raise InputError(f"tasks: the data itself has {facts.fixed_tasks} tasks. Leave tasks unset.")
@@ -52,54 +54,39 @@ def _check_noise(settings: Settings, facts: DatasetFacts) -> None:
         raise InputError(f"noise: {settings.noise} needs a noise_rate, such as 0.4.")
     if settings.noise == "systematic" and not facts.superclasses:
         raise InputError(f"noise: systematic needs superclasses, and {settings.dataset} has none. Use asymmetric.")
-    if settings.noise == "human" and settings.dataset not in ("cifar10", "cifar100"):
-        raise InputError("noise: human exists for cifar10 and cifar100. For labels of your own, use noise: file.")
+    if settings.noise == "human" and not facts.has_human_labels:
+        labelled = " and ".join(name for name, each in DATASETS.items() if each.has_human_labels)
+        raise InputError(f"noise: human exists for {labelled}. For labels of your own, use noise: file.")
     if settings.noise == "file" and settings.noise_file is None:
         raise InputError("noise: file needs a noise_file, with a label for each training sample.")
     if settings.noise == "clip" and (facts.kind != "images" or facts.fixed_tasks):
         raise InputError("noise: clip labels images, and only those whose task the data does not fix.")
 
 
-def _check_method(settings: Settings, facts: DatasetFacts, recipe: Recipe) -> None:
-    method = settings.method
+def _check_inputs(settings: Settings, context: Context, recipe: Recipe) -> None:
     # A frozen backbone turns anything into numbers.
-    kind = "numbers" if settings.reads_features else facts.kind
-    least = _LEAST_BUFFER.get(recipe.learner, 0 if recipe.defaults.get("buffer_size") == 0 else 1)
-    if settings.buffer_size is not None and settings.buffer_size < least:
-        raise InputError(f"buffer_size: {method} needs at least {least}. For no buffer, use method: finetune.")
-    if kind not in recipe.reads:
-        raise InputError(f"method: {method} works on {' and '.join(recipe.reads)}, and cannot take {kind}.")
-    if kind == "text" and settings.consolidation in ("mixmatch", "dividemix", "puridiver"):
+    kind = "numbers" if settings.reads_features else context.facts.kind
+    if kind not in recipe.inputs:
+        raise InputError(f"method: {settings.method} works on {' and '.join(recipe.inputs)}, and cannot take {kind}.")
+    for name, part in chosen_parts(context.values).items():
+        if kind == "text" and part.alters_inputs:
+            raise InputError(f"{name}: {context[name]} mixes or distorts inputs, so text needs freeze: true.")
+
+
+def _check_needs(settings: Settings, recipe: Recipe) -> None:
+    method = settings.method
+    if settings.buffer_size is not None and settings.buffer_size < recipe.least_buffer:
         raise InputError(
-            f"consolidation: {settings.consolidation} mixes or distorts inputs, so text needs freeze: true."
+            f"buffer_size: {method} needs at least {recipe.least_buffer}. For no buffer, use method: finetune."
         )
-    if kind == "text" and settings.eviction == "rainbow":
-        raise InputError("eviction: rainbow distorts inputs, so text needs freeze: true.")
-    if recipe.learns_features and (settings.freeze or settings.backbone == "linear"):
+    if recipe.needs_learning_backbone and settings.has_fixed_features:
         raise InputError(f"method: {method} learns features, so it needs a backbone that is neither frozen nor linear.")
-    if recipe.adapter and not is_pretrained(settings.backbone):
+    if recipe.adapts_pretrained and not is_pretrained(settings.backbone):
         raise InputError(f"method: {method} adapts a pretrained network. Use a timm: or hf: backbone.")
-    if settings.workers > 1 and recipe.learner not in ("loop", "gdumb", "second_split", "slda", "earl_plus"):
+    if settings.save_model and not recipe.exportable:
+        raise InputError(f"save_model: {method} declares that it cannot be exported. Leave save_model unset.")
+    if settings.workers > 1 and not recipe.several_workers:
         raise InputError(f"workers: {method} has a loop of its own, which runs on one worker. Leave workers at 1.")
-    if recipe.learner == "second_split" and settings.epochs == 1:
-        raise InputError("epochs: second_split needs at least one for each of its two halves.")
-    if recipe.learner == "gdumb" and settings.consolidation == "none":
-        raise InputError("consolidation: gdumb learns only while it consolidates, so none would learn nothing.")
-    if (settings.l2p_top or 0) > (settings.prompt_pool or 0):
-        raise InputError(f"l2p_top: {settings.l2p_top} is more than the {settings.prompt_pool} of prompt_pool.")
-    if recipe.adapter == "coda_prompt" and (
-        (settings.prompt_pool or 0) < settings.tasks or (settings.prompt_length or 0) % 2
-    ):
-        raise InputError(f"method: {method} needs a prompt_pool of at least tasks, and an even prompt_length.")
-
-
-def _check_learner(settings: Settings, recipe: Recipe) -> None:
-    # earl_plus admits by class, not by batch.
-    if recipe.learner != "earl_plus" and candidates_in(settings.batch_size, settings.alpha) == 0:
-        raise InputError(
-            f"alpha: {settings.alpha} admits no sample from a batch of {settings.batch_size}, so the buffer "
-            "would stay empty. Lower alpha or raise batch_size."
-        )
     if settings.workers > settings.batch_size:
         raise InputError(
             f"workers: {settings.workers} cannot share a batch of {settings.batch_size}. Use fewer workers."

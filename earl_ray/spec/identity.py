@@ -2,19 +2,23 @@
 
 import hashlib
 import json
-from dataclasses import fields
 from typing import NamedTuple
 
-from earl_ray.spec.recipes import RECIPES
-from earl_ray.spec.settings import PATH_SETTINGS, Settings
+from earl_ray.spec.registry import RECIPES
+from earl_ray.spec.settings import BUILT_IN_SETTINGS, PATH_SETTINGS, Settings
+
+# These say where content is, or what is kept. The fingerprints stand for the content.
+_NO_PART_OF_AN_ID = (*PATH_SETTINGS, "label_column", "noise_column", "clip_model", "save_model")
+_FORMER_VALUES = {name: declared.formerly for name, declared in BUILT_IN_SETTINGS.items()}
 
 
 class Fingerprints(NamedTuple):
     """The content of what a trial reads, by the names of its columns."""
 
     data_fingerprint: str
-    # Of the noise file's labels, or of the model that labels.
+    # Of the noise file's labels, of the model that labels, or of the code of a user's noise model.
     noise_fingerprint: str | None = None
+    # Of pretrained weights, or of the code of a user's backbone.
     weights_revision: str | None = None
     # Of a user's method. A built-in one has the revision in its recipe.
     method_revision: str | None = None
@@ -23,10 +27,9 @@ class Fingerprints(NamedTuple):
 def trial_id(settings: Settings, content: Fingerprints, validation: float | None = None) -> str:
     """`validation` is the share held out by a search trial, and None for a final one."""
     values = {
-        field.name: value
-        for field in fields(settings)
-        if field.name not in (*PATH_SETTINGS, "label_column", "noise_column", "clip_model", "save_model")
-        and (value := getattr(settings, field.name)) not in (None, field.metadata["formerly"])
+        name: value
+        for name, value in settings.flat().items()
+        if name not in _NO_PART_OF_AN_ID and value not in (None, _FORMER_VALUES.get(name))
     }
     # Content stands for the names that led to it.
     if content.weights_revision:
@@ -38,4 +41,5 @@ def trial_id(settings: Settings, content: Fingerprints, validation: float | None
 
 
 def digest(identity: object) -> str:
+    """A short, stable name for anything that JSON can hold."""
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:20]

@@ -1,79 +1,103 @@
 """From the settings that a user gave to all the settings of a trial."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from earl_ray.errors import InputError
 from earl_ray.spec.backbones import is_pretrained
 from earl_ray.spec.catalog import DATASETS, DatasetFacts
-from earl_ray.spec.checks import check_together
-from earl_ray.spec.hyperparameters import PARTS, Defaults, has_fixed_features
-from earl_ray.spec.recipes import RECIPES, Recipe
-from earl_ray.spec.settings import FIELDS, HYPERPARAMETERS, NOISE_BY_LIST, NOISE_BY_RATE, PART_SETTINGS, Settings
+from earl_ray.spec.checks import check_method, check_problem
+from earl_ray.spec.declarations import Context, Setting, declared_settings
+from earl_ray.spec.recipe import Recipe, UserPart
+from earl_ray.spec.registry import RECIPES, parts_in_use
+from earl_ray.spec.settings import COMMON_SETTINGS, PART_SETTINGS, Settings
+from earl_ray.spec.values import parse_own_value
 
-_PLAIN_DEFAULTS = {name: field.default for name, field in FIELDS.items() if field.default is not None}
+_PLAIN_DEFAULTS = {name: declared.default for name, declared in COMMON_SETTINGS.items()}
 
 
-def resolve(given: Mapping[str, Any], facts: DatasetFacts | None = None, recipe: Recipe | None = None) -> Settings:
-    """Fill in defaults, blank what the trial does not use, and check the settings against each other.
+def resolve(
+    given: Mapping[str, Any],
+    facts: DatasetFacts | None = None,
+    recipe: Recipe | None = None,
+    user_parts: Sequence[UserPart] = (),
+) -> Settings:
+    """Fill in defaults, leave out what the trial does not use, and check the settings against each other.
 
-    Custom data needs its `facts`, and a user's method its `recipe`. A pretrained model's own `image_size` is filled
-    in once its files are read.
+    What was given comes first, then the method's defaults, then the dataset's or a part's. Custom data needs its
+    `facts`, a user's method its `recipe`, and a user's backbone or noise model its place among `user_parts`.
+    A pretrained model's own `image_size` is filled in later, once its files are read.
     """
     given = {name: value for name, value in given.items() if value is not None}
     facts = facts or DATASETS[given.get("dataset", _PLAIN_DEFAULTS["dataset"])]
-    recipe = recipe or RECIPES[{**_PLAIN_DEFAULTS, **facts.defaults, **given}["method"]]
-    chosen = {**_PLAIN_DEFAULTS, **facts.defaults, **_implied_noise(given), **given}
-    chosen.update(kind=facts.kind, paper_epochs=facts.paper_epochs, labels_are_true=facts.labels_are_true)
+    values = {**_PLAIN_DEFAULTS, **facts.defaults, **_implied_noise(given)}
+    recipe = recipe or RECIPES[given.get("method", values["method"])]
+    context = Context(values, facts)
 
-    def take(defaults: Defaults) -> None:
-        for name, default in defaults.items():
-            if name not in given:
-                chosen[name] = default(chosen) if callable(default) else default
+    _choose_common(values, given, recipe, context)
+    own = _own_declarations(recipe, values, user_parts)
+    for name, declared in own.items():
+        if name in given:
+            values[name] = parse_own_value(declared, given[name])
+        else:
+            values[name] = _evaluated(recipe.defaults.get(name, declared.default), context)
 
-    take(recipe.defaults)
-    if recipe.adapter or not is_pretrained(chosen["backbone"]):
-        chosen["freeze"] = None
-    take({"augment": False} if chosen["freeze"] else {})
-    take({} if is_pretrained(chosen["backbone"]) else {"image_size": facts.image_size})
-
-    has_buffer = recipe.replay is not None and chosen["buffer_size"] != 0
-    for part in PART_SETTINGS:
-        default = getattr(recipe, part) if has_buffer and not (part == "eviction" and recipe.evict) else None
-        chosen[part] = None if default is None else given.get(part, default)
-    own = {name: value for part in PART_SETTINGS for name, value in PARTS.get((part, chosen[part]), {}).items()}
-    take({name: recipe.defaults.get(name, default) for name, default in own.items()})
-
-    if ("alpha" in own or "alpha" in recipe.defaults) and (chosen["alpha"] == "auto" or given.get("auto_alpha")):
-        own["auto_alpha"], chosen["auto_alpha"], chosen["alpha"] = True, True, None
-
-    # A method's preference for a part's hyperparameter counts only where the part has it.
-    of_method = {name for name in recipe.defaults if not name.startswith(("consolidation_", "cutmix"))}
-    unused = {*_unused(chosen, facts, recipe), *(HYPERPARAMETERS - of_method - set(own))}
-    settings = Settings(**{name: None if name in unused else chosen.get(name) for name in FIELDS})  # type: ignore[arg-type]
-    check_together(settings, facts, recipe)
+    used = {
+        name: values[name] if declared.only_if is None or declared.only_if(context) else None
+        for name, declared in (COMMON_SETTINGS | own).items()
+    }
+    settings = Settings.from_flat(used)
+    check_method(settings, facts, recipe)
+    check_problem(settings, facts)
     return settings
 
 
 def _implied_noise(given: Mapping[str, Any]) -> dict[str, str]:
     if "noise" not in given and "noise_file" in given and "noise_rate" in given:
         raise InputError("noise: there is both a noise_rate and a noise_file. Say which counts, as in noise: file.")
-    return {"noise": "file"} if "noise_file" in given else {"noise": "symmetric"} if "noise_rate" in given else {}
+    if "noise_file" in given:
+        return {"noise": "file"}
+    return {"noise": "symmetric"} if "noise_rate" in given else {}
 
 
-def _unused(chosen: Mapping[str, Any], facts: DatasetFacts, recipe: Recipe) -> list[str]:
-    own_size = not is_pretrained(chosen["backbone"]) and facts.shape and chosen["image_size"] == facts.shape[0]
-    is_used = {
-        ("buffer_size",): recipe.replay is not None,
-        ("momentum",): chosen["optimizer"] == "sgd",
-        ("consolidation_momentum",): chosen["optimizer"] == "sgd",
-        ("shape_rank",): has_fixed_features(chosen),
-        ("cutmix",): chosen["augment"],
-        ("label_column",): chosen["dataset"] == "custom",
-        ("noise_rate",): chosen["noise"] in NOISE_BY_RATE,
-        ("noise_file", "noise_column"): chosen["noise"] in NOISE_BY_LIST,
-        ("clip_model",): chosen["noise"] == "clip",
-        ("image_size",): facts.kind == "images" and not own_size,
-        ("max_tokens",): facts.kind == "text",
-    }
-    return [name for names, used in is_used.items() if not used for name in names]
+def _choose_common(values: dict[str, Any], given: Mapping[str, Any], recipe: Recipe, context: Context) -> None:
+    """Settle the settings that no part owns. `values` holds the dataset's defaults, and is changed in place."""
+    values.update((name, value) for name, value in given.items() if name in COMMON_SETTINGS)
+    of_method = {name: each for name, each in recipe.defaults.items() if name in COMMON_SETTINGS and name not in given}
+    # Plain values come first, because the functions may depend on them.
+    for name in sorted(of_method, key=lambda name: callable(of_method[name])):
+        values[name] = _evaluated(of_method[name], context)
+
+    if recipe.adapts_pretrained or not is_pretrained(values["backbone"]):
+        values["freeze"] = None
+    if values["freeze"] and "augment" not in given:
+        values["augment"] = recipe.defaults.get("augment", False)
+    if not is_pretrained(values["backbone"]) and values["image_size"] is None:
+        values["image_size"] = context.facts.image_size
+
+    if recipe.replay is None:
+        values["buffer_size"] = None
+    for name in PART_SETTINGS:
+        default = getattr(recipe, name)
+        is_open = values["buffer_size"] and default is not None
+        values[name] = given.get(name, default) if is_open else None
+
+
+def _own_declarations(recipe: Recipe, values: Mapping[str, Any], user_parts: Iterable[UserPart]) -> dict[str, Setting]:
+    """The settings of the trial's parts. Built-in parts may share one, as two that judge by a threshold do."""
+    declared: dict[str, Setting] = {}
+    for part in parts_in_use(recipe, values):
+        declared.update(declared_settings(part.settings))
+    for user_part in (*recipe.user_parts.values(), *user_parts):
+        for each in user_part.settings.values():
+            if each.name in declared:
+                raise InputError(
+                    f"{each.name} is {each.about}, and also a setting of another part of this trial. "
+                    f"Rename the parameter, as in my_{each.name}."
+                )
+            declared[each.name] = each
+    return declared
+
+
+def _evaluated(default: Any, context: Context) -> Any:
+    return default(context) if callable(default) else default

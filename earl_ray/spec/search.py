@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from earl_ray.errors import InputError, suggestion
+from earl_ray.spec.declarations import Setting
 from earl_ray.spec.sections import Resources, mapping, parse_section
-from earl_ray.spec.settings import FIELDS, PATH_SETTINGS
+from earl_ray.spec.settings import BUILT_IN_SETTINGS, COMMON_SETTINGS, PATH_SETTINGS
 from earl_ray.spec.tuning import Tuning, parse_tuning
-from earl_ray.spec.values import parse_value, plain_key, setting_name
+from earl_ray.spec.values import parse_own_value, parse_value, plain_key, unknown_setting
 from earl_ray.spec.yamlfile import read_yaml
 
+# Planning holds every trial in memory.
 MAX_TRIALS = 100_000
 _SECTIONS = ("name", "settings", "grid", "cases", "tune", "resources")
 
@@ -23,6 +25,8 @@ Values = dict[str, Any]
 
 @dataclass(frozen=True)
 class Search:
+    """What a search file says. The settings that parts own stay as they were typed until `checked` reads them."""
+
     name: str
     settings: Values = field(default_factory=dict)
     grid: dict[str, list[Any]] = field(default_factory=dict)
@@ -44,6 +48,36 @@ class Search:
         grid = {**self.grid, **axes}
         return replace(self, settings=without(self.settings), grid=grid, cases=cases, tuning=tuning)
 
+    def values_of(self, name: str) -> list[Any]:
+        """Every value that the search lists for a setting, in any section."""
+        tuned = self.tuning.space.get(name) if self.tuning else None
+        fixed = [values.get(name) for values in (self.settings, *self.cases)]
+        listed = [*fixed, *self.grid.get(name, []), *(tuned if isinstance(tuned, list) else [])]
+        return [value for value in dict.fromkeys(listed) if value is not None]
+
+    def checked(self, known: Mapping[str, Setting]) -> "Search":
+        """The search with every value typed. `known` holds the built-in settings and those of the user's parts."""
+
+        def declared(name: str) -> Setting:
+            if name not in known:
+                raise unknown_setting(name, known)
+            return known[name]
+
+        def typed(name: str, raw: Any) -> Any:
+            setting = declared(name)
+            return raw if raw is None or name in COMMON_SETTINGS else parse_own_value(setting, raw)
+
+        def all_typed(values: Values) -> Values:
+            return {name: typed(name, raw) for name, raw in values.items()}
+
+        return replace(
+            self,
+            settings=all_typed(self.settings),
+            cases=[all_typed(case) for case in self.cases],
+            grid={name: list(dict.fromkeys(typed(name, raw) for raw in axis)) for name, axis in self.grid.items()},
+            tuning=self.tuning and self.tuning.checked(declared),
+        )
+
     def combinations(self) -> list[Values]:
         """The settings given for each case and grid point, in the order written."""
         sizes = {"cases": len(self.cases), **{name: len(axis) for name, axis in self.grid.items()}}
@@ -61,6 +95,7 @@ class Search:
 
 
 def read_search(path: Path) -> Search:
+    """Read a search file. An error names the file."""
     try:
         return _parse_search(read_yaml(path), path)
     except InputError as error:
@@ -68,7 +103,8 @@ def read_search(path: Path) -> Search:
 
 
 def parse_settings(raw: Mapping[Any, Any], base: Path) -> Values:
-    return {(name := setting_name(key)): parse_value(name, value, base) for key, value in raw.items()}
+    """Read a mapping of settings. A relative path is taken from `base`."""
+    return {(name := plain_key(key)): parse_value(name, value, base) for key, value in raw.items()}
 
 
 def parse_overrides(assignments: Sequence[str]) -> dict[str, list[Any]]:
@@ -78,7 +114,7 @@ def parse_overrides(assignments: Sequence[str]) -> dict[str, list[Any]]:
         key, equals, text = assignment.partition("=")
         if not equals:
             raise InputError(f"--set {assignment}: write KEY=VALUE, as in --set lr=0.1.")
-        name = setting_name(key)
+        name = plain_key(key)
         if name in axes:
             raise InputError(f"--set {name} is repeated. For several values, write --set {name}=A,B.")
         if name not in PATH_SETTINGS:
@@ -94,13 +130,13 @@ def _parse_search(document: Any, path: Path) -> Search:
     sections = {plain_key(key): value for key, value in document.items()}
     for key in sections:
         if key not in _SECTIONS:
-            hint = "Indent it under settings or grid." if key in FIELDS else suggestion(key, _SECTIONS)
+            hint = "Indent it under settings or grid." if key in BUILT_IN_SETTINGS else suggestion(key, _SECTIONS)
             raise InputError(f"{key[:100]} is not a section of a search file. {hint}")
 
     base = path.absolute().parent
     settings = parse_settings(mapping("settings", sections.get("settings")), base)
     grid = {
-        (name := setting_name(key)): _parse_axis(name, axis, base)
+        (name := plain_key(key)): _parse_axis(name, axis, base)
         for key, axis in mapping("grid", sections.get("grid")).items()
     }
     cases = _parse_cases(sections.get("cases"), base)

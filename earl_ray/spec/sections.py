@@ -9,13 +9,13 @@ from earl_ray.errors import InputError, suggestion
 from earl_ray.spec.values import plain_key
 
 
-class Section(BaseModel):
+class SearchSection(BaseModel):
     """A section of a search file with a fixed set of keys."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class Resources(Section):
+class Resources(SearchSection):
     """What each worker reserves, and for how long a trial may run. Unset, the cluster decides and there is no limit."""
 
     cpus: float | None = Field(default=None, ge=0.01)
@@ -45,7 +45,7 @@ class Resources(Section):
         return gpus
 
 
-SomeSection = TypeVar("SomeSection", bound=Section)
+SomeSection = TypeVar("SomeSection", bound=SearchSection)
 
 
 def mapping(where: str, raw: Any) -> dict[Any, Any]:

@@ -1,137 +1,185 @@
-"""Every setting of a trial: its type, its range and what it means."""
+"""The settings that every trial has, and the table of all built-in settings."""
 
-from dataclasses import Field, dataclass, field, fields
-from functools import cache
-from typing import Any, get_args, get_type_hints
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
 
-from earl_ray.spec.backbones import BACKBONES
+from earl_ray.spec.backbones import BACKBONES, backbone_facts
 from earl_ray.spec.catalog import DATASETS
 from earl_ray.spec.class_order import NAMED_ORDERS
-from earl_ray.spec.recipes import RECIPES
+from earl_ray.spec.declarations import (
+    BATCH_SIZE,
+    POSITIVE,
+    Context,
+    Scalar,
+    Setting,
+    declared_settings,
+    setting,
+    uses_sgd,
+)
+from earl_ray.spec.recipe import OwnSettings, Recipe
+from earl_ray.spec.registry import PARTS, RECIPES, parts_in_use
 
 LARGEST_INT = 2**63 - 1
 NOISE_BY_RATE = ("symmetric", "asymmetric", "systematic")
 NOISE_BY_LIST = ("human", "file")
-PART_SETTINGS = ("amnesia", "admission", "eviction", "consolidation")
+# The settings whose defaults a recipe holds as fields.
+PART_SETTINGS = ("amnesia", *PARTS)
+# Paths say where content is. The content, not the path, identifies a trial.
+PATH_SETTINGS = ("data", "noise_file")
+# These may name a user's code.
+CODE_SETTINGS = ("method", "backbone", "noise")
+USER_CODE = "package.module:name"
+
 # The revision that adds safetensors to OpenAI's own repository.
 _CLIP = "hf:openai/clip-vit-base-patch32@c237dc49a33fc61debc9276459120b7eac67e7ef"
-_COUNT, _RATE, _WEIGHT = {"ge": 0, "le": 10**6}, {"gt": 0, "le": 10**30}, {"ge": 0, "le": 10**6}
-_LOCATION, _COLUMN = "a path or URI", "a column's name"
+_LOCATION = "a path or URI"
+_COLUMN = "a column's name"
+
+SomeSettings = TypeVar("SomeSettings", bound=OwnSettings)
 
 
-def setting(
-    about: str, *, default: Any = None, choices: Any = None, form: str = "", formerly: Any = None, **bounds: float
-) -> Any:
-    """Declare a setting. Without a default, the dataset's protocol or the method's recipe supplies one.
-
-    `form` describes the text that it takes in place of, or beside, its choices.
-
-    A setting added after a release gives, as `formerly`, the value that older trials ran with. Trial ids
-    leave that value out, so the older trials keep theirs.
-    """
-    rules = {"about": about, "choices": tuple(choices or ()), "form": form, "bounds": bounds, "formerly": formerly}
-    return field(default=default, metadata=rules)
+def _has_custom_data(context: Context) -> bool:
+    return context.facts.is_custom
 
 
-def hyperparameter(about: str, **bounds: float) -> Any:
-    """A setting that is null unless the method, or one of its parts, gives it a default."""
-    return field(default=None, metadata={**setting(about, **bounds).metadata, "is_hyperparameter": True})  # type: ignore[arg-type]
+def _has_noise_by_rate(context: Context) -> bool:
+    return context["noise"] in NOISE_BY_RATE
+
+
+def _has_listed_noise(context: Context) -> bool:
+    return context["noise"] in NOISE_BY_LIST
+
+
+def _has_clip_noise(context: Context) -> bool:
+    return context["noise"] == "clip"
+
+
+def _resizes_images(context: Context) -> bool:
+    facts = context.facts
+    if facts.kind != "images":
+        return False
+    is_pretrained = backbone_facts(context["backbone"]).is_pretrained
+    return is_pretrained or facts.shape is None or context["image_size"] != facts.shape[0]
+
+
+def _has_text(context: Context) -> bool:
+    return context.facts.kind == "text"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The resolved settings of one trial. None marks a setting that the trial does not use."""
+    """The resolved settings of one trial. None marks one that the trial does not use.
 
-    dataset: str = setting("what to learn; brings its protocol as defaults", default="digits", choices=DATASETS)
-    data: str | None = setting("where the dataset is; unset, it is downloaded once", form=_LOCATION)
-    label_column: str | None = setting("the column of a custom table that holds the labels", form=_COLUMN)
-    train_per_class: int | None = setting("training samples kept of each class, at random", ge=1, le=10**9)
+    The fields are the settings that no part owns. Those without a default get one from the dataset's protocol or the
+    method's recipe. A part reads its own through `of`.
+    """
+
+    dataset: str = setting(
+        "what to learn; brings its protocol as defaults", default="digits", choices=DATASETS, tunable=False
+    )
+    data: str | None = setting("where the dataset is; unset, it is downloaded once", form=_LOCATION, tunable=False)
+    label_column: str | None = setting(
+        "the column of a custom table that holds the labels", form=_COLUMN, only_if=_has_custom_data, tunable=False
+    )
+    train_per_class: int | None = setting(
+        "training samples kept of each class, at random", ge=1, le=10**9, tunable=False
+    )
     noise: str = setting(
-        "how training labels are corrupted", default="none", choices=["none", *NOISE_BY_RATE, *NOISE_BY_LIST, "clip"]
+        "how training labels are corrupted",
+        default="none",
+        choices=["none", *NOISE_BY_RATE, *NOISE_BY_LIST, "clip"],
+        form=USER_CODE,
+        tunable=False,
     )
-    noise_rate: float | None = setting("share of each class that gets a wrong label", ge=0, lt=1)
-    noise_file: str | None = setting("the labels of noise: file or human", form=_LOCATION)
-    noise_column: str | None = setting("which of that file's columns to take", form=_COLUMN)
-    clip_model: str | None = setting("the model that labels for noise: clip", default=_CLIP, form="hf:NAME")
-    tasks: int = setting("number of tasks that the classes are split into", ge=1, le=10**6)
+    noise_rate: float | None = setting(
+        "share of each class that gets a wrong label", ge=0, lt=1, only_if=_has_noise_by_rate, tunable=False
+    )
+    noise_file: str | None = setting(
+        "the labels of noise: file or human", form=_LOCATION, only_if=_has_listed_noise, tunable=False
+    )
+    noise_column: str | None = setting(
+        "which of that file's columns to take", form=_COLUMN, only_if=_has_listed_noise, tunable=False
+    )
+    clip_model: str | None = setting(
+        "the model that labels for noise: clip", default=_CLIP, form="hf:NAME", only_if=_has_clip_noise, tunable=False
+    )
+    tasks: int = setting("number of tasks that the classes are split into", ge=1, le=10**6, tunable=False)
     class_order: str = setting(
-        "order in which classes arrive", default="natural", choices=NAMED_ORDERS, form="the classes joined by +"
+        "order in which classes arrive",
+        default="natural",
+        choices=NAMED_ORDERS,
+        form="the classes joined by +",
+        tunable=False,
     )
+
     epochs: int | None = setting("epochs for each task", ge=1, le=10**5)
-    batch_size: int = setting("samples in a stream batch and in a replay batch", default=32, ge=1, le=2**16)
-    lr: float = setting("learning rate, constant", gt=0, le=10**30)
-    optimizer: str = setting("optimiser", default="sgd", choices=["sgd", "adam", "adamw"])
-    momentum: float | None = setting("momentum of sgd", default=0.0, ge=0, lt=1)
+    batch_size: int = setting("samples in a stream batch and in a replay batch", default=32, **BATCH_SIZE)
+    lr: float = setting("learning rate, constant", **POSITIVE)
+    optimizer: str = setting("the update rule", default="sgd", choices=["sgd", "adam", "adamw"])
+    momentum: float | None = setting("momentum of sgd", default=0.0, ge=0, lt=1, only_if=uses_sgd)
     weight_decay: float = setting("weight decay", default=0.0, ge=0, lt=1)
     augment: bool = setting("random crop and flip, drawn for each sample")
-    backbone: str = setting("the network", choices=BACKBONES, form="timm:NAME or hf:NAME")
+
+    backbone: str = setting("the network", choices=BACKBONES, form=f"timm:NAME or hf:NAME or {USER_CODE}")
     freeze: bool | None = setting("train only a linear head on a pretrained backbone", default=False)
-    image_size: int | None = setting("side of the square image that the network sees", ge=8, le=1024)
-    max_tokens: int | None = setting("tokens kept of a text or a pair", default=128, ge=8, le=2**15)
-    method: str = setting("the continual learning method", default="earl", choices=RECIPES, form="package.module:name")
+    image_size: int | None = setting(
+        "side of the square image that the network sees", ge=8, le=1024, only_if=_resizes_images
+    )
+    max_tokens: int | None = setting("tokens kept of a text or a pair", default=128, ge=8, le=2**15, only_if=_has_text)
+
+    method: str = setting("the continual learning method", default="earl", choices=RECIPES, form=USER_CODE)
     buffer_size: int | None = setting("samples that the method holds", ge=0, le=10**9)
-    alpha: float | None = hyperparameter("share of a batch refused entry to the buffer", ge=0, lt=1)
     amnesia: bool | None = setting("alternate forgetting and replay epochs")
-    admission: str | None = setting("which samples of a batch may enter the buffer", choices=["all", "alpha", "gmm"])
-    eviction: str | None = setting(
-        "which entry leaves a full buffer",
-        choices=["reservoir", "bifold", "lass", "balanced", "herding", "rainbow", "puridiver"],
-    )
+    admission: str | None = setting("which samples of a batch may enter the buffer", choices=PARTS["admission"])
+    eviction: str | None = setting("which entry leaves a full buffer", choices=PARTS["eviction"])
     consolidation: str | None = setting(
-        "training on the buffer at task ends",
-        choices=["none", "fit", "mixmatch", "coteaching", "dividemix", "puridiver"],
-        formerly="none",
+        "training on the buffer at task ends", choices=["none", *PARTS["consolidation"]], formerly="none"
     )
 
-    auto_alpha: bool | None = hyperparameter("set alpha from the losses; alpha: auto says the same")
-    clean_threshold: float | None = hyperparameter("posterior from which a mixture takes a label for clean", ge=0, lt=1)
-    rainbow_views: int | None = hyperparameter("distorted views that vote on a sample", ge=1, le=1000)
-    puridiver_diversity: float | None = hyperparameter("most weight on diversity against purity", ge=0, le=1)
-    consolidation_epochs: int | None = hyperparameter("epochs on the buffer at a task's end", **_COUNT)
-    consolidation_lr: float | None = hyperparameter("their highest learning rate", **_RATE)
-    consolidation_momentum: float | None = hyperparameter("their momentum, under sgd", ge=0, lt=1)
-    consolidation_batch_size: int | None = hyperparameter("their batch size", ge=1, le=2**16)
-    cutmix: float | None = hyperparameter("share of their batches that get CutMix, with augment", ge=0, le=1)
-    coteaching_drop: float | None = hyperparameter("share of a batch that Co-teaching drops", ge=0, lt=1)
-    mixmatch_views: int | None = hyperparameter("views from which MixMatch guesses a label", ge=1, le=100)
-    warmup_epochs: int | None = hyperparameter("epochs of plain cross-entropy before labels are judged", **_COUNT)
-    mix_alpha: float | None = hyperparameter("parameter of the Beta distribution that mixes samples", **_RATE)
-    unlabelled_weight: float | None = hyperparameter("weight on the loss of unlabelled samples", **_WEIGHT)
-    temperature: float | None = hyperparameter("of sharpening, or of contrast", **_RATE)
-    finetune_epochs: int | None = hyperparameter("epochs of the supervised stage of spr, cnll and co2l", **_COUNT)
-    finetune_lr: float | None = hyperparameter("its learning rate", **_RATE)
-    derpp_alpha: float | None = hyperparameter("DER++'s weight on replayed logits", **_WEIGHT)
-    derpp_beta: float | None = hyperparameter("DER++'s weight on replayed labels", **_WEIGHT)
-    spr_delay_share: float | None = hyperparameter("share of buffer_size that SPR delays", gt=0, lt=1)
-    spr_expert_epochs: int | None = hyperparameter("epochs of SPR's expert on a sample, over its task", **_COUNT)
-    spr_base_epochs: int | None = hyperparameter("epochs of SPR's base network on a sample, over its task", **_COUNT)
-    spr_graphs: int | None = hyperparameter("graphs that SPR draws for each class", ge=1, le=1000)
-    cltr_anchor: float | None = hyperparameter("CLTR's weight on moving the clean weights", **_WEIGHT)
-    cltr_decay: float | None = hyperparameter("CLTR's weight on the size of the noisy weights", **_WEIGHT)
-    co2l_distillation: float | None = hyperparameter("Co2L's weight on distilled relations", **_WEIGHT)
-    co2l_temperature: float | None = hyperparameter("temperature of the current model's relations", **_RATE)
-    co2l_past_temperature: float | None = hyperparameter("temperature of the past model's relations", **_RATE)
-    shrinkage: float | None = hyperparameter("share of a Gaussian head's covariance that is a sphere", gt=0, lt=1)
-    shape_rank: int | None = hyperparameter(
-        "directions in which earl_plus gives each class its own shape", ge=0, le=1024
+    seed: int = setting(
+        "fixes noise, order, initial weights and every other draw", default=0, ge=0, le=LARGEST_INT, tunable=False
     )
-    prompt_pool: int | None = hyperparameter("L2P's prompts, or CODA-Prompt's components", ge=1, le=10**4)
-    prompt_length: int | None = hyperparameter("tokens in each", ge=1, le=1000)
-    l2p_top: int | None = hyperparameter("prompts that an image takes", ge=1, le=10**4)
-    l2p_key_weight: float | None = hyperparameter("weight on pulling keys towards their images", **_WEIGHT)
-    clip_norm: float | None = hyperparameter("largest norm of L2P's gradient", **_RATE)
-    slca_backbone_rate: float | None = hyperparameter("the backbone's learning rate as a share of lr", **_WEIGHT)
-    slca_epochs: int | None = hyperparameter("epochs of SLCA's alignment", **_COUNT)
-    slca_temperature: float | None = hyperparameter("what its normalised logits are divided by", **_RATE)
-    slca_samples: int | None = hyperparameter("features drawn for each class in each of them", ge=1, le=10**5)
-
-    seed: int = setting("fixes noise, order, initial weights and every other draw", default=0, ge=0, le=LARGEST_INT)
-    workers: int = setting("Ray Train workers that share each batch", default=1, ge=1, le=1024)
+    workers: int = setting("Ray Train workers that share each batch", default=1, ge=1, le=1024, tunable=False)
     precision: str = setting("arithmetic of the network", default="auto", choices=["auto", "fp32", "bf16"])
     diagnostics: bool = setting(
-        "also measure the buffer's losses and the Lipschitz estimate", default=False, formerly=False
+        "also measure the buffer's losses and the Lipschitz estimate", default=False, formerly=False, tunable=False
     )
-    save_model: bool = setting("keep the final model, its buffer's samples and its audit in the store", default=False)
+    save_model: bool = setting(
+        "keep the final model, its buffer's samples and its audit in the store", default=False, tunable=False
+    )
+
+    # The settings of the trial's parts, built-in and the user's, as pairs of a name and a value in order of name.
+    own_pairs: tuple[tuple[str, Scalar], ...] = field(default=())
+
+    @classmethod
+    def from_flat(cls, values: Mapping[str, Any]) -> "Settings":
+        """The settings with these names and values. One that an earlier release lacked has its former value."""
+        common = {name: values.get(name, declared.formerly) for name, declared in COMMON_SETTINGS.items()}
+        own = {name: value for name, value in values.items() if name not in common and value is not None}
+        return cls(**common, own_pairs=tuple(sorted(own.items())))
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting under its one name, as in a search file or a row. Parts not in use add nothing."""
+        return {**{name: getattr(self, name) for name in COMMON_SETTINGS}, **self.own}
+
+    @cached_property
+    def own(self) -> dict[str, Scalar]:
+        """The settings of the trial's parts, by name."""
+        return dict(self.own_pairs)
+
+    def of(self, holder: type[SomeSettings]) -> SomeSettings:
+        """The typed settings of one of the trial's parts."""
+        values = {
+            name: self.own.get(name, declared.otherwise if declared.only_if else declared.formerly)
+            for name, declared in declared_settings(holder).items()
+        }
+        return holder(**values)
+
+    def of_each_part(self, recipe: Recipe) -> list[OwnSettings]:
+        """The typed settings of all the trial's built-in parts."""
+        return [self.of(part.settings) for part in parts_in_use(recipe, self.flat())]
 
     @property
     def reads_features(self) -> bool:
@@ -139,19 +187,30 @@ class Settings:
         return bool(self.freeze) and not self.augment
 
     @property
+    def has_fixed_features(self) -> bool:
+        """Whether nothing below the head learns."""
+        return bool(self.freeze) or self.backbone == "linear"
+
+    @property
     def is_dense(self) -> bool:
         """Whether all that runs in a step is a few linear layers."""
-        return self.reads_features or self.backbone in ("mlp", "linear")
+        return self.reads_features or backbone_facts(self.backbone).is_dense
 
 
-FIELDS: dict[str, Field[Any]] = {declared.name: declared for declared in fields(Settings)}
-HYPERPARAMETERS = {name for name, declared in FIELDS.items() if declared.metadata.get("is_hyperparameter")}
-# Paths say where content is. The content, not the path, identifies a trial.
-PATH_SETTINGS = ("data", "noise_file")
-MODEL_SETTINGS = ("backbone", "clip_model")
+def _all_built_in() -> dict[str, Setting]:
+    """Several parts may declare one name, with one type and range. The first declaration describes it."""
+    parts = [part for choices in PARTS.values() for part in choices.values()]
+    parts += [part for recipe in RECIPES.values() for part in recipe.fixed_parts]
+    found = dict(COMMON_SETTINGS)
+    for part in parts:
+        for name, declared in declared_settings(part.settings).items():
+            found.setdefault(name, declared)
+    # Tables show their axes in this order. alpha is swept far more often than the choice of parts.
+    names = [name for name in found if name != "alpha"]
+    names.insert(names.index("amnesia"), "alpha")
+    return {name: found[name] for name in names}
 
 
-@cache
-def base_type(name: str) -> type:
-    hint = get_type_hints(Settings)[name]
-    return (get_args(hint) or (hint,))[0]
+COMMON_SETTINGS = declared_settings(Settings)
+# Each of these has a column in every store.
+BUILT_IN_SETTINGS = _all_built_in()

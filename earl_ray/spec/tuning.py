@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,25 +10,23 @@ from typing import Any
 from pydantic import Field
 
 from earl_ray.errors import InputError
-from earl_ray.spec.sections import Section, mapping, parse_section
-from earl_ray.spec.settings import base_type
-from earl_ray.spec.values import parse_value, plain_key, setting_name
-
-# These define the problem or the machine. Choosing them by validation accuracy would only pick an easier problem.
-_NOT_TUNABLE = (
-    *("dataset", "data", "label_column", "train_per_class", "tasks", "class_order", "seed", "workers"),
-    *("diagnostics", "save_model"),
-    *("noise", "noise_rate", "noise_file", "noise_column", "clip_model"),
-)
+from earl_ray.spec.declarations import Setting
+from earl_ray.spec.sections import SearchSection, mapping, parse_section
+from earl_ray.spec.settings import COMMON_SETTINGS
+from earl_ray.spec.values import parse_own_value, parse_value, plain_key
 
 
-class Range(Section):
+class Range(SearchSection):
+    """The numbers between two ends, which are whole numbers if the setting takes only those."""
+
     low: Any
     high: Any
     log: bool = False
 
 
-class Budget(Section):
+class Budget(SearchSection):
+    """How a study spends its trials."""
+
     trials: int = Field(20, ge=1, le=1000)
     validation: float = Field(0.2, gt=0, le=0.5)
     parallel: int = Field(2, ge=1, le=1000)
@@ -40,8 +38,15 @@ Space = dict[str, Range | list[Any]]
 
 @dataclass(frozen=True)
 class Tuning:
+    """Which settings to tune, and with what budget."""
+
     space: Space
     budget: Budget
+
+    def checked(self, declared: Callable[[str], Setting]) -> "Tuning":
+        """The same with every value typed by its setting's declaration."""
+        space = {name: _checked_dimension(declared(name), dimension) for name, dimension in self.space.items()}
+        return Tuning(space, self.budget)
 
 
 def corners(space: Space) -> list[dict[str, Any]]:
@@ -52,7 +57,7 @@ def corners(space: Space) -> list[dict[str, Any]]:
     numeric = {
         name: (values.low, values.high) if isinstance(values, Range) else (min(values), max(values))
         for name, values in space.items()
-        if base_type(name) in (int, float) and (isinstance(values, Range) or "auto" not in values)
+        if isinstance(values, Range) or _are_numbers(values)
     }
     named = {name: values for name, values in space.items() if name not in numeric}
     return [
@@ -65,8 +70,8 @@ def corners(space: Space) -> list[dict[str, Any]]:
 def every_point(space: Space, at_most: int) -> list[dict[str, Any]] | None:
     """All the points of a small space, or None if there are more."""
     axes: list[Sequence[Any]] = []
-    for name, values in space.items():
-        if isinstance(values, Range) and (base_type(name) is float or values.high - values.low >= at_most):
+    for values in space.values():
+        if isinstance(values, Range) and (isinstance(values.low, float) or values.high - values.low >= at_most):
             return None
         axes.append(range(values.low, values.high + 1) if isinstance(values, Range) else values)
     if math.prod(map(len, axes)) > at_most:
@@ -75,27 +80,44 @@ def every_point(space: Space, at_most: int) -> list[dict[str, Any]] | None:
 
 
 def parse_tuning(raw: Any, base: Path) -> Tuning:
+    """Read the section. `Tuning.checked` then types its values."""
     options = {plain_key(key): value for key, value in mapping("tune", raw).items()}
     dimensions = mapping("tune: space", options.pop("space", None))
     budget = parse_section(Budget, "tune", options, also=["space"])
     if not dimensions:
         raise InputError("tune needs a space, such as space: {lr: {low: 3e-3, high: 0.3, log: true}}.")
-    space = {(name := setting_name(key)): _parse_dimension(name, value, base) for key, value in dimensions.items()}
+    space = {(name := plain_key(key)): _parse_dimension(name, value, base) for key, value in dimensions.items()}
     return Tuning(space, budget)
 
 
 def _parse_dimension(name: str, raw: Any, base: Path) -> Range | list[Any]:
-    where = f"tune: space: {name}"
-    if name in _NOT_TUNABLE:
-        raise InputError(f"{where} is part of the experiment, not a choice of the learner. Move it to grid.")
     if isinstance(raw, list) and raw and None not in raw:
-        return list(dict.fromkeys(parse_value(name, value, base) for value in raw))
-    if not isinstance(raw, dict) or base_type(name) not in (int, float):
-        raise InputError(f"{where} must be a [list] of values or, for a number, {{low: A, high: B}}.")
-    given = parse_section(Range, where, raw)
-    low, high = parse_value(name, given.low, base), parse_value(name, given.high, base)
-    if not all(isinstance(end, int | float) for end in (low, high)) or low >= high:
+        return [parse_value(name, value, base) for value in raw]
+    if not isinstance(raw, dict):
+        raise _not_a_dimension(name)
+    return parse_section(Range, f"tune: space: {name}", raw)
+
+
+def _checked_dimension(declared: Setting, dimension: Range | list[Any]) -> Range | list[Any]:
+    where = f"tune: space: {declared.name}"
+    if not declared.tunable:
+        raise InputError(f"{where} is part of the experiment, not a choice of the learner. Move it to grid.")
+    if isinstance(dimension, list):
+        is_typed = declared.name in COMMON_SETTINGS
+        return list(dict.fromkeys(value if is_typed else parse_own_value(declared, value) for value in dimension))
+    if declared.type not in (int, float):
+        raise _not_a_dimension(declared.name)
+    low, high = parse_own_value(declared, dimension.low), parse_own_value(declared, dimension.high)
+    if isinstance(low, str) or isinstance(high, str) or low >= high:
         raise InputError(f"{where}: low must be below high.")
-    if given.log and low <= 0:
+    if dimension.log and low <= 0:
         raise InputError(f"{where}: with log, low must be above 0.")
-    return Range(low=low, high=high, log=given.log)
+    return Range(low=low, high=high, log=dimension.log)
+
+
+def _not_a_dimension(name: str) -> InputError:
+    return InputError(f"tune: space: {name} must be a [list] of values or, for a number, {{low: A, high: B}}.")
+
+
+def _are_numbers(values: Sequence[Any]) -> bool:
+    return all(type(value) in (int, float) for value in values)

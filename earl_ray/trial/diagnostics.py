@@ -6,7 +6,12 @@ import torch.nn.functional as F
 
 from earl_ray.learn.base import Learner
 
-_SAMPLES, _ITERATIONS, _STEP = 64, 8, 1e-2
+# The estimate is a mean over so many samples.
+_SAMPLES = 64
+# Of the power iteration, which by then is within a few percent.
+_ITERATIONS = 8
+# The length of the finite difference that stands in for the Jacobian's product with a direction.
+_STEP = 1e-2
 
 
 def lipschitz(learner: Learner, ids: np.ndarray, random: np.random.Generator) -> float | None:
@@ -24,9 +29,10 @@ def lipschitz(learner: Learner, ids: np.ndarray, random: np.random.Generator) ->
 
     with bench.network.evaluating(model), torch.enable_grad():
         logits = logits_of(inputs.requires_grad_())
-        outwards = torch.from_numpy(random.standard_normal(logits.shape)).to(logits)
+        output_direction = torch.from_numpy(random.standard_normal(logits.shape)).to(logits)
         for _ in range(_ITERATIONS):
-            (inwards,) = torch.autograd.grad(logits, inputs, F.normalize(outwards), retain_graph=True)
+            (input_direction,) = torch.autograd.grad(logits, inputs, F.normalize(output_direction), retain_graph=True)
+            step = _STEP * F.normalize(input_direction.flatten(1)).view_as(inputs)
             with torch.no_grad():
-                outwards = logits_of(inputs + _STEP * F.normalize(inwards.flatten(1)).view_as(inputs)) - logits
-    return float(inwards.flatten(1).norm(dim=1).mean())
+                output_direction = logits_of(inputs + step) - logits
+    return float(input_direction.flatten(1).norm(dim=1).mean())

@@ -1,6 +1,5 @@
 """Seeing one trial through: resume it, report on it and save it now and then."""
 
-import pickle
 import time
 from collections.abc import Callable
 from functools import partial
@@ -8,13 +7,16 @@ from functools import partial
 import torch
 
 from earl_ray.data.materials import Materials
+from earl_ray.errors import describe
 from earl_ray.learn.hardware import Hardware, training_threads
 from earl_ray.results.schema import TrialResult
 from earl_ray.trial.messages import Checkpoint, Notice, Progress
 from earl_ray.trial.plan import Trial
 from earl_ray.trial.training import Training
 
+# Often enough for a progress bar.
 PROGRESS_SECONDS = 1.0
+# The most work that a lost worker costs, beside one epoch.
 CHECKPOINT_SECONDS = 60.0
 # A task's end is not saved if less work than this is at stake.
 LEAST_CHECKPOINT_SECONDS = 1.0
@@ -27,12 +29,24 @@ def execute(
     checkpoint: bytes | None,
     post: Callable[[Progress | Notice | Checkpoint], object],
 ) -> TrialResult:
-    """Run the trial. Of a team, only the first worker posts."""
+    """Run the trial, from its checkpoint if it has one. Of several workers, the first posts progress."""
     if hardware.device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(hardware.device)
-    with materials.recipe(trial.settings.method) as recipe:
-        build = partial(Training, trial, materials, hardware, recipe, lambda text: post(Notice(trial.id, text)))
-        training = _start(build, checkpoint)
+
+    def note(text: str) -> None:
+        post(Notice(trial.id, text))
+
+    with materials.code(trial.settings.method) as code:
+        build = partial(Training, trial, materials, hardware, code, note)
+        training = build()
+        try:
+            if checkpoint is not None:
+                training.resume(checkpoint)
+        # A damaged file can raise nearly anything. Starting again gives the same result, so it costs only time.
+        except Exception as error:
+            cause = describe(error).splitlines()[0]
+            note(f"Trial {trial.id} starts again, because its checkpoint cannot be used ({cause}).")
+            training = build()
         with training_threads(trial.settings):
             return _train(trial, training, hardware, post)
 
@@ -42,7 +56,7 @@ def _train(
 ) -> TrialResult:
     reported = saved = time.monotonic()
     for share in training.epochs():
-        if hardware.team.rank > 0 or share == 1:
+        if hardware.process_group.rank > 0 or share == 1:
             continue
         now = time.monotonic()
         if now - reported >= PROGRESS_SECONDS:
@@ -52,15 +66,3 @@ def _train(
             post(Checkpoint(trial.id, training.checkpoint()))
             saved = time.monotonic()
     return training.result()
-
-
-def _start(build: Callable[[], Training], checkpoint: bytes | None) -> Training:
-    training = build()
-    if checkpoint is None:
-        return training
-    try:
-        training.resume(checkpoint)
-    except (pickle.UnpicklingError, RuntimeError, KeyError, ValueError, EOFError):
-        # Starting over gives the same result, so a damaged checkpoint costs only time.
-        return build()
-    return training

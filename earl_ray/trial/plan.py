@@ -1,7 +1,9 @@
 """A trial as it is known before it runs. Imports neither Ray nor torch."""
 
 import math
-from dataclasses import dataclass
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,17 +12,25 @@ from earl_ray.errors import describe
 from earl_ray.locations import without_credentials
 from earl_ray.results.schema import Row, TrialResult
 from earl_ray.spec.backbones import backbone_facts
+from earl_ray.spec.declarations import Context
 from earl_ray.spec.identity import Fingerprints, trial_id
-from earl_ray.spec.recipes import RECIPES
-from earl_ray.spec.settings import PATH_SETTINGS, Settings
+from earl_ray.spec.registry import RECIPES
+from earl_ray.spec.settings import BUILT_IN_SETTINGS, PATH_SETTINGS, Settings
 from earl_ray.version import __version__
 
-# Roughly how many times the work of the main loop each learner does.
-_PASSES: dict[object, float] = {"gdumb": 0, "idividemix": 5, "cnll": 15, "cltr": 2}
+# A traceback's end says most, and a recursion error's would fill the row.
+_LONGEST_TRACEBACK = 20_000
+# For the estimate of a trial's cost: what a step takes beside its backbone, and what a head on fixed features takes.
+_STEP_MILLISECONDS = 0.2
+# A backbone's cost is given for a batch of so many images of this side.
+_REFERENCE_BATCH = 32
+_REFERENCE_SIDE = 32
 
 
 @dataclass(frozen=True)
 class Trial:
+    """One run of one method on one problem, with its id."""
+
     id: str
     settings: Settings
     fingerprints: Fingerprints
@@ -29,18 +39,27 @@ class Trial:
     study_id: str | None = None
     # For a search trial: the share of the training data that it is measured on, in place of the test set.
     validation: float | None = None
-    # It is pruned if its validation accuracy after task t is below floors[t].
-    floors: tuple[float, ...] = ()
+    # It is pruned if its validation accuracy after task t is below the t-th of these.
+    pruning_thresholds: tuple[float, ...] = ()
+    # The names of the settings of the user's parts, by the setting that names their code.
+    user_settings: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
 
     def row(self, status: str, **columns: Any) -> Row:
+        """Its row of the `trials` table, with these measures."""
+        settings, users = self.settings.flat(), self.user_settings
+        paths = {name: without_credentials(settings[name]) for name in PATH_SETTINGS if settings[name]}
         return {
             "trial_id": self.id,
             "status": status,
             "phase": "final" if self.validation is None else "search",
             "study_id": self.study_id,
             "validation": self.validation,
-            **vars(self.settings),
-            **{name: (path := getattr(self.settings, name)) and without_credentials(path) for name in PATH_SETTINGS},
+            **dict.fromkeys(BUILT_IN_SETTINGS),
+            **settings,
+            **paths,
+            "own_settings": ",".join(name for names in users.values() for name in names) or None,
+            "backbone_settings": ",".join(users.get("backbone", ())) or None,
+            "noise_settings": ",".join(users.get("noise", ())) or None,
             **self.fingerprints._asdict(),
             "method_revision": self.fingerprints.method_revision or str(RECIPES[self.settings.method].revision),
             "earl_ray_version": __version__,
@@ -49,27 +68,45 @@ class Trial:
         }
 
     def failure(self, cause: BaseException | str) -> TrialResult:
-        text = cause if isinstance(cause, str) else describe(cause)
-        return TrialResult(self.row("failed", error=without_credentials(text)))
+        """The result of a failed attempt. An exception also leaves its traceback."""
+        if isinstance(cause, str):
+            return TrialResult(self.row("failed", error=without_credentials(cause)))
+        frames = without_credentials("".join(traceback.format_exception(cause)))[-_LONGEST_TRACEBACK:]
+        return TrialResult(self.row("failed", error=without_credentials(describe(cause)), traceback=frames))
 
 
 def plan_trial(
     settings: Settings, materials: Materials, study_id: str | None = None, validation: float | None = None
 ) -> Trial:
+    """The trial of these settings on this content."""
     content = materials.fingerprints
     return Trial(
-        trial_id(settings, content, validation), settings, content, _cost(settings, materials), study_id, validation
+        trial_id(settings, content, validation),
+        settings,
+        content,
+        _cost(settings, materials),
+        study_id,
+        validation,
+        user_settings=materials.user_settings,
     )
 
 
 def _cost(settings: Settings, materials: Materials) -> float:
     facts = materials.dataset.facts
-    samples = min(len(materials.dataset.train.labels), (settings.train_per_class or math.inf) * facts.classes)
-    recipe, epochs = RECIPES.get(settings.method, RECIPES["earl"]), settings.epochs or min(facts.task_epochs)
-    replayed = {None: 0, "labels": 1, "logits": 2}[recipe.replay] / (2 if settings.amnesia else 1)
-    passes = epochs * (1 + replayed) * _PASSES.get(recipe.learner, 1)
-    contrasted = 2 * ((settings.spr_expert_epochs or 0) + 2 * (settings.spr_base_epochs or 0))
-    consolidated = (settings.consolidation_epochs or 0) * min(samples, settings.buffer_size or 0) * settings.tasks
-    side = settings.image_size or (facts.shape[0] if facts.shape else 32)
-    batch = 0.2 if settings.reads_features else backbone_facts(settings.backbone).cost * side**2 / 1024
-    return (samples * (passes + contrasted) + consolidated) * (0.2 / settings.batch_size + batch / 32) / 1000
+    recipe = RECIPES[materials.base_method or settings.method]
+    samples = int(min(len(materials.dataset.train.labels), (settings.train_per_class or math.inf) * facts.classes))
+    epochs = settings.epochs or min(facts.task_epochs)
+
+    replayed_batches: float = 0 if recipe.replay is None else 2 if recipe.stores_logits else 1
+    if settings.amnesia:
+        replayed_batches /= 2
+    context = Context(settings.flat(), facts)
+    trained_samples = samples * epochs * (1 + replayed_batches) * recipe.relative_cost
+    trained_samples += sum(own.extra_work(context, samples) for own in settings.of_each_part(recipe))
+
+    side = settings.image_size or (facts.shape[0] if facts.shape else _REFERENCE_SIDE)
+    batch_milliseconds = backbone_facts(settings.backbone).cost * (side / _REFERENCE_SIDE) ** 2
+    if settings.reads_features:
+        batch_milliseconds = _STEP_MILLISECONDS
+    sample_milliseconds = _STEP_MILLISECONDS / settings.batch_size + batch_milliseconds / _REFERENCE_BATCH
+    return trained_samples * sample_milliseconds / 1000

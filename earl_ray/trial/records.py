@@ -10,11 +10,10 @@ import torch
 
 from earl_ray.data.dataset import Dataset
 from earl_ray.data.stream import Stream, Task
-from earl_ray.learn.base import Epoch, Learner
-from earl_ray.learn.buffer import Buffer
+from earl_ray.learn.base import Epoch, newest_entry_losses
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import Inputs
-from earl_ray.methods.second_split import SecondSplit
+from earl_ray.models.model import Model
 from earl_ray.randomness import Source, generator
 from earl_ray.results import metrics
 from earl_ray.results.schema import DETAIL_TABLES, SCHEMAS, Row
@@ -23,7 +22,7 @@ from earl_ray.trial.diagnostics import lipschitz
 Columns = dict[str, list[Any]]
 
 
-class Exam(NamedTuple):
+class EvaluationSet(NamedTuple):
     """What accuracy is measured on: the test set or, in a search trial, held-out samples with their noisy labels."""
 
     inputs: Inputs
@@ -31,30 +30,32 @@ class Exam(NamedTuple):
     tasks: np.ndarray | None  # where the data fixes them
     is_validation: bool
 
-    def part_for(self, task: Task, stream: Stream) -> np.ndarray:
-        return stream.scored_in(task, self.labels, self.tasks)
-
 
 class Records:
-    def __init__(self, dataset: Dataset, stream: Stream, learner: Learner, exam: Exam) -> None:
-        self._truth, self._rows, self._names = dataset.truth, dataset.train.rows, dataset.facts.class_names
-        self._stream, self._learner, self._exam = stream, learner, exam
-        self._network, self._train = learner.bench.network, learner.bench.inputs
-        self._buffer_losses: Row | None = None
-        learner.bench.after_steps = self._measure_buffer_losses
+    """The rows of a trial's detail tables, and the measures that follow from them."""
+
+    def __init__(self, dataset: Dataset, stream: Stream, model: Model, evaluation_set: EvaluationSet) -> None:
+        self._truth = dataset.truth
+        self._rows = dataset.train.rows
+        self._names = dataset.facts.class_names
+        self._stream = stream
+        self._model = model
+        self._bench = model.learner.bench
+        self._evaluation_set = evaluation_set
         # Plain lists, so that they go into a checkpoint as they are.
         self.tables: dict[str, Columns] = {
             table: {name: [] for name in SCHEMAS[table].names if name != "trial_id"} for table in DETAIL_TABLES
         }
 
     def restore(self, tables: dict[str, Columns]) -> None:
+        """Take the rows that a checkpoint holds."""
         if any(tables[name].keys() != columns.keys() for name, columns in self.tables.items()):
-            raise ValueError("the checkpoint is from a release with other columns")
+            raise ValueError("it is from a release with other columns")
         self.tables = tables
 
     def add_epoch(self, epoch: Epoch) -> None:
-        if self._buffer_losses is None:
-            self._measure_buffer_losses()
+        """Record an epoch, with its losses on clean and on noisy labels apart."""
+        buffer_losses = epoch.buffer_losses or newest_entry_losses(self._bench)
         self._add(
             "epochs",
             task=epoch.task,
@@ -63,25 +64,22 @@ class Records:
             admissions=epoch.admissions,
             alpha=epoch.alpha,
             **self._by_truth("loss", epoch.sample_ids, epoch.losses),
-            **(self._buffer_losses or {}),
+            **(self._by_truth("buffer_loss", *buffer_losses) if buffer_losses else {}),
         )
-        self._buffer_losses = None
 
-    def examine_after(self, last: Task) -> None:
-        tasks = self._stream.tasks[: last.index + 1]
-        seen, parts = (
-            self._stream.classes_until(last.index),
-            [self._exam.part_for(task, self._stream) for task in tasks],
-        )
-        ids = np.flatnonzero(np.any(parts, axis=0))
-        logits, labels = (
-            finite(self._network.evaluate(self._learner.predictor, self._exam.inputs, ids)),
-            self._exam.labels[ids],
-        )
-        for task, part in zip(tasks, parts, strict=True):
-            own = part[ids]
+    def add_accuracies(self, last: Task) -> None:
+        """Evaluate the model on every task up to this one."""
+        stream, evaluation_set = self._stream, self._evaluation_set
+        tasks = stream.tasks[: last.index + 1]
+        is_scored_in = [stream.scored_in(task, evaluation_set.labels, evaluation_set.tasks) for task in tasks]
+        ids = np.flatnonzero(np.any(is_scored_in, axis=0))
+        logits = finite(self._model.evaluate(evaluation_set.inputs, ids))
+        labels = evaluation_set.labels[ids]
+        seen = stream.classes_until(last.index)
+        for task, is_scored in zip(tasks, is_scored_in, strict=True):
+            own = is_scored[ids]
             among_seen = metrics.accuracy_among(logits[own], labels[own], seen)
-            if self._exam.is_validation:
+            if evaluation_set.is_validation:
                 measured = {"val_accuracy": among_seen}
             else:
                 among_own = metrics.accuracy_among(logits[own], labels[own], task.classes)
@@ -92,9 +90,12 @@ class Records:
         """The mean over the tasks so far."""
         return metrics.final_average_accuracy(self._matrix("val_accuracy"))
 
-    def inspect_buffer(self, task: Task, buffer: Buffer) -> Row:
+    def add_buffer(self, task: Task) -> Row:
         """Record the buffer's entries, and return its columns of the task's row."""
-        ids, labels, truth = buffer.ids, self._stream.labels[buffer.ids], self._truth[buffer.ids]
+        bench, buffer = self._bench, self._bench.buffer
+        ids = buffer.ids
+        labels = self._stream.labels[ids]
+        truth = self._truth[ids]
         entries = {
             "task": np.full(len(ids), task.index),
             "sample_id": ids if self._rows is None else self._rows[ids],
@@ -109,10 +110,11 @@ class Records:
         return {
             "purity": metrics.purity(labels, truth),
             "class_balance": metrics.class_balance(labels, seen),
-            "diversity": metrics.diversity(self._network.embed(self._train, ids), labels) if len(ids) else None,
+            "diversity": metrics.diversity(bench.network.embed(bench.inputs, ids), labels) if len(ids) else None,
         }
 
     def add_task(self, task: Task, seconds: float, buffer_columns: Row) -> None:
+        """Record a task's end."""
         self._add(
             "tasks",
             task=task.index,
@@ -120,25 +122,26 @@ class Records:
             class_names=[self._names[label] for label in task.classes],
             samples=len(task.sample_ids),
             seconds=seconds,
-            peak_memory_mb=_peak_memory(self._network.device) / 2**20,
-            lipschitz=self._lipschitz(task) if self._learner.settings.diagnostics else None,
+            peak_memory_mb=_peak_memory(self._bench.device) / 2**20,
+            lipschitz=self._lipschitz(task) if self._model.settings.diagnostics else None,
             **buffer_columns,
         )
 
     def realised_noise_rate(self) -> float | None:
+        """The share of wrong labels, among those trained on whose truth is known."""
         ids = self._stream.sample_ids[self._truth[self._stream.sample_ids] >= 0]
         return _mean(self._stream.labels[ids] != self._truth[ids])
 
     def final_measures(self) -> Row:
+        """The columns of a finished trial's row."""
         matrix, purities = self._matrix("accuracy"), self.tables["tasks"]["purity"]
         others = {
             "purity": purities[-1],
             "mean_purity": _mean(np.array([purity for purity in purities if purity is not None])),
         }
-        if isinstance(self._learner, SecondSplit):
-            watched = np.flatnonzero((times := self._learner.forgetting_times) >= 0)
-            others |= self._by_truth("forgetting_time", watched, times[watched])
-        if self._exam.is_validation:
+        for name, by_sample in self._model.learner.sample_measures().items():
+            others |= self._by_truth(name, *by_sample)
+        if self._evaluation_set.is_validation:
             return {"val_faa": self.validation_accuracy(), **others}
         return {
             "faa": metrics.final_average_accuracy(matrix),
@@ -148,6 +151,8 @@ class Records:
         }
 
     def as_arrow(self, trial_id: str) -> dict[str, pa.Table]:
+        """The detail tables, by name."""
+
         def table(schema: pa.Schema, columns: Columns) -> pa.Table:
             columns = {"trial_id": [trial_id] * len(columns["task"]), **columns}
             arrays = [pa.array(columns[field.name], field.type, from_pandas=True) for field in schema]
@@ -160,16 +165,9 @@ class Records:
         is_clean = self._stream.labels[ids] == truth
         return {f"{name}_clean": _mean(values[is_clean]), f"{name}_noisy": _mean(values[~is_clean & (truth >= 0)])}
 
-    def _measure_buffer_losses(self) -> None:
-        """Of the entries from the current task, whose noise is what forgetting is to lay bare."""
-        bench, buffer, self._buffer_losses = self._learner.bench, self._learner.buffer, {}
-        if bench.settings.diagnostics and buffer.size:
-            ids = buffer.ids[buffer.tasks == buffer.tasks.max()]
-            self._buffer_losses = self._by_truth("buffer_loss", ids, bench.judge(bench.model, ids)[0])
-
     def _lipschitz(self, last: Task) -> float | None:
         ids = np.concatenate([task.sample_ids for task in self._stream.tasks[: last.index + 1]])
-        return lipschitz(self._learner, ids, generator(self._learner.settings.seed, Source.DIAGNOSTICS, last.index))
+        return lipschitz(self._model.learner, ids, generator(self._model.settings.seed, Source.DIAGNOSTICS, last.index))
 
     def _matrix(self, column: str) -> list[list[float | None]]:
         rows: dict[int, list[float | None]] = {}
@@ -190,4 +188,5 @@ def _mean(values: np.ndarray) -> float | None:
 def _peak_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
+    # Linux counts kilobytes here, and macOS bytes.
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

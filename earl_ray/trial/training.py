@@ -1,68 +1,67 @@
-"""Running one trial on the hardware at hand."""
+"""The protocol of one trial around its model: noise, tasks, evaluation and checkpoints."""
 
 import bisect
 import io
 import time
+import zipfile
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 
+from earl_ray.data.dataset import Dataset
 from earl_ray.data.materials import Materials
 from earl_ray.data.stream import hold_out, kept_rows, noisy_labels, split_into_tasks
-from earl_ray.learn.bench import Bench
+from earl_ray.data.weights import Weights
 from earl_ray.learn.divergence import Diverged
 from earl_ray.learn.hardware import Hardware
-from earl_ray.learn.network import Network
-from earl_ray.methods import build_learner
-from earl_ray.randomness import Source, generator
+from earl_ray.models.features import Note, SampleSet
+from earl_ray.models.model import Model
+from earl_ray.results.card import Preprocessing
 from earl_ray.results.schema import TrialResult
-from earl_ray.spec.recipes import RECIPES, Recipe
-from earl_ray.trial.assembly import Assembly
-from earl_ray.trial.audit import Auditor
-from earl_ray.trial.features import Note, clip_labels
-from earl_ray.trial.keeping import audit_files, model_files
+from earl_ray.spec.registry import RECIPES
+from earl_ray.spec.settings import Settings
+from earl_ray.spec.usercode import TrialCode
+from earl_ray.trial.audit_files import audit_files
+from earl_ray.trial.clip_labels import clip_labels
 from earl_ray.trial.plan import Trial
-from earl_ray.trial.records import Exam, Records
+from earl_ray.trial.records import EvaluationSet, Records
 
 
 class Training:
-    """A trial under way. Exhaust `epochs()`, then take `result()`."""
+    """A trial under way. Exhaust `epochs()`, then take `result()`. A trial with a user's parts needs their `code`."""
 
     def __init__(
         self,
         trial: Trial,
         materials: Materials,
         hardware: Hardware,
-        recipe: Recipe | None = None,
+        code: TrialCode | None = None,
         note: Note = lambda text: None,
     ) -> None:
-        recipe = recipe or RECIPES[trial.settings.method]
-        self._trial, self._hardware, self._materials, self._dataset = trial, hardware, materials, materials.dataset
-        settings, dataset, listed = trial.settings, materials.dataset, materials.listed_labels
+        settings, dataset = trial.settings, materials.dataset
+        code = code or TrialCode(RECIPES[settings.method])
+        self._trial = trial
+        self._hardware = hardware
+        self._dataset = dataset
+
         kept = kept_rows(dataset, settings)
+        listed = materials.listed_labels
         if materials.labeller and materials.to_label:
             listed = clip_labels(materials.to_label, kept, materials.labeller, hardware.device, note)
-        labels, held_out = noisy_labels(dataset, settings, listed), None
+        labels = noisy_labels(dataset, settings, listed, code.noise)
+        held_out = None
         if trial.validation is not None:
             labels, held_out = hold_out(labels, trial.validation, settings.seed, dataset.train.groups)
-        stream = split_into_tasks(labels, dataset, settings)
-        self._tasks = [stream.merged()] if recipe.merges_tasks else stream.tasks
-        self._ends = np.cumsum([task.epochs for task in self._tasks]).tolist()
+        self._stream = split_into_tasks(labels, dataset, settings)
+        self._tasks = [self._stream.merged()] if code.recipe.merges_tasks else self._stream.tasks
+        # The number of epochs that are done at each task's end.
+        self._task_ends = np.cumsum([task.epochs for task in self._tasks]).tolist()
 
-        first_task = next(task.sample_ids for task in stream.tasks if len(task.sample_ids))
-        assembly = Assembly(settings, materials, first_task, hardware.device, note)
-        train = assembly.inputs("train", kept)
-        if held_out is None:
-            test = assembly.inputs("test", np.arange(len(dataset.test.labels)))
-            exam = Exam(test, dataset.test.labels, dataset.test.tasks, is_validation=False)
-        else:
-            exam = Exam(train, held_out, dataset.train.tasks, is_validation=True)
-        model = assembly.model(int(generator(settings.seed, Source.WEIGHTS).integers(2**63)))
-        self.network = Network(model, hardware, hardware.precision(settings))
-        self.learner = build_learner(Bench(settings, recipe, self.network, train, stream.labels, assembly.model))
-        self._records = Records(dataset, stream, self.learner, exam)
-        self._stream, self._auditor = stream, Auditor(stream, dataset.train.tasks is not None)
+        sample_format = _sample_format(dataset, settings, materials.weights)
+        self.model = Model(settings, code, sample_format, dataset.facts.class_names, materials.weights, hardware, note)
+        self.model.start(SampleSet(dataset.train.inputs, (dataset.fingerprint, "train")), self._stream, kept)
+        self._records = Records(dataset, self._stream, self.model, self._evaluation_set(held_out))
 
         self._epochs_done = 0
         self._seconds = [0.0] * len(self._tasks)
@@ -71,13 +70,14 @@ class Training:
 
     @property
     def at_task_end(self) -> bool:
+        """Whether the next epoch would begin a task."""
         return self._position[1] == 0
 
     def epochs(self) -> Iterator[float]:
         """Train, and yield the share that is done after each epoch. The caller's time is not counted."""
         try:
             for position in range(self._position[0], len(self._tasks)):
-                if self._is_behind_after(position - 1):
+                if self._is_pruned_after(position - 1):
                     self._status = "pruned"
                     return
                 yield from self._learn_task(position)
@@ -87,70 +87,102 @@ class Training:
             self._error = f"Diverged in task {self._tasks[task].index}, epoch {epoch}: {error}"
 
     def result(self) -> TrialResult:
-        row = self._trial.row(
+        """The trial's row, its details, and the files that `save_model` keeps."""
+        trial, dataset, is_finished = self._trial, self._dataset, self._status == "finished"
+        row = trial.row(
             self._status,
             error=self._error,
-            **(self._records.final_measures() if self._status == "finished" else {}),
+            **(self._records.final_measures() if is_finished else {}),
             realised_noise_rate=self._records.realised_noise_rate(),
-            noisy_test_labels=self._dataset.noisy_test_labels,
+            noisy_test_labels=dataset.noisy_test_labels,
             train_seconds=sum(self._seconds),
             device=self._hardware.name,
             threads=torch.get_num_threads(),
-            precision_used=self._hardware.precision(self._trial.settings),
+            precision_used=self._hardware.precision(trial.settings),
             torch_version=str(torch.__version__),
             numpy_version=np.__version__,
         )
-        details, files = {} if self._status == "pruned" else self._records.as_arrow(self._trial.id), {}
-        keeps, truth_is_known = self._trial.settings.save_model, (self._dataset.truth >= 0).all()
-        if self._status == "finished" and self._trial.validation is None and (keeps or not truth_is_known):
-            audit = self._auditor.audit(self.learner)
+        details = {} if self._status == "pruned" else self._records.as_arrow(trial.id)
+        files: dict[str, bytes] = {}
+        needs_audit = trial.settings.save_model or (dataset.truth < 0).any()
+        if is_finished and trial.validation is None and needs_audit:
+            audit = self.model.audit(dataset.train.tasks is not None, dataset.facts.has_classes_per_task)
             row.update(estimated_noise_rate=audit.noise_rate, estimated_purity=audit.purity)
-            if keeps and self._hardware.team.rank == 0:
-                tasks = [task.classes.tolist() for task in self._stream.tasks]
-                files = audit_files(audit, self._stream.labels, self._dataset)
-                files |= model_files(self.learner, self._materials, tasks, trial_id=self._trial.id, faa=row["faa"])
+            if trial.settings.save_model and self._hardware.process_group.rank == 0:
+                files = audit_files(audit, self._stream.labels, dataset)
+                files |= self.model.saved(trial_id=trial.id, faa=row["faa"]).files()
         return TrialResult(row, details, files)
 
     def checkpoint(self) -> bytes:
         """The state between two epochs."""
         state = {
-            "learner": self.learner.state_dict(),
+            "model": self.model.state_dict(),
             "records": self._records.tables,
-            "losses": self._auditor.losses,
             "epochs_done": self._epochs_done,
             "seconds": self._seconds,
         }
-        torch.save(state, content := io.BytesIO())
+        content = io.BytesIO()
+        torch.save(state, content)
         return content.getvalue()
 
     def resume(self, checkpoint: bytes) -> None:
+        """Go on from a `checkpoint` of the same trial. If that fails, this object is of no further use."""
+        # torch.load does not verify the checksums that its zip file holds.
+        if zipfile.ZipFile(io.BytesIO(checkpoint)).testzip() is not None:
+            raise ValueError("its content does not match its checksum")
         state = torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True)
         self._records.restore(state["records"])
-        self.learner.load_state_dict(state["learner"])
-        self._auditor.losses.copy_(state["losses"])
-        self._epochs_done, self._seconds = state["epochs_done"], state["seconds"]
+        self.model.load_state_dict(state["model"])
+        self._epochs_done = state["epochs_done"]
+        self._seconds = state["seconds"]
 
     @property
     def _position(self) -> tuple[int, int]:
         """The task and the epoch that come next."""
-        task = bisect.bisect_right(self._ends, self._epochs_done)
-        return task, self._epochs_done - (self._ends[task - 1] if task else 0)
+        task = bisect.bisect_right(self._task_ends, self._epochs_done)
+        return task, self._epochs_done - (self._task_ends[task - 1] if task else 0)
 
-    def _is_behind_after(self, position: int) -> bool:
-        floors = self._trial.floors
-        return 0 <= position < len(floors) and (self._records.validation_accuracy() or 0) < floors[position]
+    def _evaluation_set(self, held_out: np.ndarray | None) -> EvaluationSet:
+        dataset = self._dataset
+        if held_out is not None:
+            return EvaluationSet(self.model.learner.bench.inputs, held_out, dataset.train.tasks, is_validation=True)
+        inputs = self.model.inputs(SampleSet(dataset.test.inputs, (dataset.fingerprint, "test")))
+        return EvaluationSet(inputs, dataset.test.labels, dataset.test.tasks, is_validation=False)
+
+    def _is_pruned_after(self, position: int) -> bool:
+        thresholds = self._trial.pruning_thresholds
+        if not 0 <= position < len(thresholds):
+            return False
+        return (self._records.validation_accuracy() or 0) < thresholds[position]
 
     def _learn_task(self, position: int) -> Iterator[float]:
-        task, started = self._tasks[position], time.perf_counter()
-        for epoch in self.learner.learn(task, self._position[1]):
-            self._records.add_epoch(epoch)
-            self._auditor.add_epoch(epoch)
-            if ends_task := epoch.index == task.epochs - 1:
-                self._records.examine_after(task)
-                buffer_columns = self._records.inspect_buffer(task, self.learner.buffer)
+        task, records = self._tasks[position], self._records
+        started = time.perf_counter()
+        for epoch in self.model.learn(task, self._position[1]):
+            records.add_epoch(epoch)
+            ends_task = epoch.index == task.epochs - 1
+            if ends_task:
+                records.add_accuracies(task)
+                buffer_columns = records.add_buffer(task)
             self._seconds[position] += time.perf_counter() - started
             if ends_task:
-                self._records.add_task(task, self._seconds[position], buffer_columns)
+                records.add_task(task, self._seconds[position], buffer_columns)
             self._epochs_done += 1
-            yield self._epochs_done / self._ends[-1]
+            yield self._epochs_done / self._task_ends[-1]
             started = time.perf_counter()
+
+
+def _sample_format(dataset: Dataset, settings: Settings, weights: Weights | None) -> Preprocessing:
+    facts, samples = dataset.facts, dataset.train.inputs
+    is_text = facts.kind == "text"
+    mean, std = weights.normalisation(facts.brightest) if weights else (facts.mean, facts.std)
+    return Preprocessing(
+        kind=facts.kind,
+        shape=[] if is_text else list(samples.shape[1:]),  # type: ignore[union-attr]
+        columns=list(dataset.columns or (samples.column_names if is_text else ())),  # type: ignore[union-attr]
+        image_size=settings.image_size,
+        mean=list(mean),
+        std=list(std),
+        brightest=facts.brightest,
+        flips=facts.flips,
+    )

@@ -59,7 +59,7 @@ QUICK = {**SMALL, "train_per_class": 100, "noise_rate": 0.2}
 
 
 def rows(folder):
-    return table(folder).drop(columns=TIMINGS, errors="ignore")
+    return table(folder).drop(columns=list(TIMINGS), errors="ignore")
 
 
 @pytest.fixture(scope="module")
@@ -88,15 +88,17 @@ def test_a_trial_is_pruned_below_the_median_of_earlier_ones_at_the_same_task(stu
     assert "pruned" in set(status) and not set(status.index[status == "pruned"]) & set(curves.index)
     for position, trial in enumerate(ran[:12]):
         earlier = [each.id for each in ran[: position - position % 2] if status[each.id] == "finished"]
-        assert trial.floors == pytest.approx(tuple(curves.loc[earlier].median()) if len(earlier) >= 4 else ())
+        assert trial.pruning_thresholds == pytest.approx(
+            tuple(curves.loc[earlier].median()) if len(earlier) >= 4 else ()
+        )
         whole = (
-            finish(Training(replace(trial, floors=()), materials.Materials(digits()), CPU))
+            finish(Training(replace(trial, pruning_thresholds=()), materials.Materials(digits()), CPU))
             .details["accuracy"]
             .to_pandas()
         )
         curve = whole.groupby("after_task").val_accuracy.mean()[:-1]
         assert (status[trial.id] == "pruned") == any(
-            value < floor for value, floor in zip(curve, trial.floors, strict=False)
+            value < floor for value, floor in zip(curve, trial.pruning_thresholds, strict=False)
         )
 
 
@@ -130,12 +132,12 @@ def test_a_study_skips_what_its_method_ignores_and_repeats_no_point(tmp_path):
 
 def test_a_study_of_choices_alone_uses_its_whole_budget(tmp_path):
     def scored(trial):
-        return TrialResult(trial.row("finished", val_faa=-abs(trial.settings.lr - 0.3) - trial.settings.alpha))
+        return TrialResult(trial.row("finished", val_faa=-abs(trial.settings.lr - 0.3) - trial.settings.own["alpha"]))
 
     values = [0.1, 0.2, 0.3, 0.4, 0.5]
     supervisor, _ = supervise(tmp_path, {}, QUICK, {"trials": 25, "space": {"lr": values, "alpha": values}})
     ran = drain(supervisor, outcome=scored)
-    assert len({trial.id for trial in ran}) == 26 and (ran[-1].settings.lr, ran[-1].settings.alpha) == (0.3, 0.1)
+    assert len({trial.id for trial in ran}) == 26 and (ran[-1].settings.lr, ran[-1].settings.own["alpha"]) == (0.3, 0.1)
 
 
 def test_an_axis_that_only_some_points_use_still_makes_a_study_each(tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 
 from earl_ray.spec.resolve import resolve
-from earl_ray.spec.settings import FIELDS
+from earl_ray.spec.settings import BUILT_IN_SETTINGS
 from tests.golden.trials import CASES, COMMON, measure, name_of, read_pinned, save_tiny_vit, within_tolerance
 
 
@@ -21,4 +21,4 @@ def test_numbers_and_ids_are_the_pinned_ones(case, tiny_vit):
 @pytest.mark.parametrize("setting", ["method", "admission", "eviction", "consolidation"])
 def test_every_method_and_part_is_pinned(setting):
     used = {getattr(resolve({**COMMON, **case}), setting) for case in CASES}
-    assert set(FIELDS[setting].metadata["choices"]) <= used
+    assert set(BUILT_IN_SETTINGS[setting].choices) <= used

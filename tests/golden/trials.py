@@ -105,8 +105,10 @@ def measure(case, tiny_vit):
     with in_doubles():
         training = begin(**given)
         result = finish(training)
-        bench = training.learner.bench
-        logits = bench.network.evaluate(training.learner.predictor, bench.inputs, np.flatnonzero(bench.labels >= 0))
+        bench = training.model.learner.bench
+        logits = bench.network.evaluate(
+            training.model.learner.predictor, bench.inputs, np.flatnonzero(bench.labels >= 0)
+        )
     epochs, entries = result.details["epochs"].to_pandas(), result.details["buffer"]["sample_id"].to_pylist()
     return {
         "trial_id": identity,

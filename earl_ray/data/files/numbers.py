@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from earl_ray.data.files.tables import Table
+from earl_ray.data.files.tables import FileTable
 
 _EXPONENT = r"([eE][+-]?\d+)?$"
 # Such as 1,234.5.
@@ -23,12 +23,12 @@ _LARGEST = 1e30
 _GROUPING = r"(\d)[ '\x{a0}\x{202f}\x{2019}](\d{3})"
 
 
-def numeric_columns(table: Table, candidates: Sequence[str]) -> list[str]:
+def numeric_columns(table: FileTable, candidates: Sequence[str]) -> list[str]:
     """The candidates in which at least half of the filled cells are numbers, with or without a unit."""
     return [column for column in candidates if _is_mostly_numbers(table, column)]
 
 
-def read_numbers(table: Table, columns: Sequence[str]) -> np.ndarray:
+def read_numbers(table: FileTable, columns: Sequence[str]) -> np.ndarray:
     """The values by row and column. They are doubles: in single precision, a large offset may hide all variation."""
     texts = {column: _spelled_plainly(table, column) for column in columns if not _is_typed(table.columns[column])}
     marks = {column: _decimal_mark(words) for column, words in texts.items()}
@@ -54,7 +54,7 @@ def _is_typed(column: pa.ChunkedArray) -> bool:
     return any(is_kind(column.type) for is_kind in kinds)
 
 
-def _is_mostly_numbers(table: Table, column: str) -> bool:
+def _is_mostly_numbers(table: FileTable, column: str) -> bool:
     if _is_typed(table.columns[column]):
         return table.columns[column].null_count < table.rows
     if pa.types.is_nested(table.columns[column].type):
@@ -67,7 +67,7 @@ def _is_mostly_numbers(table: Table, column: str) -> bool:
     return 2 * _count(_matches(words, f"{_WITH_POINT}|{_WITH_COMMA}|{_WITH_UNIT}")) >= max(filled, 1)
 
 
-def _spelled_plainly(table: Table, column: str) -> pa.ChunkedArray:
+def _spelled_plainly(table: FileTable, column: str) -> pa.ChunkedArray:
     words = table.texts(column)
     if _matches(words, r"^[\d.,eE+-]*$").all():
         return words
@@ -98,7 +98,7 @@ def _tables_mark(marks: dict[str, str | None]) -> str | None:
     return used.pop() if len(used) == 1 else None
 
 
-def _parsed(table: Table, column: str, words: pa.ChunkedArray, mark: str | None) -> np.ndarray:
+def _parsed(table: FileTable, column: str, words: pa.ChunkedArray, mark: str | None) -> np.ndarray:
     if mark is None:
         grouped = _matches(words, r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$")
         # A point is taken as decimal unless it stands beside whole numbers that all lie below a thousand.

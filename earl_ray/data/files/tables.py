@@ -34,7 +34,7 @@ _JSON = """SELECT COLUMNS(*) ->> '$' FROM read_json(?, records = true, maximum_d
 
 
 @dataclass(frozen=True)
-class Table:
+class FileTable:
     """The columns of one file, which is named for messages."""
 
     name: str
@@ -68,7 +68,7 @@ class Table:
         """A row's name for a message. Rows count from 1 below the header, as they are in the file."""
         return f"{self.name}, row {self.positions[row] + 1}"
 
-    def only(self, is_wanted: np.ndarray) -> "Table":
+    def only(self, is_wanted: np.ndarray) -> "FileTable":
         """These rows, which keep their positions. Columns that stay in the file cannot be filtered."""
         if is_wanted.all():
             return self
@@ -102,7 +102,7 @@ def is_table(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def read_table(directory: Directory, name: str, keys: Collection[str]) -> Table:
+def read_table(directory: Directory, name: str, keys: Collection[str]) -> FileTable:
     """Read a file. In CSV or TSV, the header is the row near the top that names one of the `keys`, or the first."""
     try:
         if name.lower().endswith((".parquet", ".pq")):
@@ -150,7 +150,7 @@ def _by_plain_name(name: str, headers: list[str], columns: list[pa.ChunkedArray]
     return named
 
 
-def _read_parquet(directory: Directory, name: str) -> Table:
+def _read_parquet(directory: Directory, name: str) -> FileTable:
     with pq.ParquetFile(directory.open(name)) as file:
         schema = file.schema_arrow
         rows = file.metadata.num_rows
@@ -161,7 +161,7 @@ def _read_parquet(directory: Directory, name: str) -> Table:
     hugging_face = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
     features = hugging_face.get("info", {}).get("features", {})
     names = {plain_name(key): each["names"] for key, each in features.items() if "names" in each}
-    return Table(name, _by_plain_name(name, content.column_names, content.columns), rows, unread, names, index)
+    return FileTable(name, _by_plain_name(name, content.column_names, content.columns), rows, unread, names, index)
 
 
 def _holds_bytes(kind: pa.DataType) -> bool:
@@ -170,14 +170,14 @@ def _holds_bytes(kind: pa.DataType) -> bool:
     return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
 
 
-def _read_text(name: str, text: str, keys: Collection[str]) -> Table:
+def _read_text(name: str, text: str, keys: Collection[str]) -> FileTable:
     if not text.strip():
         raise ValueError(f"{name} is empty")
     text = re.sub(r"\r\n?", "\n", text)
     _check_size(name, text.count("\n") - _TITLE_ROWS, 0)
     if name.lower().endswith(("json", "jsonl")):
         content = _query(_JSON, text, f"{name} needs one JSON object on each line")
-        return Table(name, _by_plain_name(name, content.column_names, content.columns), len(content))
+        return FileTable(name, _by_plain_name(name, content.column_names, content.columns), len(content))
     return _read_separated(name, text, keys)
 
 
@@ -192,7 +192,7 @@ def _separator(name: str, text: str, keys: Collection[str]) -> str | None:
     return None
 
 
-def _read_separated(name: str, text: str, keys: Collection[str]) -> Table:
+def _read_separated(name: str, text: str, keys: Collection[str]) -> FileTable:
     separator = _separator(name, text, keys)
     cells = _cells(name, text, separator)
     has_values = np.any([pc.not_equal(column, "").to_numpy() for column in cells], axis=0)
@@ -212,7 +212,7 @@ def _read_separated(name: str, text: str, keys: Collection[str]) -> Table:
                 f"{name}, row {row + 1} has more cells than the header ({', '.join(headers)[:60]}). "
                 "Name every column, and quote a cell that holds a separator"
             )
-    table = Table(name, _by_plain_name(name, headers, columns), len(is_sample)).only(is_sample)
+    table = FileTable(name, _by_plain_name(name, headers, columns), len(is_sample)).only(is_sample)
     _check_total(table)
     if separator == "\t" and '"' in text:
         _check_swallowed_rows(table)
@@ -247,7 +247,7 @@ def _row_with_key(cells: list[pa.ChunkedArray], candidates: np.ndarray, keys: Co
     return next(iter(filled or keyed), None)
 
 
-def _check_total(table: Table) -> None:
+def _check_total(table: FileTable) -> None:
     for column in table.columns.values() if table.rows else ():
         if word := column[-1].as_py():
             if _TOTAL.fullmatch(word) and pc.index(column, word).as_py() == table.rows - 1:
@@ -255,7 +255,7 @@ def _check_total(table: Table) -> None:
             return
 
 
-def _check_swallowed_rows(table: Table) -> None:
+def _check_swallowed_rows(table: FileTable) -> None:
     """Many TSV files quote nothing, and there a text that opens with a quotation mark runs on to the next one."""
     for column in table.columns.values():
         runs_on = pc.and_(pc.match_substring(column, "\t"), pc.match_substring(column, "\n"))

@@ -11,7 +11,7 @@ from earl_ray.data.dataset import TEXTS_AT_ONCE, Samples
 from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.encoded import EncodedCells, EncodedFiles
 from earl_ray.data.files.numbers import numeric_columns, read_numbers
-from earl_ray.data.files.tables import Table
+from earl_ray.data.files.tables import FileTable
 from earl_ray.spec.catalog import Kind
 
 NEVER_INPUTS = ("label", "true_label", "split", "task")
@@ -23,7 +23,7 @@ _LABEL = re.compile(r".*labels?|labels?[_.\d].*|ground_?truth|y_true")
 _DATE = re.compile(r"(.*[_.])?(date|date_?time|time_?stamp)|(created|updated)_?at")
 
 
-def input_columns(table: Table, label_column: str) -> tuple[Kind, list[str]]:
+def input_columns(table: FileTable, label_column: str) -> tuple[Kind, list[str]]:
     """The kind of a table's inputs, and their columns: an image, or else texts, or else all that is numeric."""
     for column in ("image", "img"):
         if column in table:
@@ -45,7 +45,7 @@ def input_columns(table: Table, label_column: str) -> tuple[Kind, list[str]]:
     )
 
 
-def read_inputs(directory: Directory, tables: list[Table], kind: Kind, columns: list[str]) -> Samples:
+def read_inputs(directory: Directory, tables: list[FileTable], kind: Kind, columns: list[str]) -> Samples:
     """The inputs in these columns, from the tables end to end. Images stay encoded."""
     for table in tables:
         if missing := [column for column in columns if column not in table]:
@@ -80,7 +80,7 @@ def copies_of_label(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return constant[differs_by_class]
 
 
-def with_class_names(table: Table, column: str) -> Table:
+def with_class_names(table: FileTable, column: str) -> FileTable:
     """The table with Hugging Face's class numbers in this column replaced by their names."""
     if column not in table.class_names or not pa.types.is_integer(table.columns[column].type):
         return table

@@ -13,7 +13,7 @@ from earl_ray.data.classes import listed
 from earl_ray.data.dataset import Split
 from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.numbers import MISSING
-from earl_ray.data.files.tables import Table, read_table
+from earl_ray.data.files.tables import FileTable, read_table
 from earl_ray.data.layouts.columns import (
     NEVER_INPUTS,
     copies_of_label,
@@ -77,7 +77,7 @@ def read_tables(
     return Labelled(kind, class_names, len(trained), train, test, columns, "; ".join(remarks))
 
 
-def _remarks_on_columns(tables: list[Table], label: str, inputs: list[str]) -> Iterator[str]:
+def _remarks_on_columns(tables: list[FileTable], label: str, inputs: list[str]) -> Iterator[str]:
     yield f"inputs in {listed(inputs)}"
     # A saved index has no name, and is not worth a remark.
     understood = {*inputs, label, "id", "unnamed:_0", *NEVER_INPUTS}
@@ -85,7 +85,7 @@ def _remarks_on_columns(tables: list[Table], label: str, inputs: list[str]) -> I
         yield f"not used: {listed(unused)}"
 
 
-def _labelled_table(directory: Directory, name: str, label: str) -> Table:
+def _labelled_table(directory: Directory, name: str, label: str) -> FileTable:
     table = read_table(directory, name, [label])
     if label not in table.columns:
         raise ValueError(
@@ -104,12 +104,12 @@ def _labelled_table(directory: Directory, name: str, label: str) -> Table:
     return table
 
 
-def _optional_column(tables: list[Table], column: str) -> pa.ChunkedArray | None:
+def _optional_column(tables: list[FileTable], column: str) -> pa.ChunkedArray | None:
     """The column's texts, empty in a table that lacks it. None if all do."""
     if not any(column in table for table in tables):
         return None
 
-    def texts(table: Table) -> pa.ChunkedArray:
+    def texts(table: FileTable) -> pa.ChunkedArray:
         if column in table:
             return table.texts(column)
         return pa.chunked_array([pa.repeat("", table.rows).cast(pa.large_string())])
@@ -123,7 +123,7 @@ def _without_placeholders(true_words: pa.ChunkedArray, words: pa.ChunkedArray) -
     return pc.if_else(is_placeholder, "", true_words)
 
 
-def _test_rows(table: Table, is_test_file: bool) -> np.ndarray:
+def _test_rows(table: FileTable, is_test_file: bool) -> np.ndarray:
     """Whether each row is for testing."""
     if is_test_file or "split" not in table:
         return np.full(table.rows, is_test_file)
@@ -141,7 +141,7 @@ def _test_rows(table: Table, is_test_file: bool) -> np.ndarray:
     return is_test
 
 
-def _task_numbers(tables: list[Table], words: pa.ChunkedArray, whole: Split, is_test: np.ndarray) -> np.ndarray:
+def _task_numbers(tables: list[FileTable], words: pa.ChunkedArray, whole: Split, is_test: np.ndarray) -> np.ndarray:
     """Each row's task. A test row without one is tested from the first task that has its class."""
     is_blank = words.to_numpy() == ""
     if (is_missing := is_blank & ~is_test).any():
@@ -156,6 +156,6 @@ def _task_numbers(tables: list[Table], words: pa.ChunkedArray, whole: Split, is_
     return np.where(is_blank, first_task_of_class[labels], tasks)
 
 
-def _where(tables: list[Table], row: int) -> str:
+def _where(tables: list[FileTable], row: int) -> str:
     """The name of a row that is counted through all the tables."""
     return tables[0].where(row) if row < tables[0].rows else _where(tables[1:], row - tables[0].rows)

@@ -1,0 +1,48 @@
+"""Turning what a learner carries into a flat, named state dict, and restoring it in place."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+# A tensor, an array, a module, anything with `state_dict` and `load_state_dict`, or a dict or list of these.
+Stateful = Any
+
+
+def learning_tensors(module: nn.Module) -> dict[str, torch.Tensor]:
+    """A module's state without its frozen weights, which never change and may be large."""
+    tensors = module.state_dict(keep_vars=True).items()
+    return {name: each.detach() for name, each in tensors if each.requires_grad or not isinstance(each, nn.Parameter)}
+
+
+def state_dict(stateful: Stateful) -> dict[str, Any]:
+    """By dotted names. Its tensors are the live ones, not copies."""
+    return {name: each if isinstance(each, torch.Tensor) else each.state_dict() for name, each in _leaves(stateful)}
+
+
+def load_state_dict(stateful: Stateful, saved: Mapping[str, Any]) -> None:
+    """Tensors keep their identity, because optimizers and captured CUDA graphs hold them."""
+    leaves = dict(_leaves(stateful))
+    if leaves.keys() != saved.keys():
+        raise ValueError(f"it does not fit this learner, which differs in {min(leaves.keys() ^ saved.keys())}")
+    for name, each in leaves.items():
+        if isinstance(each, torch.Tensor):
+            each.copy_(saved[name])
+        else:
+            each.load_state_dict(saved[name])
+
+
+def _leaves(stateful: Stateful, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    if isinstance(stateful, nn.Module):
+        stateful = learning_tensors(stateful)
+    if isinstance(stateful, list | tuple):
+        stateful = dict(enumerate(stateful))
+    if isinstance(stateful, Mapping):
+        for name, child in stateful.items():
+            yield from _leaves(child, (*path, str(name)))
+    elif isinstance(stateful, np.ndarray):
+        yield ".".join(path), torch.from_numpy(stateful)
+    else:
+        yield ".".join(path), stateful.detach() if isinstance(stateful, torch.Tensor) else stateful

@@ -1,0 +1,77 @@
+"""What a frozen pretrained encoder makes of the samples."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from earl_ray.backbones.preprocessing import Pixels
+from earl_ray.backbones.pretrained import build_encoder, load_tokenizer
+from earl_ray.data.dataset import Samples
+from earl_ray.data.rowfile import RowFile
+from earl_ray.data.weights import Weights
+from earl_ray.learn.inputs import Images, Inputs, Texts
+from earl_ray.models.rowcache import Compute, computed_once
+from earl_ray.spec.identity import digest
+from earl_ray.spec.settings import Settings
+
+# Shows the user a line of text.
+Note = Callable[[str], object]
+
+# Samples in one pass of an encoder. On a CPU, larger batches no longer fit the caches.
+_CPU_BATCH = 32
+_GPU_BATCH = 256
+
+
+class SampleSet(NamedTuple):
+    """Stored samples. If `identity` names their content, their frozen features are cached under it."""
+
+    samples: Samples
+    identity: tuple[str, ...] | None = None
+
+
+def encoder_inputs(samples: Samples, weights: Weights, size: int, device: torch.device, brightest: int = 255) -> Inputs:
+    """The samples as a pretrained encoder reads them. `size` is the side of an image, or the most tokens of a text."""
+    if isinstance(samples, pa.Table):
+        return Texts(samples, load_tokenizer(weights), size, device)
+    assert isinstance(samples, np.ndarray | RowFile)
+    return Images(samples, Pixels(*weights.normalisation(brightest), size), device, flips=False)
+
+
+def frozen_features(
+    sample_set: SampleSet,
+    needed: np.ndarray,
+    weights: Weights,
+    settings: Settings,
+    brightest: int,
+    device: torch.device,
+    note: Note,
+) -> np.ndarray:
+    """By sample id. At least the rows of the `needed` samples are filled."""
+    samples, identity = sample_set
+    size = settings.image_size or settings.max_tokens
+    assert size
+
+    def load() -> Compute:
+        once = " This is done once on each machine." if identity else ""
+        note(f"Computing the features of {settings.backbone}.{once}")
+        encoder = build_encoder(weights, settings.image_size)[0]
+        return encoding(encoder, encoder_inputs(samples, weights, size, device, brightest))
+
+    if identity is None:
+        return load()(np.arange(len(samples)))
+    return computed_once(digest([*identity, weights.revision, size]), len(samples), needed, load)
+
+
+def encoding(encoder: torch.nn.Module, inputs: Inputs) -> Compute:
+    """A function from sample ids to the encoder's outputs."""
+    encoder = encoder.to(inputs.device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    size = _CPU_BATCH if inputs.device.type == "cpu" else _GPU_BATCH
+
+    @torch.no_grad()
+    def compute(ids: np.ndarray) -> np.ndarray:
+        return inputs.apply(lambda stored: encoder(inputs.prepare(stored)), ids, size)
+
+    return compute

@@ -1,0 +1,318 @@
+"""The one object that learns. Trials, `update`, `predict` and `export` all work through it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from earl_ray.data.dataset import Samples, take
+from earl_ray.data.sources import reading
+from earl_ray.data.stream import Stream, Task
+from earl_ray.data.weights import Weights
+from earl_ray.errors import InputError
+from earl_ray.learn.base import Epoch, Learner
+from earl_ray.learn.bench import Bench
+from earl_ray.learn.hardware import Hardware
+from earl_ray.learn.inputs import Inputs
+from earl_ray.learn.network import Network
+from earl_ray.models import held_samples
+from earl_ray.models.architecture import Architecture
+from earl_ray.models.audit import Audit, Auditor
+from earl_ray.models.features import Note, SampleSet
+from earl_ray.models.folder import SavedModel, copy_learnt, learnt_tensors, read_folder
+from earl_ray.models.learners import build_learner
+from earl_ray.models.samples import random_samples, stored
+from earl_ray.randomness import Source, generator
+from earl_ray.results.card import Card, Preprocessing
+from earl_ray.spec.backbones import is_user_code
+from earl_ray.spec.catalog import DATASETS
+from earl_ray.spec.checks import check_method
+from earl_ray.spec.declarations import declared_settings
+from earl_ray.spec.registry import parts_in_use
+from earl_ray.spec.settings import PATH_SETTINGS, Settings
+from earl_ray.spec.usercode import TrialCode, find_user_code, loaded_code
+
+# Samples in one pass of `predict`.
+_PREDICTION_CHUNK = 64
+# Where a saved model has the means of its standardisation: before the classifier, or behind a frozen encoder in it.
+_STANDARDISATION_MEANS = ("preprocess.mean", "classifier.features.1.mean")
+# Other hardware rounds differently, and other code differs by far more than this.
+_PROBE_TOLERANCE = 1e-3
+
+
+class Model:
+    """A classifier that learns task by task, with all that its method keeps.
+
+    A new model gets its training samples from `start`, and one that has learnt or was loaded gets more from `grow`.
+    `learn` then trains on each task. Its labels are the noisy ones, and it never sees test data until it is asked to
+    predict it.
+
+    Attributes:
+        class_names: The classes, in the order of the logits.
+        tasks: The classes of each task that it has been given, by their numbers.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        code: TrialCode,
+        sample_format: Preprocessing,
+        class_names: Sequence[str],
+        weights: Weights | None = None,
+        hardware: Hardware | None = None,
+        note: Note = lambda text: None,
+    ) -> None:
+        self.hardware = hardware or Hardware()
+        self.architecture = Architecture(settings, code, sample_format, weights, self.hardware.device, note)
+        self.class_names = tuple(class_names)
+        self.tasks: list[list[int]] = []
+        # A loaded model has only `_saved`. `start` and `grow` replace that by a learner.
+        self._saved: SavedModel | None = None
+        self._learner: Learner | None = None
+        self._whole_network: nn.Sequential | None = None
+
+    @classmethod
+    @contextmanager
+    def opened(
+        cls, folder: Path, *, to_learn: bool = False, hardware: Hardware | None = None, note: Note = lambda text: None
+    ) -> Iterator["Model"]:
+        """The model in an export's folder, for as long as the user's code that it needs stays importable.
+
+        That code is looked for in the working directory and on Python's path, never in the folder. A user's method is
+        needed only `to_learn`.
+        """
+        saved = read_folder(folder)
+        settings = saved.settings
+        needed = {"backbone": settings.backbone, "method": settings.method if to_learn else ""}
+        user_code = [find_user_code(name, value, [Path()]) for name, value in needed.items() if is_user_code(value)]
+        with loaded_code(saved.card.built_in_method, user_code) as code:
+            yield cls.from_saved(saved, code, hardware, note)
+
+    @classmethod
+    def from_saved(
+        cls, saved: SavedModel, code: TrialCode, hardware: Hardware | None = None, note: Note = lambda text: None
+    ) -> "Model":
+        """A model that predicts as the saved one did, and can `grow`."""
+        card = saved.card
+        model = cls(saved.settings, code, card.preprocessing, card.class_names, saved.weights, hardware, note)
+        model.tasks = list(card.tasks)
+        model._saved = saved
+        if model.architecture.standardises:
+            means = saved.tensor(*_STANDARDISATION_MEANS)
+            model.architecture.standardise = model.architecture.new_standardisation(len(means))
+        if card.probe_logits and not np.allclose(card.probe_logits, model._probe(), _PROBE_TOLERANCE, _PROBE_TOLERANCE):
+            raise InputError(
+                f"backbone: the code of {saved.settings.backbone} no longer computes what this model was trained with. "
+                "Go back to the code as it was then."
+            )
+        return model
+
+    @property
+    def settings(self) -> Settings:
+        """Those of the trial that made it, with any changes given to `grow`."""
+        return self.architecture.settings
+
+    @property
+    def seen_classes(self) -> np.ndarray:
+        """The classes of all its tasks, in ascending order. It predicts no others."""
+        return np.array(sorted({label for task in self.tasks for label in task}), np.int64)
+
+    @property
+    def learner(self) -> Learner:
+        """The method at work, with its bench and its buffer."""
+        if self._learner is None:
+            raise RuntimeError("The model has no training samples. Call start or grow first.")
+        return self._learner
+
+    def start(self, train: SampleSet, stream: Stream, needed: np.ndarray) -> None:
+        """Build the networks for these samples and tasks. Only the `needed` samples may ever be read."""
+        if self.architecture.standardises:
+            # The learner may not know the later tasks.
+            first_task = next(task.sample_ids for task in stream.tasks if len(task.sample_ids))
+            self.architecture.fit_standardisation(train, first_task)
+        self._build_learner(train, stream, needed, generator(self.settings.seed, Source.WEIGHTS))
+
+    def grow(
+        self,
+        samples: Samples,
+        labels: np.ndarray,
+        class_names: Sequence[str],
+        rows_by_task: Sequence[np.ndarray],
+        scratch: Path,
+        changes: Mapping[str, Any] | None = None,
+        source: str = "the new samples",
+    ) -> list[Task]:
+        """Take new samples, and return their tasks for `learn`. Of the earlier samples, only the buffer's remain.
+
+        Args:
+            samples: As they were read. Images are decoded into the file `scratch`, which must outlast the learning.
+            labels: Their classes, by position in `class_names`.
+            class_names: The model's classes, and after them any new ones.
+            rows_by_task: The rows of `samples` that make up each new task.
+            changes: Settings to train with from now on, such as `epochs` and `lr`.
+            source: Names the samples in an error.
+        """
+        saved, architecture = self.saved(), self.architecture
+        held = saved.held_samples()
+        self._change_settings(changes or {}, has_buffer=len(held) > 0)
+        with reading(f"Cannot read {source}"):
+            together = stored([held_samples.samples(held, saved.card), samples], saved.card.preprocessing, scratch)
+        assert self.settings.epochs
+        tasks = [
+            Task(index, np.unique(labels[rows]), len(held) + rows, self.settings.epochs)
+            for index, rows in enumerate(rows_by_task, len(self.tasks))
+        ]
+        stream = Stream(np.concatenate([held["label"].to_numpy(), labels]), tasks)
+
+        known_classes = self.seen_classes
+        random = generator(self.settings.seed, Source.WEIGHTS, len(self.tasks))
+        self.class_names = tuple(class_names)
+        self._build_learner(SampleSet(together), stream, np.arange(len(together)), random)
+        copy_learnt(saved, architecture.preprocess, self.learner.predictor)
+        self.learner.know(known_classes)
+        held_samples.refill(self.learner.buffer, held, saved.card.candidates_seen)
+        return tasks
+
+    def learn(self, task: Task, first_epoch: int = 0) -> Iterator[Epoch]:
+        """Train on one task. After each epoch it yields, and `state_dict` may be taken."""
+        for epoch in self.learner.learn(task, first_epoch):
+            self._auditor.add_epoch(epoch)
+            self._whole_network = None
+            yield epoch
+
+    def inputs(self, sample_set: SampleSet) -> Inputs:
+        """Samples made ready once, for `evaluate` to be called on them again and again."""
+        return self.architecture.inputs(sample_set, np.arange(len(sample_set.samples)))
+
+    def evaluate(self, inputs: Inputs, ids: np.ndarray) -> np.ndarray:
+        """The logits for all classes, in the precision and on the workers that it trains with."""
+        return self.learner.bench.network.evaluate(self.learner.predictor, inputs, ids)
+
+    def predict(self, samples: Samples) -> tuple[np.ndarray, np.ndarray]:
+        """Each stored sample's likeliest class, and the probability that the model gives it."""
+        network = self.whole_network()
+
+        def likeliest(batch: torch.Tensor) -> torch.Tensor:
+            return torch.stack(network(batch).softmax(1).max(1), 1)
+
+        probabilities, labels = self._apply(likeliest, samples).T
+        return labels.astype(np.int64), probabilities
+
+    def embed(self, samples: Samples) -> np.ndarray:
+        """The features that the head gets for each stored sample."""
+        *before_classifier, classifier, _ = self.whole_network()
+        return self._apply(nn.Sequential(*before_classifier, classifier.get_submodule("features")), samples)
+
+    def audit(self, tasks_are_fixed: bool, has_classes_per_task: bool = False) -> Audit:
+        """Rank the labels that `start` or the latest `grow` gave it, likeliest wrong first."""
+        return self._auditor.audit(self.learner, tasks_are_fixed, has_classes_per_task)
+
+    def whole_network(self) -> nn.Sequential:
+        """A copy that stands alone, from stored samples or tokens to logits, in fp32 and in evaluation mode."""
+        if self._whole_network is None:
+            architecture, head = self.architecture, self.architecture.code.recipe.head
+            classifier = architecture.classifier(len(self.class_names), seed=0)
+            predictor = head.build(classifier, self.settings) if head else classifier
+            copy_learnt(self._saved or self._snapshot(), architecture.preprocess, predictor)
+            network = architecture.whole_network(predictor).append(_OnlySeen(len(self.class_names), self.seen_classes))
+            self._whole_network = network.to(self.hardware.device).eval().requires_grad_(False)
+        return self._whole_network
+
+    def saved(self, **provenance: Any) -> SavedModel:
+        """What an export holds of it. `provenance` fills the card's `trial_id` and `faa`."""
+        if self._saved:
+            return self._saved
+        probe_logits = self._probe().tolist() if self.architecture.code.backbone else None
+        return self._snapshot(probe_logits=probe_logits, **provenance)
+
+    def release_samples(self) -> None:
+        """Keep only what an export would hold, so that the training samples may go. `grow` takes new ones."""
+        self._saved = self.saved()
+        self._learner = None
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that training has changed since `start`."""
+        return {"learner": self.learner.state_dict(), "audit_losses": self._auditor.losses}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """After the same `start`, go on from where `state_dict` was taken."""
+        self.learner.load_state_dict(state["learner"])
+        self._auditor.losses.copy_(state["audit_losses"])
+        self._whole_network = None
+
+    def _build_learner(self, train: SampleSet, stream: Stream, needed: np.ndarray, random: np.random.Generator) -> None:
+        architecture, settings = self.architecture, self.settings
+        inputs = architecture.inputs(train, needed)
+        new_classifier = partial(architecture.classifier, len(self.class_names))
+        network = Network(new_classifier(int(random.integers(2**63))), self.hardware, self.hardware.precision(settings))
+        bench = Bench(settings, architecture.code.recipe, network, inputs, stream.labels, new_classifier)
+        self._learner = build_learner(bench)
+        self._auditor = Auditor(stream)
+        self._samples = train.samples
+        self._saved = self._whole_network = None
+        self.tasks = [*self.tasks, *(task.classes.tolist() for task in stream.tasks)]
+
+    def _change_settings(self, changes: Mapping[str, Any], has_buffer: bool) -> None:
+        """Refuse to go on learning where that would fail or forget."""
+        architecture, recipe = self.architecture, self.architecture.code.recipe
+        shortest = min(DATASETS[self.settings.dataset].task_epochs, default=None)
+        settings = replace(self.settings, **{"epochs": self.settings.epochs or shortest, "workers": 1, **changes})
+        if not recipe.updatable:
+            raise InputError(f"{settings.method} keeps more than an export holds, so it cannot be updated. earl can.")
+        needs_buffer = recipe.needs_buffer_on_fixed_features or not settings.has_fixed_features
+        if settings.buffer_size and needs_buffer and not has_buffer:
+            raise InputError(
+                "The model was exported without its buffer, so an update would forget the old classes. "
+                "Export it with its buffer."
+            )
+        check_method(settings, replace(DATASETS["custom"], kind=architecture.sample_format.kind), recipe)
+        architecture.settings = settings
+
+    def _snapshot(self, **card_fields: Any) -> SavedModel:
+        architecture, learner = self.architecture, self.learner
+        parts = parts_in_use(architecture.code.recipe, self.settings.flat())
+        of_built_in_parts = {name for part in parts for name in declared_settings(part.settings)}
+        card = Card(
+            class_names=list(self.class_names),
+            tasks=self.tasks,
+            preprocessing=architecture.sample_format,
+            # Paths would name the user's folders to whoever gets the export.
+            settings={**self.settings.flat(), **dict.fromkeys((*PATH_SETTINGS, "clip_model"))},
+            own_settings=[name for name in self.settings.own if name not in of_built_in_parts],
+            base_method=architecture.code.recipe.base,
+            weights_revision=architecture.weights.revision if architecture.weights else None,
+            candidates_seen=learner.buffer.candidates_seen,
+            **card_fields,
+        )
+        tensors = learnt_tensors(architecture.preprocess, learner.predictor)
+        buffer, samples = learner.buffer, take(self._samples, learner.buffer.ids)
+        held = held_samples.as_table(buffer, learner.bench.labels, samples) if buffer.size else None
+        return SavedModel(card, self.settings, tensors, architecture.weights, held)
+
+    def _probe(self) -> np.ndarray:
+        """The logits of one fixed input. They show whether a user's backbone still computes what it did."""
+        logits = self._apply(self.whole_network(), random_samples(self.architecture.sample_format, 1))
+        return logits[0, self.seen_classes]
+
+    def _apply(self, function: Callable[[torch.Tensor], torch.Tensor], samples: Samples) -> np.ndarray:
+        return self.architecture.stored_inputs(samples).apply(function, np.arange(len(samples)), _PREDICTION_CHUNK)
+
+
+class _OnlySeen(nn.Module):
+    """Gives a class that was in no task the logit minus infinity."""
+
+    mask: torch.Tensor
+
+    def __init__(self, classes: int, seen: np.ndarray) -> None:
+        super().__init__()
+        mask = torch.full((classes,), -torch.inf).index_fill(0, torch.from_numpy(seen), 0)
+        self.register_buffer("mask", mask, persistent=False)
+
+    def forward(self, logits: torch.Tensor) -> torch.Tensor:
+        return logits + self.mask

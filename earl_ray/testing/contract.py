@@ -1,0 +1,152 @@
+"""What every method must do."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from earl_ray.data.dataset import Samples, take
+from earl_ray.models.features import SampleSet
+from earl_ray.models.model import Model
+from earl_ray.spec.search import parse_settings
+from earl_ray.testing.trials import CPU, Prepared, finish, first_difference, outcome, prepared, state_of
+from earl_ray.testing.workers import states_of_workers
+from earl_ray.trial.training import Training
+
+# Two tasks of the digits, each of about 40 samples, so that a task's last batch is short.
+_SMALL_TRIAL = {
+    "tasks": 2,
+    "epochs": 3,
+    "train_per_class": 8,
+    "batch_size": 16,
+    "noise_rate": 0.25,
+    "buffer_size": 20,
+    "precision": "fp32",
+}
+# With one sample of each class and this much noise, some task gets no sample.
+_WITH_EMPTY_TASKS = {"tasks": 10, "train_per_class": 1, "noise": "symmetric", "noise_rate": 0.9, "batch_size": 4}
+# The test samples on which a saved model must agree with the one that was trained.
+_COMPARED_SAMPLES = 32
+# The two compute the same in batches of other sizes, which round differently.
+_PROBABILITY_TOLERANCE = 1e-3
+
+
+def check_method(name: str, *, on_several_workers: bool = True, **settings: Any) -> None:
+    """Check on a few tiny trials that a method keeps the contract, and raise an AssertionError where it does not.
+
+    It must:
+
+    - finish, and change its state;
+    - keep within `buffer_size`, and hold no sample twice;
+    - give the same result from the same seed, also when it is resumed after every epoch;
+    - depend on no true label and on no test sample;
+    - get through a task that has no samples;
+    - be exported, be updated, and keep two workers in step, as far as its recipe declares that it can.
+
+    Args:
+        name: A value of `method`, such as "mine:robust". The module is looked for in the working directory and on
+            Python's path.
+        on_several_workers: False skips the check that starts two processes, which takes several seconds.
+        settings: Further settings, such as the method's own, a `backbone` or a `noise` model.
+
+    Example:
+        def test_my_method():
+            earl_ray.testing.check_method("mine:robust", q=0.5)
+    """
+    given = parse_settings({**_SMALL_TRIAL, **settings, "method": name}, Path.cwd())
+    with prepared(given) as trial:
+        recipe = trial.code.recipe
+        undisturbed = _check_run(trial)
+        _check_resuming(trial, undisturbed)
+        _check_blindness(trial, undisturbed)
+        if recipe.exportable:
+            _check_saving(trial, undisturbed.model)
+    with prepared({**given, **_WITH_EMPTY_TASKS}) as trial:
+        _require_finished(finish(trial.start()).row, "On a stream with empty tasks")
+    if on_several_workers and recipe.several_workers:
+        difference = first_difference(*states_of_workers(given))
+        _require(
+            difference is None,
+            f"Two workers ended with different values of {difference}. Run models through bench.logits and step "
+            "through bench.minimise, or declare several_workers=False.",
+        )
+
+
+def _check_run(trial: Prepared) -> Training:
+    training = trial.start()
+    learner, budget = training.model.learner, trial.trial.settings.buffer_size or 0
+    at_start = state_of(training)
+    for _ in training.epochs():
+        buffers = [learner.buffer, *learner.other_buffers]
+        _require(sum(each.size for each in buffers) <= budget, "Its buffers hold more samples than buffer_size.")
+        _require(all(len(set(each.ids)) == each.size for each in buffers), "A buffer holds a sample twice.")
+    _require_finished(training.result().row, "On a small stream")
+    _require(first_difference(at_start, state_of(training)) is not None, "Training changed nothing.")
+    return training
+
+
+def _check_resuming(trial: Prepared, undisturbed: Training) -> None:
+    resumed = trial.start()
+    while next(resumed.epochs(), 1) < 1:
+        checkpoint, resumed = resumed.checkpoint(), trial.start()
+        resumed.resume(checkpoint)
+    difference = first_difference(state_of(resumed), state_of(undisturbed))
+    _require(
+        difference is None and outcome(resumed.result()) == outcome(undisturbed.result()),
+        f"A second run, resumed after every epoch, differs in {difference or 'its results'}. Name all that lasts "
+        "from one epoch to the next in the learner's tensors(), and draw only from the generators that you are given.",
+    )
+
+
+def _check_blindness(trial: Prepared, undisturbed: Training) -> None:
+    """The same noisy labels, over other true labels and other test samples."""
+    dataset, random = trial.materials.dataset, np.random.default_rng(0)
+    train = replace(dataset.train, true_labels=random.permutation(dataset.train.labels))
+    test = replace(dataset.test, labels=random.permutation(dataset.test.labels))
+    test = replace(test, inputs=take(test.inputs, random.permutation(len(test.labels))))
+    # Under a new fingerprint, so that its features are not cached as those of the real test set.
+    scrambled = replace(dataset, train=train, test=test, fingerprint=f"scrambled {dataset.fingerprint}")
+    misled = trial._replace(materials=replace(trial.materials, dataset=scrambled)).start()
+    finish(misled)
+    difference = first_difference(state_of(misled), state_of(undisturbed))
+    _require(difference is None, f"With other true labels and test samples, training ended with another {difference}.")
+
+
+def _check_saving(trial: Prepared, model: Model) -> None:
+    test = trial.materials.dataset.test
+    rows = np.arange(min(_COMPARED_SAMPLES, len(test.labels)))
+    samples = take(test.inputs, rows)
+    logits = model.evaluate(model.inputs(SampleSet(samples)), rows)[:, model.seen_classes]
+    expected = torch.from_numpy(logits).softmax(1).amax(1).numpy()
+    loaded = Model.from_saved(model.saved(), trial.code, CPU)
+    _require(
+        np.allclose(loaded.predict(samples)[1], expected, atol=_PROBABILITY_TOLERANCE),
+        "Its export predicts otherwise than it does. Predict with bench.predictor, or declare exportable=False.",
+    )
+    if trial.code.recipe.updatable:
+        _check_updating(loaded, samples)
+
+
+def _check_updating(model: Model, samples: Samples) -> None:
+    """It learns the samples as one new class. Any samples will do, since this model is then thrown away."""
+    new_class, rows = len(model.class_names), np.arange(len(samples))
+    with tempfile.NamedTemporaryFile() as scratch:
+        names = (*model.class_names, "a new class")
+        for task in model.grow(samples, np.full(len(rows), new_class), names, [rows], Path(scratch.name)):
+            for _ in model.learn(task):
+                pass
+        _require(np.isfinite(model.predict(samples)[1]).all(), "After an update its predictions are not finite.")
+
+
+def _require_finished(row: Mapping[str, Any], where: str) -> None:
+    _require(row["status"] == "finished", f"{where} it did not finish. {row['error']}")
+
+
+def _require(holds: object, message: str) -> None:
+    # Not `assert`, which python -O drops.
+    if not holds:
+        raise AssertionError(message)

@@ -1,0 +1,83 @@
+"""Running a small trial in this process, and comparing what two runs leave."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+
+from earl_ray.data.materials import Materials
+from earl_ray.learn.hardware import Hardware, using_threads
+from earl_ray.results.schema import TrialResult
+from earl_ray.service.planning import make_plan
+from earl_ray.spec.search import Search
+from earl_ray.spec.usercode import TrialCode
+from earl_ray.trial.plan import Trial
+from earl_ray.trial.training import Training
+
+CPU = Hardware(torch.device("cpu"))
+# The columns that differ between two runs of one trial.
+TIMINGS = ("train_seconds", "seconds", "peak_memory_mb", "ended_at")
+
+
+class Prepared(NamedTuple):
+    """All that is needed to start a trial, as often as wanted."""
+
+    trial: Trial
+    materials: Materials
+    code: TrialCode
+
+    def start(self, hardware: Hardware = CPU) -> Training:
+        """The trial before its first epoch."""
+        return Training(self.trial, self.materials, hardware, self.code)
+
+
+@contextmanager
+def prepared(given: Mapping[str, Any]) -> Iterator[Prepared]:
+    """The trial of these parsed settings, on one thread and with the user's code loaded."""
+    plan = make_plan(Search("check", dict(given)))
+    trial = plan.trials[0]
+    materials = plan.supplies.gather(trial.settings)[1]
+    with materials.code(trial.settings.method) as code, using_threads(1):
+        yield Prepared(trial, materials, code)
+
+
+def finish(training: Training) -> TrialResult:
+    """Run the remaining epochs."""
+    for _ in training.epochs():
+        pass
+    return training.result()
+
+
+def outcome(result: TrialResult) -> dict[str, Any]:
+    """All that a trial computed, without its id and its timings."""
+    measures = {name: result.row.get(name) for name in ("status", "faa", "ff", "val_faa", "purity")}
+    for name, table in result.details.items():
+        kept = [column for column in table.column_names if column not in ("trial_id", *TIMINGS)]
+        measures[name] = table.select(kept).to_pydict()
+    return measures
+
+
+def state_of(training: Training) -> dict[str, torch.Tensor]:
+    """A copy of every tensor that the learner carries, by name."""
+    return dict(_tensors(training.model.learner.state_dict()["tensors"], ""))
+
+
+def first_difference(first: Mapping[str, torch.Tensor], second: Mapping[str, torch.Tensor]) -> str | None:
+    """The name of a tensor in which two states are not exactly equal, if there is one. NaN equals NaN here."""
+    for name in [*first, *second]:
+        if (
+            name not in first
+            or name not in second
+            or not torch.equal(first[name].nan_to_num(), second[name].nan_to_num())
+        ):
+            return name
+    return None
+
+
+def _tensors(state: Any, path: str) -> Iterator[tuple[str, torch.Tensor]]:
+    if isinstance(state, torch.Tensor):
+        yield path, state.clone()
+    elif isinstance(state, Mapping):
+        for name, child in state.items():
+            yield from _tensors(child, f"{path}.{name}" if path else name)

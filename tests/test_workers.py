@@ -1,0 +1,91 @@
+"""Several workers against one, in doubles, where rounding cannot hide a mistake."""
+
+import multiprocessing
+import os
+import sys
+
+import pytest
+import torch
+import torch.distributed as dist
+
+from earl_ray.learn.hardware import Hardware
+from earl_ray.learn.inputs import Images
+from earl_ray.learn.process_group import ProcessGroup
+from earl_ray.spec.registry import RECIPES
+from earl_ray.testing.trials import finish, prepared, state_of
+from tests.support.trials import ROOT
+
+# Three workers split a batch of 8 unevenly, and a ragged batch of 1 or 2 leaves some with nothing.
+COMMON = {
+    "tasks": 2,
+    "epochs": 2,
+    "batch_size": 8,
+    "train_per_class": 5,
+    "noise_rate": 0.2,
+    "buffer_size": 9,
+    "lr": 0.01,
+    "precision": "fp32",
+    "consolidation_epochs": 2,
+    "consolidation_lr": 0.01,
+}
+VIT = {"backbone": "the tiny ViT", "prompt_pool": 5, "slca_samples": 4, "train_per_class": 3, "lr": 0.001}
+CASES = [
+    *(
+        {"method": name, **(VIT if recipe.adapts_pretrained else {})}
+        for name, recipe in RECIPES.items()
+        if recipe.several_workers
+    ),
+    {"method": "earl_plus", "backbone": "linear"},
+    {"method": "own_parts:robust_earl", "backbone": "own_parts:one_hidden_layer", "width": 8},
+    {"method": "earl", "backbone": "convnet", "augment": True, "momentum": 0.9},
+    {"method": "earl_derpp", "backbone": "convnet", "amnesia": False},
+    {"method": "er_ace", "backbone": "mlp", "optimizer": "adam"},
+    {"method": "er", "backbone": "convnet", "eviction": "rainbow", "rainbow_views": 2, "consolidation": "dividemix"},
+    {"method": "puridiver", "backbone": "mlp", "admission": "gmm"},
+]
+
+
+def train_all(rank, size, folder, vit):
+    os.chdir(ROOT / "searches")
+    torch.set_num_threads(1)
+    torch.set_default_dtype(torch.float64)
+    prepare = Images.prepare
+    Images.prepare = lambda *arguments: prepare(*arguments).double()
+    dist.init_process_group("gloo", (folder / f"meeting-{size}").as_uri(), rank=rank, world_size=size)
+    outcomes = []
+    for case in CASES:
+        backbone = {"backbone": vit} if case.get("backbone") == VIT["backbone"] else {}
+        with prepared({**COMMON, **case, **backbone}) as trial:
+            training = trial.start(Hardware(torch.device("cpu"), ProcessGroup(rank, size)))
+            result = finish(training)
+        outcomes.append((state_of(training), result.details["buffer"]["sample_id"].to_pylist(), result.row["faa"]))
+    torch.save(outcomes, folder / f"{size}-{rank}.pt")
+    dist.destroy_process_group()
+
+
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory, tiny):
+    folder, places = tmp_path_factory.mktemp("workers"), [(0, 1), (0, 3), (1, 3), (2, 3)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+        with multiprocessing.get_context("spawn").Pool(4) as pool:
+            pool.starmap_async(train_all, [(*place, folder, tiny("test_vit")) for place in places], chunksize=1).get(
+                timeout=300
+            )
+    return [torch.load(folder / f"{size}-{rank}.pt") for rank, size in places]
+
+
+@pytest.mark.parametrize("case", range(len(CASES)), ids=lambda case: CASES[case]["method"])
+def test_three_workers_run_the_same_experiment_as_one(outcomes, case):
+    alone, first, *others = (outcome[case] for outcome in outcomes)
+    torch.testing.assert_close(first[0], alone[0], rtol=1e-8, atol=1e-8, equal_nan=True)
+    assert first[1:] == alone[1:]
+    for other in others:
+        torch.testing.assert_close(other[0], first[0], rtol=0, atol=0, equal_nan=True)
+        assert other[1:] == first[1:]
+
+
+def test_shards_cover_a_batch_once():
+    assert [ProcessGroup(rank, 2).shard(32) for rank in range(2)] == [slice(0, 16), slice(16, 32)]
+    for rows in range(10):
+        assert [row for rank in range(4) for row in range(rows)[ProcessGroup(rank, 4).shard(rows)]] == list(range(rows))
