@@ -3,25 +3,16 @@
 from datetime import UTC, datetime
 
 import pandas as pd
-import pyarrow as pa
 import pytest
 
 import earl_ray
 from earl_ray.console import text
 from earl_ray.results.grid import Grid
-from earl_ray.results.schema import SCHEMAS
 from earl_ray.results.summary import axes
 from tests.test_report import Page, lines, no_plots  # noqa: F401
 from tests.test_report_cells import row, seeds, stored
 
 HIGH, LOW = [80, 82, 81], [50, 53, 51]
-
-
-@pytest.fixture
-def own_columns(monkeypatch):
-    numbers = dict.fromkeys(["q", "width", "share"], pa.float64())
-    texts = dict.fromkeys(["own_settings", "noise_settings", "backbone_settings"], pa.string())
-    monkeypatch.setitem(SCHEMAS, "trials", pa.unify_schemas([SCHEMAS["trials"], pa.schema(numbers | texts)]))
 
 
 def own(**settings):
@@ -95,7 +86,6 @@ def test_settings_of_a_users_parts_are_axes():
     assert text.summary(rows).splitlines()[2].split()[:2] == ["mine:gce", "0.3"]
 
 
-@pytest.mark.usefixtures("own_columns")
 def test_a_noise_models_setting_is_problem_and_a_backbones_is_budget(tmp_path):
     def columns(share, width):
         parts = {"noise": "mine:swap", "noise_settings": "share", "backbone": "mine:net", "backbone_settings": "width"}
@@ -107,7 +97,6 @@ def test_a_noise_models_setting_is_problem_and_a_backbones_is_budget(tmp_path):
     assert earl_ray.compare(results).empty
 
 
-@pytest.mark.usefixtures("own_columns")
 def test_own_settings_are_plotted_chosen_and_compared(cli, tmp_path):
     rows = [row(columns=own(q=q, width=width), faa=100 * q + width) for q in (0.25, 0.5) for width in (8.0, 16.0)]
     figure = earl_ray.plots(stored(tmp_path / "store", rows).only(width=16))["faa_by_q"]
@@ -116,7 +105,6 @@ def test_own_settings_are_plotted_chosen_and_compared(cli, tmp_path):
     assert pd.read_csv(tmp_path / "store/report/tables/differences.csv").difference.tolist() == [-25]
 
 
-@pytest.mark.usefixtures("own_columns")
 def test_a_study_is_found_to_tune_an_own_setting(tmp_path):
     rows = [row(columns=own(q=q), val_faa=100 * q, study_id="s") for q in (0.25, 0.5)]
     results = stored(tmp_path, [*rows, row(columns=own(q=0.5), study_id="s")])
