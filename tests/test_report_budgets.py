@@ -134,3 +134,25 @@ def test_cells_say_which_code_is_current_and_pair_with_their_like(cli, tmp_path)
     assert cli("report", "store", "--only", "code=older")[0] == 0
     assert "older than today's trained 3 cells" in Page(tmp_path / "store/report/index.html").text
     assert cli("report", "store", "--only", "code=new")[0] == 2
+
+
+@pytest.mark.parametrize(("setting", "column"), [("backbone", "weights_revision"), ("noise", "noise_fingerprint")])
+def test_an_edited_backbone_or_noise_model_makes_its_earlier_trials_older(tmp_path, setting, column):
+    columns = {setting: "mine:part", "method_revision": str(earl_ray.recipe("earl").revision)}
+    rows = [
+        row(columns=columns | {column: revision}) | {"ended_at": datetime(2026, 1, day, tzinfo=UTC)}
+        for day, revision in enumerate(["ffff", "aaaa"], 1)
+    ]
+    table = earl_ray.summarise(stored(tmp_path, rows))
+    assert dict(zip(table[column], table.code, strict=True)) == {"ffff": "older", "aaaa": "latest"}
+
+
+def test_studies_that_chose_different_budgets_stay_one_line_and_say_so(tmp_path):
+    rows = []
+    for q, winner in [(0.25, 8.0), (0.5, 16.0)]:
+        trials = {width: own(q=q, width=width) | {"backbone_settings": "width"} for width in (8.0, 16.0)}
+        rows += [row(columns=columns, val_faa=50, study_id=str(q)) for columns in trials.values()]
+        rows.append(row(columns=trials[winner], study_id=str(q)))
+    figure = earl_ray.plots(stored(tmp_path, rows))["faa_by_q"]
+    assert [list(line.get_xdata()) for line in figure.axes[0].lines] == [[0.25, 0.5]]
+    assert "width 8 or width 16" in figure.legends[0].texts[0].get_text()

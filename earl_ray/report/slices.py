@@ -1,6 +1,6 @@
 """Which part of a large grid a figure shows. The choice never looks at a result."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -44,15 +44,24 @@ class Slice:
 
     def labels(self, names: Names, axes: Sequence[str]) -> dict[Cell, str]:
         """Each cell's name by these axes, in their order, with how it departs from the heading or its panel."""
-        remarks = {cell: names.remarks(cell, cells) for cells in self.panels.values() for cell in cells}
         labels = {}
         for cell in sorted(self.cells, key=lambda cell: rank(cell.key(axes))):
             fixed = {name: cell.settings[name] for name in axes if name in self.fixed}
             departing = {name: value for name, value in fixed.items() if value != self.fixed[name]}
             name = names.cell(cell, [name for name in axes if name not in fixed])
-            label = ", ".join(filter(None, [name, names.describe(departing)]))
-            labels[cell] = f"{label} ({', '.join(remarks[cell])})" if remarks[cell] else label
-        return labels
+            labels[cell] = ", ".join(filter(None, [name, names.describe(departing)]))
+
+        # The cells of one line may have different remarks, as when each is a study's winner. They stay one line.
+        remarks: dict[str, list[str]] = defaultdict(list)
+        for cells in self.panels.values():
+            for cell in cells:
+                remark = ", ".join(names.remarks(cell, cells))
+                if remark and remark not in remarks[labels[cell]]:
+                    remarks[labels[cell]].append(remark)
+        return {
+            cell: f"{label} ({' or '.join(remarks[label])})" if remarks[label] else label
+            for cell, label in labels.items()
+        }
 
 
 def take_slice(grid: Grid, names: Names, axes: Sequence[str], measure: str, most_panels: int, along: str = "") -> Slice:

@@ -14,6 +14,8 @@ OLDER = "older"
 # A built-in method's revision from a later release than this one.
 NEWER = "newer"
 
+# For each setting that can name a user's part, the column with the revision of that part's code.
+_REVISION_COLUMNS = {"method": "method_revision", "backbone": "weights_revision", "noise": "noise_fingerprint"}
 # These name pretrained models, where any other name with a colon is a user's part.
 _PRETRAINED_PREFIXES = ("timm:", "hf:")
 
@@ -21,9 +23,10 @@ _PRETRAINED_PREFIXES = ("timm:", "hf:")
 def code_by_trial(rows: Trials) -> dict[str, str]:
     """For each trial id: `current`, `latest`, `older` or `newer`. A row without a revision is left out."""
     rows = [row for row in rows if row.get("method_revision")]
-    # A later row overwrites an earlier one.
-    latest = {_parts(row): row["method_revision"] for row in sorted(rows, key=end_time)}
-    return {row["trial_id"]: _code(row, latest[_parts(row)]) for row in rows}
+    latest: dict[tuple[str, str], str] = {}
+    for row in sorted(rows, key=end_time):
+        latest |= _users_revisions(row)
+    return {row["trial_id"]: _code(row, latest) for row in rows}
 
 
 def end_time(row: Mapping[str, Any]) -> float:
@@ -31,17 +34,21 @@ def end_time(row: Mapping[str, Any]) -> float:
     return row["ended_at"].timestamp() if row.get("ended_at") else 0.0
 
 
-def _code(row: Mapping[str, Any], latest: str) -> str:
+def _code(row: Mapping[str, Any], latest: Mapping[tuple[str, str], str]) -> str:
     stored, current = row["method_revision"], current_revision(row["method"])
-    if stored == current:
-        return CURRENT
-    is_built_in = current is not None and stored.isdecimal()
-    if is_built_in:
-        return NEWER if int(stored) > int(current or 0) else OLDER
-    return LATEST if stored == latest else OLDER
+    if current is not None and stored != current:
+        return NEWER if stored.isdecimal() and int(stored) > int(current) else OLDER
+    own = _users_revisions(row)
+    if any(revision != latest[part] for part, revision in own.items()):
+        return OLDER
+    return LATEST if own or current is None else CURRENT
 
 
-def _parts(row: Mapping[str, Any]) -> tuple[str, ...]:
-    """The method, and the user's backbone and noise model if it has any. Only their revisions follow each other."""
-    names = [row.get("backbone") or "", row.get("noise") or ""]
-    return row["method"], *(name for name in names if ":" in name and not name.startswith(_PRETRAINED_PREFIXES))
+def _users_revisions(row: Mapping[str, Any]) -> dict[tuple[str, str], str]:
+    """The revision of each of the trial's parts that a user wrote, by its setting and its name."""
+    revisions = {}
+    for setting, column in _REVISION_COLUMNS.items():
+        name = row.get(setting) or ""
+        if ":" in name and not name.startswith(_PRETRAINED_PREFIXES) and row.get(column):
+            revisions[setting, name] = row[column]
+    return revisions
