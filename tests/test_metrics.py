@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn import metrics as reference
 
 from earl_ray.results import metrics
 from earl_ray.results.summary import pool_seeds
@@ -18,6 +19,26 @@ def test_a_prediction_is_made_among_the_given_classes():
     logits, labels = np.array([[1, 0, 2, 9], [0, 3, 2, 9]]), np.array([0, 1])
     assert metrics.accuracy_among(logits, labels, np.array([2, 0, 1])) == 50
     assert metrics.accuracy_among(logits, labels, np.array([1, 0])) == 100
+
+
+@pytest.mark.filterwarnings("ignore:y_pred contains classes not in y_true")
+def test_class_measures_equal_scikit_learns():
+    random = np.random.default_rng(0)
+    # Class -1 is never predicted, and class 900 is never a label.
+    labels = random.choice([-1, 2, 5, 40], 500, p=[0.05, 0.6, 0.25, 0.1])
+    predictions = np.where((random.random(500) < 0.6) & (labels >= 0), labels, random.choice([2, 5, 40, 900], 500))
+    confusion = metrics.Confusion.of(labels, predictions)
+
+    matrix = reference.confusion_matrix(labels, predictions)
+    assert confusion.counts.tolist() == matrix[matrix > 0].tolist()
+    assert confusion.accuracy == pytest.approx(100 * reference.accuracy_score(labels, predictions))
+    assert confusion.majority_baseline == pytest.approx(100 * np.mean(labels == 2))
+    assert confusion.balanced_accuracy == pytest.approx(100 * reference.balanced_accuracy_score(labels, predictions))
+    assert confusion.macro_f1 == pytest.approx(100 * reference.f1_score(labels, predictions, average="macro"))
+    *scores, samples = reference.precision_recall_fscore_support(labels, predictions, zero_division=np.nan)
+    own = confusion.by_class
+    assert (own.classes.tolist(), own.samples.tolist()) == ([-1, 2, 5, 40, 900], samples.tolist())
+    np.testing.assert_allclose([own.precision, own.recall, own.f1], 100 * np.array(scores))
 
 
 def test_buffer_measures_of_worked_cases():

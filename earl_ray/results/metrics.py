@@ -1,6 +1,9 @@
 """The measures of a trial. `matrix[t][j]` is the accuracy on task j after task t, for j up to t."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,9 +11,79 @@ import numpy as np
 Matrix = Sequence[Sequence[float | None]]
 
 
+class ClassScores(NamedTuple):
+    """Arrays with a value for each class that is a label or a prediction. Scores are in percent."""
+
+    classes: np.ndarray  # in ascending order
+    samples: np.ndarray  # how many have it as their label
+    precision: np.ndarray  # NaN for a class that is never predicted
+    recall: np.ndarray  # NaN for a class without samples
+    f1: np.ndarray
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """The cells of a confusion matrix that are not zero, and the measures that follow from them, in percent.
+
+    It has at most one cell for each sample, however many classes there are. The measures need at least one sample.
+    """
+
+    labels: np.ndarray
+    predictions: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, labels: np.ndarray, predictions: np.ndarray) -> "Confusion":
+        """Count the samples. Classes are any whole numbers."""
+        classes, positions = np.unique(np.concatenate([labels, predictions]), return_inverse=True)
+        rows, columns = positions.reshape(2, -1)
+        cells, counts = np.unique(rows * len(classes) + columns, return_counts=True)
+        return cls(classes[cells // len(classes)], classes[cells % len(classes)], counts)
+
+    @property
+    def accuracy(self) -> float:
+        """The share of the samples that are predicted correctly."""
+        return 100 * float(self.counts[self.labels == self.predictions].sum() / self.counts.sum())
+
+    @property
+    def majority_baseline(self) -> float:
+        """The accuracy of always answering the class that is commonest among the labels."""
+        return 100 * float(self.by_class.samples.max() / self.counts.sum())
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean recall of the classes that have samples."""
+        return float(np.nanmean(self.by_class.recall))
+
+    @property
+    def macro_f1(self) -> float:
+        """The mean F1 score of the classes that are a label or a prediction, as in scikit-learn."""
+        return float(self.by_class.f1.mean())
+
+    @cached_property
+    def by_class(self) -> ClassScores:
+        """Each class's precision, recall and F1 score."""
+        classes = np.union1d(self.labels, self.predictions)
+
+        def total(by: np.ndarray, counts: np.ndarray) -> np.ndarray:
+            return np.bincount(classes.searchsorted(by), counts, len(classes))
+
+        samples = total(self.labels, self.counts)
+        predicted = total(self.predictions, self.counts)
+        correct = 100 * total(self.labels, self.counts * (self.labels == self.predictions))
+        with np.errstate(invalid="ignore"):
+            precision, recall = correct / predicted, correct / samples
+        return ClassScores(classes, samples.astype(np.int64), precision, recall, 2 * correct / (samples + predicted))
+
+
+def predictions_among(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each sample's likeliest class, when it must be one of `classes`."""
+    return classes[logits[:, classes].argmax(1)]
+
+
 def accuracy_among(logits: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> float | None:
     """Percent correct when the prediction must be one of `classes`."""
-    return 100 * float(np.mean(classes[logits[:, classes].argmax(1)] == labels)) if len(labels) else None
+    return 100 * float(np.mean(predictions_among(logits, classes) == labels)) if len(labels) else None
 
 
 def final_average_accuracy(matrix: Matrix) -> float | None:
