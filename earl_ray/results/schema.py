@@ -1,7 +1,8 @@
 """The tables of a store. Columns may be added; a column never changes its type or meaning."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -10,80 +11,126 @@ from earl_ray.spec.settings import BUILT_IN_SETTINGS
 # The latest format that this release reads. Format 2 adds the files of `earl-ray merge`.
 FORMAT_VERSION = 2
 
-_TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
-_ARROW_TYPES = {str: _TEXT, int: _WHOLE, float: _REAL, bool: pa.bool_()}
+_ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
-def _table(**columns: pa.DataType) -> pa.Schema:
-    return pa.schema({"trial_id": _TEXT, **columns})
+class Column(NamedTuple):
+    """A column's type, and its meaning in whole sentences for the reference."""
+
+    type: pa.DataType
+    about: str
 
 
+class TableLayout(NamedTuple):
+    """What a table has a row for, and its columns by name. Every table also has `trial_id`."""
+
+    row_for_each: str
+    columns: dict[str, Column]
+
+
+_text, _whole, _real, _flag = (partial(Column, _ARROW_TYPES[kind]) for kind in (str, int, float, bool))
+
+_TRIALS = {
+    "search": _text("The search that ran the trial. It is null for a single run."),
+    "status": _text("`finished`, `failed`, `diverged` or `pruned`."),
+    "error": _text("The cause of a failure or a divergence."),
+    "traceback": _text("Where a failure happened."),
+    "phase": _text("`search` for a trial that a study made while tuning, and `final` for any other."),
+    "study_id": _text("The study that the trial belongs to."),
+    "validation": _real("The share of the training data that was held out for tuning."),
+    **{name: Column(_ARROW_TYPES[each.type], each.about) for name, each in BUILT_IN_SETTINGS.items()},
+    "own_settings": _text("The settings that your own parts bring, joined by commas. Each has a column too."),
+    "backbone_settings": _text("Those of `own_settings` that belong to your backbone."),
+    "noise_settings": _text("Those of `own_settings` that belong to your noise model."),
+    "faa": _real("Final average accuracy: the mean of the tasks' test accuracies after the last task."),
+    "ff": _real(
+        "Final forgetting: how far an earlier task's accuracy ends below its best, as a mean over those tasks."
+    ),
+    "faa_task_il": _real("FAA when the model may choose only among the classes of each test sample's task."),
+    "val_faa": _real("FAA on held-out training data with its noisy labels. Only a study's search trials have it."),
+    "purity": _real("The share of the buffer's labels that are right, at the end. It needs the true labels."),
+    "mean_purity": _real("Purity as a mean over the ends of all tasks."),
+    "realised_noise_rate": _real("The share of the training labels that are wrong. It needs the true labels."),
+    "estimated_noise_rate": _real("The audit's estimate of that share, from the noisy labels alone."),
+    "estimated_purity": _real("The audit's estimate of purity, from the noisy labels alone."),
+    "forgetting_time_clean": _real("For `second_split`, the mean number of epochs until a right label is forgotten."),
+    "forgetting_time_noisy": _real("The same for a wrong label."),
+    "noisy_test_labels": _flag("Whether the test set was held out of noisy data, so that its labels may be wrong too."),
+    "train_seconds": _real(
+        "The time for all tasks and their evaluation. It leaves out start-up, loading, frozen features, checkpoints "
+        "and the audit."
+    ),
+    "device": _text("The CPU or GPU that the trial ran on."),
+    "threads": _whole("The number of CPU threads that it used."),
+    "precision_used": _text("`fp32` or `bf16`, also where `precision` is `auto`."),
+    "data_fingerprint": _text("A hash of the data's content."),
+    "noise_fingerprint": _text("A hash of the noisy labels, where they come from a file or a model."),
+    "weights_revision": _text("Identifies the pretrained weights."),
+    "method_revision": _text("The revision of the method's code, with a hash of any code of your own."),
+    "earl_ray_version": _text("The release that ran the trial."),
+    "torch_version": _text("The version of PyTorch."),
+    "numpy_version": _text("The version of NumPy."),
+    "ended_at": Column(pa.timestamp("us", tz="UTC"), "When the trial ended."),
+}
+_ACCURACY = {
+    "after_task": _whole("The latest task that had been learnt."),
+    "task": _whole("The task that was tested."),
+    "accuracy": _real("The test accuracy, with a choice among all classes seen so far."),
+    "accuracy_task_il": _real("The test accuracy, with a choice only among that task's classes."),
+    "val_accuracy": _real("The accuracy on held-out noisy labels. Search trials have this in place of the other two."),
+}
+_TASKS = {
+    "task": _whole("The task. `joint` has one row, which is numbered as the last task."),
+    "classes": Column(pa.list_(pa.int64()), "The numbers of its classes."),
+    "class_names": Column(pa.list_(pa.string()), "The names of its classes."),
+    "samples": _whole("The number of its training samples."),
+    "purity": _real("The share of the buffer's labels that are right."),
+    "class_balance": _real("The entropy of the buffer's labels, over that of an even spread across the classes seen."),
+    "diversity": _real(
+        "The standard deviation of the network's features within a class of the buffer, averaged over features and "
+        "entries. Its scale depends on the network, so compare it only between like networks."
+    ),
+    "lipschitz": _real("With `diagnostics`, an estimate of the network's local Lipschitz constant."),
+    "seconds": _real("The time for this task and its evaluation."),
+    "peak_memory_mb": _real(
+        "On a GPU, the trial's peak so far. On a CPU, the peak of the process, which may have run other trials."
+    ),
+}
+_EPOCHS = {
+    "task": _whole("The task."),
+    "epoch": _whole("The epoch within that task."),
+    "kind": _text("`forgetting` for an epoch whose training is undone, and `replay` for any other."),
+    "loss_clean": _real("The mean training loss of the samples with right labels, if the method has a stream loss."),
+    "loss_noisy": _real("The same for the samples with wrong labels."),
+    "admissions": _whole("The number of samples that entered the buffer."),
+    "alpha": _real("The `alpha` in force, where the epoch admits by it."),
+    "buffer_loss_clean": _real("With `diagnostics`, the mean loss of the task's buffer entries with right labels."),
+    "buffer_loss_noisy": _real("The same for the entries with wrong labels."),
+}
+_BUFFER = {
+    "task": _whole("The task at whose end the buffer held the entry."),
+    "sample_id": _whole("The sample's row in the training set as it was given."),
+    "label": _whole("The number of its noisy label."),
+    "label_name": _text("The name of that label."),
+    "true_label": _whole("The number of its true label. One beyond the last class is no class of the training data."),
+    "score": _real("The entry's latest score, which is usually its loss. It is null if the method scores nothing."),
+}
+_SEARCHES = {
+    "search": _text("A search that asked for the trial, whether it ran the trial or reused it."),
+    "study_id": _text("The study of that search that asked for it."),
+}
+
+TABLES = {
+    "trials": TableLayout("trial", _TRIALS),
+    "accuracy": TableLayout("task that was tested after a task", _ACCURACY),
+    "tasks": TableLayout("task's end", _TASKS),
+    "epochs": TableLayout("epoch", _EPOCHS),
+    "buffer": TableLayout("buffer entry at a task's end", _BUFFER),
+    "searches": TableLayout("trial of a search", _SEARCHES),
+}
 SCHEMAS: dict[str, pa.Schema] = {
-    "trials": _table(
-        search=_TEXT,
-        status=_TEXT,
-        error=_TEXT,
-        traceback=_TEXT,
-        phase=_TEXT,
-        study_id=_TEXT,
-        validation=_REAL,
-        **{name: _ARROW_TYPES[declared.type] for name, declared in BUILT_IN_SETTINGS.items()},
-        # The names of the settings that the user's own parts bring, joined by commas. Each has a column too.
-        own_settings=_TEXT,
-        # Those among them that belong to the user's backbone, and to the user's noise model.
-        backbone_settings=_TEXT,
-        noise_settings=_TEXT,
-        faa=_REAL,
-        ff=_REAL,
-        faa_task_il=_REAL,
-        val_faa=_REAL,
-        purity=_REAL,
-        mean_purity=_REAL,
-        realised_noise_rate=_REAL,
-        estimated_noise_rate=_REAL,
-        estimated_purity=_REAL,
-        forgetting_time_clean=_REAL,
-        forgetting_time_noisy=_REAL,
-        noisy_test_labels=pa.bool_(),
-        train_seconds=_REAL,
-        device=_TEXT,
-        threads=_WHOLE,
-        precision_used=_TEXT,
-        data_fingerprint=_TEXT,
-        noise_fingerprint=_TEXT,
-        weights_revision=_TEXT,
-        method_revision=_TEXT,
-        earl_ray_version=_TEXT,
-        torch_version=_TEXT,
-        numpy_version=_TEXT,
-        ended_at=pa.timestamp("us", tz="UTC"),
-    ),
-    "accuracy": _table(after_task=_WHOLE, task=_WHOLE, accuracy=_REAL, accuracy_task_il=_REAL, val_accuracy=_REAL),
-    "tasks": _table(
-        task=_WHOLE,
-        classes=pa.list_(_WHOLE),
-        class_names=pa.list_(_TEXT),
-        samples=_WHOLE,
-        purity=_REAL,
-        class_balance=_REAL,
-        diversity=_REAL,
-        lipschitz=_REAL,
-        seconds=_REAL,
-        peak_memory_mb=_REAL,
-    ),
-    "epochs": _table(
-        task=_WHOLE,
-        epoch=_WHOLE,
-        kind=_TEXT,
-        loss_clean=_REAL,
-        loss_noisy=_REAL,
-        admissions=_WHOLE,
-        alpha=_REAL,
-        buffer_loss_clean=_REAL,
-        buffer_loss_noisy=_REAL,
-    ),
-    "buffer": _table(task=_WHOLE, sample_id=_WHOLE, label=_WHOLE, label_name=_TEXT, true_label=_WHOLE, score=_REAL),
-    "searches": _table(search=_TEXT, study_id=_TEXT),
+    table: pa.schema({"trial_id": pa.string(), **{name: column.type for name, column in layout.columns.items()}})
+    for table, layout in TABLES.items()
 }
 # Summaries and comparisons put columns of these names beside the settings.
 _DERIVED_COLUMNS = (
@@ -101,6 +148,8 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class TrialResult:
+    """A trial's row of `trials`, its rows of the other tables, and its files."""
+
     row: Row
     details: dict[str, pa.Table] = field(default_factory=dict)
     # What `save_model` keeps, by file name.
