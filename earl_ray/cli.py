@@ -16,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A job's log may be ASCII, and neither a name nor a ± is worth a crash.
         sys.stdout.reconfigure(errors="replace")
-    options = vars(_parser().parse_args(arguments))
+    options = vars(build_parser().parse_args(arguments))
     try:
         return import_module(f"earl_ray.console.{options.pop('command')}").main(**options)
     except (InputError, SweepError) as error:
@@ -31,7 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 141
 
 
-def _parser() -> argparse.ArgumentParser:
+def build_parser() -> argparse.ArgumentParser:
+    """All the commands with their arguments."""
     parser = argparse.ArgumentParser(
         prog="earl-ray",
         description="Continual learning under noisy labels, on Ray.",

@@ -9,6 +9,7 @@ from earl_ray.spec.declarations import Context, setting
 
 
 def _vit_for_images(context: Context) -> str:
+    """ViT-B/16 for images, and the dataset's backbone for other inputs."""
     return VIT if context.facts.kind == "images" else context["backbone"]
 
 

@@ -62,7 +62,8 @@ def setting(
 
     Args:
         about: What it means, for `earl-ray list settings`.
-        default: A value, or a function of the settings chosen before it.
+        default: A value, or a function of the settings chosen before it. That function's docstring states its rule,
+            for the reference.
         choices: The words that it takes. A number may take words too, as `alpha` takes `auto`.
         form: Describes any other text that it takes, such as a path.
         only_if: Where this is false, the trial does not use the setting. Its column is then null.
@@ -112,6 +113,7 @@ def scaled_epochs(in_paper: int) -> Callable[[Context], int]:
         epochs = context["epochs"] or min(context.facts.task_epochs)
         return max(1, round(in_paper * min(1, epochs / context.facts.paper_epochs)))
 
+    default.__doc__ = f"{in_paper}, and less in proportion if `epochs` is below the paper's."
     return default
 
 
@@ -121,6 +123,7 @@ def scaled_lr(lr: float, at_batch_size: int) -> Callable[[Context], float]:
     def default(context: Context) -> float:
         return lr * context["batch_size"] / at_batch_size
 
+    default.__doc__ = f"{lr} at a `batch_size` of {at_batch_size}, and in proportion to it."
     return default
 
 
@@ -130,4 +133,5 @@ def same_as(name: str) -> Callable[[Context], Scalar]:
     def default(context: Context) -> Scalar:
         return context[name]
 
+    default.__doc__ = f"The same as `{name}`."
     return default

@@ -27,7 +27,10 @@ class ClassCovarianceSettings(GaussianSettings):
 
 
 def _default_shrinkage(context: Context) -> float:
-    """Features that drift make the stored covariance less exact. Both values were chosen on validation data."""
+    """0.03 on fixed features, and 0.2 on a backbone that learns.
+
+    Features that drift make the stored covariance less exact. Both values were chosen on validation data.
+    """
     return 0.03 if has_fixed_features(context) else 0.2
 
 

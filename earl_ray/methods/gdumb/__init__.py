@@ -18,6 +18,7 @@ class GDumbSettings(OwnSettings):
 
 
 def _default_lr(context: Context) -> float:
+    """By the rule that `consolidation: fit` has for `consolidation_lr`."""
     return buffer_lr(context, context["momentum"])
 
 

@@ -16,6 +16,7 @@ def candidates_in(batch_size: int, alpha: float) -> int:
 
 
 def _is_auto(context: Context) -> bool:
+    """True if `alpha` is `auto`."""
     return context["alpha"] == "auto" or bool(context["auto_alpha"])
 
 

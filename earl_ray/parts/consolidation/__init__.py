@@ -38,18 +38,19 @@ def buffer_lr(context: Context, momentum: float) -> float:
 
 
 def _default_lr(context: Context) -> float:
+    """0.05, times (1 - momentum) if only linear layers learn. It is `lr` under Adam or if pretrained weights learn."""
     return buffer_lr(context, context["consolidation_momentum"])
 
 
 def _default_warmup(context: Context) -> int:
-    """The paper's share of the epochs: at least two, but never all of them."""
+    """10 of every 255 `consolidation_epochs`, or 30 on CIFAR-100. It is at least two epochs, but never all of them."""
     epochs = context["consolidation_epochs"]
     in_proportion = round(epochs * context.facts.paper_warmup_epochs / PAPER_EPOCHS)
     return min(max(0, epochs - 1), max(2, in_proportion))
 
 
 def _assumed_noise_rate(context: Context) -> float:
-    """Co-teaching must be told the noise rate. This is the one that was set or, failing that, about the usual one."""
+    """The `noise_rate`. It is 0.4 for `human` and `clip` noise, and 0.2 where the rate is unknown."""
     if context["noise"] in ("symmetric", "asymmetric", "systematic"):
         return context["noise_rate"] or 0.0
     if context["noise"] == "none" and context.facts.labels_are_true:
