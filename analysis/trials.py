@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from earl_ray.data.assets import AssetLoader, TrialAssets
 from earl_ray.data.dataset import Dataset, Split
-from earl_ray.data.materials import Materials, Supplies
 from earl_ray.learn.hardware import Hardware, keep_freed_memory
 from earl_ray.learn.loop import ReplayLoop
 from earl_ray.learn.step import Step
@@ -17,10 +17,10 @@ from earl_ray.trial.training import Training
 
 def start(hardware: Hardware, content: Dataset | None = None, **given: Any) -> Training:
     keep_freed_memory()
-    supplies = Supplies()
-    supplies.allow_downloads()
-    settings, materials = (resolve(given), Materials(content)) if content else supplies.gather(supplies.settings(given))
-    return Training(plan_trial(settings, materials), materials, hardware)
+    loader = AssetLoader()
+    loader.allow_downloads()
+    settings, assets = (resolve(given), TrialAssets(content)) if content else loader.gather(loader.settings(given))
+    return Training(plan_trial(settings, assets), assets, hardware)
 
 
 def step_of(training: Training) -> Step:

@@ -83,9 +83,9 @@ def test_damaged_images_surveys_and_hashes_are_made_again(tmp_path, cache, tiny,
     class_folders(tmp_path / "data", ["a", "b"])
 
     def read():
-        materials = gathered(dataset="custom", data=tmp_path / "data", backbone=tiny("test_vit"))[1]
-        splits = materials.dataset.train, materials.dataset.test
-        return materials.fingerprints, [split.inputs.take(np.arange(len(split.labels))).tobytes() for split in splits]
+        assets = gathered(dataset="custom", data=tmp_path / "data", backbone=tiny("test_vit"))[1]
+        splits = assets.dataset.train, assets.dataset.test
+        return assets.fingerprints, [split.inputs.take(np.arange(len(split.labels))).tobytes() for split in splits]
 
     assert_survives(damage, cache, read)
     assert {path.name for path in cache.iterdir()} == {"decoded", "image_hashes", "surveys", "weight_hashes"}

@@ -46,8 +46,8 @@ def test_a_listed_class_may_hold_the_separator(tmp_path):
     (tmp_path / "search.yaml").write_text("settings: {class_order: [go, C++, c, a b]}")
     order = read_search(tmp_path / "search.yaml").settings["class_order"]
     assert parse_overrides([f"class_order={order}"]) == {"class_order": [order]}
-    settings, materials = gathered(dataset="custom", data=tmp_path / "data.csv", class_order=order)
-    stream = split_into_tasks(materials.dataset.train.labels, materials.dataset, settings)
+    settings, assets = gathered(dataset="custom", data=tmp_path / "data.csv", class_order=order)
+    stream = split_into_tasks(assets.dataset.train.labels, assets.dataset, settings)
     assert [task.classes.tolist() for task in stream.tasks] == [[3, 0], [2, 1]]
 
 

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from earl_ray.backbones import build_classifier
-from earl_ray.data.materials import Materials
+from earl_ray.data.assets import TrialAssets
 from earl_ray.learn.loop import hidden_by_ace
 from earl_ray.learn.optimizers import OptimizerOptions, StepOptimizer
 from earl_ray.methods.derpp.replay import LogitReplay
@@ -204,7 +204,7 @@ def test_a_damaged_checkpoint_costs_only_time_and_says_so(damage):
     training = start()
     next(training.epochs())
     posted = []
-    result = execute(trial(), Materials(digits()), CPU, damage(training.checkpoint()), posted.append)
+    result = execute(trial(), TrialAssets(digits()), CPU, damage(training.checkpoint()), posted.append)
     assert outcome(result) == outcome(run())
     assert "starts again, because its checkpoint cannot be used" in posted[0].text
 

@@ -76,9 +76,9 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_a_list_of_labels_in_any_form(tmp_path, name):
     SAVED[name](tmp_path / name)
-    settings, materials = gathered(noise="file", noise_file=tmp_path / name, noise_rate=0.3)
+    settings, assets = gathered(noise="file", noise_file=tmp_path / name, noise_rate=0.3)
     assert (settings.noise, settings.noise_rate) == ("file", None)
-    assert noisy_labels(materials.dataset, settings, materials.listed_labels).tolist() == LABELS.tolist()
+    assert noisy_labels(assets.dataset, settings, assets.listed_labels).tolist() == LABELS.tolist()
 
 
 def test_a_trial_is_identified_by_the_labels_and_not_by_their_file(tmp_path):

@@ -7,9 +7,9 @@ from typing import Any
 
 import ray
 
+from earl_ray.data.assets import TrialAssets
 from earl_ray.data.cache import made_once
 from earl_ray.data.dataset import Dataset, Split
-from earl_ray.data.materials import Materials
 from earl_ray.data.rowfile import RowFile
 from earl_ray.data.weights import Weights
 
@@ -31,8 +31,8 @@ class Depot:
             return file.read(_PIECE)
 
 
-def on_this_node(materials: Materials, depot: Any, driver_node: str) -> Materials:
-    """The same materials, with their files in this node's cache."""
+def on_this_node(assets: TrialAssets, depot: Any, driver_node: str) -> TrialAssets:
+    """The same assets, with their files in this node's cache."""
 
     def copy(paths: list[Path], folder: Path) -> None:
         for path in paths:
@@ -56,11 +56,11 @@ def on_this_node(materials: Materials, depot: Any, driver_node: str) -> Material
         return replace(weights, folder=made_once("weights", weights.revision, fill))
 
     if ray.get_runtime_context().get_node_id() == driver_node:
-        return materials
+        return assets
     return replace(
-        materials,
-        dataset=of_dataset(materials.dataset),
-        weights=materials.weights and of_weights(materials.weights),
-        labeller=materials.labeller and of_weights(materials.labeller),
-        to_label=materials.to_label and of_dataset(materials.to_label),
+        assets,
+        dataset=of_dataset(assets.dataset),
+        weights=assets.weights and of_weights(assets.weights),
+        labeller=assets.labeller and of_weights(assets.labeller),
+        to_label=assets.to_label and of_dataset(assets.to_label),
     )

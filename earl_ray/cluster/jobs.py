@@ -16,7 +16,7 @@ from earl_ray.cluster.capacity import Capacity, Demand
 from earl_ray.cluster.capture import take_leftover
 from earl_ray.cluster.depot import Depot
 from earl_ray.cluster.mailbox import Attempt, Claim, Halt, Mailbox, Message, on_node, start_beside_driver
-from earl_ray.data.materials import Materials, Supplies
+from earl_ray.data.assets import AssetLoader, TrialAssets
 from earl_ray.errors import SweepError
 from earl_ray.results.schema import TrialResult
 from earl_ray.trial.messages import Checkpoint, Notice, OutOfMemory, Printed, Progress
@@ -77,13 +77,13 @@ class Jobs:
     A trial that a worker has run for more than `minutes` is ended, and stored as failed.
     """
 
-    def __init__(self, supervisor: Supervisor, supplies: Supplies, capacity: Capacity, minutes: float | None) -> None:
-        self._supervisor, self._supplies, self._minutes = supervisor, supplies, minutes
+    def __init__(self, supervisor: Supervisor, loader: AssetLoader, capacity: Capacity, minutes: float | None) -> None:
+        self._supervisor, self._loader, self._minutes = supervisor, loader, minutes
         self.capacity = capacity
         self.mailbox = start_beside_driver(Mailbox)
         self.out: dict[int, Job] = {}
         self._depot: Any = None
-        self._shared: dict[Materials, ray.ObjectRef] = {}
+        self._shared: dict[TrialAssets, ray.ObjectRef] = {}
         self._numbers = itertools.count()
         self._retries: deque[Job] = deque()
         self._ended: dict[int, str] = {}
@@ -128,14 +128,14 @@ class Jobs:
         self._supervisor.tick()
 
     def _claim(self, trial: Trial) -> Claim:
-        materials = self._supplies.gather(trial.settings)[1]
-        if materials not in self._shared:
+        assets = self._loader.gather(trial.settings)[1]
+        if assets not in self._shared:
             # The object store holds one copy for each node, which its trials read in place.
-            self._shared[materials] = ray.put(materials)
-        if materials.has_files and self._depot is None:
+            self._shared[assets] = ray.put(assets)
+        if assets.has_files and self._depot is None:
             self._depot = start_beside_driver(Depot)
         node = ray.get_runtime_context().get_node_id()
-        return Claim(trial, self._shared[materials], self._depot, node, self._supervisor.checkpoint(trial))
+        return Claim(trial, self._shared[assets], self._depot, node, self._supervisor.checkpoint(trial))
 
     def _receive(self, job: Job, message: Message) -> None:
         assert not isinstance(message, Halt)

@@ -16,7 +16,7 @@ class Claim(NamedTuple):
     """A trial, with all that a worker needs to run it."""
 
     trial: Trial
-    materials: ray.ObjectRef
+    assets: ray.ObjectRef
     depot: Any
     driver_node: str
     checkpoint: bytes | None

@@ -62,8 +62,8 @@ def _run_trial(claim: Claim, hardware: Hardware, post: Post) -> None:
     post(attempt := _new_attempt(trial.id, process_group.rank))
     try:
         with captured(attempt.output_file, lambda content: post(Printed(trial.id, attempt.output_name, content))):
-            materials = on_this_node(ray.get(claim.materials), claim.depot, claim.driver_node)
-            result = execute(trial, materials, hardware, claim.checkpoint, post)
+            assets = on_this_node(ray.get(claim.assets), claim.depot, claim.driver_node)
+            result = execute(trial, assets, hardware, claim.checkpoint, post)
     except (PeerLost, ray.exceptions.RayError):
         # Not this trial's doing. The job is started again and resumes it.
         raise

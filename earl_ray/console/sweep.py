@@ -40,7 +40,7 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
     tuned = list(search.tuning.space) if search.tuning else []
     names = list(dict.fromkeys([*_axes(plan), *tuned, "seed"]))
     count = f"{backlog.total} trials, {backlog.to_run} to run"
-    for note in plan.supplies.notes:
+    for note in plan.loader.notes:
         print(note)
     if dry_run:
         print(_listing(plan, backlog, names), f"Store: {target.address}", count, sep="\n")
@@ -51,7 +51,7 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
         trials = run_plan(search, plan, backlog, target, display)
     stored = {row["trial_id"]: row for row in target.rows_of({trial.id for trial in trials})}
     rows = [stored[trial.id] for trial in trials if trial.id in stored]
-    remarks = [*text.problems(rows), *guessing_remarks(rows, trials, plan.supplies)]
+    remarks = [*text.problems(rows), *guessing_remarks(rows, trials, plan.loader)]
     print("", text.summary(rows, tuned), "", *remarks, f"Store: {target.address}", sep="\n")
     if len(target.files.listing("trials")) > _MERGE_FROM_FILES:
         command = f"earl-ray merge {shlex.quote(target.address)} --out NEW_STORE"

@@ -13,7 +13,7 @@ from earl_ray.data.dataset import Dataset
 from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.pickles import labels_in_torch_file
 from earl_ray.data.files.tables import MAX_TEXT_BYTES, FileTable, plain_name, read_table, read_text
-from earl_ray.data.sources import open_place, reading
+from earl_ray.data.sources import list_location, reading
 from earl_ray.errors import suggestion
 from earl_ray.spec.classes import numbered
 
@@ -36,7 +36,7 @@ class ListedLabels:
 def read_labels(location: str, column: str | None, dataset: Dataset, *, must_have_clean: bool) -> ListedLabels:
     """Read a `noise_file` for the dataset. With `must_have_clean`, it must prove its order by its clean labels."""
     with reading(f"noise_file: cannot use {location}"):
-        directory, names = open_place(location)
+        directory, names = list_location(location)
         if len(names) != 1:
             raise ValueError("it is a folder. Name the file")
         table = _table(directory, names[0], column, dataset.facts.class_names)

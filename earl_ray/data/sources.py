@@ -36,7 +36,7 @@ def load_dataset(dataset: str, location: str | None = None, label_column: str | 
         raise InputError(f"data: {dataset} cannot be downloaded. {by_hand}.")
     location = location or str(download(dataset))
     with reading(f"data: cannot read {dataset} from {location}"):
-        directory, names = open_place(location)
+        directory, names = list_location(location)
         # Only the user's own data has no official layout.
         if dataset not in LAYOUTS:
             return read_custom(directory, names, label_column)
@@ -58,7 +58,7 @@ def reading(what: str) -> Iterator[None]:
         raise InputError(message if message.endswith("?") else message + ".") from None
 
 
-def open_place(location: str) -> tuple[Directory, list[str]]:
+def list_location(location: str) -> tuple[Directory, list[str]]:
     """A folder and the names in it or, for a file, its folder and that one name."""
     filesystem, path = open_location(location)
     entry = filesystem.get_file_info(path)

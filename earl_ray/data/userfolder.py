@@ -24,7 +24,7 @@ class _Loaded(NamedTuple):
 
 
 class CodeOfTrial(NamedTuple):
-    """The last three fields of `Materials`."""
+    """The last three fields of `TrialAssets`."""
 
     user_code: tuple[UserCode, ...]
     base_method: str | None

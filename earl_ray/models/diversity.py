@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from earl_ray.data.assets import AssetLoader
 from earl_ray.data.dataset import Dataset, take
-from earl_ray.data.materials import Supplies
 from earl_ray.errors import InputError
 from earl_ray.models.model import Model
 from earl_ray.results.load import Results
@@ -19,15 +19,15 @@ def buffer_diversity(results: Results, model: str | PathLike[str]) -> pd.DataFra
 
     `model` is an export, in the paper that of a `joint` trial on the same data.
     """
-    supplies = Supplies()
-    supplies.allow_downloads()
+    loader = AssetLoader()
+    loader.allow_downloads()
     rows = []
     with Model.opened(Path(model)) as reference:
         for trial in results.rows:
             entries = results.details("buffer", [trial["trial_id"]])
             if not len(entries):
                 continue
-            dataset = _dataset_of(trial, reference, supplies)
+            dataset = _dataset_of(trial, reference, loader)
             if dataset.fingerprint != trial["data_fingerprint"] or dataset.facts.class_names != reference.class_names:
                 raise InputError(f"The data of trial {trial['trial_id']} has changed, or is not that of {model}.")
             train, final = dataset.train, entries[entries.task == entries.task.max()]
@@ -39,6 +39,6 @@ def buffer_diversity(results: Results, model: str | PathLike[str]) -> pd.DataFra
     return pd.DataFrame(rows, columns=["trial_id", "label", "share", "purity", "diversity"])
 
 
-def _dataset_of(trial: Row, reference: Model, supplies: Supplies) -> Dataset:
+def _dataset_of(trial: Row, reference: Model, loader: AssetLoader) -> Dataset:
     """The trial's data, at the size that the model reads."""
-    return supplies.dataset(trial["dataset"], trial["data"], trial["label_column"], reference.settings.image_size)
+    return loader.dataset(trial["dataset"], trial["data"], trial["label_column"], reference.settings.image_size)

@@ -18,7 +18,7 @@ from earl_ray.data.files.pictures import is_picture
 from earl_ray.data.files.tables import FileTable, is_table, read_table
 from earl_ray.data.layouts.columns import read_inputs
 from earl_ray.data.rowfile import RowFile
-from earl_ray.data.sources import open_place
+from earl_ray.data.sources import list_location
 from earl_ray.results.card import Preprocessing
 
 # The type of the stored values of each kind of sample but text.
@@ -39,24 +39,24 @@ class Unlabelled(NamedTuple):
 
 def read_unlabelled(location: str, known: Preprocessing) -> Unlabelled:
     """Read a table, a folder or one file as the inputs of a model."""
-    place, names = open_place(location)
+    directory, names = list_location(location)
     if len(names) == 1 and is_table(names[0]):
-        return _from_table(place, names[0], known)
+        return _from_table(directory, names[0], known)
     if known.kind not in ("images", "skeletons"):
         raise ValueError(f"the model reads {known.kind}, so give a table with the columns {', '.join(known.columns)}")
-    every = names if len(names) == 1 and not names[0].endswith("/") else sorted(place.files_below(_FOLDER_LEVELS))
+    every = names if len(names) == 1 and not names[0].endswith("/") else sorted(directory.files_below(_FOLDER_LEVELS))
     files = [
         name for name in every if (is_picture(name) if known.kind == "images" else name.lower().endswith(".skeleton"))
     ]
     if not files:
         raise ValueError(f"it holds no {known.kind}")
     positions = np.arange(len(files))
-    return Unlabelled(EncodedFiles(place, files), pd.DataFrame({"row": positions + 1, "file": files}), positions)
+    return Unlabelled(EncodedFiles(directory, files), pd.DataFrame({"row": positions + 1, "file": files}), positions)
 
 
-def _from_table(place: Directory, name: str, known: Preprocessing) -> Unlabelled:
+def _from_table(directory: Directory, name: str, known: Preprocessing) -> Unlabelled:
     columns = ["image", "img"] if known.kind == "images" else known.columns
-    table = read_table(place, name, columns)
+    table = read_table(directory, name, columns)
     if known.kind == "images":
         columns = ["img" if "img" in table else "image"]
 
@@ -68,7 +68,7 @@ def _from_table(place: Directory, name: str, known: Preprocessing) -> Unlabelled
         table = table.only(_has_input(table, columns))
     if known.kind == "skeletons" or not table.rows:
         raise ValueError(f"it holds no {known.kind}")
-    return Unlabelled(read_inputs(place, [table], known.kind, columns), rows, table.positions)
+    return Unlabelled(read_inputs(directory, [table], known.kind, columns), rows, table.positions)
 
 
 def _has_input(table: FileTable, columns: list[str]) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from earl_ray.data.dataset import Split
 from earl_ray.data.layouts.custom import read_labelled
-from earl_ray.data.sources import open_place, reading
+from earl_ray.data.sources import list_location, reading
 from earl_ray.errors import InputError
 from earl_ray.learn.hardware import training_threads
 from earl_ray.models.features import Note
@@ -27,7 +27,7 @@ def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path
     known, old_names = model.architecture.sample_format, model.class_names
     label_column = changes.get("label_column", model.settings.label_column)
     with reading(f"Cannot read {location}"):
-        new = read_labelled(*open_place(location), label_column, (known.kind, known.columns))
+        new = read_labelled(*list_location(location), label_column, (known.kind, known.columns))
         names = _all_class_names(old_names, new.class_names[: new.trained])
     note(f"Data: {len(new.train.labels):,} samples, with {len(names) - len(old_names)} new classes; {new.how}.")
     # A name that only test rows have is no class, so they count as wrong.

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from earl_ray.data.materials import Supplies
+from earl_ray.data.assets import AssetLoader
 from earl_ray.data.weights import Weights, find_weights
 from earl_ray.errors import InputError, SweepError
 from earl_ray.results.card import AUDIT, BUFFER, CARD, SUSPECTS, TENSORS
@@ -41,10 +41,10 @@ def audit_of(store: Store, row: Row, note: Note) -> bytes:
 def _train_again(row: Row, note: Note) -> dict[str, bytes]:
     from earl_ray.learn.hardware import keep_freed_memory, using_threads
 
-    supplies = Supplies()
-    supplies.allow_downloads()
-    settings = supplies.settings(settings_to_repeat(row, {}))
-    trial = plan_trial(*supplies.gather(replace(settings, save_model=True)))
+    loader = AssetLoader()
+    loader.allow_downloads()
+    settings = loader.settings(settings_to_repeat(row, {}))
+    trial = plan_trial(*loader.gather(replace(settings, save_model=True)))
     if trial.id != row["trial_id"]:
         raise InputError(
             f"Trial {row['trial_id']} kept no model, and cannot be trained again: its data, weights or method have "
@@ -54,7 +54,7 @@ def _train_again(row: Row, note: Note) -> dict[str, bytes]:
     keep_freed_memory()
     # The number of threads changes the rounding.
     with using_threads(row["threads"]):
-        result = execute_here(trial, supplies, None, lambda share: None, note)
+        result = execute_here(trial, loader, None, lambda share: None, note)
     if result.row["status"] != "finished":
         raise SweepError(f"On this machine the trial did not finish. {result.row['error']}")
     if result.row["faa"] != row["faa"]:

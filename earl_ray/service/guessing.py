@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from earl_ray.data.materials import Supplies
+from earl_ray.data.assets import AssetLoader
 from earl_ray.data.stream import split_into_tasks
 from earl_ray.results.schema import Row
 from earl_ray.results.summary import pool_seeds
@@ -40,7 +40,7 @@ def chance_level(labels_by_task: Sequence[np.ndarray]) -> ChanceLevel:
     return ChanceLevel(100 * expected, 100 * min(1, expected + _STANDARD_ERRORS * math.sqrt(variance)))
 
 
-def guessing_remarks(rows: Sequence[Row], trials: Sequence[Trial], supplies: Supplies) -> list[str]:
+def guessing_remarks(rows: Sequence[Row], trials: Sequence[Trial], loader: AssetLoader) -> list[str]:
     """A sentence for each combination of settings whose mean FAA a lucky guess could reach.
 
     More seeds do not narrow the margin for luck, because they share one test set.
@@ -52,7 +52,7 @@ def guessing_remarks(rows: Sequence[Row], trials: Sequence[Trial], supplies: Sup
         seed = row["seed"] if row["class_order"] == "shuffled" else None
         test_set = row["data_fingerprint"], row["tasks"], row["class_order"], seed
         if test_set not in levels:
-            levels[test_set] = chance_level(_test_labels_by_task(by_id[row["trial_id"]], supplies))
+            levels[test_set] = chance_level(_test_labels_by_task(by_id[row["trial_id"]], loader))
         return levels[test_set]
 
     cells = pool_seeds([row for row in rows if row["phase"] == "final"])
@@ -73,7 +73,7 @@ def guessing_remarks(rows: Sequence[Row], trials: Sequence[Trial], supplies: Sup
     return remarks
 
 
-def _test_labels_by_task(trial: Trial, supplies: Supplies) -> list[np.ndarray]:
-    dataset = supplies.gather(trial.settings)[1].dataset
+def _test_labels_by_task(trial: Trial, loader: AssetLoader) -> list[np.ndarray]:
+    dataset = loader.gather(trial.settings)[1].dataset
     stream, test = split_into_tasks(dataset.train.labels, dataset, trial.settings), dataset.test
     return [test.labels[stream.scored_in(task, test.labels, test.tasks)] for task in stream.tasks]

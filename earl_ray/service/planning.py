@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from earl_ray.data.materials import Materials, NotHere, Supplies
+from earl_ray.data.assets import AssetLoader, NotHere, TrialAssets
 from earl_ray.data.stream import noisy_labels
 from earl_ray.errors import InputError
 from earl_ray.spec.identity import digest
@@ -26,7 +26,7 @@ class TunedCombination:
     given: Values
     seeds: list[int]
     tuning: Tuning
-    supplies: Supplies
+    loader: AssetLoader
 
     @cached_property
     def search_trials(self) -> int:
@@ -57,7 +57,7 @@ class TunedCombination:
 
     def settings(self, point: Values, seed: int | None = None) -> Settings:
         """The settings at a point of the space, on the given seed or else the first."""
-        return self.supplies.settings({**self.given, **point, "seed": self.seeds[0] if seed is None else seed})
+        return self.loader.settings({**self.given, **point, "seed": self.seeds[0] if seed is None else seed})
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class StudyPlan:
         return [self._trial(self.combination.settings(winner, seed), self.id) for seed in self.combination.seeds]
 
     def _trial(self, settings: Settings, study_id: str | None = None, validation: float | None = None) -> Trial:
-        return plan_trial(*self.combination.supplies.gather(settings), study_id, validation)
+        return plan_trial(*self.combination.loader.gather(settings), study_id, validation)
 
 
 @dataclass(frozen=True)
@@ -97,54 +97,54 @@ class Plan:
 
     trials: list[Trial]
     studies: list[StudyPlan]
-    supplies: Supplies
+    loader: AssetLoader
     # Whatever needs files that are not here yet, and so has no id, with when it can run. Only a dry run leaves any.
     awaiting_data: list[tuple[Settings | TunedCombination, str]]
 
 
 def make_plan(search: Search, *, may_download: bool = True) -> Plan:
     """Load the search's data and plan its trials. Raises InputError for anything that could not run."""
-    supplies = Supplies(search.folder)
-    wanted = _expand(search.checked(supplies.user_folder.known_settings(search)), supplies)
+    loader = AssetLoader(search.folder)
+    wanted = _expand(search.checked(loader.user_folder.known_settings(search)), loader)
     # What is here comes first, so that a wrong path is refused before any download.
-    plan = _plan(wanted, supplies)
+    plan = _plan(wanted, loader)
     if may_download and plan.awaiting_data:
-        supplies.allow_downloads()
-        plan = _plan(wanted, supplies)
+        loader.allow_downloads()
+        plan = _plan(wanted, loader)
     return plan
 
 
-def _plan(wanted: list[Settings | TunedCombination], supplies: Supplies) -> Plan:
+def _plan(wanted: list[Settings | TunedCombination], loader: AssetLoader) -> Plan:
     trials: dict[str, Trial] = {}
     studies: dict[str, StudyPlan] = {}
     awaiting: list[tuple[Settings | TunedCombination, str]] = []
     for item in wanted:
         try:
             if isinstance(item, TunedCombination):
-                _check_enough_to_validate(*supplies.gather(item.example))
+                _check_enough_to_validate(*loader.gather(item.example))
                 study = StudyPlan(item)
                 studies.setdefault(study.id, study)
             else:
-                trial = plan_trial(*supplies.gather(item))
+                trial = plan_trial(*loader.gather(item))
                 if trial.id not in trials or item.save_model:
                     trials[trial.id] = trial
         except NotHere as when:
             awaiting.append((item, str(when)))
-    return Plan(list(trials.values()), list(studies.values()), supplies, awaiting)
+    return Plan(list(trials.values()), list(studies.values()), loader, awaiting)
 
 
-def _expand(search: Search, supplies: Supplies) -> list[Settings | TunedCombination]:
+def _expand(search: Search, loader: AssetLoader) -> list[Settings | TunedCombination]:
     fixed: dict[Settings, None] = {}
     combinations: dict[tuple[Settings, ...], TunedCombination] = {}
     for given in search.combinations():
-        tuning = search.tuning and _used_part(TunedCombination(given, [0], search.tuning, supplies))
+        tuning = search.tuning and _used_part(TunedCombination(given, [0], search.tuning, loader))
         if tuning is None:
-            fixed[supplies.settings(given)] = None
+            fixed[loader.settings(given)] = None
             continue
         seed = given.get("seed") or 0
         # Combinations that differ only in their seed are one study.
-        without_seed = TunedCombination(given, [0], tuning, supplies).corners
-        combination = combinations.setdefault(without_seed, TunedCombination(given, [], tuning, supplies))
+        without_seed = TunedCombination(given, [0], tuning, loader).corners
+        combination = combinations.setdefault(without_seed, TunedCombination(given, [], tuning, loader))
         if seed not in combination.seeds:
             combination.seeds.append(seed)
     return [*fixed, *combinations.values()]
@@ -160,7 +160,7 @@ def _used_part(combination: TunedCombination) -> Tuning | None:
     return replace(combination.tuning, space=space) if space else None
 
 
-def _check_enough_to_validate(settings: Settings, materials: Materials) -> None:
-    labels = noisy_labels(materials.dataset, settings, materials.listed_labels)
+def _check_enough_to_validate(settings: Settings, assets: TrialAssets) -> None:
+    labels = noisy_labels(assets.dataset, settings, assets.listed_labels)
     if np.bincount(labels[labels >= 0]).max() < 2 or (settings.train_per_class or 2) < 2:
         raise InputError("tune: the classes have too few samples to hold any out. Raise train_per_class.")

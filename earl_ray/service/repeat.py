@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from earl_ray.data.materials import Supplies
+from earl_ray.data.assets import AssetLoader
 from earl_ray.errors import InputError
 from earl_ray.results.column_types import own_values
 from earl_ray.results.columns import stored_value
@@ -33,13 +33,13 @@ def settings_to_repeat(row: Row, changes: Values) -> Values:
     # Files may have moved since, and the defaults cannot be found without them.
     stored |= {name: changes[name] for name in PATH_SETTINGS if stored[name] and changes.get(name)}
     given = parse_settings({name: value for name, value in stored.items() if value is not None}, Path.cwd())
-    supplies = Supplies()
-    resolved = supplies.settings(given)
+    loader = AssetLoader()
+    resolved = loader.settings(given)
     # From the last back, because later settings take their defaults from earlier ones.
     for name in [name for name in reversed(given) if name not in ("dataset", "method")]:
         without = {other: value for other, value in given.items() if other != name}
         with suppress(InputError):
-            if supplies.settings(without) == resolved:
+            if loader.settings(without) == resolved:
                 given = without
     return given | changes
 

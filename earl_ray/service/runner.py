@@ -49,7 +49,7 @@ def _run_backlog(
         if not capacity.can_grow:
             await_starting_nodes(lambda: capacity.holds_best_demand(search.resources, worker_counts[-1]), display.note)
         demands = [capacity.demand(search.resources, workers) for workers in worker_counts]
-        jobs = Jobs(supervisor, plan.supplies, capacity, search.resources.minutes)
+        jobs = Jobs(supervisor, plan.loader, capacity, search.resources.minutes)
 
         def interrupt() -> None:
             supervisor.interrupted = True

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
-from earl_ray.data.materials import Supplies
+from earl_ray.data.assets import AssetLoader
 from earl_ray.errors import InputError
 from earl_ray.results.schema import Row, TrialResult
 from earl_ray.results.store import Store, complete_row
@@ -38,8 +38,8 @@ def run_single(
     plan = make_plan(Search("run", given))
     trial = plan.trials[0]
     if validation is not None:
-        trial = plan_trial(*plan.supplies.gather(trial.settings), validation=validation)
-    for text in plan.supplies.notes:
+        trial = plan_trial(*plan.loader.gather(trial.settings), validation=validation)
+    for text in plan.loader.notes:
         note(text)
     if store:
         store.check_settings([trial.row("finished")])
@@ -50,15 +50,15 @@ def run_single(
         note(f"Nothing was trained: trial {trial.id} is reused from the store, where it ended on {_day(row)}.")
     else:
         with while_training():
-            row = _train_and_store(trial, plan.supplies, store, on_progress, note)
-    for text in guessing_remarks([row], [trial], plan.supplies):
+            row = _train_and_store(trial, plan.loader, store, on_progress, note)
+    for text in guessing_remarks([row], [trial], plan.loader):
         warn(text)
     return row
 
 
 def execute_here(
     trial: Trial,
-    supplies: Supplies,
+    loader: AssetLoader,
     store: Store | None,
     on_progress: Callable[[float], None],
     note: Callable[[str], None],
@@ -76,18 +76,18 @@ def execute_here(
             store.save_checkpoint(trial.id, message.content)
 
     checkpoint = store.checkpoint(trial.id) if store else None
-    return execute(trial, supplies.gather(trial.settings)[1], Hardware(), checkpoint, post)
+    return execute(trial, loader.gather(trial.settings)[1], Hardware(), checkpoint, post)
 
 
 def _train_and_store(
     trial: Trial,
-    supplies: Supplies,
+    loader: AssetLoader,
     store: Store | None,
     on_progress: Callable[[float], None],
     note: Callable[[str], None],
 ) -> Row:
     try:
-        result = execute_here(trial, supplies, store, on_progress, note)
+        result = execute_here(trial, loader, store, on_progress, note)
     except Exception as error:
         if store:
             store.commit(trial.failure(error))

@@ -104,20 +104,20 @@ def _check_resuming(trial: Prepared, undisturbed: Training) -> None:
 
 def _check_blindness(trial: Prepared, undisturbed: Training) -> None:
     """The same noisy labels, over other true labels and other test samples."""
-    dataset, random = trial.materials.dataset, np.random.default_rng(0)
+    dataset, random = trial.assets.dataset, np.random.default_rng(0)
     train = replace(dataset.train, true_labels=random.permutation(dataset.train.labels))
     test = replace(dataset.test, labels=random.permutation(dataset.test.labels))
     test = replace(test, inputs=take(test.inputs, random.permutation(len(test.labels))))
     # Under a new fingerprint, so that its features are not cached as those of the real test set.
     scrambled = replace(dataset, train=train, test=test, fingerprint=f"scrambled {dataset.fingerprint}")
-    misled = trial._replace(materials=replace(trial.materials, dataset=scrambled)).start()
+    misled = trial._replace(assets=replace(trial.assets, dataset=scrambled)).start()
     finish(misled)
     difference = first_difference(state_of(misled), state_of(undisturbed))
     _require(difference is None, f"With other true labels and test samples, training ended with another {difference}.")
 
 
 def _check_saving(trial: Prepared, model: Model) -> None:
-    test = trial.materials.dataset.test
+    test = trial.assets.dataset.test
     rows = np.arange(min(_COMPARED_SAMPLES, len(test.labels)))
     samples = take(test.inputs, rows)
     logits = model.evaluate(model.inputs(SampleSet(samples)), rows)[:, model.seen_classes]

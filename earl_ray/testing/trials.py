@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from earl_ray.data.materials import Materials
+from earl_ray.data.assets import TrialAssets
 from earl_ray.learn.hardware import Hardware, using_threads
 from earl_ray.results.schema import TrialResult
 from earl_ray.service.planning import make_plan
@@ -24,12 +24,12 @@ class Prepared(NamedTuple):
     """All that is needed to start a trial, as often as wanted."""
 
     trial: Trial
-    materials: Materials
+    assets: TrialAssets
     code: TrialCode
 
     def start(self, hardware: Hardware = CPU) -> Training:
         """The trial before its first epoch."""
-        return Training(self.trial, self.materials, hardware, self.code)
+        return Training(self.trial, self.assets, hardware, self.code)
 
 
 @contextmanager
@@ -37,9 +37,9 @@ def prepared(given: Mapping[str, Any]) -> Iterator[Prepared]:
     """The trial of these parsed settings, on one thread and with the user's code loaded."""
     plan = make_plan(Search("check", dict(given)))
     trial = plan.trials[0]
-    materials = plan.supplies.gather(trial.settings)[1]
-    with materials.code(trial.settings.method) as code, using_threads(1):
-        yield Prepared(trial, materials, code)
+    assets = plan.loader.gather(trial.settings)[1]
+    with assets.code(trial.settings.method) as code, using_threads(1):
+        yield Prepared(trial, assets, code)
 
 
 def finish(training: Training) -> TrialResult:

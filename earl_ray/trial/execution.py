@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from earl_ray.data.materials import Materials
+from earl_ray.data.assets import TrialAssets
 from earl_ray.errors import describe
 from earl_ray.learn.hardware import Hardware, training_threads
 from earl_ray.results.schema import TrialResult
@@ -24,7 +24,7 @@ LEAST_CHECKPOINT_SECONDS = 1.0
 
 def execute(
     trial: Trial,
-    materials: Materials,
+    assets: TrialAssets,
     hardware: Hardware,
     checkpoint: bytes | None,
     post: Callable[[Progress | Notice | Checkpoint], object],
@@ -36,8 +36,8 @@ def execute(
     def note(text: str) -> None:
         post(Notice(trial.id, text))
 
-    with materials.code(trial.settings.method) as code:
-        build = partial(Training, trial, materials, hardware, code, note)
+    with assets.code(trial.settings.method) as code:
+        build = partial(Training, trial, assets, hardware, code, note)
         training = build()
         try:
             if checkpoint is not None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from earl_ray.data.materials import Materials
+from earl_ray.data.assets import TrialAssets
 from earl_ray.errors import describe
 from earl_ray.locations import without_credentials
 from earl_ray.results.schema import Row, TrialResult
@@ -76,25 +76,25 @@ class Trial:
 
 
 def plan_trial(
-    settings: Settings, materials: Materials, study_id: str | None = None, validation: float | None = None
+    settings: Settings, assets: TrialAssets, study_id: str | None = None, validation: float | None = None
 ) -> Trial:
     """The trial of these settings on this content."""
-    content = materials.fingerprints
+    content = assets.fingerprints
     return Trial(
         trial_id(settings, content, validation),
         settings,
         content,
-        _cost(settings, materials),
+        _cost(settings, assets),
         study_id,
         validation,
-        user_settings=materials.user_settings,
+        user_settings=assets.user_settings,
     )
 
 
-def _cost(settings: Settings, materials: Materials) -> float:
-    facts = materials.dataset.facts
-    recipe = RECIPES[materials.base_method or settings.method]
-    samples = int(min(len(materials.dataset.train.labels), (settings.train_per_class or math.inf) * facts.classes))
+def _cost(settings: Settings, assets: TrialAssets) -> float:
+    facts = assets.dataset.facts
+    recipe = RECIPES[assets.base_method or settings.method]
+    samples = int(min(len(assets.dataset.train.labels), (settings.train_per_class or math.inf) * facts.classes))
     epochs = settings.epochs or min(facts.task_epochs)
 
     replayed_batches: float = 0 if recipe.replay is None else 2 if recipe.stores_logits else 1

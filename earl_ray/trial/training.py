@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from earl_ray.data.assets import TrialAssets
 from earl_ray.data.dataset import Dataset
-from earl_ray.data.materials import Materials
 from earl_ray.data.stream import hold_out, kept_rows, noisy_labels, split_into_tasks
 from earl_ray.data.weights import Weights
 from earl_ray.learn.divergence import Diverged
@@ -34,21 +34,21 @@ class Training:
     def __init__(
         self,
         trial: Trial,
-        materials: Materials,
+        assets: TrialAssets,
         hardware: Hardware,
         code: TrialCode | None = None,
         note: Note = lambda text: None,
     ) -> None:
-        settings, dataset = trial.settings, materials.dataset
+        settings, dataset = trial.settings, assets.dataset
         code = code or TrialCode(RECIPES[settings.method])
         self._trial = trial
         self._hardware = hardware
         self._dataset = dataset
 
         kept = kept_rows(dataset, settings)
-        listed = materials.listed_labels
-        if materials.labeller and materials.to_label:
-            listed = clip_labels(materials.to_label, kept, materials.labeller, hardware.device, note)
+        listed = assets.listed_labels
+        if assets.labeller and assets.to_label:
+            listed = clip_labels(assets.to_label, kept, assets.labeller, hardware.device, note)
         labels = noisy_labels(dataset, settings, listed, code.noise)
         held_out = None
         if trial.validation is not None:
@@ -58,8 +58,8 @@ class Training:
         # The number of epochs that are done at each task's end.
         self._task_ends = np.cumsum([task.epochs for task in self._tasks]).tolist()
 
-        sample_format = _sample_format(dataset, settings, materials.weights)
-        self.model = Model(settings, code, sample_format, dataset.facts.class_names, materials.weights, hardware, note)
+        sample_format = _sample_format(dataset, settings, assets.weights)
+        self.model = Model(settings, code, sample_format, dataset.facts.class_names, assets.weights, hardware, note)
         self.model.start(SampleSet(dataset.train.inputs, (dataset.fingerprint, "train")), self._stream, kept)
         self._records = Records(dataset, self._stream, self.model, self._evaluation_set(held_out))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from earl_ray.cluster.capacity import Capacity, Demand, Node
-from earl_ray.data import materials
+from earl_ray.data import assets
 from earl_ray.data.dataset import Dataset, Split, fingerprint
 from earl_ray.errors import InputError, SweepError
 from earl_ray.results.schema import TrialResult
@@ -48,7 +48,7 @@ def drain(supervisor, dataset=None, at_most=1000, newest_first=False, outcome=No
             break
         ran.append(trial := out.pop(-1 if newest_first else 0))
         supervisor.receive(
-            (outcome and outcome(trial)) or finish(Training(trial, materials.Materials(dataset or digits()), CPU))
+            (outcome and outcome(trial)) or finish(Training(trial, assets.TrialAssets(dataset or digits()), CPU))
         )
         supervisor.tick()
     return ran
@@ -92,7 +92,7 @@ def test_a_trial_is_pruned_below_the_median_of_earlier_ones_at_the_same_task(stu
             tuple(curves.loc[earlier].median()) if len(earlier) >= 4 else ()
         )
         whole = (
-            finish(Training(replace(trial, pruning_thresholds=()), materials.Materials(digits()), CPU))
+            finish(Training(replace(trial, pruning_thresholds=()), assets.TrialAssets(digits()), CPU))
             .details["accuracy"]
             .to_pandas()
         )
@@ -114,7 +114,7 @@ def test_shuffled_test_labels_change_neither_val_faa_nor_the_settings_picked(stu
     data = digits()
     test = Split(data.test.inputs, np.random.default_rng(0).permutation(data.test.labels))
     shuffled = Dataset(data.facts, data.train, test, fingerprint(data.train, test))
-    monkeypatch.setattr(materials, "load_dataset", lambda *source: shuffled)
+    monkeypatch.setattr(assets, "load_dataset", lambda *source: shuffled)
     drain(supervise(tmp_path, {"seed": [0, 1]}, QUICK, TUNE)[0], shuffled)
     ours, theirs = (
         table(folder).sort_values(["phase", "lr", "seed"], ignore_index=True) for folder in (tmp_path, studied[0])
@@ -192,7 +192,7 @@ def jobs(tmp_path, monkeypatch):
         lambda actor: Mock(open=Mock(remote=mailbox.open), collect=Mock(remote=mailbox.collect)),
     )
     account = module.Jobs(
-        supervise(tmp_path, {"seed": [0]})[0], materials.Supplies(), Capacity(lambda: [Node(4, 1)], None), None
+        supervise(tmp_path, {"seed": [0]})[0], assets.AssetLoader(), Capacity(lambda: [Node(4, 1)], None), None
     )
 
     def play(*messages, gpus=0.0):

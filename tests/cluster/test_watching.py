@@ -17,7 +17,7 @@ import torch
 from earl_ray.cluster import capture, connection, devices
 from earl_ray.cluster.capacity import Capacity, Demand, Node
 from earl_ray.console.progress import ProgressDisplay
-from earl_ray.data.materials import Supplies
+from earl_ray.data.assets import AssetLoader
 from earl_ray.errors import InputError, SweepError
 from earl_ray.results import activity
 from earl_ray.results.schema import TrialResult
@@ -60,7 +60,7 @@ def limited(tmp_path, monkeypatch, clock):
     monkeypatch.setattr(module, "start_beside_driver", lambda kind: actor)
     monkeypatch.setattr(module.Jobs, "_fetch_last_output", lambda self, attempts: None)
     supervisor, _ = supervise(tmp_path, {"seed": [0, 1], "workers": [2]})
-    jobs = module.Jobs(supervisor, Supplies(), Capacity(lambda: [Node(2, 0)], None), minutes=1)
+    jobs = module.Jobs(supervisor, AssetLoader(), Capacity(lambda: [Node(2, 0)], None), minutes=1)
     number = jobs.open_next(Demand(2, 1, 0), 1)
 
     def take_up():

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from earl_ray.data.materials import Supplies
+from earl_ray.data.assets import AssetLoader
 
 COLOURS = np.random.default_rng(0).integers(30, 226, (101, 3))
 
@@ -46,10 +46,10 @@ def measurements(names=("NA", "café", "b", "c"), each=10):
 
 
 def gathered(**given):
-    """The settings and materials of a trial."""
-    supplies = Supplies()
-    return supplies.gather(
-        supplies.settings({name: str(v) if name in ("data", "noise_file") else v for name, v in given.items()})
+    """The settings and assets of a trial."""
+    loader = AssetLoader()
+    return loader.gather(
+        loader.settings({name: str(v) if name in ("data", "noise_file") else v for name, v in given.items()})
     )
 
 

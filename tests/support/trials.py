@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from earl_ray.data.materials import Materials, Supplies
+from earl_ray.data.assets import AssetLoader, TrialAssets
 from earl_ray.data.sources import load_dataset
 from earl_ray.spec.resolve import resolve
 from earl_ray.testing.trials import CPU, finish
@@ -29,20 +29,20 @@ def digits():
 
 def trial(validation=None, pruning_thresholds=(), **settings):
     return replace(
-        plan_trial(resolve({**SMALL, **settings}), Materials(digits()), validation=validation),
+        plan_trial(resolve({**SMALL, **settings}), TrialAssets(digits()), validation=validation),
         pruning_thresholds=pruning_thresholds,
     )
 
 
 def start(dataset=None, hardware=CPU, **settings):
-    return Training(trial(**settings), Materials(dataset or digits()), hardware)
+    return Training(trial(**settings), TrialAssets(dataset or digits()), hardware)
 
 
 def begin(**given):
     """A trial with exactly these settings, on any data, as a worker starts it."""
-    supplies = Supplies()
-    settings, materials = supplies.gather(supplies.settings(given))
-    return Training(plan_trial(settings, materials), materials, CPU)
+    loader = AssetLoader()
+    settings, assets = loader.gather(loader.settings(given))
+    return Training(plan_trial(settings, assets), assets, CPU)
 
 
 def run(**settings):

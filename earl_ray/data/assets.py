@@ -33,7 +33,7 @@ _VIT = re.compile(r"(test_)?vit\d?|vit_(?!relpos|srelpos).*|deit.*|dinov2")
 
 
 @dataclass(frozen=True, eq=False)
-class Materials:
+class TrialAssets:
     """The data, the pretrained weights and the user's code of a trial. They travel to its workers."""
 
     dataset: Dataset
@@ -81,8 +81,8 @@ class _Source(NamedTuple):
     label_column: str | None
 
 
-class Supplies:
-    """Finds, reads and remembers the materials of a search's trials. It downloads nothing until it is allowed to."""
+class AssetLoader:
+    """Finds, reads and remembers the assets of a search's trials. It downloads nothing until it is allowed to."""
 
     def __init__(self, folder: Path = Path()) -> None:
         """A user's code is looked for in `folder` first."""
@@ -94,7 +94,7 @@ class Supplies:
         self._decoded = cache(self._decode)
         self._weights = cache(self._find_weights)
         self._labels = cache(self._read_labels)
-        self._gathered: dict[tuple[Any, ...], Materials] = {}
+        self._gathered: dict[tuple[Any, ...], TrialAssets] = {}
 
     def allow_downloads(self) -> None:
         """From now on, fetch what is missing in place of raising `NotHere`."""
@@ -113,8 +113,8 @@ class Supplies:
         source = _Source(name, location, label_column)
         return self._decoded(source, stored_extent(self._dataset(source), image_size))
 
-    def gather(self, settings: Settings) -> tuple[Settings, Materials]:
-        """The trial's materials, and its settings with the defaults that only they tell."""
+    def gather(self, settings: Settings) -> tuple[Settings, TrialAssets]:
+        """The trial's assets, and its settings with the defaults that only they tell."""
         source = _Source(settings.dataset, settings.data, settings.label_column)
         dataset = self._dataset(source)
         code = self.user_folder.of_trial(settings)
@@ -136,7 +136,7 @@ class Supplies:
 
         key = source, stored_extent(dataset, settings.image_size), weights, id(listed), labeller, code.user_code
         if key not in self._gathered:
-            self._gathered[key] = Materials(
+            self._gathered[key] = TrialAssets(
                 self.dataset(*source, settings.image_size),
                 weights,
                 listed.labels if listed else None,
