@@ -35,6 +35,8 @@ class Preprocessing(BaseModel):
     shape: list[int]
     # A table's, in the order of a sample's values.
     columns: list[str]
+    # The positions among those values that are codes of categories. Equal codes mean equal values, in no order.
+    categorical: list[int] = []
     # For images: the network sees (pixel - mean) / std, at this side.
     image_size: int | None
     mean: list[float]
