@@ -176,7 +176,7 @@ def test_shipped_searches_are_valid_and_a_dry_run_writes_nothing(cli, search):
 def test_every_setting_is_listed_and_documented(cli):
     listing, page = (
         cli("list", "settings")[1],
-        "".join((ROOT / f"docs/{name}.md").read_text() for name in ("settings", "methods")),
+        "".join((ROOT / f"docs/reference/{name}.md").read_text() for name in ("settings", "methods")),
     )
     assert [name for name in BUILT_IN_SETTINGS if f"\n{name} " not in listing or f"`{name}`" not in page] == []
 

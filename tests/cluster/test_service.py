@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import urllib.error
 import urllib.request
 
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import earl_ray
+from tests.support.docs import follow
 from tests.support.processes import trial_workers, wait_for
 from tests.support.trials import SMALL, table
 from tests.test_data import images, write_idx
@@ -28,6 +30,26 @@ def test_the_typed_command_leaves_a_store_that_pandas_reads(cluster):
     assert re.search(rf"earl +200 +3 +\d+\.\d\d ± .*\n\nStore: {store}\n", job.stdout)
     faa = pd.read_parquet(store / "trials").groupby("method").faa.agg(["mean", "count"])
     assert faa["count"].tolist() == [9, 9] and faa["mean"].earl >= faa["mean"].er_ace + 8
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on the PATH")
+def test_the_tutorial_goes_from_a_grid_to_a_paper(cluster):
+    printed = follow("docs/tutorials/grid.md", cluster.checkout, cluster.environment)
+    assert "12 trials, 12 to run" in printed and (cluster.checkout / "paper.pdf").exists()
+    assert "EARL (ours)" in (cluster.checkout / "results/first_grid/report/tables/faa.tex").read_text()
+
+
+def test_the_tutorial_sweeps_a_users_loss_and_tunes_a_users_backbone(cluster):
+    follow("docs/tutorials/own-method.md", cluster.checkout, cluster.environment)
+    store = cluster.checkout / "results" / "own_parts"
+    trials = table(store)
+    tried, final = trials[trials.phase == "search"], trials[trials.phase == "final"]
+    assert tried.groupby("q").width.nunique().to_dict() == {0.1: 4, 0.4: 4, 0.7: 4}
+    winners = tried.loc[tried.groupby("q").val_faa.idxmax()]
+    assert set(zip(final.q, final.width, strict=True)) == set(zip(winners.q, winners.width, strict=True))
+    assert (store / "report/figures/faa_by_q.png").exists()
+    plotted = earl_ray.plots(earl_ray.load(store))["faa_by_q"].axes[0].lines[0]
+    assert plotted.get_ydata() == pytest.approx(final.groupby("q").faa.mean().to_numpy())
 
 
 def test_with_a_working_dir_the_store_goes_to_the_heads_home_and_results_are_not_uploaded(cluster):

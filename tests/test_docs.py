@@ -1,0 +1,50 @@
+"""The manual agrees with the code. The tutorials that need a cluster are followed in cluster/test_service.py."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import earl_ray
+from tests.support.docs import BLOCK
+from tests.support.trials import ROOT, SMALL
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("searches/**/*.md")]
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)$", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_reference_is_current_and_a_stale_page_is_named(tmp_path):
+    shutil.copytree(ROOT / "docs/reference", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "columns.md").unlink()
+    command = [sys.executable, "-m", "analysis.reference", "--check"]
+    current = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    stale = subprocess.run([*command, "--folder", tmp_path], cwd=ROOT, capture_output=True, text=True)
+    assert current.returncode == 0, current.stdout + current.stderr
+    assert stale.returncode == 1 and "Stale: columns.md." in stale.stdout
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.relative_to(ROOT)}: {path}#{anchor}")
+    assert broken == []
+
+
+def test_the_loops_of_the_page_on_extending_keep_the_contract(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = BLOCK.findall((ROOT / "docs/extending.md").read_text())
+    (tmp_path / "loops.py").write_text(next(text for lead, _, text in blocks if "`loops.py`" in lead))
+    exec(blocks[-1][2], {})
+    assert earl_ray.run(**SMALL, method="loops:on_a_share", share=0.8).share == 0.8
