@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn import metrics as reference
 
+from earl_ray.models.features import SampleSet
 from earl_ray.results import metrics
 from earl_ray.results.summary import pool_seeds
-from tests.support.trials import digits, run, trial
+from tests.support.trials import digits, run, start, trial
 
 
 def test_faa_and_ff_of_a_worked_case():
@@ -13,6 +16,10 @@ def test_faa_and_ff_of_a_worked_case():
     # Task 0 fell from 95, its best, to 60. Task 1 ended at its best.
     assert metrics.final_forgetting(matrix) == (35 + 0) / 2
     assert metrics.final_forgetting([[90]]) is None
+    # Task 0 fell from the 90 that it had when it was learnt, and task 1 rose from 80.
+    assert metrics.backward_transfer(matrix) == (-30 + 5) / 2
+    assert metrics.backward_transfer([[None], [None, 80], [None, 85, 50]]) == 5
+    assert metrics.backward_transfer([[60, 85, 50]]) is None
 
 
 def test_a_prediction_is_made_among_the_given_classes():
@@ -60,6 +67,41 @@ def test_a_trials_row_follows_from_its_details():
     purities = (buffer.label == buffer.true_label).groupby(buffer.task).mean()
     assert (result.row["purity"], result.row["mean_purity"]) == pytest.approx((purities.iloc[-1], purities.mean()))
     assert result.row["realised_noise_rate"] == 0.4
+
+
+def test_a_trials_class_measures_equal_scikit_learns_on_its_models_predictions():
+    whole = digits()
+    # Few test samples of the later classes, so that the mean over tasks differs from that over samples.
+    test = whole.test.take(np.flatnonzero((whole.test.labels < 3) | (np.arange(len(whole.test.labels)) % 4 == 0)))
+    training = start(replace(whole, test=test), epochs=1)
+    seen_accuracies = []
+    for task, _ in enumerate(training.epochs()):
+        logits = training.model.evaluate(training.model.inputs(SampleSet(test.inputs)), np.arange(len(test.labels)))
+        predicted = logits[:, : 2 * task + 2].argmax(1)
+        seen_accuracies.append(100 * (predicted == test.labels)[test.labels < 2 * task + 2].mean())
+    result = training.result()
+    row, classes = result.row, result.details["classes"].to_pandas()
+
+    assert result.details["tasks"]["seen_accuracy"].to_pylist() == pytest.approx(seen_accuracies)
+    assert row["average_incremental_accuracy"] == pytest.approx(np.mean(seen_accuracies))
+    assert row["test_accuracy"] == pytest.approx(seen_accuracies[-1]) != row["faa"]
+    assert row["majority_baseline"] == pytest.approx(100 * np.bincount(test.labels).max() / len(test.labels))
+    assert row["balanced_accuracy"] == pytest.approx(100 * reference.balanced_accuracy_score(test.labels, predicted))
+    assert row["macro_f1"] == pytest.approx(100 * reference.f1_score(test.labels, predicted, average="macro"))
+    *scores, _ = reference.precision_recall_fscore_support(test.labels, predicted, zero_division=np.nan)
+    np.testing.assert_allclose(classes[["class_precision", "class_recall", "class_f1"]].T, 100 * np.array(scores))
+    cells = classes.explode(["predicted_as", "predicted_counts"])
+    matrix = np.zeros((10, 10))
+    matrix[cells.label, cells.predicted_as.astype(int)] = cells.predicted_counts
+    assert (matrix == reference.confusion_matrix(test.labels, predicted)).all()
+
+
+def test_joint_training_has_no_incremental_measures_and_a_search_trial_no_test_measures():
+    joint, search = run(method="joint", epochs=1), run(validation=0.2, epochs=1)
+    assert joint.row["average_incremental_accuracy"] is joint.row["backward_transfer"] is None
+    assert joint.row["balanced_accuracy"] > 0 and search.row["memory_mb"] > 0
+    assert "balanced_accuracy" not in search.row and "classes" not in search.details
+    assert search.details["tasks"]["seen_accuracy"].null_count == 5
 
 
 def test_only_seeds_are_pooled():

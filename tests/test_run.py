@@ -45,6 +45,7 @@ def test_run_and_sweep_say_which_result_is_no_better_than_guessing(cli):
         settings = {"dataset": "custom", "data": name, "method": "finetune", "tasks": 1, "epochs": 10}
         printed = cli("run", *(f"--set={key}={value}" for key, value in settings.items()), "--store", "store")[1]
         assert ("no better than guessing: always naming one class gives 90.0" in printed) == (signal == 0)
+        assert "Accuracy on the noisy test labels: " in printed and "commonest class gives 90.00%" in printed
     status, printed = cli("sweep", "search.yaml", "--store", "store")
     assert status == 0 and printed.count("no better than guessing") == 1
 

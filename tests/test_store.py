@@ -46,7 +46,8 @@ def test_pandas_reads_every_table_before_and_after_a_trial(store, result):
     store.commit(result, "mine")
     store.commit(trial(seed=1).failure("boom"), "mine")
     sizes = {name: len(table(store.address, name)) for name in SCHEMAS}
-    assert sizes == {"trials": 2, "accuracy": 15, "tasks": 5, "epochs": 20, "buffer": sizes["buffer"], "searches": 2}
+    expected = {"trials": 2, "accuracy": 15, "tasks": 5, "epochs": 20, "classes": 10, "searches": 2}
+    assert {name: sizes[name] for name in expected} == expected
     assert set(result.row) <= set(SCHEMAS["trials"].names)
     for name, frame in earl_ray.load(store.address).items():
         pd.testing.assert_frame_equal(frame, table(store.address, name))
@@ -136,6 +137,7 @@ def test_a_store_of_format_1_opens_whole_and_takes_further_trials(tmp_path):
     earl_ray.run(store=tmp_path / "old", **SMALL)
     results = earl_ray.load(tmp_path / "old")
     assert len(results.trials) == 2 and json.loads((tmp_path / "old/store.json").read_text()) == {"format": 1}
+    assert results.classes.trial_id.nunique() == 1 and not Store(str(tmp_path / "old")).repair()
     results = results.only(trial_id=before["trials"].trial_id[0])
     for name, old in before.items():
         assert len(old)

@@ -73,6 +73,7 @@ def test_readers_pass_over_strays_and_a_sweep_sets_them_aside(cli, store, whole_
         ("accuracy/trial-{}.parquet", cut, 1),
         ("buffer/trial-{}.parquet", zeroed, 1),
         ("epochs/trial-{}.parquet", None, 1),
+        ("classes/trial-{}.parquet", None, 1),
         ("models/{}/model.safetensors", cut, 1),
         ("models/{}/model.json", cut, 1),
         ("models/{}/suspects.parquet", cut, 0),
@@ -102,8 +103,8 @@ def test_a_damaged_file_is_set_aside_and_its_trial_runs_again(cli, store, whole_
 
 def test_details_that_a_crash_left_without_a_row_are_set_aside(store):
     (store / f"trials/trial-{trial().id}.parquet").unlink()
-    assert "4 leftover files" in Store(str(store)).repair()[0]
-    assert set(sizes(store).values()) == {0} and len(set_aside(store)) == 4
+    assert "5 leftover files" in Store(str(store)).repair()[0]
+    assert set(sizes(store).values()) == {0} and len(set_aside(store)) == 5
 
 
 def test_a_report_leaves_damaged_files_out_and_says_so(cli, store, caplog):

@@ -87,6 +87,7 @@ def _as_typed(value: object) -> str:
 
 def _result(row: Row) -> str:
     if row["phase"] == "final":
-        return text.summary([row])
+        summary = text.summary([row])
+        return summary if row["test_accuracy"] is None else f"{summary}\n\n{text.accuracy(row)}"
     measure = "no result" if row["val_faa"] is None else f"validation FAA {row['val_faa']:.2f}"
     return f"This is a tuning trial, measured on held-out training data: {measure}."

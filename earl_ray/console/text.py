@@ -9,7 +9,13 @@ from earl_ray.results.summary import Cell, pool_seeds
 from earl_ray.results.words import counted, shown
 
 # A summary's headings, each with its column of `trials` and its decimal places.
-_MEASURES = {"FAA": ("faa", 2), "FF": ("ff", 2), "purity": ("purity", 3), "seconds": ("train_seconds", 1)}
+_MEASURES = {
+    "FAA": ("faa", 2),
+    "FF": ("ff", 2),
+    "purity": ("purity", 3),
+    "seconds": ("train_seconds", 1),
+    "MB": ("memory_mb", 2),
+}
 # More causes than this would push the summary off the screen.
 _CAUSES_SHOWN = 10
 
@@ -39,6 +45,17 @@ def summary(rows: Sequence[Row], tuned: Sequence[str] = ()) -> str:
     return table([*cells[0].settings, "seeds", *_MEASURES], lines)
 
 
+def accuracy(row: Row) -> str:
+    """One trial's accuracy in plain words, beside what it takes no learning to reach."""
+    labels = "noisy test labels" if row["noisy_test_labels"] else "test set"
+    return (
+        f"Accuracy on the {labels}: {row['test_accuracy']:.2f}%. "
+        f"Always answering the commonest class gives {row['majority_baseline']:.2f}%.\n"
+        f"With every class counting equally: balanced accuracy {row['balanced_accuracy']:.2f}%, "
+        f"macro F1 {row['macro_f1']:.2f}%."
+    )
+
+
 def problems(rows: Sequence[Row]) -> list[str]:
     """A line for each distinct cause of failure or divergence."""
     troubled = [row for row in rows if row["status"] in ("failed", "diverged")]
@@ -62,6 +79,6 @@ def _mean_and_sd(cell: Cell, column: str, digits: int) -> str | None:
     mean, deviation = cell.mean_and_sd(column)
     if mean is None:
         return None
-    if deviation is None or column == "train_seconds":
+    if deviation is None or column in ("train_seconds", "memory_mb"):
         return f"{mean:.{digits}f}"
     return f"{mean:.{digits}f} ± {deviation:.{digits}f}"

@@ -60,6 +60,10 @@ class TaskPart:
         """
         return {}
 
+    def carried(self) -> state.Stateful:
+        """Those of its `tensors` that it needs from one task to the next. They count towards `memory_mb`."""
+        return self.tensors()
+
 
 class Learner(TaskPart):
     """A way to train. A subclass writes `run_epoch`, and names in `tensors` what it keeps beside model and buffer."""
@@ -101,6 +105,10 @@ class Learner(TaskPart):
         """Go on from where `state_dict` was taken."""
         state.load_state_dict(self._stateful(), saved["tensors"])
         self.bench.see(np.array(saved["classes"], np.int64))
+
+    def all_carried(self) -> state.Stateful:
+        """All that it and its parts need for the next task, beside the predictor and the samples themselves."""
+        return [self.bench.model, self.buffer, *self.other_buffers, *(part.carried() for part in (self, *self.parts))]
 
     def _stateful(self) -> dict[str, state.Stateful]:
         bench = self.bench

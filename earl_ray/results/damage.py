@@ -1,6 +1,7 @@
 """Finding what must leave a store for plain pandas to read it and for its trials to be whole."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -11,14 +12,15 @@ from earl_ray.results.card import BUFFER, CARD, TENSORS
 from earl_ray.results.files import Files
 from earl_ray.results.integrity import CheckedFiles
 from earl_ray.results.layout import COLUMNS_FILE, MERGED_FILE, MODELS, trial_file, trial_of
-from earl_ray.results.schema import COMPLETE, DETAIL_TABLES, SCHEMAS
+from earl_ray.results.schema import COMPLETE, DETAIL_TABLES, OPTIONAL_TABLES, SCHEMAS
 from earl_ray.results.tables import TableReader
 from earl_ray.results.words import counted
 
 # A store's files, by their path in it.
 Entries = dict[str, fs.FileInfo]
 
-_TRIAL_TABLES = ("trials", *DETAIL_TABLES)
+_USUAL_TABLES = ("trials", *DETAIL_TABLES)
+_TRIAL_TABLES = (*_USUAL_TABLES, *OPTIONAL_TABLES)
 _MODEL_FILES = (CARD, TENSORS, BUFFER)
 # In a bucket no lock keeps a repair from seeing a trial half stored. Storing one never takes this long.
 _LONGEST_COMMIT_SECONDS = 3600
@@ -72,7 +74,7 @@ def find_damage(files: Files, reader: TableReader) -> Damage:
     damage.damaged = set(CheckedFiles(files).damaged(present))
     reader.reported.update(damage.damaged)
     merged = _check_merged_files(damage, present, files, reader)
-    _check_trial_files(damage, present, files, _complete_ids(reader.read("trials")), merged)
+    _check_trial_files(damage, present, files, _needed_tables(reader.read("trials")), merged)
     _check_models(damage, present)
     return damage
 
@@ -86,17 +88,21 @@ def _check_merged_files(damage: Damage, present: Entries, files: Files, reader: 
     """Returns the ids of the complete trials that the merged files still hold."""
     merged = reader.merged_rows("trials")
     is_merged = any(f"{table}/{MERGED_FILE}" in present for table in _TRIAL_TABLES)
-    is_whole = _check_together(damage, present, files, MERGED_FILE, needs_all=is_merged)
+    complete = _needed_tables(merged.rows) if merged else {}
+    needed = set(_USUAL_TABLES if is_merged else ()).union(*complete.values())
+    is_whole = _check_together(damage, present, files, MERGED_FILE, sorted(needed, key=_TRIAL_TABLES.index))
     if merged is None:
         return set()
     if is_whole:
-        return _complete_ids(merged.rows)
+        return set(complete)
     trial_ids = merged.rows["trial_id"].to_pylist()
     damage.lost_trials |= {trial_id for trial_id in trial_ids if f"trials/{trial_file(trial_id)}" not in present}
     return set()
 
 
-def _check_trial_files(damage: Damage, present: Entries, files: Files, complete: set[str], merged: set[str]) -> None:
+def _check_trial_files(
+    damage: Damage, present: Entries, files: Files, complete: dict[str, list[str]], merged: set[str]
+) -> None:
     # `present` has the rows before the details, so a lost trial is known by the time its details come up.
     for name, entry in present.items():
         table, _, file_name = name.partition("/")
@@ -106,7 +112,7 @@ def _check_trial_files(damage: Damage, present: Entries, files: Files, complete:
             # Copied in from another store. Plain pandas would count the trial twice.
             damage.strays.append(name)
         elif table == "trials":
-            if not _check_together(damage, present, files, file_name, needs_all=trial_id in complete):
+            if not _check_together(damage, present, files, file_name, complete.get(trial_id, ())):
                 damage.lost_trials.add(trial_id)
         elif trial_id not in complete and trial_id not in damage.lost_trials:
             age = time.time() - entry.mtime_ns / 1e9
@@ -114,11 +120,12 @@ def _check_trial_files(damage: Damage, present: Entries, files: Files, complete:
                 damage.leftovers.append(name)
 
 
-def _check_together(damage: Damage, present: Entries, files: Files, file_name: str, *, needs_all: bool) -> bool:
+def _check_together(damage: Damage, present: Entries, files: Files, file_name: str, needed: Iterable[str]) -> bool:
     """Whether the row and details in the files of this name are whole. They count only together."""
     names = [f"{table}/{file_name}" for table in _TRIAL_TABLES]
     # Another sweep may have stored the trial since the folders were listed.
-    missing = [name for name in names if needs_all and name not in present and not files.exists(name)]
+    unlisted = [name for table in needed if (name := f"{table}/{file_name}") not in present]
+    missing = [name for name in unlisted if not files.exists(name)]
     if not missing and damage.damaged.isdisjoint(names):
         return True
     damage.missing += missing
@@ -134,8 +141,15 @@ def _check_models(damage: Damage, present: Entries) -> None:
             damage.orphans += [f"{folder}/{other}" for other in _MODEL_FILES if f"{folder}/{other}" in present]
 
 
-def _complete_ids(trials: pa.Table) -> set[str]:
-    return set(trials.filter(pc.field("status").isin(COMPLETE))["trial_id"].to_pylist())
+def _needed_tables(trials: pa.Table) -> dict[str, list[str]]:
+    """The tables in which each complete trial must have a file, by its id."""
+    complete = trials.filter(pc.field("status").isin(COMPLETE))
+    needed = {trial_id: list(_USUAL_TABLES) for trial_id in complete["trial_id"].to_pylist()}
+    for table, column in OPTIONAL_TABLES.items():
+        if column in complete.column_names:
+            for trial_id in complete.filter(pc.field(column).is_valid())["trial_id"].to_pylist():
+                needed[trial_id].append(table)
+    return needed
 
 
 def _some(names: list[str]) -> str:

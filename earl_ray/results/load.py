@@ -91,7 +91,7 @@ class Results(Mapping[str, pd.DataFrame]):
         return found[0]
 
     def details(self, name: str, trial_ids: Iterable[str]) -> pd.DataFrame:
-        """The rows of a few trials in `accuracy`, `tasks`, `epochs` or `buffer`, without reading the others'."""
+        """The rows of a few trials in a table of details, such as `accuracy`, without reading the other trials'."""
         positions = {trial_id: position for position, trial_id in enumerate(trial_ids)}
         rows: list[Row] = []
         for store in self.stores:

@@ -13,7 +13,7 @@ from earl_ray.results.column_types import common_schema, conform, own_setting_na
 from earl_ray.results.files import Files
 from earl_ray.results.layout import COLUMNS_FILE, MARKER, MERGED_FILE, MODELS, UNFINISHED_MERGE
 from earl_ray.results.load import Results
-from earl_ray.results.schema import DETAIL_TABLES, SCHEMAS
+from earl_ray.results.schema import DETAIL_TABLES, OPTIONAL_TABLES, SCHEMAS
 from earl_ray.results.store import write_marker
 from earl_ray.results.tables import to_parquet
 
@@ -32,7 +32,7 @@ def merge(results: Results, location: str) -> str:
             raise InputError(f"--out: {store.address} is never changed by a merge. Choose a folder outside it.")
     with _new_store(files):
         _copy_models(results, files)
-        for table in DETAIL_TABLES:
+        for table in (*DETAIL_TABLES, *OPTIONAL_TABLES):
             _write_details(results, table, files)
         _write_table(_links(results), "searches", files)
         _write_table(_without_unused_settings(trials), "trials", files)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,8 @@ class ClassScores(NamedTuple):
 class Confusion:
     """The cells of a confusion matrix that are not zero, and the measures that follow from them, in percent.
 
-    It has at most one cell for each sample, however many classes there are. The measures need at least one sample.
+    `of` gives them in order of label. There is at most one for each sample, however many classes there are.
+    The measures need at least one sample.
     """
 
     labels: np.ndarray
@@ -39,6 +41,14 @@ class Confusion:
         rows, columns = positions.reshape(2, -1)
         cells, counts = np.unique(rows * len(classes) + columns, return_counts=True)
         return cls(classes[cells // len(classes)], classes[cells % len(classes)], counts)
+
+    @classmethod
+    def from_rows(
+        cls, labels: Sequence[int], predicted_as: Sequence[Sequence[int]], counts: Sequence[Sequence[int]]
+    ) -> "Confusion":
+        """From those columns of the `classes` table. The rows of several trials add up."""
+        repeated = np.repeat(labels, [len(row) for row in predicted_as])
+        return cls(repeated, np.fromiter(chain(*predicted_as), np.int64), np.fromiter(chain(*counts), np.int64))
 
     @property
     def accuracy(self) -> float:
@@ -99,6 +109,16 @@ def final_forgetting(matrix: Matrix) -> float | None:
         if final is not None
     ]
     return float(np.mean(falls)) if falls else None
+
+
+def backward_transfer(matrix: Matrix) -> float | None:
+    """The mean change from just after a task to the end, over all tasks but the last (Lopez-Paz and Ranzato, 2017)."""
+    changes = [
+        final - (matrix[task][task] or 0)
+        for task, final in enumerate(matrix[-1][: len(matrix) - 1])
+        if final is not None
+    ]
+    return float(np.mean(changes)) if changes else None
 
 
 def purity(labels: np.ndarray, true_labels: np.ndarray) -> float | None:

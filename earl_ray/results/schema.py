@@ -47,6 +47,15 @@ _TRIALS = {
         "Final forgetting: how far an earlier task's accuracy ends below its best, as a mean over those tasks."
     ),
     "faa_task_il": _real("FAA when the model may choose only among the classes of each test sample's task."),
+    "average_incremental_accuracy": _real("The mean of `seen_accuracy` over the ends of all tasks."),
+    "backward_transfer": _real(
+        "An earlier task's final accuracy less its accuracy just after it was learnt, as a mean over those tasks. "
+        "It is negative where the model forgets."
+    ),
+    "test_accuracy": _real("The accuracy on the whole test set after the last task. Each sample counts equally."),
+    "majority_baseline": _real("The accuracy of always answering the test set's commonest class."),
+    "balanced_accuracy": _real("The mean recall of the test set's classes after the last task."),
+    "macro_f1": _real("The mean F1 score of the classes that are a test label or a prediction, after the last task."),
     "val_faa": _real("FAA on held-out training data with its noisy labels. Only a study's search trials have it."),
     "purity": _real("The share of the buffer's labels that are right, at the end. It needs the true labels."),
     "mean_purity": _real("Purity as a mean over the ends of all tasks."),
@@ -56,6 +65,10 @@ _TRIALS = {
     "forgetting_time_clean": _real("For `second_split`, the mean number of epochs until a right label is forgotten."),
     "forgetting_time_noisy": _real("The same for a wrong label."),
     "noisy_test_labels": _flag("Whether the test set was held out of noisy data, so that its labels may be wrong too."),
+    "memory_mb": _real(
+        "All that the learner would carry into a further task, in millions of bytes: its weights, frozen ones "
+        "included, the samples in its buffers, and its statistics and optimizer state."
+    ),
     "train_seconds": _real(
         "The time for all tasks and their evaluation. It leaves out start-up, loading, frozen features, checkpoints "
         "and the audit."
@@ -84,6 +97,7 @@ _TASKS = {
     "classes": Column(pa.list_(pa.int64()), "The numbers of its classes."),
     "class_names": Column(pa.list_(pa.string()), "The names of its classes."),
     "samples": _whole("The number of its training samples."),
+    "seen_accuracy": _real("The accuracy on the test samples of all tasks so far. Each sample counts equally."),
     "purity": _real("The share of the buffer's labels that are right."),
     "class_balance": _real("The entropy of the buffer's labels, over that of an even spread across the classes seen."),
     "diversity": _real(
@@ -115,6 +129,20 @@ _BUFFER = {
     "true_label": _whole("The number of its true label. One beyond the last class is no class of the training data."),
     "score": _real("The entry's latest score, which is usually its loss. It is null if the method scores nothing."),
 }
+_CLASSES = {
+    "label": _whole("The number of a class that is a test label or a prediction."),
+    "label_name": _text("The name of that class."),
+    "test_samples": _whole("The number of test samples that have this label."),
+    "class_precision": _real(
+        "The share of the predictions of this class that are right. It is null if there are none."
+    ),
+    "class_recall": _real("The share of its test samples that are predicted correctly. It is null if there are none."),
+    "class_f1": _real("The harmonic mean of precision and recall, or 0 if no prediction of this class is right."),
+    "predicted_as": Column(
+        pa.list_(pa.int64()), "Its row of the confusion matrix: the classes that its test samples are predicted as."
+    ),
+    "predicted_counts": Column(pa.list_(pa.int64()), "How many of its test samples are predicted as each of those."),
+}
 _SEARCHES = {
     "search": _text("A search that asked for the trial, whether it ran the trial or reused it."),
     "study_id": _text("The study of that search that asked for it."),
@@ -126,6 +154,7 @@ TABLES = {
     "tasks": TableLayout("task's end", _TASKS),
     "epochs": TableLayout("epoch", _EPOCHS),
     "buffer": TableLayout("buffer entry at a task's end", _BUFFER),
+    "classes": TableLayout("class, as it is tested after the last task", _CLASSES),
     "searches": TableLayout("trial of a search", _SEARCHES),
 }
 SCHEMAS: dict[str, pa.Schema] = {
@@ -139,7 +168,10 @@ _DERIVED_COLUMNS = (
 )
 # No setting of a user's part may have one of these names.
 RESERVED_NAMES = frozenset([*SCHEMAS["trials"].names, *_DERIVED_COLUMNS]).difference(BUILT_IN_SETTINGS)
+# Every complete trial has a file in each of these.
 DETAIL_TABLES = ("accuracy", "tasks", "epochs", "buffer")
+# A trial has a file in one of these only if its row has a value in the column. Older releases wrote neither.
+OPTIONAL_TABLES = {"classes": "balanced_accuracy"}
 # Trials that ran to their own end. They have details, and never run again.
 COMPLETE = ("finished", "diverged")
 

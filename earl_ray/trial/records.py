@@ -13,10 +13,11 @@ from earl_ray.data.stream import Stream, Task
 from earl_ray.learn.base import Epoch, newest_entry_losses
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import Inputs
+from earl_ray.models.memory import memory_mb
 from earl_ray.models.model import Model
 from earl_ray.randomness import Source, generator
 from earl_ray.results import metrics
-from earl_ray.results.schema import DETAIL_TABLES, SCHEMAS, Row
+from earl_ray.results.schema import DETAIL_TABLES, OPTIONAL_TABLES, SCHEMAS, Row
 from earl_ray.trial.diagnostics import lipschitz
 
 Columns = dict[str, list[Any]]
@@ -37,19 +38,23 @@ class Records:
     def __init__(self, dataset: Dataset, stream: Stream, model: Model, evaluation_set: EvaluationSet) -> None:
         self._truth = dataset.truth
         self._rows = dataset.train.rows
-        self._names = dataset.facts.class_names
+        self._samples = dataset.train.inputs
+        self._names = (*dataset.facts.class_names, *dataset.other_names)
         self._stream = stream
         self._model = model
         self._bench = model.learner.bench
         self._evaluation_set = evaluation_set
+        # On the test samples of all tasks so far, at the latest task's end.
+        self._seen_accuracy: float | None = None
         # Plain lists, so that they go into a checkpoint as they are.
         self.tables: dict[str, Columns] = {
-            table: {name: [] for name in SCHEMAS[table].names if name != "trial_id"} for table in DETAIL_TABLES
+            table: {name: [] for name in SCHEMAS[table].names if name != "trial_id"}
+            for table in (*DETAIL_TABLES, *OPTIONAL_TABLES)
         }
 
     def restore(self, tables: dict[str, Columns]) -> None:
         """Take the rows that a checkpoint holds."""
-        if any(tables[name].keys() != columns.keys() for name, columns in self.tables.items()):
+        if any(tables.get(name, {}).keys() != columns.keys() for name, columns in self.tables.items()):
             raise ValueError("it is from a release with other columns")
         self.tables = tables
 
@@ -68,7 +73,7 @@ class Records:
         )
 
     def add_accuracies(self, last: Task) -> None:
-        """Evaluate the model on every task up to this one."""
+        """Evaluate the model on every task up to this one and, after the last of all, on every class."""
         stream, evaluation_set = self._stream, self._evaluation_set
         tasks = stream.tasks[: last.index + 1]
         is_scored_in = [stream.scored_in(task, evaluation_set.labels, evaluation_set.tasks) for task in tasks]
@@ -85,6 +90,10 @@ class Records:
                 among_own = metrics.accuracy_among(logits[own], labels[own], task.classes)
                 measured = {"accuracy": among_seen, "accuracy_task_il": among_own}
             self._add("accuracy", after_task=last.index, task=task.index, **measured)
+        if not evaluation_set.is_validation:
+            self._seen_accuracy = metrics.accuracy_among(logits, labels, seen)
+            if len(tasks) == len(stream.tasks) and len(ids):
+                self._add_classes(metrics.Confusion.of(labels, metrics.predictions_among(logits, seen)))
 
     def validation_accuracy(self) -> float | None:
         """The mean over the tasks so far."""
@@ -121,6 +130,7 @@ class Records:
             classes=task.classes.tolist(),
             class_names=[self._names[label] for label in task.classes],
             samples=len(task.sample_ids),
+            seen_accuracy=self._seen_accuracy,
             seconds=seconds,
             peak_memory_mb=_peak_memory(self._bench.device) / 2**20,
             lipschitz=self._lipschitz(task) if self._model.settings.diagnostics else None,
@@ -137,28 +147,63 @@ class Records:
         matrix, purities = self._matrix("accuracy"), self.tables["tasks"]["purity"]
         others = {
             "purity": purities[-1],
-            "mean_purity": _mean(np.array([purity for purity in purities if purity is not None])),
+            "mean_purity": _mean_of_known(purities),
+            "memory_mb": memory_mb(self._model, self._samples),
         }
         for name, by_sample in self._model.learner.sample_measures().items():
             others |= self._by_truth(name, *by_sample)
         if self._evaluation_set.is_validation:
             return {"val_faa": self.validation_accuracy(), **others}
+        # Joint training has no accuracies from before its end.
+        is_incremental = len(matrix) == len(self._stream.tasks)
+        seen_accuracies = self.tables["tasks"]["seen_accuracy"] if is_incremental else []
         return {
             "faa": metrics.final_average_accuracy(matrix),
             "ff": metrics.final_forgetting(matrix),
             "faa_task_il": metrics.final_average_accuracy(self._matrix("accuracy_task_il")),
+            "average_incremental_accuracy": _mean_of_known(seen_accuracies),
+            "backward_transfer": metrics.backward_transfer(matrix),
+            **self._class_measures(),
             **others,
         }
 
     def as_arrow(self, trial_id: str) -> dict[str, pa.Table]:
-        """The detail tables, by name."""
+        """The detail tables, by name. An optional one is left out if it has no rows."""
 
         def table(schema: pa.Schema, columns: Columns) -> pa.Table:
-            columns = {"trial_id": [trial_id] * len(columns["task"]), **columns}
+            columns = {"trial_id": [trial_id] * len(next(iter(columns.values()))), **columns}
             arrays = [pa.array(columns[field.name], field.type, from_pandas=True) for field in schema]
             return pa.Table.from_arrays(arrays, schema=schema)
 
-        return {name: table(SCHEMAS[name], columns) for name, columns in self.tables.items()}
+        tables = {name: table(SCHEMAS[name], columns) for name, columns in self.tables.items()}
+        return {name: rows for name, rows in tables.items() if len(rows) or name not in OPTIONAL_TABLES}
+
+    def _add_classes(self, confusion: metrics.Confusion) -> None:
+        for label, samples, precision, recall, f1 in zip(*(each.tolist() for each in confusion.by_class), strict=True):
+            row = slice(*confusion.labels.searchsorted([label, label + 1]))
+            self._add(
+                "classes",
+                label=label,
+                label_name=self._names[label],
+                test_samples=samples,
+                class_precision=precision,
+                class_recall=recall,
+                class_f1=f1,
+                predicted_as=confusion.predictions[row].tolist(),
+                predicted_counts=confusion.counts[row].tolist(),
+            )
+
+    def _class_measures(self) -> Row:
+        classes = self.tables["classes"]
+        if not classes["label"]:
+            return {}
+        confusion = metrics.Confusion.from_rows(classes["label"], classes["predicted_as"], classes["predicted_counts"])
+        return {
+            "test_accuracy": confusion.accuracy,
+            "majority_baseline": confusion.majority_baseline,
+            "balanced_accuracy": confusion.balanced_accuracy,
+            "macro_f1": confusion.macro_f1,
+        }
 
     def _by_truth(self, name: str, ids: np.ndarray, values: np.ndarray) -> Row:
         truth = self._truth[ids]
@@ -183,6 +228,10 @@ class Records:
 
 def _mean(values: np.ndarray) -> float | None:
     return float(values.mean(dtype=np.float64)) if len(values) else None
+
+
+def _mean_of_known(values: list[float | None]) -> float | None:
+    return _mean(np.array([value for value in values if value is not None]))
 
 
 def _peak_memory(device: torch.device) -> int:

@@ -44,6 +44,10 @@ class Co2l(Learner):
     def tensors(self) -> dict[str, Stateful]:
         return {"projector": self._encoder[1], "past_encoder": self._past, "optimizer": self._optimizer}
 
+    def carried(self) -> dict[str, Stateful]:
+        # The past encoder is copied anew when a task begins.
+        return {name: each for name, each in self.tensors().items() if name != "past_encoder"}
+
     def begin_task(self, task: Task, random: Random) -> None:
         self._past.load_state_dict(self._encoder.state_dict())
 

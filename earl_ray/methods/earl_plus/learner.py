@@ -66,6 +66,9 @@ class EarlPlus(Learner):
             **self._alpha.tensors(),
         }
 
+    def carried(self) -> dict[str, Stateful]:
+        return {name: each for name, each in self.tensors().items() if name not in ("trust", "backbone_before_task")}
+
     def know(self, classes: np.ndarray) -> None:
         super().know(classes)
         self._stream.is_seen[classes] = True
