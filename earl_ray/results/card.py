@@ -3,7 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 
 from earl_ray.errors import InputError
 from earl_ray.spec.backbones import is_user_code
@@ -46,6 +55,22 @@ class Preprocessing(BaseModel):
     flips: bool
 
 
+class Calibration(BaseModel):
+    """The map from a model's logits to probabilities. `models/calibration.py` has its formula."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    sharpness: PositiveFloat
+    power: PositiveFloat
+    rank_weight: NonNegativeFloat
+    frequency_weight: NonNegativeFloat
+    # How often each class was a training label.
+    label_counts: list[NonNegativeInt]
+    # How many predictions it rests on, and whether the model was fitted without those samples.
+    samples: PositiveInt
+    is_held_out: bool = True
+
+
 class Card(BaseModel):
     """The content of `model.json`."""
 
@@ -65,6 +90,8 @@ class Card(BaseModel):
     weights_revision: str | None
     # How many candidates the buffer's reservoir has seen.
     candidates_seen: int
+    # Format 1 has none, nor has a model of one class.
+    calibration: Calibration | None = None
     trial_id: str | None = None
     faa: float | None = None
 
@@ -112,6 +139,8 @@ def read_card(content: bytes, where: str) -> Card:
         raise InputError(f"{where} has the setting {unknown[0]}, which this release lacks. Upgrade earl_ray.")
     if not set(card.seen) <= set(range(len(card.class_names))):
         raise InputError(f"{where} is damaged: its tasks name a class that it lacks.")
+    if card.calibration and len(card.calibration.label_counts) != len(card.class_names):
+        raise InputError(f"{where} is damaged: its calibration is for other classes.")
     return card
 
 

@@ -1,0 +1,199 @@
+"""Turning a model's logits into probabilities of the true class, from held-out predictions of noisy labels.
+
+A label is taken to be the true class, except for a share of the labels that were drawn evenly from all classes. That
+share and the map from logits to probabilities are fitted together, by maximum likelihood. Without the share, a model
+that is always right would be told by 20% of wrong labels that it is only 80% sure.
+
+A class whose logit is `gap` below the highest, and that has `rank` classes ahead of it, gets the calibrated logit
+
+    frequency_weight * log(frequency) - sharpness * gap ** power - rank_weight * log(1 + rank)
+
+With a power of 1 and both weights 0, that is temperature scaling. Only the frequencies can reorder the classes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from earl_ray.results.card import Calibration
+
+# Five numbers are fitted, so more held-out samples than these would only cost time.
+_MOST_SAMPLES = 8000
+_MOST_LOGITS = 500_000
+_FEWEST_SAMPLES = 1000
+# After an update, all earlier evidence counts as at most so many samples, because it was of another model.
+_EARLIER_SAMPLES = 1000
+# The logarithm of the sharpness (for gaps in median margins), the power and the rank's weight each have a normal prior.
+# It favours a plain temperature, with odds of e^3 to 1 at the median margin.
+_PRIOR_MEANS = np.array([np.log(3), 1.0, 0.0])
+_PRIOR_DEVIATIONS = np.array([1.0, 0.3, 0.5])
+# The ranges of those three, and of the share of random labels.
+_BOUNDS = [(-5.0, 5.0), (0.2, 2.0), (0.0, 3.0), (1e-6, 0.95)]
+_FIRST_RANDOM_SHARE = 0.1
+# Wrong labels even out the classes' counts, so these may need a weight above 1.
+_HIGHEST_FREQUENCY_WEIGHT = 4.0
+# Class frequencies change predictions only if that gains so many standard errors of held-out accuracy.
+_SIGNIFICANT = 3.0
+# Gaps between logits, in median margins, are kept within this factor so that their logarithms are finite.
+_WIDEST_RATIO = 1e9
+
+
+class Calibrate(nn.Module):
+    """From logits to the logarithms of calibrated probabilities."""
+
+    shift: torch.Tensor
+
+    def __init__(self, calibration: Calibration) -> None:
+        super().__init__()
+        self.sharpness, self.power, self.rank_weight = calibration.sharpness, calibration.power, calibration.rank_weight
+        shift = calibration.frequency_weight * _log_frequencies(np.array(calibration.label_counts))
+        self.register_buffer("shift", torch.tensor(shift, dtype=torch.float32))
+
+    def forward(self, logits: torch.Tensor) -> torch.Tensor:
+        gaps = logits.amax(1, keepdim=True) - logits
+        penalties = self.sharpness * gaps**self.power + self.rank_weight * _log_ranks(gaps)
+        return (self.shift - penalties).log_softmax(1)
+
+
+def calibrated(logits: np.ndarray, calibration: Calibration | None) -> np.ndarray:
+    """The probabilities for these logits. Without a calibration they are the plain softmax."""
+    values = torch.from_numpy(logits).double()
+    return (Calibrate(calibration)(values).exp() if calibration else values.softmax(1)).numpy()
+
+
+def samples_to_calibrate(classes: int) -> int:
+    """How many held-out predictions are enough."""
+    return int(np.clip(_MOST_LOGITS // classes, _FEWEST_SAMPLES, _MOST_SAMPLES))
+
+
+def fit_calibration(
+    logits: np.ndarray,
+    labels: np.ndarray,
+    label_counts: np.ndarray,
+    earlier: Calibration | None = None,
+    *,
+    may_reorder: bool = True,
+) -> Calibration | None:
+    """Fit the map to held-out predictions. With nothing to fit it to and no earlier one, there is none.
+
+    Args:
+        logits: Of samples that the model was fitted without, for all classes.
+        labels: Those samples' noisy labels.
+        label_counts: How often each class was a training label. One that never was takes no part.
+        earlier: The calibration before an update. The result is a weighted mean of that and the new fit.
+        may_reorder: Whether to fit the frequencies' weight. The samples of only some classes would favour their own.
+    """
+    classes = np.flatnonzero(label_counts)
+    is_usable = np.isin(labels, classes)
+    if len(classes) < 2 or not is_usable.any():
+        return earlier.model_copy(update={"label_counts": label_counts.tolist()}) if earlier else None
+    targets = classes.searchsorted(labels[is_usable])
+    likelihood = _Likelihood(logits[is_usable][:, classes], targets, label_counts[classes])
+
+    present_weight = earlier.frequency_weight if earlier else 0
+    fit = likelihood.maximise(present_weight, present_weight)
+    if may_reorder:
+        reordered = likelihood.maximise(0, _HIGHEST_FREQUENCY_WEIGHT)
+        if _is_more_accurate(likelihood.is_right(reordered), likelihood.is_right(fit)):
+            fit = reordered
+
+    samples = len(targets)
+    values = np.array([fit.log_sharpness - fit.power * likelihood.log_margin, fit.power, fit.rank_weight])
+    if earlier:
+        weights = [samples, min(earlier.samples, _EARLIER_SAMPLES)]
+        values = np.average([values, [np.log(earlier.sharpness), earlier.power, earlier.rank_weight]], 0, weights)
+        samples = sum(weights)
+    return Calibration(
+        sharpness=np.exp(values[0]),
+        power=values[1],
+        rank_weight=values[2],
+        frequency_weight=fit.frequency_weight,
+        label_counts=label_counts.tolist(),
+        samples=samples,
+    )
+
+
+class _Fit(NamedTuple):
+    log_sharpness: float  # for gaps in median margins
+    power: float
+    rank_weight: float
+    random_share: float
+    frequency_weight: float
+
+
+class _Likelihood:
+    """Of noisy labels, given held-out logits."""
+
+    def __init__(self, logits: np.ndarray, labels: np.ndarray, label_counts: np.ndarray) -> None:
+        logits = np.nan_to_num(logits.astype(np.float64), neginf=np.finfo(np.float32).min)
+        gaps = logits.max(1, keepdims=True) - logits
+        margin = np.median(np.partition(gaps, 1, axis=1)[:, 1]) or 1.0
+        self.log_margin = float(np.log(margin))
+        self._log_gaps = np.log(np.clip(gaps / margin, 1 / _WIDEST_RATIO, _WIDEST_RATIO))
+        self._log_ranks = _log_ranks(torch.from_numpy(gaps)).numpy()
+        self._is_behind = gaps > 0
+        self._labels = labels
+        self._log_frequencies = _log_frequencies(label_counts)
+
+    def maximise(self, least_frequency_weight: float, most_frequency_weight: float) -> _Fit:
+        """The likeliest parameters."""
+        # Imported here, because predicting does not need it.
+        from scipy.optimize import minimize
+
+        first = [*_PRIOR_MEANS, _FIRST_RANDOM_SHARE, least_frequency_weight]
+        bounds = [*_BOUNDS, (least_frequency_weight, most_frequency_weight)]
+        return _Fit(*minimize(self._loss, first, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-7).x)
+
+    def is_right(self, fit: _Fit) -> np.ndarray:
+        """Whether each sample's likeliest class is its label."""
+        return self._logits(fit, self._gap_penalties(fit)).argmax(1) == self._labels
+
+    def _logits(self, fit: _Fit, gap_penalties: np.ndarray) -> np.ndarray:
+        return fit.frequency_weight * self._log_frequencies - gap_penalties - fit.rank_weight * self._log_ranks
+
+    def _gap_penalties(self, fit: _Fit) -> np.ndarray:
+        return np.exp(fit.log_sharpness + fit.power * self._log_gaps) * self._is_behind
+
+    def _loss(self, values: np.ndarray) -> tuple[float, np.ndarray]:
+        """The negative log posterior for each sample, and its gradient."""
+        fit, (samples, classes) = _Fit(*values), self._log_gaps.shape
+        penalties = self._gap_penalties(fit)
+        probabilities = np.exp(self._logits(fit, penalties))
+        probabilities /= probabilities.sum(1, keepdims=True)
+        own = probabilities[np.arange(samples), self._labels]
+        likelihoods = (1 - fit.random_share) * own + fit.random_share / classes
+
+        # The gradient for the calibrated logits is the softmax's, times the chance that the label is not random.
+        slopes = probabilities
+        slopes[np.arange(samples), self._labels] -= 1
+        slopes *= ((1 - fit.random_share) * own / likelihoods)[:, None]
+        gradient = np.array(
+            [
+                -np.vdot(slopes, penalties),
+                -np.vdot(slopes, penalties * self._log_gaps),
+                -np.vdot(slopes, self._log_ranks),
+                ((own - 1 / classes) / likelihoods).sum(),
+                slopes.sum(0) @ self._log_frequencies,
+            ]
+        )
+        deviations = (values[: len(_PRIOR_MEANS)] - _PRIOR_MEANS) / _PRIOR_DEVIATIONS
+        gradient[: len(deviations)] += deviations / _PRIOR_DEVIATIONS
+        return (deviations @ deviations / 2 - np.log(likelihoods).sum()) / samples, gradient / samples
+
+
+def _log_ranks(gaps: torch.Tensor) -> torch.Tensor:
+    return gaps.argsort(dim=1, stable=True).argsort(dim=1).to(gaps.dtype).log1p()
+
+
+def _log_frequencies(label_counts: np.ndarray) -> np.ndarray:
+    """Relative to the most common class."""
+    counts = np.maximum(label_counts, 1)
+    return np.log(counts / counts.max())
+
+
+def _is_more_accurate(is_right: np.ndarray, was_right: np.ndarray) -> bool:
+    """McNemar's test."""
+    gains, losses = np.sum(is_right & ~was_right), np.sum(was_right & ~is_right)
+    return bool(gains - losses > _SIGNIFICANT * np.sqrt(gains + losses))
