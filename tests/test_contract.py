@@ -21,7 +21,8 @@ def choices(*settings):
 
 
 CASES = [
-    *({"method": name} for name in RECIPES),
+    *({"method": name} for name, recipe in RECIPES.items() if recipe.takes_gradient_steps),
+    {"method": "ridge", "backbone": "linear", "augment": False},
     *({"method": name, "buffer_size": 0} for name in ("l2p", "coda_prompt", "slca")),
     *({"method": "earl", **part} for part in choices("eviction", "admission", "consolidation")),
     *({"method": "derpp", "backbone": "mlp", **part} for part in choices("eviction", "admission")),
@@ -34,7 +35,9 @@ CASES = [
     {"method": "earl_plus", "backbone": "linear", "alpha": "auto"},
     {"method": "earl", "alpha": "auto", "diagnostics": True},
 ]
-FROM_SCRATCH = [name for name, recipe in RECIPES.items() if not recipe.adapts_pretrained]
+FROM_SCRATCH = [
+    name for name, recipe in RECIPES.items() if recipe.takes_gradient_steps and not recipe.adapts_pretrained
+]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(map(str, case.values())))

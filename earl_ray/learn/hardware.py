@@ -36,7 +36,7 @@ def using_threads(count: int | None) -> Iterator[None]:
 
 def training_threads(settings: Settings) -> AbstractContextManager[None]:
     """More threads slow a small dense network down, and many times over when the machine is busy."""
-    return using_threads(1 if settings.is_dense else None)
+    return using_threads(1 if settings.is_dense and settings.takes_gradient_steps else None)
 
 
 def keep_freed_memory() -> None:

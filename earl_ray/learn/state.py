@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from earl_ray.backbones.growing import grows
+
 # A tensor, an array, a module, anything with `state_dict` and `load_state_dict`, or a dict or list of these.
 Stateful = Any
 
@@ -35,7 +37,7 @@ def load_state_dict(stateful: Stateful, saved: Mapping[str, Any]) -> None:
 
 
 def _leaves(stateful: Stateful, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
-    if isinstance(stateful, nn.Module):
+    if isinstance(stateful, nn.Module) and not grows(stateful):
         stateful = learning_tensors(stateful)
     if isinstance(stateful, list | tuple):
         stateful = dict(enumerate(stateful))

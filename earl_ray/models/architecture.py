@@ -1,5 +1,6 @@
 """Building the networks that a trial's settings describe, and the inputs that they read."""
 
+import math
 from collections import OrderedDict
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,7 +47,7 @@ class Architecture:
     @property
     def standardises(self) -> bool:
         """Whether it needs `standardise`."""
-        return bool(self.settings.freeze) or self.sample_format.kind == "numbers"
+        return bool(self.settings.freeze) or (self.sample_format.kind == "numbers" and not self.code.recipe.classifier)
 
     def fit_standardisation(self, train: SampleSet, ids: np.ndarray) -> None:
         """Take the mean and the deviation from these samples."""
@@ -62,7 +63,7 @@ class Architecture:
     @cached_property
     def preprocess(self) -> nn.Module:
         """The stage just before the classifier."""
-        if self.settings.reads_features or self.sample_format.kind == "numbers":
+        if self.standardises and (self.settings.reads_features or self.sample_format.kind == "numbers"):
             assert self.standardise
             return self.standardise
         return self._pixels_or_identity()
@@ -90,6 +91,9 @@ class Architecture:
     def classifier(self, classes: int, seed: int) -> Classifier:
         """The classifier that trains, on the CPU. Its random weights follow from the seed."""
         settings = self.settings
+        if own := self.code.recipe.classifier:
+            width = len(self.standardise.mean) if self.standardise else math.prod(self._input_shape)
+            return own.build(width, self.sample_format.categorical, classes, settings)
         if settings.reads_features:
             assert self.standardise
             return build_classifier("linear", tuple(self.standardise.mean.shape), classes, seed)

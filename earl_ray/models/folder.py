@@ -10,6 +10,7 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
+from earl_ray.backbones.growing import grows
 from earl_ray.backbones.pretrained import Frozen
 from earl_ray.data.sources import reading
 from earl_ray.data.weights import Weights, find_weights
@@ -90,6 +91,8 @@ def learnt_tensors(preprocess: nn.Module, predictor: nn.Module) -> dict[str, tor
 
 def copy_learnt(saved: SavedModel, preprocess: nn.Module, predictor: nn.Module) -> None:
     """Give these modules the saved values. If they have more classes, the rows of those keep what they have."""
+    if grows(predictor):
+        predictor.load_state_dict({name: saved.tensor(f"classifier.{name}") for name in predictor.state_dict()})
     for name, tensor in learnt_tensors(preprocess, predictor).items():
         values = saved.tensor(name)
         if values.shape[1:] != tensor.shape[1:] or values.numel() > tensor.numel():

@@ -35,7 +35,7 @@ from earl_ray.spec.catalog import DATASETS
 from earl_ray.spec.checks import check_method
 from earl_ray.spec.declarations import declared_settings
 from earl_ray.spec.registry import parts_in_use
-from earl_ray.spec.settings import PATH_SETTINGS, Settings
+from earl_ray.spec.settings import OPTIMIZER_SETTINGS, PATH_SETTINGS, Settings
 from earl_ray.spec.usercode import TrialCode, find_user_code, loaded_code
 
 # Samples in one pass of `predict`.
@@ -263,6 +263,8 @@ class Model:
         architecture, recipe = self.architecture, self.architecture.code.recipe
         shortest = min(DATASETS[self.settings.dataset].task_epochs, default=None)
         settings = replace(self.settings, **{"epochs": self.settings.epochs or shortest, "workers": 1, **changes})
+        if not recipe.takes_gradient_steps and (unused := sorted(changes.keys() & {"epochs", *OPTIMIZER_SETTINGS})):
+            raise InputError(f"{unused[0]}: {settings.method} learns in one pass, with no optimizer. Leave it unset.")
         if not recipe.updatable:
             raise InputError(f"{settings.method} keeps more than an export holds, so it cannot be updated. earl can.")
         needs_buffer = recipe.needs_buffer_on_fixed_features or not settings.has_fixed_features

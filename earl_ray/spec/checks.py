@@ -87,7 +87,7 @@ def _check_needs(settings: Settings, recipe: Recipe) -> None:
         raise InputError(f"save_model: {method} declares that it cannot be exported. Leave save_model unset.")
     if settings.workers > 1 and not recipe.several_workers:
         raise InputError(f"workers: {method} has a loop of its own, which runs on one worker. Leave workers at 1.")
-    if settings.workers > settings.batch_size:
+    if settings.takes_gradient_steps and settings.workers > settings.batch_size:
         raise InputError(
             f"workers: {settings.workers} cannot share a batch of {settings.batch_size}. Use fewer workers."
         )

@@ -88,6 +88,9 @@ class Recipe:
     adapter: Part | None = None
     # Builds the classifier that predicts, from the one that trains and the settings.
     head: Part | None = None
+    # Builds the whole classifier over fixed inputs, from their width, the positions of the categorical ones, the
+    # number of classes and the settings. It gets a table's rows as they are stored.
+    classifier: Part | None = None
     # Each builds a `TaskPart` from the bench.
     task_parts: tuple[Part, ...] = ()
 
@@ -108,6 +111,8 @@ class Recipe:
     merges_tasks: bool = False
     # Its consolidation starts from new weights, so a second network shares none with the first.
     retrains_from_scratch: bool = False
+    # False: it makes one pass over a task, and has no use for the settings of an optimizer.
+    takes_gradient_steps: bool = True
 
     # What it can do.
     inputs: tuple[Kind, ...] = ANY_INPUT
@@ -136,4 +141,5 @@ class Recipe:
     @property
     def fixed_parts(self) -> list[Part]:
         """The built-in parts that no setting chooses."""
-        return [part for part in (self.learner, self.replay, self.adapter, self.head, *self.task_parts) if part]
+        parts = (self.learner, self.replay, self.adapter, self.head, self.classifier, *self.task_parts)
+        return [part for part in parts if part]

@@ -26,6 +26,7 @@ _METHODS = {
     "cltr": "earl_ray.methods.cltr:CLTR",
     "co2l": "earl_ray.methods.co2l:CO2L",
     "slda": "earl_ray.methods.slda:SLDA",
+    "ridge": "earl_ray.methods.ridge:RIDGE",
     "l2p": "earl_ray.methods.l2p:L2P",
     "coda_prompt": "earl_ray.methods.coda_prompt:CODA_PROMPT",
     "slca": "earl_ray.methods.slca:SLCA",

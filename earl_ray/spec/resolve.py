@@ -10,7 +10,7 @@ from earl_ray.spec.checks import check_method, check_problem
 from earl_ray.spec.declarations import Context, Setting, declared_settings
 from earl_ray.spec.recipe import Recipe, UserPart
 from earl_ray.spec.registry import RECIPES, parts_in_use
-from earl_ray.spec.settings import COMMON_SETTINGS, PART_SETTINGS, Settings
+from earl_ray.spec.settings import COMMON_SETTINGS, OPTIMIZER_SETTINGS, PART_SETTINGS, Settings
 from earl_ray.spec.values import parse_own_value
 
 _PLAIN_DEFAULTS = {name: declared.default for name, declared in COMMON_SETTINGS.items()}
@@ -75,6 +75,8 @@ def _choose_common(values: dict[str, Any], given: Mapping[str, Any], recipe: Rec
     if not is_pretrained(values["backbone"]) and values["image_size"] is None:
         values["image_size"] = context.facts.image_size
 
+    if not recipe.takes_gradient_steps:
+        values.update(dict.fromkeys(OPTIMIZER_SETTINGS), epochs=1)
     if recipe.replay is None:
         values["buffer_size"] = None
     for name in PART_SETTINGS:

@@ -26,6 +26,8 @@ NOISE_BY_RATE = ("symmetric", "asymmetric", "systematic")
 NOISE_BY_LIST = ("human", "file")
 # The settings whose defaults a recipe holds as fields.
 PART_SETTINGS = ("amnesia", *PARTS)
+# A method that takes no gradient steps uses none of these.
+OPTIMIZER_SETTINGS = ("batch_size", "lr", "optimizer", "momentum", "weight_decay")
 # Paths say where content is. The content, not the path, identifies a trial.
 PATH_SETTINGS = ("data", "noise_file")
 # These may name a user's code.
@@ -190,6 +192,11 @@ class Settings:
     def has_fixed_features(self) -> bool:
         """Whether nothing below the head learns."""
         return bool(self.freeze) or self.backbone == "linear"
+
+    @property
+    def takes_gradient_steps(self) -> bool:
+        """Whether it trains with an optimizer. If not, the `OPTIMIZER_SETTINGS` are None."""
+        return self.optimizer is not None
 
     @property
     def is_dense(self) -> bool:

@@ -108,5 +108,6 @@ def _cost(settings: Settings, assets: TrialAssets) -> float:
     batch_milliseconds = backbone_facts(settings.backbone).cost * (side / _REFERENCE_SIDE) ** 2
     if settings.reads_features:
         batch_milliseconds = _STEP_MILLISECONDS
-    sample_milliseconds = _STEP_MILLISECONDS / settings.batch_size + batch_milliseconds / _REFERENCE_BATCH
+    step_size = settings.batch_size or _REFERENCE_BATCH
+    sample_milliseconds = _STEP_MILLISECONDS / step_size + batch_milliseconds / _REFERENCE_BATCH
     return trained_samples * sample_milliseconds / 1000

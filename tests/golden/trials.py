@@ -62,6 +62,8 @@ CASES = [
     *({"method": name, "alpha": "auto"} for name in ("earl", "earl_plus")),
     *({"method": name, "backbone": "linear"} for name in ("slda", "earl_plus")),
     *({"method": "earl", "noise": name} for name in ("none", "asymmetric")),
+    {"method": "ridge", "backbone": "linear"},
+    {"method": "ridge", **VIT, "random_features": 64},
     {"method": "earl", "amnesia": False},
     {"method": "er_ace", "optimizer": "adamw", "lr": 0.003, "weight_decay": 0.1, "consolidation": "fit"},
     {"method": "earl", **VIT, "freeze": True, "augment": True},

@@ -1,0 +1,52 @@
+"""Ridge regression on fixed features, from sums over the samples. It keeps no sample and needs one pass.
+
+The head is that of ACIL (Zhuang et al., 2022), and its random features follow RanPAC (McDonnell et al., 2023).
+"""
+
+from dataclasses import dataclass
+
+from earl_ray.errors import InputError
+from earl_ray.spec.backbones import is_pretrained
+from earl_ray.spec.declarations import Context, has_fixed_features, setting
+from earl_ray.spec.recipe import OwnSettings, Part, Recipe
+
+
+@dataclass(frozen=True, kw_only=True)
+class RidgeSettings(OwnSettings):
+    """Of the ridge method."""
+
+    random_features: int | None = setting(
+        "how many random features ridge adds to its inputs; unset, a few thousand, or fewer after a tiny first task",
+        ge=0,
+        le=2**14,
+    )
+    follow_drift: bool = setting(
+        "let ridge favour the latest task or a smoother fit, once that has predicted new tasks better",
+        default=True,
+    )
+
+    def check(self, context: Context) -> None:
+        if not has_fixed_features(context):
+            raise InputError(
+                f"backbone: {context['method']} trains no network, so it needs fixed features. Use linear, or a timm: "
+                "or hf: backbone with freeze: true. To train this backbone, use method: earl_plus."
+            )
+        if context["augment"]:
+            raise InputError(f"augment: {context['method']} sees each sample once, as it is. Leave augment unset.")
+
+
+def _fixed_backbone(context: Context) -> str:
+    """The dataset's backbone if that is pretrained, and else `linear`."""
+    return context["backbone"] if is_pretrained(context["backbone"]) else "linear"
+
+
+RIDGE = Recipe(
+    about="ridge regression on fixed random features, in one pass and with no buffer",
+    revision=1,
+    learner=Part("earl_ray.methods.ridge.learner:RidgeLearner"),
+    classifier=Part("earl_ray.methods.ridge.classifier:build", RidgeSettings),
+    defaults={"backbone": _fixed_backbone, "freeze": True, "augment": False},
+    takes_gradient_steps=False,
+    takes_stream_loss=False,
+    relative_cost=10,
+)

@@ -1,0 +1,72 @@
+"""Noticing that a stream drifts, by testing other predictors on each task before it is learnt."""
+
+import torch
+
+from earl_ray.backbones.growing import GrowingModule
+from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
+
+# What the evidence of earlier tasks still counts for after each new one.
+_MEMORY = 0.9
+# A forecast must lead the plain predictor by this many standard errors.
+_SIGNIFICANCE = 2
+# In a solution that favours the latest task, all earlier tasks together count for this share of it.
+_SHARE_OF_THE_PAST = 0.25
+
+
+def rival_solutions(plain: RidgeSolution, sums: Sums, latest: Sums, smoothing: torch.Tensor) -> list[RidgeSolution]:
+    """A smoother solution, one that favours the latest task, and one that does both.
+
+    `sums` are of all tasks, and are used up. `smoothing` is what each feature's penalty is multiplied by.
+    """
+    smooth = RidgeSolution(plain.problem, smoothing * plain.penalties)
+    latest_count = float(latest.class_counts.sum())
+    earlier_count = plain.problem.count - latest_count
+    if earlier_count <= _SHARE_OF_THE_PAST * latest_count:
+        return [smooth, plain, smooth]
+    sums.scale(_SHARE_OF_THE_PAST * latest_count / earlier_count)
+    sums.add(latest, 1 - _SHARE_OF_THE_PAST * latest_count / earlier_count)
+    recent = RidgeProblem(sums)
+    return [smooth, RidgeSolution(recent, plain.penalties), RidgeSolution(recent, smooth.penalties)]
+
+
+class Forecasts(GrowingModule):
+    """Rival linear predictors for the next task, and how each has fared against the first, which is the plain one."""
+
+    weights: torch.Tensor  # by forecast, class and feature
+    biases: torch.Tensor
+    record: torch.Tensor  # by forecast: the samples that only it had right, and those that only the plain one had
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("weights", torch.zeros(0, 0, 0))
+        self.register_buffer("biases", torch.zeros(0, 0))
+        self.register_buffer("record", torch.zeros(0, 2, dtype=torch.float64))
+
+    def announce(self, predictors: list[tuple[torch.Tensor, torch.Tensor]]) -> None:
+        """Keep these weights and biases for the next task, always in the same order. There may be none."""
+        if not predictors:
+            self.weights, self.biases = self.weights.new_zeros(0, 0, 0), self.biases.new_zeros(0, 0)
+            return
+        weights, biases = zip(*predictors, strict=True)
+        self.weights, self.biases = torch.stack(weights), torch.stack(biases)
+        if not len(self.record):
+            self.record = self.record.new_zeros(len(predictors), 2)
+
+    def compare(self, features: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """The record of these samples alone. Records add up over samples."""
+        if not len(self.weights):
+            return torch.zeros_like(self.record)
+        known_features = features[:, : self.weights.shape[2]]
+        is_right = (known_features @ self.weights.mT + self.biases[:, None]).argmax(2) == labels
+        wins, losses = (is_right & ~is_right[0]).sum(1), (~is_right & is_right[0]).sum(1)
+        return torch.stack([wins, losses], 1).to(self.record)
+
+    def add(self, record: torch.Tensor) -> None:
+        """Add a whole task's record."""
+        self.record = _MEMORY * self.record + record
+
+    def leader(self) -> int:
+        """The forecast furthest ahead of the plain one beyond chance (McNemar's test), or else the plain one."""
+        wins, losses = self.record.unbind(1)
+        lead = wins - losses
+        return int((lead * (lead > _SIGNIFICANCE * (wins + losses).sqrt())).argmax()) if len(lead) else 0

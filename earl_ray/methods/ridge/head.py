@@ -1,0 +1,145 @@
+"""A classifier's head that is solved by ridge regression from sums over all its samples so far."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+
+from earl_ray.backbones.growing import GrowingModule
+from earl_ray.methods.ridge.sharpness import SharpnessFit, fit_sharpness
+from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums, likeliest_penalties
+
+# Leave-one-out predictions may move the likeliest penalties up or down by this factor.
+_ADJUSTMENT = 3.0
+# What the earlier tasks' sharpness counts for, in samples. A smaller task cannot adjust the penalties either.
+_SAMPLES_TO_TRUST = 50
+# A class that is r times as rare gains r to this power. On 1:50 tails, 0.25 to 0.5 raised plain and balanced accuracy.
+_RARITY_POWER = 0.4
+# Added to each class's count, so that a class of one mistyped label gains little.
+_COUNT_SMOOTHING = 10
+# The logit of a class without samples. It is finite, so that losses and exported programs stay finite.
+_NEVER = -1e4
+
+
+class LabelledFeatures(NamedTuple):
+    """Features by sample, with their labels."""
+
+    features: torch.Tensor
+    labels: torch.Tensor
+
+
+class RidgeHead(GrowingModule):
+    """Maps features to logits, whose softmax estimates the probability of the true class.
+
+    It keeps no sample. New features and new classes are added at the end, and count as zero for earlier samples.
+    """
+
+    packed_gram: torch.Tensor  # the lower triangle, row by row
+    class_sums: torch.Tensor
+    class_counts: torch.Tensor
+    penalties: torch.Tensor  # the likeliest, by group of features
+    adjustment: torch.Tensor  # what they are multiplied by
+    sharpness: torch.Tensor
+    weight: torch.Tensor
+    bias: torch.Tensor
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.out_features = classes
+        for name in ("packed_gram", "penalties"):
+            self.register_buffer(name, torch.zeros(0))
+        for name in ("class_sums", "weight"):
+            self.register_buffer(name, torch.zeros(classes, 0))
+        for name in ("class_counts", "bias"):
+            self.register_buffer(name, torch.zeros(classes))
+        for name in ("adjustment", "sharpness"):
+            self.register_buffer(name, torch.ones(()))
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        scores = F.linear(features[:, : self.in_features], self.weight, self.bias)
+        logits = (self.sharpness * scores).masked_fill(self.class_counts == 0, _NEVER)
+        # A saved head that is to learn more classes has no rows for them yet.
+        return F.pad(logits, (0, self.out_features - len(self.bias)), value=_NEVER)
+
+    @property
+    def in_features(self) -> int:
+        """The number of features that it has learnt from."""
+        return self.weight.shape[1]
+
+    def sums(self, width: int) -> Sums:
+        """A copy of the sums so far, with room for this many features and for all classes."""
+        sums = Sums.zeros(width, self.out_features, like=self.class_sums)
+        known_classes, known_width = self.class_sums.shape
+        for index, row in enumerate(self.packed_gram.split(list(range(1, known_width + 1))) if known_width else ()):
+            sums.gram[index, : index + 1] = row
+        sums.class_sums[:known_classes, :known_width] = self.class_sums
+        sums.class_counts[:known_classes] = self.class_counts
+        return sums
+
+    def fit(self, sums: Sums, groups: torch.Tensor, group_count: int, checks: LabelledFeatures) -> RidgeSolution:
+        """Keep these sums in place of the old ones, choose the penalties, and return the solution under them.
+
+        `groups` says which features share a penalty. `checks` are some of the samples among the sums.
+        """
+        self.packed_gram = torch.cat([row[: index + 1] for index, row in enumerate(sums.gram)])
+        self.class_sums, self.class_counts = sums.class_sums.clone(), sums.class_counts.clone()
+        problem = RidgeProblem(sums)
+        start = self.penalties if len(self.penalties) else None
+        self.penalties, likeliest = likeliest_penalties(problem, groups, group_count, start)
+        self.adjustment.fill_(1)
+        if len(checks.labels) < _SAMPLES_TO_TRUST:
+            return likeliest
+        # The marginal likelihood judges squared errors, whereas a classifier needs only the order of its scores.
+        to_beat = _sharpness_fit(likeliest, checks).log_likelihood
+        for adjustment in (1 / _ADJUSTMENT, _ADJUSTMENT):
+            solution = RidgeSolution(problem, adjustment * self.penalties[groups])
+            if _sharpness_fit(solution, checks).log_likelihood > to_beat:
+                self.adjustment.fill_(adjustment)
+                return solution
+        return likeliest
+
+    def predict_with(self, solution: RidgeSolution, checks: LabelledFeatures) -> None:
+        """Take the solution's weights, and calibrate them on the leave-one-out scores of samples that it has learnt."""
+        is_first = not self.in_features
+        self.weight, self.bias = classifier_weights(solution)
+        trust = 1 if is_first else len(checks.labels) / (len(checks.labels) + _SAMPLES_TO_TRUST)
+        self.sharpness = self.sharpness ** (1 - trust) * _sharpness_fit(solution, checks).sharpness ** trust
+
+    def solution(self, groups: torch.Tensor) -> RidgeSolution:
+        """Solve the kept sums again, for `leverage` and `leave_one_out`. The factor is too large to be kept."""
+        return RidgeSolution(RidgeProblem(self.sums(self.in_features)), self.adjustment * self.penalties[groups])
+
+    def leave_one_out(self, solution: RidgeSolution, samples: LabelledFeatures) -> torch.Tensor:
+        """The logits of samples that it has learnt, each as if it had not."""
+        return (self.sharpness * held_out_scores(solution, samples)).clamp(min=_NEVER)
+
+
+def classifier_weights(solution: RidgeSolution) -> tuple[torch.Tensor, torch.Tensor]:
+    """The weight and the bias that give the classifier's scores: the regression's, with rare classes made up for."""
+    weight = _gains(solution)[:, None] * solution.weight
+    return weight, solution.problem.priors - weight @ solution.problem.mean
+
+
+def held_out_scores(solution: RidgeSolution, samples: LabelledFeatures) -> torch.Tensor:
+    """The classifier's scores for samples that it has learnt, each as if it had not. A class without any has -inf."""
+    priors = solution.problem.priors
+    scores = priors + _gains(solution) * (solution.leave_one_out(*samples) - priors)
+    return scores.masked_fill(priors == 0, -torch.inf)
+
+
+def _gains(solution: RidgeSolution) -> torch.Tensor:
+    """By class, what a score's distance from the class's prior is multiplied by.
+
+    Least squares shrinks the scores of a rare class more than those of a common one, until it is never predicted.
+    A class gains only as far as it is both rarer and worse explained than the commonest.
+    """
+    problem = solution.problem
+    commonest = problem.priors.argmax()
+    counts = problem.count * problem.priors + _COUNT_SMOOTHING
+    explained = solution.explained / problem.label_scatters
+    shortfall = (explained[commonest] / explained).nan_to_num(1)
+    return torch.minimum((counts[commonest] / counts) ** _RARITY_POWER, shortfall).clamp(min=1)
+
+
+def _sharpness_fit(solution: RidgeSolution, checks: LabelledFeatures) -> SharpnessFit:
+    return fit_sharpness(held_out_scores(solution, checks), checks.labels)

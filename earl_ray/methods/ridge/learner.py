@@ -1,0 +1,98 @@
+"""The ridge method's learner: one pass over a task adds it to the sums, and the head is solved again."""
+
+import numpy as np
+import torch
+
+from earl_ray.data.stream import Task
+from earl_ray.learn.base import Epoch, Learner
+from earl_ray.learn.batches import Generators, chunks
+from earl_ray.learn.bench import Bench, Random
+from earl_ray.learn.inputs import upload
+from earl_ray.methods.ridge import RidgeSettings
+from earl_ray.methods.ridge.classifier import RidgeClassifier
+from earl_ray.methods.ridge.drift import rival_solutions
+from earl_ray.methods.ridge.head import LabelledFeatures, classifier_weights
+from earl_ray.methods.ridge.linear_algebra import as_many_threads_as_torch
+from earl_ray.methods.ridge.solver import Sums
+from earl_ray.randomness import Source
+
+# Samples whose features are held at once.
+_CHUNK = 2048
+# The features are adapted to a random part of a large task: so many rows at most, and so many values in all.
+_ROWS_TO_OBSERVE = 50_000
+_VALUES_TO_OBSERVE = 10**7
+# The samples of a task whose leave-one-out predictions adjust the penalties and scale the logits.
+_SAMPLES_TO_CHECK = 1000
+
+
+class RidgeLearner(Learner):
+    """Each worker sums its own part of a task, and all solve the same total."""
+
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(bench)
+        assert isinstance(bench.model, RidgeClassifier)
+        self._model = bench.model
+        self._process_group = bench.network.process_group
+
+    def run_epoch(self, task: Task, index: int, random: Generators) -> Epoch:
+        if len(task.sample_ids):
+            with torch.no_grad(), as_many_threads_as_torch():
+                self._learn(task.sample_ids, random(Source.METHOD))
+        return Epoch(task.index, index)
+
+    def leave_one_out(self, ids: np.ndarray) -> np.ndarray:
+        head = self._model.head
+        logits = head.bias.new_empty(len(ids), head.out_features)
+        own_rows = self._process_group.shard(len(ids))
+        with torch.no_grad(), as_many_threads_as_torch():
+            solution = head.solution(self._model.features.groups)
+            for rows in chunks(np.arange(len(ids))[own_rows], _CHUNK):
+                logits[rows[0] : rows[-1] + 1] = head.leave_one_out(solution, self._labelled(ids[rows]))
+        return self._process_group.gather(logits[own_rows], len(ids)).cpu().numpy()
+
+    def _learn(self, ids: np.ndarray, random: Random) -> None:
+        features, head, forecasts = self._model.features, self._model.head, self._model.forecasts
+        shuffled = random.permutation(ids)
+        values_in_a_row = self._inputs(ids[:1]).numel()
+        observed = shuffled[: min(_ROWS_TO_OBSERVE, _VALUES_TO_OBSERVE // values_in_a_row)]
+        features.observe(self._inputs(observed), self.bench.labels[observed], random)
+
+        latest, record = self._sum_up(ids)
+        forecasts.add(record)
+        sums = head.sums(len(features.groups))
+        may_drift = self.settings.of(RidgeSettings).follow_drift and _repeats_classes(sums, latest)
+        sums.add(latest)
+
+        checks = self._labelled(shuffled[:_SAMPLES_TO_CHECK])
+        solutions = [head.fit(sums, features.groups, len(features.smoothing), checks)]
+        if may_drift:
+            smoothing = head.bias.new_tensor(features.smoothing)[features.groups]
+            solutions += rival_solutions(solutions[0], sums, latest, smoothing)
+        forecasts.announce([classifier_weights(each) for each in solutions] if may_drift else [])
+        head.predict_with(solutions[forecasts.leader() if may_drift else 0], checks)
+
+    def _sum_up(self, ids: np.ndarray) -> tuple[Sums, torch.Tensor]:
+        """The sums of these samples, and how the forecasts fared on them."""
+        head, forecasts = self._model.head, self._model.forecasts
+        sums = Sums.zeros(len(self._model.features.groups), head.out_features, like=head.bias)
+        record = torch.zeros_like(forecasts.record)
+        for some in chunks(ids[self._process_group.shard(len(ids))], _CHUNK):
+            samples = self._labelled(some)
+            sums.add_samples(*samples)
+            record += forecasts.compare(*samples)
+        for tensor in (*sums.tensors, record):
+            self._process_group.all_reduce(tensor)
+        return sums, record
+
+    def _inputs(self, ids: np.ndarray) -> torch.Tensor:
+        return self.bench.inputs.prepare(self.bench.inputs.fetch(ids))
+
+    def _labelled(self, ids: np.ndarray) -> LabelledFeatures:
+        labels = upload(self.bench.labels[ids].astype(np.int64), self.bench.device)
+        return LabelledFeatures(self._model.features(self._inputs(ids)), labels)
+
+
+def _repeats_classes(earlier: Sums, latest: Sums) -> bool:
+    """Whether the next task may well repeat classes too. Nothing is known of that at the first task."""
+    is_known = earlier.class_counts > 0
+    return not is_known.any() or bool(latest.class_counts[is_known].any())

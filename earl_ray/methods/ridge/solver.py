@@ -1,0 +1,163 @@
+"""Ridge regression from features to one-hot labels, solved from sums over the samples."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+
+from earl_ray.learn.divergence import Diverged
+from earl_ray.methods.ridge.linear_algebra import add_gram, cholesky, solve_lower
+
+# The number of random vectors that estimate each group's degrees of freedom, in place of a matrix inverse.
+_PROBES = 64
+_MOST_ROUNDS = 8
+# Accuracy does not notice a penalty that is off by less than this, on a logarithmic scale.
+_CLOSE_ENOUGH = 0.3
+_LARGEST_STEP = 100
+# As a share of a feature's sum of squares. A smaller penalty would drown in the rounding of single precision.
+_LEAST_PENALTY = 1e-4
+# If rounding still spoils the factorisation, the least penalties are raised by these factors in turn.
+_SAFETY_FACTORS = (1, 10, 100, 10_000)
+
+
+@dataclass
+class Sums:
+    """All that ridge regression needs of its samples. The sums of two sets of samples add up to those of both."""
+
+    gram: torch.Tensor  # by feature and feature; only the lower triangle is kept up
+    class_sums: torch.Tensor  # by class and feature
+    class_counts: torch.Tensor
+
+    @classmethod
+    def zeros(cls, width: int, classes: int, like: torch.Tensor) -> Self:
+        """The sums of no samples, with the type and device of `like`."""
+        return cls(like.new_zeros(width, width), like.new_zeros(classes, width), like.new_zeros(classes))
+
+    @property
+    def tensors(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The three sums."""
+        return self.gram, self.class_sums, self.class_counts
+
+    def add_samples(self, features: torch.Tensor, labels: torch.Tensor) -> None:
+        """Add these samples in place."""
+        features = features.to(self.gram.dtype)
+        add_gram(self.gram, features)
+        # A product gives the same result on every run, which `index_add_` does not on a GPU.
+        present, positions = labels.unique(return_inverse=True)
+        members = F.one_hot(positions, len(present)).to(features.dtype)
+        self.class_sums[present] += members.T @ features
+        self.class_counts[present] += members.sum(0)
+
+    def add(self, other: Self, weight: float = 1.0) -> None:
+        """Add other sums in place, as if each of their samples counted `weight` times."""
+        for own, others in zip(self.tensors, other.tensors, strict=True):
+            own.add_(others, alpha=weight)
+
+    def scale(self, weight: float) -> None:
+        """Let each sample count `weight` times."""
+        for each in self.tensors:
+            each.mul_(weight)
+
+
+class RidgeProblem:
+    """The sums about their means, which leaves the intercept without a penalty."""
+
+    def __init__(self, sums: Sums) -> None:
+        self.count = float(sums.class_counts.sum())
+        self.priors = sums.class_counts / self.count
+        self.mean = sums.class_sums.sum(0) / self.count
+        # Only its lower triangle counts.
+        self.scatter = sums.gram.addr(self.mean, self.mean, alpha=-self.count)
+        self.targets = (sums.class_sums - sums.class_counts[:, None] * self.mean).T
+        self.label_scatters = self.count * self.priors * (1 - self.priors)
+        self.least_penalties = _LEAST_PENALTY * sums.gram.diagonal().clamp(min=1)
+
+
+class RidgeSolution:
+    """The regression under a penalty for each feature. Its scores estimate how often each label is given."""
+
+    def __init__(self, problem: RidgeProblem, penalties: torch.Tensor) -> None:
+        self.problem = problem
+        diagonal = problem.scatter.diagonal()
+        # The penalties are added in place and taken off again, to spare a copy of the largest matrix.
+        unpenalised = diagonal.clone()
+        for safety in _SAFETY_FACTORS:
+            self.penalties = penalties.maximum(safety * problem.least_penalties)
+            diagonal += self.penalties
+            factor = cholesky(problem.scatter)
+            diagonal.copy_(unpenalised)
+            if factor is not None:
+                self._factor = factor
+                return
+        raise Diverged("the features are not finite")
+
+    @cached_property
+    def weight(self) -> torch.Tensor:
+        """By class and feature."""
+        return self._solve(self.problem.targets).T.contiguous()
+
+    @cached_property
+    def bias(self) -> torch.Tensor:
+        """By class."""
+        return self.problem.priors - self.weight @ self.problem.mean
+
+    @cached_property
+    def explained(self) -> torch.Tensor:
+        """By class, the part of `problem.label_scatters` that the regression accounts for."""
+        return (self.weight.T * self.problem.targets).sum(0)
+
+    def leverage(self, features: torch.Tensor) -> torch.Tensor:
+        """How far each sample's own label moves its scores. It is large for inputs unlike those that were learnt."""
+        whitened = solve_lower(self._factor, (features - self.problem.mean).T)
+        return 1 / self.problem.count + whitened.square_().sum(0)
+
+    def leave_one_out(self, features: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """The scores that each of these samples would get had it not been among the sums."""
+        features = features.to(self.weight.dtype)
+        leverage = self.leverage(features)[:, None]
+        scores = F.linear(features, self.weight, self.bias)
+        given = F.one_hot(labels, len(self.bias))
+        return (scores - leverage * given) / (1 - leverage).clamp(min=1e-6)
+
+    def degrees_of_freedom(self) -> torch.Tensor:
+        """By feature, the share of it that the data determine. Hutchinson's estimate: use only sums over many."""
+        random = torch.Generator().manual_seed(0)
+        draws = torch.rand(len(self.penalties), _PROBES, generator=random, dtype=torch.float32)
+        probes = torch.where(draws < 0.5, -1, 1).to(self.penalties) * self.penalties.sqrt()[:, None]
+        return 1 - (probes * self._solve(probes)).mean(1)
+
+    def _solve(self, columns: torch.Tensor) -> torch.Tensor:
+        return solve_lower(self._factor, solve_lower(self._factor, columns), transposed=True)
+
+
+def likeliest_penalties(
+    problem: RidgeProblem, groups: torch.Tensor, group_count: int, start: torch.Tensor | None = None
+) -> tuple[torch.Tensor, RidgeSolution]:
+    """The penalty of each group of features that maximises the marginal likelihood, and the solution under them.
+
+    This is MacKay's (1992) fixed-point iteration. It needs only the sums, so it serves all tasks so far alike.
+    `groups` has a number for each feature, and `start` the penalties of the last task, if there was one.
+    """
+    members = F.one_hot(groups, group_count).T.to(problem.mean.dtype)
+    least = (members @ problem.least_penalties / members.sum(1).clamp(min=1)).clamp(min=_LEAST_PENALTY)
+    scatters = (members @ problem.scatter.diagonal()).maximum(least)
+    # Here a group has half a degree of freedom at most. It does no harm, and can still return when it matters.
+    largest = 2 * scatters
+    proposed = scatters / problem.count if start is None else start
+    for _ in range(_MOST_ROUNDS):
+        penalties = proposed.clamp(least, largest)
+        solution = RidgeSolution(problem, penalties[groups])
+        noise = (problem.label_scatters - solution.explained).sum() / max(1, problem.count - 1)
+        if noise <= 0:
+            # All labels are the same.
+            break
+        freedom = (members @ solution.degrees_of_freedom()).clamp(min=1e-3)
+        proposed = freedom * noise / (members @ solution.weight.square().sum(0))
+        proposed = proposed.clamp(penalties / _LARGEST_STEP, penalties * _LARGEST_STEP)
+        change = (proposed.clamp(least, largest) / penalties).log().abs()
+        # The penalty of a group with few degrees of freedom cannot be known closely, and need not be.
+        if (change < freedom.rsqrt().clamp(min=_CLOSE_ENOUGH)).all():
+            break
+    return penalties, solution

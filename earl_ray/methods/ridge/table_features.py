@@ -1,0 +1,232 @@
+"""Fixed nonlinear features of a table's rows, for a head that keeps sums over samples.
+
+A feature never changes once it exists, because the sums of earlier tasks could not follow it. Later tasks can only add
+features that were zero for every earlier row: for a column that was constant, a new category, or a first missing value.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from earl_ray.backbones.growing import GrowingModule
+
+
+class _FourierGroup(NamedTuple):
+    """Random Fourier features (Rahimi and Recht, 2007) of one Gaussian kernel."""
+
+    share: float  # of all Fourier features
+    frequency: float  # the inverse of the bandwidth, for standardised columns
+    by_relevance: bool  # whether columns count as much as they mattered in the first task, or else equally
+    columns: int | None = None  # how many columns each feature reads, if not all
+
+
+# The head gives each group its own ridge after every task, so no bandwidth is final.
+_FOURIER_GROUPS = (
+    _FourierGroup(share=1 / 8, frequency=0.6, by_relevance=False),
+    _FourierGroup(share=1 / 2, frequency=1.5, by_relevance=False),
+    _FourierGroup(share=1 / 4, frequency=1.5, by_relevance=True),
+    _FourierGroup(share=1 / 8, frequency=3.0, by_relevance=True, columns=2),
+)
+_LINEAR_GROUP = len(_FOURIER_GROUPS)
+_INDICATOR_GROUP = _LINEAR_GROUP + 1
+
+# A small first task gets fewer Fourier features, so that small tables are learnt at once.
+_FOURIER_FOR_A_ROW = 8
+_FEWEST_FOURIER = 256
+_MOST_FOURIER = 2048
+# The steps of all numbers together, and of one. An income that matters at exact amounts needs about a hundred.
+_STEPS = 1024
+_STEPS_OF_A_COLUMN = 128
+# The Gram matrix grows with the square of these. Beyond them, columns are projected and new categories are ignored.
+_MOST_LINEAR = 2048
+_MOST_CATEGORIES = 2048
+# Standardised numbers are nearly unchanged within this many deviations, and logarithmic beyond.
+_TAIL = 3
+_ROWS_FOR_RELEVANCE = 5000
+# Codes are never negative, so this one is free to stand for a missing value.
+_MISSING = -1.0
+
+
+class TableFeatures(GrowingModule):
+    """Maps float64 rows, in which NaN is missing, to Fourier features, standardised numbers, steps and categories.
+
+    The `categorical` columns hold codes from 0. A code that no task has had counts as none of the known ones.
+    """
+
+    # What each group's ridge is multiplied by for a prediction that extrapolates safely.
+    smoothing = (*[1000.0] * len(_FOURIER_GROUPS), 1.0, 30.0)
+
+    is_categorical: torch.Tensor
+    centres: torch.Tensor
+    scales: torch.Tensor  # 0 for a categorical column, and for a number that has not varied yet
+    lowest: torch.Tensor
+    highest: torch.Tensor
+    relevance: torch.Tensor
+    frequencies: torch.Tensor  # by column and Fourier feature
+    category_frequencies: torch.Tensor  # by category and Fourier feature
+    phases: torch.Tensor
+    projection: torch.Tensor  # empty unless there are too many columns to keep each
+    indicator_columns: torch.Tensor
+    indicator_values: torch.Tensor  # a step's threshold, or a category's code
+    indicator_is_step: torch.Tensor
+    category_indicators: torch.Tensor  # which indicators are no steps
+    groups: torch.Tensor  # by feature
+
+    def __init__(self, columns: int, categorical: Sequence[int], width: int | None) -> None:
+        super().__init__()
+        self._width = width
+        self.register_buffer("is_categorical", torch.from_numpy(np.isin(np.arange(columns), categorical)))
+        for name in ("centres", "scales", "relevance"):
+            self.register_buffer(name, torch.zeros(columns, dtype=torch.float64))
+        self.register_buffer("lowest", torch.full((columns,), math.inf, dtype=torch.float64))
+        self.register_buffer("highest", torch.full((columns,), -math.inf, dtype=torch.float64))
+        self.register_buffer("frequencies", torch.zeros(columns, 0))
+        for name in ("category_frequencies", "phases", "projection"):
+            self.register_buffer(name, torch.zeros(0))
+        for name in ("indicator_columns", "category_indicators", "groups"):
+            self.register_buffer(name, torch.zeros(0, dtype=torch.int64))
+        self.register_buffer("indicator_values", torch.zeros(0, dtype=torch.float64))
+        self.register_buffer("indicator_is_step", torch.zeros(0, dtype=torch.bool))
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        rows = rows.flatten(1).double()
+        numbers = torch.where(rows.isnan(), self.centres, rows)
+        indicators = self._indicators(rows, numbers)
+        # Beyond the values that it has seen, a cosine is noise. So it holds its last value there, as a tree does.
+        angles = self._standardised(numbers.clamp(self.lowest, self.highest)) @ self.frequencies + self.phases
+        if len(self.category_indicators):
+            angles = angles + indicators[:, self.category_indicators] @ self.category_frequencies
+        linear = self._standardised(numbers)
+        if len(self.projection):
+            linear = linear @ self.projection
+        return torch.cat([angles.cos(), linear, indicators], 1)
+
+    def _standardised(self, numbers: torch.Tensor) -> torch.Tensor:
+        deviations = torch.where(self.scales > 0, (numbers - self.centres) * self.scales, 0)
+        return (_TAIL * (deviations / _TAIL).asinh()).to(self.phases.dtype)
+
+    def _indicators(self, rows: torch.Tensor, numbers: torch.Tensor) -> torch.Tensor:
+        columns, values = self.indicator_columns, self.indicator_values
+        # A step is 0 on the centre's side of its threshold, where a column that was constant has been all along.
+        steps = (numbers[:, columns] > values) != (self.centres[columns] > values)
+        matches = self._codes(rows)[:, columns] == values
+        return torch.where(self.indicator_is_step, steps, matches).to(self.phases.dtype)
+
+    def _codes(self, rows: torch.Tensor) -> torch.Tensor:
+        """Category codes, with `_MISSING` for a missing value in any column, and NaN for a number."""
+        return torch.where(rows.isnan(), _MISSING, torch.where(self.is_categorical, rows, math.nan))
+
+    def observe(self, rows: torch.Tensor, labels: np.ndarray, random: np.random.Generator) -> None:
+        """Add the features that a task's rows call for. The first task draws the Fourier features."""
+        rows = rows.flatten(1).double()
+        started_varying = self._measure(rows)
+        if not len(self.groups):
+            self.relevance.copy_(torch.from_numpy(self._relevance(rows, labels, random)))
+            usual = int(np.clip(_FOURIER_FOR_A_ROW * len(rows), _FEWEST_FOURIER, _MOST_FOURIER))
+            self._draw_fourier_features(usual if self._width is None else self._width, random)
+            self._add_linear_features(random)
+        for column in started_varying:
+            self._add_steps(column, rows[:, column].cpu().numpy())
+        self._add_categories(rows, random)
+
+    def _measure(self, rows: torch.Tensor) -> list[int]:
+        """Centre each column at its first values, and scale it at its first variation. Returns the newly scaled."""
+        lowest = rows.nan_to_num(math.inf).amin(0)
+        highest = rows.nan_to_num(-math.inf).amax(0)
+        is_first_seen = (self.lowest > self.highest) & (lowest <= highest)
+        # A mean of equal values may be rounded away from them, so it is kept within the range.
+        self.centres = torch.where(is_first_seen, rows.nanmean(0).clamp(lowest, highest), self.centres)
+        self.lowest = torch.minimum(self.lowest, lowest)
+        self.highest = torch.maximum(self.highest, highest)
+
+        deviations = (rows - self.centres).square_().nanmean(0).sqrt()
+        starts = (self.scales == 0) & (deviations > 0) & ~self.is_categorical
+        self.scales = torch.where(starts, 1 / deviations, self.scales)
+        return starts.nonzero()[:, 0].tolist()
+
+    def _relevance(self, rows: torch.Tensor, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Each column's share in telling the labels apart. Random trees also find columns that act only together."""
+        from sklearn.ensemble import ExtraTreesClassifier
+
+        chosen = random.permutation(len(rows))[:_ROWS_FOR_RELEVANCE]
+        rows, columns = rows[chosen], rows.shape[1]
+        inputs = torch.where(self.is_categorical, self._codes(rows), self._standardised(rows).nan_to_num(0))
+        inputs = inputs.cpu().numpy()
+        trees = ExtraTreesClassifier(
+            n_estimators=40,
+            # Large leaves keep the trees from fitting wrong labels.
+            min_samples_leaf=max(2, len(rows) // 200),
+            max_features=min(max(1, columns // 2), 100),
+            random_state=int(random.integers(2**32)),
+        )
+        importances = trees.fit(inputs, labels[chosen]).feature_importances_
+        # Nothing is known of a column that has not varied, or of any if the task has one class.
+        is_known = (np.ptp(inputs, axis=0) > 0) & importances.any()
+        # Trees give every column some importance by chance, which the square suppresses.
+        relevance = np.where(is_known, importances, 1 / columns) ** 2
+        return relevance / relevance.sum()
+
+    def _draw_fourier_features(self, width: int, random: np.random.Generator) -> None:
+        columns = len(self.centres)
+        frequencies = []
+        for number, group in enumerate(_FOURIER_GROUPS):
+            count = math.ceil(group.share * width)
+            shares = self.relevance.cpu().numpy() if group.by_relevance else np.full(columns, 1 / columns)
+            if group.columns:
+                shares = random.multinomial(group.columns, shares, count) / group.columns
+            frequencies.append(random.standard_normal((count, columns)) * np.sqrt(shares) * group.frequency)
+            self.append("phases", random.uniform(0, 2 * math.pi, count))
+            self.append("groups", np.full(count, number))
+        self.frequencies = torch.from_numpy(np.concatenate(frequencies).T.copy()).to(self.frequencies)
+
+    def _add_linear_features(self, random: np.random.Generator) -> None:
+        columns = len(self.centres)
+        if columns > _MOST_LINEAR:
+            self.append("projection", random.standard_normal((columns, _MOST_LINEAR)) / math.sqrt(columns))
+        self.append("groups", np.full(min(columns, _MOST_LINEAR), _LINEAR_GROUP))
+
+    def _add_steps(self, column: int, values: np.ndarray) -> None:
+        values = values[~np.isnan(values)]
+        # Half of the steps go by relevance, and half are shared equally.
+        share = float(self.relevance[column] + 1 / (~self.is_categorical).sum()) / 2
+        # A small first task has few Fourier features and stays quick, so its steps must not outnumber them.
+        count = min(_STEPS_OF_A_COLUMN, int(share * min(_STEPS, max(_FEWEST_FOURIER, len(self.phases)))))
+        thresholds = np.unique(np.append(values, float(self.centres[column])))[:-1]
+        if len(thresholds) > count:
+            # Half go by the rows. The rest go by the distinct values, which serves a column that is mostly one value.
+            by_rows = _quantiles(values, count // 2)
+            thresholds = np.union1d(by_rows, _quantiles(thresholds, count - len(by_rows)))
+        self._add_indicators(np.full(len(thresholds), column), thresholds, is_step=True)
+
+    def _add_categories(self, rows: torch.Tensor, random: np.random.Generator) -> None:
+        """Give each new code, and each column's first missing value, an indicator and a direction of its own."""
+        known = self.category_indicators
+        taken = set(zip(self.indicator_columns[known].tolist(), self.indicator_values[known].tolist(), strict=True))
+        codes, new = self._codes(rows), []
+        for column in (~codes.isnan()).any(0).nonzero()[:, 0].tolist():
+            values, counts = codes[:, column][~codes[:, column].isnan()].unique(return_counts=True)
+            found = zip(counts.tolist(), values.tolist(), strict=True)
+            new += [(-count, column, code) for count, code in found if (column, code) not in taken]
+        # The commonest come first, and half the room stays free, so that a column of names shuts out nothing better.
+        new = sorted(new)[: (_MOST_CATEGORIES - len(taken)) // 2]
+        if not new:
+            return
+        _, columns, new_codes = map(np.array, zip(*new, strict=True))
+        self.append("category_indicators", len(self.indicator_columns) + np.arange(len(new)))
+        self._add_indicators(columns, new_codes, is_step=False)
+        sizes = self.frequencies[columns].abs().cpu().numpy()
+        self.append("category_frequencies", random.standard_normal(sizes.shape) * sizes)
+
+    def _add_indicators(self, columns: np.ndarray, values: np.ndarray, *, is_step: bool) -> None:
+        self.append("indicator_columns", columns)
+        self.append("indicator_values", values)
+        self.append("indicator_is_step", np.full(len(values), is_step))
+        self.append("groups", np.full(len(values), _INDICATOR_GROUP))
+
+
+def _quantiles(values: np.ndarray, count: int) -> np.ndarray:
+    """The distinct ones among `count` evenly spaced quantiles."""
+    return np.unique(np.quantile(values, np.linspace(0, 1, count + 2)[1:-1], method="lower"))
