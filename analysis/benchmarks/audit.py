@@ -21,8 +21,8 @@ _FROZEN = {"dataset": "cifar100", "backbone": "timm:resnet18.a1_in1k", "freeze":
 _SYNTHETIC = [*(("symmetric", rate) for rate in (0, 0.2, 0.4, 0.6)), ("asymmetric", 0.4), ("systematic", 0.4)]
 
 
-def measure(data: str | None, human: str | None) -> str:
-    given: dict[str, Any] = {**_FROZEN, "data": data, "epochs": 10, "buffer_size": 2000, "save_model": True}
+def measure(cifar100: str | None, human: str | None) -> str:
+    given: dict[str, Any] = {**_FROZEN, "data": cifar100, "epochs": 10, "buffer_size": 2000, "save_model": True}
     with threadpool_limits(1):
         lines = []
         for noise, rate in _SYNTHETIC:

@@ -24,8 +24,8 @@ from earl_ray.testing.trials import CPU
 PROTOCOL = {"dataset": "fashion_mnist", "noise_rate": 0.4, "precision": "fp32"}
 
 
-def measure(data: str | None, seeds: int) -> str:
-    runs = [take_turns(_contenders({**PROTOCOL, "data": data, "seed": seed})) for seed in range(seeds)]
+def measure(fashion: str | None, seeds: int = 3) -> str:
+    runs = [take_turns(_contenders({**PROTOCOL, "data": fashion, "seed": seed})) for seed in range(seeds)]
     seconds = {name: statistics.fmean(total(run[name]) for run in runs) for name in runs[0]}
 
     def line(name: str) -> list[Any]:

@@ -17,8 +17,8 @@ from earl_ray.testing.trials import CPU
 SIZES = [(600, 500), (6000, 500), (6000, 50), (6000, 5000)]
 
 
-def measure(data: str | None) -> str:
-    given = {**PROTOCOL, "data": data, "epochs": 4}
+def measure(fashion: str | None) -> str:
+    given = {**PROTOCOL, "data": fashion, "epochs": 4}
     runs = take_turns(
         {
             f"{10 * per_class} {held}": partial(_run, {**given, "train_per_class": per_class, "buffer_size": held})

@@ -19,8 +19,8 @@ from earl_ray.data.stream import noisy_labels
 from earl_ray.spec.resolve import resolve
 
 
-def measure(data: str | None, seeds: int) -> str:
-    dataset = load_dataset("fashion_mnist", data)
+def measure(fashion: str | None, seeds: int = 3) -> str:
+    dataset = load_dataset("fashion_mnist", fashion)
     labels = noisy_labels(dataset, resolve({"dataset": "fashion_mnist", "noise_rate": 0.4, "train_per_class": 600}))
     test = _as_table(dataset.test, dataset.test.labels, np.arange(3000), "test")
     samples, lines = pd.concat([_as_table(dataset.train, labels, np.flatnonzero(labels >= 0), "train"), test]), []
