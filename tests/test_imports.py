@@ -10,7 +10,8 @@ from tests.support.trials import ROOT, SMALL
 
 # A module may import only from its own layer or an earlier one.
 LAYERS = [
-    *("version", "errors", "locations", "randomness", "spec", "results", "report", "data", "backbones", "learn"),
+    *("version", "errors", "locations", "randomness", "progress_bar"),
+    *("spec", "results", "report", "data", "backbones", "learn"),
     *("parts", "methods", "models", "trial", "cluster", "service", "testing", "console", "api", "cli", "sweep"),
     *("__main__", "__init__"),
 ]

@@ -61,11 +61,15 @@ class Hardware:
         return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
 
     def precision(self, settings: Settings) -> str:
-        """`fp32` or `bf16`: what the setting means on this device."""
+        """`fp32` or `bf16`: what the setting means on this device, for the network that trains."""
+        # In a small dense network the casts cost more than bf16 saves.
+        return "fp32" if settings.precision == "auto" and settings.is_dense else self.backbone_precision(settings)
+
+    def backbone_precision(self, settings: Settings) -> str:
+        """The same for a deep network, such as a frozen encoder."""
         if settings.precision != "auto":
             return settings.precision
-        # In a small dense network the casts cost more than bf16 saves.
-        return "bf16" if not settings.is_dense and self._has_native_bf16() else "fp32"
+        return "bf16" if self._has_native_bf16() else "fp32"
 
     def _has_native_bf16(self) -> bool:
         if self.device.type == "cuda":

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from earl_ray.backbones import Classifier, build_classifier, seeded
+from earl_ray.backbones.inference import InferenceEncoder
 from earl_ray.backbones.preprocessing import Pixels, Standardise
 from earl_ray.backbones.pretrained import Frozen, build_encoder
 from earl_ray.data.dataset import Samples
@@ -41,6 +42,8 @@ class Architecture:
     weights: Weights | None
     device: torch.device
     note: Note
+    # The arithmetic in which a frozen encoder's features are computed.
+    feature_precision: str = "fp32"
     # Of a table's numbers or of a frozen encoder's features. None for any other input, and until it is fitted.
     standardise: Standardise | None = None
 
@@ -114,7 +117,11 @@ class Architecture:
     @cached_property
     def _encoder(self) -> nn.Module:
         assert self.weights
-        return build_encoder(self.weights, self.settings.image_size)[0]
+        encoder = build_encoder(self.weights, self.settings.image_size)[0]
+        if self.feature_precision == "fp32":
+            # As it was published, because an export holds its tensors under their own names.
+            return encoder
+        return InferenceEncoder(encoder, self.settings.image_size, self.feature_precision)
 
     @property
     def _input_shape(self) -> tuple[int, ...]:
@@ -161,4 +168,6 @@ class Architecture:
     def _frozen_features(self, sample_set: SampleSet, needed: np.ndarray) -> np.ndarray:
         assert self.weights
         brightest = self.sample_format.brightest
-        return frozen_features(sample_set, needed, self.weights, self.settings, brightest, self.device, self.note)
+        return frozen_features(
+            sample_set, needed, self.weights, self.settings, brightest, self.device, self.feature_precision, self.note
+        )

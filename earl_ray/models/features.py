@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from earl_ray import progress_bar
+from earl_ray.backbones.inference import InferenceEncoder
 from earl_ray.backbones.preprocessing import Pixels
 from earl_ray.backbones.pretrained import build_encoder, load_tokenizer
 from earl_ray.data.dataset import Samples
@@ -47,9 +49,10 @@ def frozen_features(
     settings: Settings,
     brightest: int,
     device: torch.device,
+    precision: str,
     note: Note,
 ) -> np.ndarray:
-    """By sample id. At least the rows of the `needed` samples are filled."""
+    """By sample id, computed in `precision`. At least the rows of the `needed` samples are filled."""
     samples, identity = sample_set
     size = settings.image_size or settings.max_tokens
     assert size
@@ -57,12 +60,16 @@ def frozen_features(
     def load() -> Compute:
         once = " This is done once on each machine." if identity else ""
         note(f"Computing the features of {settings.backbone}.{once}")
-        encoder = build_encoder(weights, settings.image_size)[0]
+        encoder = InferenceEncoder(build_encoder(weights, settings.image_size)[0], settings.image_size, precision)
         return encoding(encoder, encoder_inputs(samples, weights, size, device, brightest))
 
     if identity is None:
-        return load()(np.arange(len(samples)))
-    return computed_once(digest([*identity, weights.revision, size]), len(samples), needed, load)
+        compute = load()
+        with progress_bar.counting("Encoding samples", len(samples)):
+            return compute(np.arange(len(samples)))
+    # An entry holds one precision. Those of fp32 are named without it.
+    name = digest([*identity, weights.revision, size]) + ("" if precision == "fp32" else f"-{precision}")
+    return computed_once(name, len(samples), needed, load)
 
 
 def encoding(encoder: torch.nn.Module, inputs: Inputs) -> Compute:
@@ -71,7 +78,9 @@ def encoding(encoder: torch.nn.Module, inputs: Inputs) -> Compute:
     size = _CPU_BATCH if inputs.device.type == "cpu" else _GPU_BATCH
 
     @torch.no_grad()
-    def compute(ids: np.ndarray) -> np.ndarray:
-        return inputs.apply(lambda stored: encoder(inputs.prepare(stored)), ids, size)
+    def encode(stored: torch.Tensor) -> torch.Tensor:
+        outputs = encoder(inputs.prepare(stored))
+        progress_bar.count(len(stored))
+        return outputs
 
-    return compute
+    return lambda ids: inputs.apply(encode, ids, size)

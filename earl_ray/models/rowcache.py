@@ -13,6 +13,7 @@ from tokenize import TokenError
 import numpy as np
 from filelock import FileLock, Timeout
 
+from earl_ray import progress_bar
 from earl_ray.data.cache import made_once
 
 # From sample ids to their vectors.
@@ -46,16 +47,17 @@ def computed_once(name: str, count: int, needed: np.ndarray, load: Callable[[], 
     def missing_among(rows: np.ndarray) -> np.ndarray:
         return rows[checksums[rows] != _checksums(values, rows)]
 
-    missing = needed
-    # First the blocks that no one else is working on.
-    for timeout in (_DO_NOT_WAIT, _WAIT):
-        missing = missing_among(missing)
-        for block in np.unique(missing // _BLOCK):
-            with suppress(Timeout), FileLock(folder / f"{block}.lock", timeout=timeout):
-                rows = missing_among(missing[missing // _BLOCK == block])
-                if len(rows):
-                    values[rows] = compute()(rows)
-                    checksums[rows] = _checksums(values, rows)
+    missing = missing_among(needed)
+    with progress_bar.counting("Encoding samples", len(missing)):
+        # First the blocks that no one else is working on.
+        for timeout in (_DO_NOT_WAIT, _WAIT):
+            for block in np.unique(missing // _BLOCK):
+                with suppress(Timeout), FileLock(folder / f"{block}.lock", timeout=timeout):
+                    rows = missing_among(missing[missing // _BLOCK == block])
+                    if len(rows):
+                        values[rows] = compute()(rows)
+                        checksums[rows] = _checksums(values, rows)
+            missing = missing_among(missing)
     filled = np.asarray(values)
     filled.flags.writeable = False
     return filled
