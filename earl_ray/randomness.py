@@ -35,6 +35,7 @@ class Source(IntEnum):
     DIAGNOSTICS = 18
     AUDIT = 19
     ADMISSION = 20
+    BLUR = 21
 
 
 def generator(seed: int, source: Source, *position: int) -> np.random.Generator:

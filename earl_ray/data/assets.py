@@ -17,6 +17,7 @@ from earl_ray.data.download import download, downloaded
 from earl_ray.data.labelfiles import ListedLabels, read_labels
 from earl_ray.data.rowfile import RowFile
 from earl_ray.data.sources import load_dataset, reading
+from earl_ray.data.stream import kept_per_class
 from earl_ray.data.userfolder import UserFolder
 from earl_ray.data.weights import Weights, find_weights
 from earl_ray.errors import InputError
@@ -124,6 +125,8 @@ class AssetLoader:
             settings = replace(settings, noise_column=listed.column)
         if settings.noise in NOISE_BY_RATE and settings.noise_rate:
             _check_room_for_noise(dataset)
+        if settings.imbalance:
+            kept_per_class(dataset.train.labels, settings)  # Refuses a tail that the data is too small for.
         weights = None
         if is_pretrained(settings.backbone):
             weights = self._weights("backbone", settings.backbone)

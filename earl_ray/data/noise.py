@@ -28,6 +28,11 @@ def systematic(labels: np.ndarray, rate: float, groups: np.ndarray, random: np.r
     return np.where(chosen, groups[group, (member + shifts) % groups.shape[1]], labels)
 
 
+def open_set(labels: np.ndarray, rate: float, known: int, random: np.random.Generator) -> np.ndarray:
+    """Symmetric noise among the first `known` classes. A sample of any other class gets any of those, uniformly."""
+    return np.where(labels < known, symmetric(labels, rate, known, random), random.integers(known, size=len(labels)))
+
+
 def by_function(
     function: Callable[..., object], labels: np.ndarray, classes: int, random: np.random.Generator
 ) -> np.ndarray:

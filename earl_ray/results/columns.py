@@ -15,7 +15,7 @@ _PROBLEM_SETTINGS = (
     *("dataset", "label_column", "text_column", "image_column", "categorical", "ignore", "corrections"),
     *("train_per_class", "test_share", "imbalance"),
     *("tasks", "class_order", "blur"),
-    *("noise", "noise_rate", "noise_column", "clip_model"),
+    *("noise", "noise_rate", "open_set_share", "noise_column", "clip_model"),
 )
 FINGERPRINTS = ("data_fingerprint", "noise_fingerprint")
 # What a method is given to work with. Methods compete only on equal terms.
@@ -27,7 +27,7 @@ PROVENANCE = ("phase", "validation", "method_revision", "weights_revision", "stu
 
 # The value of an axis that a study chose.
 TUNED = "tuned"
-_NULL_MEANS = {"train_per_class": "all", "image_size": "native"}
+_NULL_MEANS = {"train_per_class": "all", "imbalance": "none", "image_size": "native"}
 
 
 def cell_columns(rows: Trials) -> list[str]:

@@ -87,14 +87,14 @@ _TRIALS = {
 }
 _ACCURACY = {
     "after_task": _whole("The latest task that had been learnt."),
-    "task": _whole("The task that was tested."),
+    "task": _whole("The task that was tested. With `blur`, all tasks are tested after each."),
     "accuracy": _real("The test accuracy, with a choice among all classes seen so far."),
     "accuracy_task_il": _real("The test accuracy, with a choice only among that task's classes."),
     "val_accuracy": _real("The accuracy on held-out noisy labels. Search trials have this in place of the other two."),
 }
 _TASKS = {
     "task": _whole("The task. `joint` has one row, which is numbered as the last task."),
-    "classes": Column(pa.list_(pa.int64()), "The numbers of its classes."),
+    "classes": Column(pa.list_(pa.int64()), "The numbers of its classes. With `blur`, these are its major classes."),
     "class_names": Column(pa.list_(pa.string()), "The names of its classes."),
     "samples": _whole("The number of its training samples."),
     "seen_accuracy": _real("The accuracy on the test samples of all tasks so far. Each sample counts equally."),

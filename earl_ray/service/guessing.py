@@ -50,7 +50,7 @@ def guessing_remarks(rows: Sequence[Row], trials: Sequence[Trial], loader: Asset
 
     def level_of(row: Row) -> ChanceLevel:
         seed = row["seed"] if row["class_order"] == "shuffled" else None
-        test_set = row["data_fingerprint"], row["tasks"], row["class_order"], seed
+        test_set = row["data_fingerprint"], row["tasks"], row["class_order"], row["open_set_share"], seed
         if test_set not in levels:
             levels[test_set] = chance_level(_test_labels_by_task(by_id[row["trial_id"]], loader))
         return levels[test_set]

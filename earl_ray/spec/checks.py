@@ -14,6 +14,10 @@ def check_problem(settings: Settings, facts: DatasetFacts) -> None:
     """Refuse tasks, noise or a backbone that do not fit the data."""
     _check_data(settings, facts)
     _check_noise(settings, facts)
+    if settings.noise == "open_set":
+        _check_open_set(settings, facts)
+    if settings.blur:
+        _check_blur(settings, facts)
 
 
 def check_method(settings: Settings, facts: DatasetFacts, recipe: Recipe) -> None:
@@ -54,6 +58,8 @@ def _check_noise(settings: Settings, facts: DatasetFacts) -> None:
         raise InputError(f"noise: {settings.noise} needs a noise_rate, such as 0.4.")
     if settings.noise == "systematic" and not facts.superclasses:
         raise InputError(f"noise: systematic needs superclasses, and {settings.dataset} has none. Use asymmetric.")
+    if settings.noise == "instance" and facts.kind not in ("images", "numbers"):
+        raise InputError(f"noise: instance is made from pixels or numbers, and not from {facts.kind}. Use symmetric.")
     if settings.noise == "human" and not facts.has_human_labels:
         labelled = " and ".join(name for name, each in DATASETS.items() if each.has_human_labels)
         raise InputError(f"noise: human exists for {labelled}. For labels of your own, use noise: file.")
@@ -61,6 +67,30 @@ def _check_noise(settings: Settings, facts: DatasetFacts) -> None:
         raise InputError("noise: file needs a noise_file, with a label for each training sample.")
     if settings.noise == "clip" and (facts.kind != "images" or facts.fixed_tasks):
         raise InputError("noise: clip labels images, and only those whose task the data does not fix.")
+
+
+def _check_open_set(settings: Settings, facts: DatasetFacts) -> None:
+    known = settings.known_classes(facts.classes)
+    if facts.fixed_tasks:
+        raise InputError("noise: open_set takes classes out of the tasks, and the data itself fixes those.")
+    if not 2 <= known < facts.classes:
+        raise InputError(
+            f"open_set_share: {settings.open_set_share} takes out {facts.classes - known} of the {facts.classes} "
+            "classes. It must take out at least one, and leave at least two."
+        )
+    if settings.tasks > known:
+        raise InputError(
+            f"tasks: {settings.tasks} is more than the {known} classes that open_set leaves. Use {known} or fewer."
+        )
+    if settings.imbalance:
+        raise InputError("imbalance: the tail's classes are those that noise: open_set takes out. Use one of the two.")
+
+
+def _check_blur(settings: Settings, facts: DatasetFacts) -> None:
+    if facts.fixed_tasks:
+        raise InputError("blur: the data itself fixes each sample's task. Leave blur unset.")
+    if settings.tasks < 2:
+        raise InputError("blur: it moves samples to other tasks, so it needs at least two tasks.")
 
 
 def _check_inputs(settings: Settings, context: Context, recipe: Recipe) -> None:

@@ -57,6 +57,8 @@ def _implied_noise(given: Mapping[str, Any]) -> dict[str, str]:
         raise InputError("noise: there is both a noise_rate and a noise_file. Say which counts, as in noise: file.")
     if "noise_file" in given:
         return {"noise": "file"}
+    if "open_set_share" in given:
+        return {"noise": "open_set"}
     return {"noise": "symmetric"} if "noise_rate" in given else {}
 
 

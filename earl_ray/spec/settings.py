@@ -22,7 +22,7 @@ from earl_ray.spec.recipe import OwnSettings, Recipe
 from earl_ray.spec.registry import PARTS, RECIPES, parts_in_use
 
 LARGEST_INT = 2**63 - 1
-NOISE_BY_RATE = ("symmetric", "asymmetric", "systematic")
+NOISE_BY_RATE = ("symmetric", "asymmetric", "systematic", "instance", "open_set")
 NOISE_BY_LIST = ("human", "file")
 # The settings whose defaults a recipe holds as fields.
 PART_SETTINGS = ("amnesia", *PARTS)
@@ -48,6 +48,10 @@ def _has_custom_data(context: Context) -> bool:
 
 def _has_noise_by_rate(context: Context) -> bool:
     return context["noise"] in NOISE_BY_RATE
+
+
+def _has_open_set_noise(context: Context) -> bool:
+    return context["noise"] == "open_set"
 
 
 def _has_listed_noise(context: Context) -> bool:
@@ -88,6 +92,12 @@ class Settings:
     train_per_class: int | None = setting(
         "training samples kept of each class, at random", ge=1, le=10**9, tunable=False
     )
+    imbalance: float | None = setting(
+        "cut the training classes to a long tail, with this ratio of the largest to the smallest",
+        ge=1,
+        le=10**6,
+        tunable=False,
+    )
     noise: str = setting(
         "how training labels are corrupted",
         default="none",
@@ -97,6 +107,14 @@ class Settings:
     )
     noise_rate: float | None = setting(
         "share of each class that gets a wrong label", ge=0, lt=1, only_if=_has_noise_by_rate, tunable=False
+    )
+    open_set_share: float | None = setting(
+        "share of the classes that are never learnt, and whose samples all get wrong labels",
+        default=0.2,
+        gt=0,
+        lt=1,
+        only_if=_has_open_set_noise,
+        tunable=False,
     )
     noise_file: str | None = setting(
         "the labels of noise: file or human", form=_LOCATION, only_if=_has_listed_noise, tunable=False
@@ -113,6 +131,14 @@ class Settings:
         default="natural",
         choices=NAMED_ORDERS,
         form="the classes joined by +",
+        tunable=False,
+    )
+    blur: float = setting(
+        "share of each class that arrives in other tasks than its own",
+        default=0.0,
+        formerly=0.0,
+        ge=0,
+        lt=1,
         tunable=False,
     )
 
@@ -182,6 +208,10 @@ class Settings:
     def of_each_part(self, recipe: Recipe) -> list[OwnSettings]:
         """The typed settings of all the trial's built-in parts."""
         return [self.of(part.settings) for part in parts_in_use(recipe, self.flat())]
+
+    def known_classes(self, classes: int) -> int:
+        """How many of a dataset's classes are learnt and tested. Open-set noise takes away the last ones."""
+        return classes - round((self.open_set_share or 0) * classes)
 
     @property
     def reads_features(self) -> bool:

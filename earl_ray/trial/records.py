@@ -73,9 +73,9 @@ class Records:
         )
 
     def add_accuracies(self, last: Task) -> None:
-        """Evaluate the model on every task up to this one and, after the last of all, on every class."""
+        """Evaluate the model on every task that has begun and, after the last of all, on every class."""
         stream, evaluation_set = self._stream, self._evaluation_set
-        tasks = stream.tasks[: last.index + 1]
+        tasks = stream.tested_after(last.index)
         is_scored_in = [stream.scored_in(task, evaluation_set.labels, evaluation_set.tasks) for task in tasks]
         ids = np.flatnonzero(np.any(is_scored_in, axis=0))
         logits = finite(self._model.evaluate(evaluation_set.inputs, ids))
@@ -87,12 +87,12 @@ class Records:
             if evaluation_set.is_validation:
                 measured = {"val_accuracy": among_seen}
             else:
-                among_own = metrics.accuracy_among(logits[own], labels[own], task.classes)
+                among_own = metrics.accuracy_among(logits[own], labels[own], task.major_classes)
                 measured = {"accuracy": among_seen, "accuracy_task_il": among_own}
             self._add("accuracy", after_task=last.index, task=task.index, **measured)
         if not evaluation_set.is_validation:
             self._seen_accuracy = metrics.accuracy_among(logits, labels, seen)
-            if len(tasks) == len(stream.tasks) and len(ids):
+            if last.index == len(stream.tasks) - 1 and len(ids):
                 self._add_classes(metrics.Confusion.of(labels, metrics.predictions_among(logits, seen)))
 
     def validation_accuracy(self) -> float | None:
@@ -127,8 +127,8 @@ class Records:
         self._add(
             "tasks",
             task=task.index,
-            classes=task.classes.tolist(),
-            class_names=[self._names[label] for label in task.classes],
+            classes=task.major_classes.tolist(),
+            class_names=[self._names[label] for label in task.major_classes],
             samples=len(task.sample_ids),
             seen_accuracy=self._seen_accuracy,
             seconds=seconds,

@@ -62,10 +62,13 @@ class Alignment(TaskPart):
     def _fit_gaussians(self, task: Task) -> None:
         bench = self._bench
         labels, held_labels = bench.labels[task.sample_ids], bench.labels[bench.buffer.ids]
+        # The few samples of a minor class must not replace a Gaussian that it has.
+        has_gaussian = (self._task_of_class != _NO_TASK).numpy()
+        fitted = np.setdiff1d(labels, task.minor_classes[has_gaussian[task.minor_classes]])
         # The features have drifted, and aligning on stale means would undo what replay has kept.
-        for label in np.setdiff1d(held_labels, labels):
+        for label in np.setdiff1d(held_labels, fitted):
             self._means[label] = self._features(bench.buffer.ids[held_labels == label]).mean(0)
-        for label in np.unique(labels):
+        for label in fitted:
             features = self._features(task.sample_ids[labels == label])
             covariance = features.T.cov(correction=min(1, len(features) - 1))
             floor = _VARIANCE_FLOOR * torch.eye(features.shape[1])

@@ -39,7 +39,8 @@ class Alpha(TaskPart):
     def end_epoch(self, task: Task, epoch: Epoch) -> None:
         if self._is_auto and len(epoch.losses) and epoch.index < _EPOCHS_FOLLOWED:
             # ER-ACE's mask leaves only the classes in the batch to guess among.
-            classes = min(len(task.classes), self._batch_size) if self._is_masked else len(task.classes)
+            own = len(task.major_classes)
+            classes = min(own, self._batch_size) if self._is_masked else own
             self._alpha[()] = alpha_for(epoch.losses, classes)
 
     def tensors(self) -> dict[str, Stateful]:
