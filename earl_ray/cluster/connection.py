@@ -27,6 +27,11 @@ _PRIVATE = {
     "RAY_AUTH_MODE": "token",
     # Ray runs its workers at nice 15, where any busy process starves them. They keep the sweep's own priority.
     "RAY_worker_niceness": "0",
+    # Workers that start ahead lack the sweep's environment, so they would never be used.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    # Nothing reads a private Ray's metrics.
+    "RAY_enable_metrics_collection": "0",
 }
 # A socket's path may have 103 bytes on macOS and 107 on Linux, and Ray adds up to 75 to its temporary folder's.
 _LONGEST_TEMPORARY_PATH = 28
@@ -124,20 +129,14 @@ def _short_path_to(folder: Path) -> Iterator[Path]:
 
 
 def _start_private(scratch: Path) -> None:
-    import ray
+    from earl_ray.cluster import private
 
-    # Ray's head asks the cloud metadata addresses where it runs unless its home holds this file. No setting
-    # turns that off, so its processes get a scratch home, and only the workers get the real one.
+    # Ray's dashboard process asks the cloud metadata addresses where it runs unless its home holds this file. That
+    # process is left out through a private call, so as a safeguard only the workers get the real home.
     (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     workers = {"HOME": str(Path.home()), "GLOO_SOCKET_IFNAME": _loopback(), "NCCL_SOCKET_IFNAME": _loopback()}
     with _environment({"HOME": str(scratch)}):
-        ray.init(
-            address="local",
-            include_dashboard=False,
-            log_to_driver=False,
-            logging_level=logging.CRITICAL,
-            runtime_env={"env_vars": workers},
-        )
+        private.start_bare_ray(log_to_driver=False, logging_level=logging.CRITICAL, runtime_env={"env_vars": workers})
 
 
 def _join(address: str) -> None:

@@ -9,7 +9,7 @@ from enum import Enum
 from typing import Any
 
 import ray
-from ray._private import worker
+from ray._private import node, utils, worker
 from ray._private.ray_constants import DEBUG_AUTOSCALING_STATUS
 from ray._private.state import state
 from ray.autoscaler.v2.utils import is_autoscaler_v2
@@ -56,7 +56,7 @@ class AutoscalerRequest:
 def has_autoscaler_v2() -> bool:
     """Whether an autoscaler manages the cluster and can be asked what it offers."""
     # Only nodes that an autoscaler manages have an instance id.
-    is_managed = any(node.instance_id for node in _cluster_status().cluster_resource_state.node_states)
+    is_managed = any(each.instance_id for each in _cluster_status().cluster_resource_state.node_states)
     return is_managed and is_autoscaler_v2()
 
 
@@ -70,9 +70,9 @@ def recent_worker_nodes(seconds: float) -> list[dict[str, float]]:
     """The resources of each node, the head aside, that is alive or ended within the last `seconds`."""
     nodes = internal_kv_get_gcs_client().get_all_node_info(timeout=_TIMEOUT_SECONDS).values()
     return [
-        dict(node.resources_total)
-        for node in nodes
-        if not node.is_head_node and (node.state == node.ALIVE or time.time() - node.end_time_ms / 1000 < seconds)
+        dict(each.resources_total)
+        for each in nodes
+        if not each.is_head_node and (each.state == each.ALIVE or time.time() - each.end_time_ms / 1000 < seconds)
     ]
 
 
@@ -91,14 +91,40 @@ def orphaned_placement_groups() -> list[PlacementGroup]:
     return orphans
 
 
+def start_bare_ray(**options: Any) -> None:
+    """`ray.init` of a new cluster, without the processes that only serve a dashboard, logs or an autoscaler.
+
+    `include_dashboard=False` still starts them all, and they cost more than the rest of Ray's start.
+    """
+
+    class BareNode(node.Node):
+        def start_api_server(self, **options: Any) -> None:
+            pass
+
+        def start_monitor(self) -> None:
+            pass
+
+        def start_log_monitor(self) -> None:
+            pass
+
+    originals = node.Node, utils.get_dashboard_dependency_error
+    node.Node = BareNode  # type: ignore[misc]
+    # The node's agent then runs as in an installation without ray[default], and collects no metrics.
+    utils.get_dashboard_dependency_error = ImportError
+    try:
+        ray.init(address="local", include_dashboard=False, **options)
+    finally:
+        node.Node, utils.get_dashboard_dependency_error = originals  # type: ignore[misc]
+
+
 def shutdown() -> None:
     """`ray.shutdown`, also on a full disk. There it fails to make a folder, before it has ended Ray's processes."""
     try:
         ray.shutdown()
     except OSError:
-        node, worker._global_node = worker._global_node, None
-        if node is not None:
-            node.kill_all_processes(check_alive=False, allow_graceful=True)
+        head, worker._global_node = worker._global_node, None
+        if head is not None:
+            head.kill_all_processes(check_alive=False, allow_graceful=True)
         ray.shutdown()
 
 
@@ -108,10 +134,32 @@ def pending_tune_trials(tune_controller: Any) -> list[Any]:
 
 
 def data_parallel_trainer(*arguments: Any, **options: Any) -> Any:
-    """Ray Train's trainer without a framework. Unlike TorchTrainer, it takes a backend of our own."""
+    """Ray Train's trainer without a framework. Unlike TorchTrainer, it takes a backend of our own.
+
+    It leaves out three helper actors, each a process that takes seconds to start. One serves Ray Data, which trials
+    do not use. One frees the workers' placement group, which the sweep does itself. One asks the autoscaler for
+    nodes, as that placement group does already.
+    """
+    from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
+    from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
+    from ray.train.v2._internal.execution.scaling_policy import FixedScalingPolicy
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-    return DataParallelTrainer(*arguments, **options)
+    class WithoutRequests(FixedScalingPolicy):
+        def after_controller_start(self, train_run_context: Any) -> None:
+            pass
+
+        def _maybe_send_resource_request(self) -> None:
+            pass
+
+    class WithoutHelpers(DataParallelTrainer):
+        def _initialize_and_run_controller(self, **parts: Any) -> Any:
+            needless = DatasetsCallback | PlacementGroupCleanerCallback
+            parts["callbacks"] = [each for each in parts["callbacks"] if not isinstance(each, needless)]
+            parts["scaling_policy"] = WithoutRequests(self.scaling_config)
+            return super()._initialize_and_run_controller(**parts)
+
+    return WithoutHelpers(*arguments, **options)
 
 
 def free_address() -> str:

@@ -16,6 +16,7 @@ from ray.util.placement_group import remove_placement_group
 from earl_ray.cluster import private
 from earl_ray.cluster.capacity import Demand
 from earl_ray.cluster.jobs import Jobs
+from earl_ray.cluster.startup import prepare_process
 
 # The least that Ray can reserve. It only ties a Tune trial to a node.
 _TOKEN_AMOUNT = 0.0001
@@ -74,6 +75,7 @@ def _trainable(mailbox: Any, scratch: str) -> Callable[[dict[str, Any]], None]:
         job, demand = config["job"], config["demand"]
         # Imported where they run: the driver needs neither torch nor Train.
         if demand.workers == 1:
+            prepare_process()
             from earl_ray.cluster.worker import work_alone
 
             work_alone(mailbox, job, demand)

@@ -12,6 +12,7 @@ from ray.train.backend import Backend, BackendConfig
 
 from earl_ray.cluster import private
 from earl_ray.cluster.capacity import Demand
+from earl_ray.cluster.startup import prepare_process
 from earl_ray.errors import SweepError
 
 _TRAIN_ENVIRONMENT = {
@@ -19,6 +20,10 @@ _TRAIN_ENVIRONMENT = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
     # Train would replace print by a call of its logger.
     "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",
+    # That watcher is one more process to start. A trial resumes from its checkpoint, however its node was lost.
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    # After this long Train withdraws its placement group and asks again. A new cloud machine needs minutes.
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "900",
 }
 
 
@@ -89,6 +94,7 @@ class _ProcessGroupBackend(Backend):
     share_cuda_visible_devices = True
 
     def on_start(self, worker_group: Any, backend_config: Any) -> None:
+        worker_group.execute(prepare_process)
         # NCCL refuses two workers on one GPU.
         can_use_nccl = backend_config.has_whole_gpus and all(worker_group.execute(_has_usable_gpu))
         nodes = set(worker_group.execute(lambda: ray.get_runtime_context().get_node_id()))

@@ -4,7 +4,6 @@ import gc
 import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from earl_ray.cluster.depot import on_this_node
 from earl_ray.cluster.devices import usable_gpu
 from earl_ray.cluster.mailbox import Attempt, Claim, Halt, Message
 from earl_ray.errors import SweepError, describe
-from earl_ray.learn.hardware import Hardware, keep_freed_memory
+from earl_ray.learn.hardware import Hardware
 from earl_ray.learn.process_group import PeerLost, ProcessGroup
 from earl_ray.trial.execution import execute
 from earl_ray.trial.messages import OutOfMemory, Printed
@@ -49,7 +48,6 @@ def work(
         post(Halt(str(error)))
         raise
     torch.set_num_threads(max(1, int(demand.cpus)))
-    _set_up_process()
     while claim := next_claim():
         _run_trial(claim, hardware, post)
         # What this trial leaves would count against the next, and against its neighbours on the GPU.
@@ -87,10 +85,3 @@ def _new_attempt(trial_id: str, rank: int) -> Attempt:
         output_name=f"{datetime.now(UTC):%Y%m%d-%H%M%S}-worker{rank}",
         output_file=Path(context.get_temp_dir(), context.get_session_name(), f"printed-{uuid.uuid4().hex}"),
     )
-
-
-@cache
-def _set_up_process() -> None:
-    keep_freed_memory()
-    # Collections then skip the objects of torch and Ray, which would take a tenth of a second each time.
-    gc.freeze()

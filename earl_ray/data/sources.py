@@ -5,6 +5,7 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import distribution
 
 import numpy as np
 import pyarrow as pa
@@ -71,11 +72,11 @@ def list_location(location: str) -> tuple[Directory, list[str]]:
 
 
 def _digits() -> Dataset:
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
-    pixels = digits.images.astype(np.uint8)[..., None]
-    labels = digits.target.astype(np.int64)
+    # The file behind `sklearn.datasets.load_digits`. Importing scikit-learn takes longer than a trial on it.
+    file = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
+    rows = np.loadtxt(str(file), np.uint8, delimiter=",")
+    pixels = rows[:, :-1].reshape(-1, 8, 8, 1)
+    labels = rows[:, -1].astype(np.int64)
     # The set comes without a split: every fifth image of each class is for testing.
     is_test = np.zeros(len(labels), bool)
     for label in np.unique(labels):

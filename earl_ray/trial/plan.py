@@ -5,9 +5,8 @@ import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from earl_ray.data.assets import TrialAssets
 from earl_ray.errors import describe
 from earl_ray.locations import without_credentials
 from earl_ray.results.schema import Row, TrialResult
@@ -17,6 +16,10 @@ from earl_ray.spec.identity import Fingerprints, trial_id
 from earl_ray.spec.registry import RECIPES
 from earl_ray.spec.settings import BUILT_IN_SETTINGS, PATH_SETTINGS, Settings
 from earl_ray.version import __version__
+
+if TYPE_CHECKING:
+    # The mailbox actor holds trials, and starts sooner without the readers of data.
+    from earl_ray.data.assets import TrialAssets
 
 # A traceback's end says most, and a recursion error's would fill the row.
 _LONGEST_TRACEBACK = 20_000
@@ -76,7 +79,7 @@ class Trial:
 
 
 def plan_trial(
-    settings: Settings, assets: TrialAssets, study_id: str | None = None, validation: float | None = None
+    settings: Settings, assets: "TrialAssets", study_id: str | None = None, validation: float | None = None
 ) -> Trial:
     """The trial of these settings on this content."""
     content = assets.fingerprints
@@ -91,7 +94,7 @@ def plan_trial(
     )
 
 
-def _cost(settings: Settings, assets: TrialAssets) -> float:
+def _cost(settings: Settings, assets: "TrialAssets") -> float:
     facts = assets.dataset.facts
     recipe = RECIPES[assets.base_method or settings.method]
     samples = int(min(len(assets.dataset.train.labels), (settings.train_per_class or math.inf) * facts.classes))
