@@ -172,7 +172,7 @@ def test_predictions_for_a_folder_of_images(cli, tmp_path):
     ("name", "spoil", "message"),
     [
         ("model.json", lambda content: content[:50], "is damaged"),
-        ("model.json", lambda content: content.replace(b'"format": 1', b'"format": 2'), "Upgrade"),
+        ("model.json", lambda content: content.replace(b'"format": 1', b'"format": 99'), "Upgrade"),
         ("model.json", lambda content: content.replace(b'"mlp"', b'"linear"'), "does not fit"),
         ("model.safetensors", lambda content: content[:50], "Cannot read"),
     ],

@@ -91,6 +91,10 @@ class Learner(TaskPart):
         """What it measured of each sample. A trial stores the means over clean and over noisy labels."""
         return {}
 
+    def leave_one_out(self, ids: np.ndarray) -> np.ndarray | None:
+        """The logits of samples that it has learnt, each as if it had not. None if it has no closed form for them."""
+        return None
+
     def learn(self, task: Task, first_epoch: int = 0) -> Iterator[Epoch]:
         """Train on a task, and yield after each epoch."""
         self.bench.see(task.classes)

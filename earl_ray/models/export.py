@@ -2,14 +2,16 @@
 
 import io
 import shutil
+from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import nn
 
 from earl_ray.data.weights import Weights
 from earl_ray.learn.hardware import Hardware
-from earl_ray.models.folder import as_safetensors
+from earl_ray.models.calibration import Calibrate
 from earl_ray.models.model import Model
 from earl_ray.models.samples import random_samples
 from earl_ray.results.card import BUFFER, CARD, PRETRAINED, PROGRAM, TENSORS, Card, read_card
@@ -34,10 +36,6 @@ def write_export(files: dict[str, bytes], weights: Weights | None, folder: Path,
         (folder / BUFFER).write_bytes(files[BUFFER])
 
     with Model.opened(folder, hardware=Hardware(torch.device("cpu"))) as model:
-        all_weights = as_safetensors(model.whole_network().state_dict())
-        # A new file, because the old one is still mapped.
-        (folder / TENSORS).unlink()
-        (folder / TENSORS).write_bytes(all_weights)
         # Through memory, because torch's own file writer aborts the process on a full disk.
         program = io.BytesIO()
         torch.export.save(_program(model), program)
@@ -51,7 +49,10 @@ def _program(model: Model) -> torch.export.ExportedProgram:
     # The batch may have any size, and a text any number of tokens.
     free_dimensions = (0, 2) if known.kind == "text" else (0,)
     dynamic_shapes = (dict.fromkeys(free_dimensions, torch.export.Dim.DYNAMIC),)
-    program = torch.export.export(model.whole_network(), (example,), dynamic_shapes=dynamic_shapes)
+    network, calibration = model.whole_network(), model.assess().calibration
+    if calibration:
+        network = nn.Sequential(OrderedDict([*network.named_children(), ("calibration", Calibrate(calibration))]))
+    program = torch.export.export(network, (example,), dynamic_shapes=dynamic_shapes)
     # The example would be saved as a pickle, and the stack traces name this machine's folders.
     program.example_inputs = None
     for module in program.graph_module.modules():

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import nn
 
@@ -18,16 +19,21 @@ from earl_ray.data.weights import Weights
 from earl_ray.errors import InputError
 from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.bench import Bench
-from earl_ray.learn.hardware import Hardware
+from earl_ray.learn.hardware import Hardware, training_threads
 from earl_ray.learn.inputs import Inputs
 from earl_ray.learn.network import Network
 from earl_ray.models import held_samples
 from earl_ray.models.architecture import Architecture
+from earl_ray.models.assessment import Assessment, assess, logits_and_novelty
 from earl_ray.models.audit import Audit, Auditor
+from earl_ray.models.calibration import calibrated
+from earl_ray.models.checking import marked_for_checking
 from earl_ray.models.features import Note, SampleSet
 from earl_ray.models.folder import SavedModel, copy_learnt, learnt_tensors, read_folder
 from earl_ray.models.learners import build_learner
+from earl_ray.models.novelty import Clusters
 from earl_ray.models.samples import random_samples, stored
+from earl_ray.models.suspects import ranked_labels, texts_to_show
 from earl_ray.randomness import Source, generator
 from earl_ray.results.card import Card, Preprocessing
 from earl_ray.spec.backbones import is_user_code
@@ -44,6 +50,15 @@ _PREDICTION_CHUNK = 64
 _STANDARDISATION_MEANS = ("preprocess.mean", "classifier.features.1.mean")
 # Other hardware rounds differently, and other code differs by far more than this.
 _PROBE_TOLERANCE = 1e-3
+
+
+class Classified(NamedTuple):
+    """What a model makes of some samples."""
+
+    # Of the true class, by sample and class.
+    probabilities: np.ndarray
+    # Higher is less like anything learnt, and 99% of the training samples are below 1. NaN for a model of format 1.
+    novelty: np.ndarray
 
 
 class Model:
@@ -76,6 +91,9 @@ class Model:
         self._saved: SavedModel | None = None
         self._learner: Learner | None = None
         self._whole_network: nn.Sequential | None = None
+        # Only while it has a learner: makes the assessment, which is None whenever learning has outdated it.
+        self._assess: Callable[[], Assessment] | None = None
+        self._assessment: Assessment | None = Assessment()
 
     @classmethod
     @contextmanager
@@ -103,6 +121,7 @@ class Model:
         model = cls(saved.settings, code, card.preprocessing, card.class_names, saved.weights, hardware, note)
         model.tasks = list(card.tasks)
         model._saved = saved
+        model._assessment = Assessment(card.calibration, Clusters.from_tensors(saved.tensors))
         if model.architecture.standardises:
             means = saved.tensor(*_STANDARDISATION_MEANS)
             model.architecture.standardise = model.architecture.new_standardisation(len(means))
@@ -158,7 +177,7 @@ class Model:
             changes: Settings to train with from now on, such as `epochs` and `lr`.
             source: Names the samples in an error.
         """
-        saved, architecture = self.saved(), self.architecture
+        saved = self.saved()
         held = saved.held_samples()
         self._change_settings(changes or {}, has_buffer=len(held) > 0)
         with reading(f"Cannot read {source}"):
@@ -171,19 +190,22 @@ class Model:
         stream = Stream(np.concatenate([held["label"].to_numpy(), labels]), tasks)
 
         known_classes = self.seen_classes
+
+        def restore(learner: Learner, preprocess: nn.Module) -> None:
+            copy_learnt(saved, preprocess, learner.predictor)
+            learner.know(known_classes)
+            held_samples.refill(learner.buffer, held, saved.card.candidates_seen)
+
         random = generator(self.settings.seed, Source.WEIGHTS, len(self.tasks))
         self.class_names = tuple(class_names)
-        self._build_learner(SampleSet(together), stream, np.arange(len(together)), random)
-        copy_learnt(saved, architecture.preprocess, self.learner.predictor)
-        self.learner.know(known_classes)
-        held_samples.refill(self.learner.buffer, held, saved.card.candidates_seen)
+        self._build_learner(SampleSet(together), stream, np.arange(len(together)), random, restore)
         return tasks
 
     def learn(self, task: Task, first_epoch: int = 0) -> Iterator[Epoch]:
         """Train on one task. After each epoch it yields, and `state_dict` may be taken."""
         for epoch in self.learner.learn(task, first_epoch):
             self._auditor.add_epoch(epoch)
-            self._whole_network = None
+            self._whole_network = self._assessment = None
             yield epoch
 
     def inputs(self, sample_set: SampleSet) -> Inputs:
@@ -194,15 +216,48 @@ class Model:
         """The logits for all classes, in the precision and on the workers that it trains with."""
         return self.learner.bench.network.evaluate(self.learner.predictor, inputs, ids)
 
+    def assess(self) -> Assessment:
+        """Calibrate what it has learnt, unless that is done. Saving and predicting do this when they need it.
+
+        A method without leave-one-out predictions trains a second model for it. All workers must call it together.
+        """
+        if self._assessment is None:
+            assert self._assess
+            self._assessment = self._assess()
+        return self._assessment
+
+    def classify(self, samples: Samples) -> Classified:
+        """The class probabilities and the novelty of stored samples, from one pass."""
+        calibration, clusters = self.assess()
+        outputs = self._apply(partial(logits_and_novelty, self.architecture, self.whole_network(), clusters), samples)
+        return Classified(calibrated(outputs[:, :-1], calibration), outputs[:, -1].astype(np.float64))
+
+    def probabilities(self, samples: Samples) -> np.ndarray:
+        """For each stored sample, the probability that each of `class_names` is its true class."""
+        return calibrated(self.logits(samples), self.assess().calibration)
+
+    def novelty(self, samples: Samples) -> np.ndarray:
+        """How unlike the training samples each stored sample is. See `Classified`."""
+        return self.classify(samples).novelty
+
     def predict(self, samples: Samples) -> tuple[np.ndarray, np.ndarray]:
-        """Each stored sample's likeliest class, and the probability that the model gives it."""
-        network = self.whole_network()
+        """Each stored sample's likeliest class, and its probability."""
+        probabilities = self.probabilities(samples)
+        return probabilities.argmax(1), probabilities.max(1)
 
-        def likeliest(batch: torch.Tensor) -> torch.Tensor:
-            return torch.stack(network(batch).softmax(1).max(1), 1)
+    def logits(self, samples: Samples) -> np.ndarray:
+        """The network's own outputs for stored samples, before calibration."""
+        return self._apply(self.whole_network(), samples)
 
-        probabilities, labels = self._apply(likeliest, samples).T
-        return labels.astype(np.int64), probabilities
+    def audit_labels(self, samples: Samples, labels: Sequence[str]) -> pd.DataFrame:
+        """Judge the labels, given as class names, of stored samples that it has not learnt.
+
+        The result is the table that `earl-ray audit` writes, likeliest wrong first. `sample_id` counts from 0.
+        """
+        audit = ranked_labels(self.logits(samples), labels, self.class_names, self.assess().calibration)
+        if (texts := texts_to_show(samples, audit["sample_id"].to_numpy())) is not None:
+            audit.insert(1, "text", texts)
+        return marked_for_checking(audit)
 
     def embed(self, samples: Samples) -> np.ndarray:
         """The features that the head gets for each stored sample."""
@@ -229,12 +284,14 @@ class Model:
         if self._saved:
             return self._saved
         probe_logits = self._probe().tolist() if self.architecture.code.backbone else None
-        return self._snapshot(probe_logits=probe_logits, **provenance)
+        calibration, clusters = self.assess()
+        saved = self._snapshot(probe_logits=probe_logits, calibration=calibration, **provenance)
+        return replace(saved, tensors=saved.tensors | (clusters.as_tensors() if clusters else {}))
 
     def release_samples(self) -> None:
         """Keep only what an export would hold, so that the training samples may go. `grow` takes new ones."""
         self._saved = self.saved()
-        self._learner = None
+        self._learner = self._assess = None
 
     def state_dict(self) -> dict[str, Any]:
         """All that training has changed since `start`."""
@@ -244,18 +301,43 @@ class Model:
         """After the same `start`, go on from where `state_dict` was taken."""
         self.learner.load_state_dict(state["learner"])
         self._auditor.losses.copy_(state["audit_losses"])
-        self._whole_network = None
+        self._whole_network = self._assessment = None
 
-    def _build_learner(self, train: SampleSet, stream: Stream, needed: np.ndarray, random: np.random.Generator) -> None:
-        architecture, settings = self.architecture, self.settings
+    def _build_learner(
+        self,
+        train: SampleSet,
+        stream: Stream,
+        needed: np.ndarray,
+        random: np.random.Generator,
+        restore: Callable[[Learner, nn.Module], None] | None = None,
+    ) -> None:
+        """`restore` gives a new learner, and the stage before it, what the model has learnt so far."""
+        architecture, settings, recipe = self.architecture, self.settings, self.architecture.code.recipe
         inputs = architecture.inputs(train, needed)
         new_classifier = partial(architecture.classifier, len(self.class_names))
-        network = Network(new_classifier(int(random.integers(2**63))), self.hardware, self.hardware.precision(settings))
-        bench = Bench(settings, architecture.code.recipe, network, inputs, stream.labels, new_classifier)
-        self._learner = build_learner(bench)
+        seed = int(random.integers(2**63))
+
+        def new_learner(labels: np.ndarray, preprocess: nn.Module) -> Learner:
+            network = Network(new_classifier(seed), self.hardware, self.hardware.precision(settings))
+            learner = build_learner(Bench(settings, recipe, network, inputs, labels, new_classifier))
+            if restore:
+                restore(learner, preprocess)
+            return learner
+
+        def train_anew(other: Stream) -> Learner:
+            learner = new_learner(other.labels, nn.Identity())
+            with training_threads(settings):
+                for task in [other.merged()] if recipe.merges_tasks and not restore else other.tasks:
+                    for _ in learner.learn(task):
+                        pass
+            return learner
+
+        earlier = self.assess()
+        self._learner = new_learner(stream.labels, architecture.preprocess)
+        self._assess = partial(assess, architecture, self._learner, stream, train_anew, earlier, self.seen_classes)
         self._auditor = Auditor(stream)
         self._samples = train.samples
-        self._saved = self._whole_network = None
+        self._saved = self._whole_network = self._assessment = None
         self.tasks = [*self.tasks, *(task.classes.tolist() for task in stream.tasks)]
 
     def _change_settings(self, changes: Mapping[str, Any], has_buffer: bool) -> None:
@@ -299,8 +381,7 @@ class Model:
 
     def _probe(self) -> np.ndarray:
         """The logits of one fixed input. They show whether a user's backbone still computes what it did."""
-        logits = self._apply(self.whole_network(), random_samples(self.architecture.sample_format, 1))
-        return logits[0, self.seen_classes]
+        return self.logits(random_samples(self.architecture.sample_format, 1))[0, self.seen_classes]
 
     def _apply(self, function: Callable[[torch.Tensor], torch.Tensor], samples: Samples) -> np.ndarray:
         return self.architecture.stored_inputs(samples).apply(function, np.arange(len(samples)), _PREDICTION_CHUNK)

@@ -11,14 +11,20 @@ from earl_ray.models.model import Model
 from earl_ray.models.samples import read_unlabelled, stored
 
 
-def predict(model: Model, location: str) -> pd.DataFrame:
+def predict(model: Model, location: str, *, with_probabilities: bool = False) -> pd.DataFrame:
     """A row for each row or file of the input, in order. A row without any input has no prediction."""
     known = model.architecture.sample_format
     with tempfile.NamedTemporaryFile() as scratch:
         with reading(f"Cannot read {location}"):
             given = read_unlabelled(location, known)
             samples = stored([given.samples], known, Path(scratch.name))
-        labels, confidences = model.predict(samples)
-    predictions = np.array(model.class_names, object)[labels]
-    predicted = pd.DataFrame({"prediction": predictions, "confidence": confidences}, given.positions)
+        probabilities, novelty = model.classify(samples)
+    columns = {
+        "prediction": np.array(model.class_names, object)[probabilities.argmax(1)],
+        "confidence": probabilities.max(1),
+        "novelty": novelty,
+    }
+    if with_probabilities:
+        columns |= {f"probability_{name}": each for name, each in zip(model.class_names, probabilities.T, strict=True)}
+    predicted = pd.DataFrame(columns, given.positions)
     return given.rows.join(predicted).fillna(dict.fromkeys([*given.rows.columns[1:], "prediction"], ""))

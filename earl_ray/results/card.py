@@ -21,7 +21,8 @@ from earl_ray.spec.registry import RECIPES
 from earl_ray.spec.settings import BUILT_IN_SETTINGS, COMMON_SETTINGS, Settings
 from earl_ray.spec.values import parse_own_value, parse_value
 
-MODEL_FORMAT = 1
+# 2 added the calibration, the clusters that novelty is measured from, and categories.
+MODEL_FORMAT = 2
 # The names of a model's files.
 CARD = "model.json"
 TENSORS = "model.safetensors"

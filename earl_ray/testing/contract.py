@@ -124,7 +124,7 @@ def _check_saving(trial: Prepared, model: Model) -> None:
     expected = torch.from_numpy(logits).softmax(1).amax(1).numpy()
     loaded = Model.from_saved(model.saved(), trial.code, CPU)
     _require(
-        np.allclose(loaded.predict(samples)[1], expected, atol=_PROBABILITY_TOLERANCE),
+        np.allclose(torch.from_numpy(loaded.logits(samples)).softmax(1).amax(1), expected, atol=_PROBABILITY_TOLERANCE),
         "Its export predicts otherwise than it does. Predict with bench.predictor, or declare exportable=False.",
     )
     if trial.code.recipe.updatable:

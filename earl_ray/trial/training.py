@@ -108,6 +108,9 @@ class Training:
         if is_finished and trial.validation is None and needs_audit:
             audit = self.model.audit(dataset.train.tasks is not None, dataset.facts.has_classes_per_task)
             row.update(estimated_noise_rate=audit.noise_rate, estimated_purity=audit.purity)
+            if trial.settings.save_model:
+                # All workers take part, though only the first keeps the result.
+                self.model.assess()
             if trial.settings.save_model and self._hardware.process_group.rank == 0:
                 files = audit_files(audit, self._stream.labels, dataset)
                 files |= self.model.saved(trial_id=trial.id, faa=row["faa"]).files()

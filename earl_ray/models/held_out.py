@@ -1,0 +1,74 @@
+"""Predictions for training samples that were made without their labels, to calibrate a model on."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from earl_ray.data.stream import Stream
+from earl_ray.learn.base import Learner
+from earl_ray.learn.divergence import Diverged, finite
+from earl_ray.models.calibration import samples_to_calibrate
+from earl_ray.spec.backbones import backbone_facts
+
+# A second model that learns from the rest is nearly as good as the first.
+_HELD_OUT_SHARE = 0.2
+# A deep network is trained a second time only if one core would take about so long at most.
+_LONGEST_SECONDS = 120
+# What a backbone's cost is given for.
+_COST_BATCH = 32
+
+
+class Predictions(NamedTuple):
+    """Logits for all classes, with the samples' noisy labels."""
+
+    logits: np.ndarray
+    labels: np.ndarray
+    # False: the model has trained on these samples, so it is surer of them than it will be of others.
+    are_held_out: bool = True
+
+
+def held_out_predictions(
+    learner: Learner, stream: Stream, train_anew: Callable[[Stream], Learner], random: np.random.Generator
+) -> Predictions:
+    """By leave-one-out if the learner can, or else by a second model, which `train_anew` trains without some samples.
+
+    Where that would take too long, the samples outside the buffer stand in, because they were never replayed.
+    """
+    ids = random.permutation(np.concatenate([task.sample_ids for task in stream.tasks]))
+    enough = samples_to_calibrate(learner.bench.model.head.out_features)
+    some = np.sort(ids[:enough])
+    if (logits := learner.leave_one_out(some)) is not None:
+        return Predictions(logits, stream.labels[some])
+
+    # One sample of each class stays, so that the second model knows them all.
+    spare = np.delete(ids, np.unique(stream.labels[ids], return_index=True)[1])
+    held = np.sort(spare[: min(enough, int(_HELD_OUT_SHARE * len(ids)))])
+    if len(held) and _is_quick(learner, stream):
+        with suppress(Diverged):
+            return Predictions(_logits(train_anew(_without(stream, held)), held), stream.labels[held])
+
+    unreplayed = ids[~np.isin(ids, learner.buffer.ids)]
+    some = np.sort(unreplayed[:enough]) if len(unreplayed) else some
+    return Predictions(_logits(learner, some), stream.labels[some], are_held_out=False)
+
+
+def _is_quick(learner: Learner, stream: Stream) -> bool:
+    settings = learner.settings
+    batches = sum(task.epochs * len(task.sample_ids) for task in stream.tasks) / _COST_BATCH
+    seconds = batches * backbone_facts(settings.backbone).cost * learner.bench.recipe.relative_cost / 1000
+    return settings.is_dense or seconds <= _LONGEST_SECONDS
+
+
+def _without(stream: Stream, ids: np.ndarray) -> Stream:
+    labels = stream.labels.copy()
+    labels[ids] = -1
+    return Stream(
+        labels, [replace(task, sample_ids=task.sample_ids[labels[task.sample_ids] >= 0]) for task in stream.tasks]
+    )
+
+
+def _logits(learner: Learner, ids: np.ndarray) -> np.ndarray:
+    return finite(learner.bench.network.evaluate(learner.predictor, learner.bench.inputs, ids))
