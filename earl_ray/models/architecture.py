@@ -119,7 +119,7 @@ class Architecture:
         assert self.weights
         encoder = build_encoder(self.weights, self.settings.image_size)[0]
         if self.feature_precision == "fp32":
-            # As it was published, because an export holds its tensors under their own names.
+            # As it was published, because an export's program is traced from it.
             return encoder
         return InferenceEncoder(encoder, self.settings.image_size, self.feature_precision)
 

@@ -36,6 +36,8 @@ def write_export(files: dict[str, bytes], weights: Weights | None, folder: Path,
         (folder / BUFFER).write_bytes(files[BUFFER])
 
     with Model.opened(folder, hardware=Hardware(torch.device("cpu"))) as model:
+        # The program computes in fp32, which every machine runs at its usual speed.
+        model.architecture.feature_precision = "fp32"
         # Through memory, because torch's own file writer aborts the process on a full disk.
         program = io.BytesIO()
         torch.export.save(_program(model), program)

@@ -84,7 +84,15 @@ class Model:
         note: Note = lambda text: None,
     ) -> None:
         self.hardware = hardware or Hardware()
-        self.architecture = Architecture(settings, code, sample_format, weights, self.hardware.device, note)
+        self.architecture = Architecture(
+            settings,
+            code,
+            sample_format,
+            weights,
+            self.hardware.device,
+            note,
+            self.hardware.backbone_precision(settings),
+        )
         self.class_names = tuple(class_names)
         self.tasks: list[list[int]] = []
         # A loaded model has only `_saved`. `start` and `grow` replace that by a learner.
@@ -121,6 +129,9 @@ class Model:
         model = cls(saved.settings, code, card.preprocessing, card.class_names, saved.weights, hardware, note)
         model.tasks = list(card.tasks)
         model._saved = saved
+        if card.feature_precision == "fp32":
+            # Its head has learnt from such features, whatever this machine is capable of.
+            model.architecture.feature_precision = "fp32"
         model._assessment = Assessment(card.calibration, Clusters.from_tensors(saved.tensors))
         if model.architecture.standardises:
             means = saved.tensor(*_STANDARDISATION_MEANS)
@@ -136,6 +147,11 @@ class Model:
     def settings(self) -> Settings:
         """Those of the trial that made it, with any changes given to `grow`."""
         return self.architecture.settings
+
+    @property
+    def precision(self) -> str:
+        """`fp32` or `bf16`: the arithmetic of its backbone while it learns."""
+        return self.architecture.feature_precision if self.settings.freeze else self.hardware.precision(self.settings)
 
     @property
     def seen_classes(self) -> np.ndarray:
@@ -269,7 +285,10 @@ class Model:
         return self._auditor.audit(self.learner, tasks_are_fixed, has_classes_per_task)
 
     def whole_network(self) -> nn.Sequential:
-        """A copy that stands alone, from stored samples or tokens to logits, in fp32 and in evaluation mode."""
+        """A copy that stands alone, from stored samples or tokens to logits, in evaluation mode.
+
+        It computes in fp32, except that a frozen encoder has the architecture's `feature_precision`.
+        """
         if self._whole_network is None:
             architecture, head = self.architecture, self.architecture.code.recipe.head
             classifier = architecture.classifier(len(self.class_names), seed=0)
@@ -371,6 +390,7 @@ class Model:
             own_settings=[name for name in self.settings.own if name not in of_built_in_parts],
             base_method=architecture.code.recipe.base,
             weights_revision=architecture.weights.revision if architecture.weights else None,
+            feature_precision="bf16" if self.settings.freeze and self.precision == "bf16" else "fp32",
             candidates_seen=learner.buffer.candidates_seen,
             **card_fields,
         )

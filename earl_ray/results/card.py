@@ -1,7 +1,7 @@
 """`model.json`: all that must be known of a kept or exported model beside its weights."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -89,6 +89,8 @@ class Card(BaseModel):
     # For a user's backbone: the logits of one fixed input.
     probe_logits: list[float] | None = None
     weights_revision: str | None
+    # The arithmetic of the frozen features that it learnt from.
+    feature_precision: Literal["fp32", "bf16"] = "fp32"
     # How many candidates the buffer's reservoir has seen.
     candidates_seen: int
     # Format 1 has none, nor has a model of one class.

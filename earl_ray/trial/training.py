@@ -98,7 +98,7 @@ class Training:
             train_seconds=sum(self._seconds),
             device=self._hardware.name,
             threads=torch.get_num_threads(),
-            precision_used=self._hardware.precision(trial.settings),
+            precision_used=self.model.precision,
             torch_version=str(torch.__version__),
             numpy_version=np.__version__,
         )
