@@ -93,9 +93,12 @@ class ProgressDisplay:
 
     def trial_ended(self, trial: Trial, row: Row) -> None:
         """Print a trial's outcome. Under a bar, only errors get a line."""
-        self._ended += 1
+        self._ended += not trial.tasks_before
         if row["status"] == "finished":
             outcome = f"FAA {row['faa']:.2f}" if row["phase"] == "final" else f"validation FAA {row['val_faa']:.2f}"
+        elif row["status"] == "pruned" and trial.stop_after:
+            curve = row["val_curve"]
+            outcome = f"validation accuracy {curve[-1]:.2f} after {len(curve)} of {row['tasks']} tasks"
         else:
             outcome = row["status"] + (f". {row['error']}" if row["error"] else "")
         if not self._is_live or row["error"]:

@@ -37,7 +37,9 @@ def importances(study: Study) -> dict[str, float]:
     It is empty for a study of one setting, or of too few points.
     """
     points, names = _one_for_each_point(study), searched_settings(study)
-    if len(names) < 2 or len(points) < FEWEST_POINTS or len(study.scores) < 2:
+    merits = [study.merit(row) for row in points]
+    scored = sum(map(any, merits))
+    if len(names) < 2 or len(points) < FEWEST_POINTS or scored < 2:
         return {}
     # Most reports have no study, and need not wait for this import.
     import optuna
@@ -47,15 +49,15 @@ def importances(study: Study) -> dict[str, float]:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     replayed = optuna.create_study(direction="maximize")
     optuna.logging.set_verbosity(verbosity)
-    for row in points:
+    # Only the order counts here, so a point's rank stands for its score.
+    ranks = {merit: rank for rank, merit in enumerate(sorted(set(merits)))}
+    for row, merit in zip(points, merits, strict=True):
         used = {name: value for name in names if (value := axis_value(row, name)) is not None}
-        # Only the order counts here, so a pruned or diverged point can take the lowest score.
-        _, score = study.standing(row)
         own = {name: distributions[name] for name in used}
-        replayed.add_trial(optuna.trial.create_trial(params=used, distributions=own, value=score))
+        replayed.add_trial(optuna.trial.create_trial(params=used, distributions=own, value=ranks[merit]))
 
     wanted = max(_TOP_SHARE * len(points), _FEWEST_TOP_POINTS)
-    top = min(wanted, len(points) / 2, len(study.scores))
+    top = min(wanted, len(points) / 2, scored)
     with warnings.catch_warnings():
         # It warns where all points tie, and then gives equal importances, which is right.
         warnings.simplefilter("ignore")

@@ -57,6 +57,9 @@ _TRIALS = {
     "balanced_accuracy": _real("The mean recall of the test set's classes after the last task."),
     "macro_f1": _real("The mean F1 score of the classes that are a test label or a prediction, after the last task."),
     "val_faa": _real("FAA on held-out training data with its noisy labels. Only a study's search trials have it."),
+    "val_curve": Column(
+        pa.list_(pa.float64()), "For a pruned trial, its accuracy on that held-out data after each task that it learnt."
+    ),
     "purity": _real("The share of the buffer's labels that are right, at the end. It needs the true labels."),
     "mean_purity": _real("Purity as a mean over the ends of all tasks."),
     "realised_noise_rate": _real("The share of the training labels that are wrong. It needs the true labels."),
@@ -186,6 +189,8 @@ class TrialResult:
     details: dict[str, pa.Table] = field(default_factory=dict)
     # What `save_model` keeps, by file name.
     files: dict[str, bytes] = field(default_factory=dict)
+    # What a trial that stopped at a rung of successive halving goes on from, if it survives.
+    checkpoint: bytes | None = None
 
     @property
     def trial_id(self) -> str:

@@ -104,18 +104,20 @@ class Store:
     @_retried
     def commit(self, result: TrialResult, search: str | None = None) -> None:
         """Store a trial, unless the store already has as much for it."""
+        if result.checkpoint is not None:
+            self.files.write(_checkpoint_file(result.trial_id), result.checkpoint)
         with self.files.locked():
             if search is not None:
                 self._link(search, result.trial_id, result.row["study_id"])
             stored = self._row(result.trial_id)
             # Also for a trial that is stored already, and has run again to keep its model.
             self.keep(result.trial_id, result.files)
-            if stored is None or _replaces(result.row["status"], stored["status"]):
+            if stored is None or _replaces(result.row, stored):
                 for table, rows in result.details.items():
                     self.files.write(f"{table}/{trial_file(result.trial_id)}", to_parquet(rows))
                 # Last, because it is what makes the others count.
                 self._write_row({**result.row, "search": search})
-        if not result.failed:
+        if not result.failed and result.checkpoint is None:
             self.drop_checkpoint(result.trial_id)
 
     @_retried
@@ -150,16 +152,16 @@ class Store:
     @_retried
     def save_checkpoint(self, trial_id: str, content: bytes) -> None:
         """Replace an unfinished trial's checkpoint."""
-        self.files.write(f"{CHECKPOINTS}/{trial_id}.pt", content)
+        self.files.write(_checkpoint_file(trial_id), content)
 
     @_retried
     def checkpoint(self, trial_id: str) -> bytes | None:
         """An unfinished trial's latest checkpoint, if it has one."""
-        return self.files.read(f"{CHECKPOINTS}/{trial_id}.pt")
+        return self.files.read(_checkpoint_file(trial_id))
 
     def drop_checkpoint(self, trial_id: str) -> None:
         """Delete a trial's checkpoint, if it has one."""
-        self.files.delete(f"{CHECKPOINTS}/{trial_id}.pt")
+        self.files.delete(_checkpoint_file(trial_id))
 
     def checkpointed(self) -> list[str]:
         """The ids of the trials that have a checkpoint."""
@@ -303,10 +305,21 @@ def complete_row(row: Row) -> Row:
     return {name: row.get(name) for name in SCHEMAS["trials"].names} | own_values(row)
 
 
+def _checkpoint_file(trial_id: str) -> str:
+    return f"{CHECKPOINTS}/{trial_id}.pt"
+
+
 def _types(schema: pa.Schema) -> dict[str, pa.DataType]:
     return {field.name: field.type for field in schema}
 
 
-def _replaces(new: str, stored: str) -> bool:
-    """A failure never replaces anything but a failure, and a complete trial is never replaced."""
-    return stored == "failed" or (stored == "pruned" and new in COMPLETE)
+def _replaces(new: Row, stored: Row) -> bool:
+    """A complete trial is never replaced, and a failure always is.
+
+    A pruned trial gives way to one that came further, and to a failure while its own study trained it further.
+    """
+    if stored["status"] != "pruned":
+        return stored["status"] == "failed"
+    if new["status"] == "failed":
+        return new["study_id"] is not None and new["study_id"] == stored["study_id"]
+    return new["status"] in COMPLETE or len(new.get("val_curve") or []) > len(stored["val_curve"] or [])

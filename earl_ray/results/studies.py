@@ -43,6 +43,13 @@ class Study:
         scores = self.scores.get(self.point(row), [])
         return len(scores), statistics.fmean(scores) if scores else 0.0
 
+    def merit(self, row: Row) -> tuple[int, int, float]:
+        """Like `standing`, but it also orders the pruned points: by how far they came, then by their score there."""
+        seeds, score = self.standing(row)
+        if seeds or not (curve := row.get("val_curve")):
+            return seeds, 0, score
+        return 0, len(curve), curve[-1]
+
 
 def find_studies(results: Results) -> list[Study]:
     """The studies of these results. A trial that several searches asked for belongs to the study of each."""

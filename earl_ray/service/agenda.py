@@ -35,7 +35,8 @@ class Agenda:
         self._ready: dict[int, deque[RunningStudy]] = defaultdict(deque)
         for study in studies:
             self._ready[study.workers].append(study)
-        self._awaiting: dict[str, list[RunningStudy]] = {}
+        # By trial id: the studies that wait for it, each with the trial as that study wants it run.
+        self._awaiting: dict[str, list[tuple[RunningStudy, Trial]]] = {}
 
     def worker_counts(self) -> list[int]:
         """Fewest first: if Train workers cannot start, the other trials have run by the time that shows."""
@@ -65,9 +66,13 @@ class Agenda:
 
     def record(self, row: Row) -> None:
         """Give a trial's row to the studies that wait for it."""
-        for study in self._awaiting.pop(row["trial_id"], []):
-            study.record(row)
-            self._ready[study.workers].appendleft(study)
+        for study, trial in self._awaiting.pop(row["trial_id"], []):
+            if row["status"] == "pruned" and not _is_pruned_alike(row, trial):
+                # Another study has stopped it sooner than this one would.
+                self._enqueue(study, trial)
+            else:
+                study.record(row)
+                self._ready[study.workers].appendleft(study)
 
     def _even_share(self, workers: int, concurrency: int, taken: float) -> float:
         """The work left, divided among concurrent jobs, up to a job's worth. Only that much of the queue is read."""
@@ -81,7 +86,9 @@ class Agenda:
         queue, ready = self._queues[workers], self._ready[workers]
         while queue or ready:
             if not queue:
-                self._ask(ready.popleft(), queue)
+                study = ready.popleft()
+                for trial in study.next_trials():
+                    self._enqueue(study, trial)
                 continue
             trial = queue.popleft()
             # Asked only now, because another sweep may have stored it meanwhile.
@@ -93,15 +100,20 @@ class Agenda:
             self.record(row)
         return None
 
-    def _ask(self, study: RunningStudy, queue: deque[Trial]) -> None:
-        for trial in study.next_trials():
-            if trial.id not in self._awaiting:
-                queue.append(trial)
-            self._awaiting.setdefault(trial.id, []).append(study)
+    def _enqueue(self, study: RunningStudy, trial: Trial) -> None:
+        if trial.id not in self._awaiting:
+            self._queues[study.workers].append(trial)
+        self._awaiting.setdefault(trial.id, []).append((study, trial))
 
 
 def answers(row: Row, trial: Trial, store: Store) -> bool:
-    """Whether a stored row makes running the trial needless. Another study's pruning does not."""
+    """Whether a stored row makes running the trial needless."""
     if row["status"] == "finished" and trial.validation is None and trial.settings.save_model:
         return store.kept(trial.id, CARD) is not None
-    return row["status"] in COMPLETE or (row["status"] == "pruned" and row["study_id"] == trial.study_id)
+    return row["status"] in COMPLETE or (row["status"] == "pruned" and _is_pruned_alike(row, trial))
+
+
+def _is_pruned_alike(row: Row, trial: Trial) -> bool:
+    """Whether the trial would come no further than a pruned row has. A study's own pruning by the median stands."""
+    is_own_pruning = bool(trial.pruning_thresholds) and row["study_id"] == trial.study_id
+    return is_own_pruning or trial.stops_at(row.get("val_curve") or [])

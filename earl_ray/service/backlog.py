@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from earl_ray.results.schema import COMPLETE, Row
 from earl_ray.results.store import Store
@@ -24,15 +25,28 @@ class Backlog:
     cost: float
 
 
+class _TrialsLeft(NamedTuple):
+    """How many of a study's trials have not been started, in each of its stages."""
+
+    searching: int
+    confirming: int
+    final: int
+
+    def in_whole_trials(self, combination: TunedCombination) -> float:
+        return self.searching * combination.share_trained + self.confirming + self.final
+
+
 def find_backlog(plan: Plan, store: Store) -> Backlog:
     """Compare the plan with the store."""
     complete = store.ids_with_status(*COMPLETE)
     to_keep = [trial for trial in plan.trials if trial.settings.save_model and trial.id in complete]
     complete -= {trial.id for trial in to_keep if (row := store.row(trial.id)) and not answers(row, trial, store)}
     trials = [trial for trial in plan.trials if trial.id not in complete]
-    study_trials = _study_trials(plan, store) if plan.studies else {}
+    left = _left_of_studies(plan, store) if plan.studies else {}
+    study_trials = {study_id: sum(counts) for study_id, counts in left.items()}
     without_data = sum(item.trials if isinstance(item, TunedCombination) else 1 for item, _ in plan.awaiting_data)
-    study_cost = sum(study_trials[study.id] * study.example.cost for study in plan.studies)
+    whole_trials = {study.id: left[study.id].in_whole_trials(study.combination) for study in plan.studies}
+    study_cost = sum(whole_trials[study.id] * study.example.cost for study in plan.studies)
     return Backlog(
         complete,
         trials,
@@ -43,7 +57,7 @@ def find_backlog(plan: Plan, store: Store) -> Backlog:
     )
 
 
-def _study_trials(plan: Plan, store: Store) -> dict[str, int]:
+def _left_of_studies(plan: Plan, store: Store) -> dict[str, _TrialsLeft]:
     stored = store.table("trials").select(["trial_id", "status", "phase", "seed"]).to_pylist()
     rows = {row["trial_id"]: row for row in stored if row["status"] != "failed"}
     members: dict[str, dict[str, Row]] = defaultdict(dict)
@@ -53,7 +67,10 @@ def _study_trials(plan: Plan, store: Store) -> dict[str, int]:
     counts = {}
     for study in plan.studies:
         combination, own = study.combination, members[study.id].values()
-        searching = max(0, combination.search_trials - sum(row["phase"] == "search" for row in own))
-        retrained = set() if searching else {row["seed"] for row in own if row["phase"] == "final"}
-        counts[study.id] = searching + len(set(combination.seeds) - retrained)
+        seeds = [row["seed"] for row in own if row["phase"] == "search"]
+        searching = max(0, combination.search_trials - seeds.count(combination.seeds[0]))
+        confirmed = sum(map(seeds.count, combination.confirming_seeds))
+        confirming = max(0, combination.confirming_trials - confirmed)
+        retrained = set() if searching or confirming else {row["seed"] for row in own if row["phase"] == "final"}
+        counts[study.id] = _TrialsLeft(searching, confirming, len(set(combination.seeds) - retrained))
     return counts

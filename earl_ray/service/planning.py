@@ -11,8 +11,8 @@ from earl_ray.data.stream import noisy_labels
 from earl_ray.errors import InputError
 from earl_ray.spec.identity import digest
 from earl_ray.spec.search import Search, Values
-from earl_ray.spec.settings import Settings
-from earl_ray.spec.tuning import Range, Tuning, corners, every_point
+from earl_ray.spec.settings import LARGEST_INT, Settings
+from earl_ray.spec.tuning import CONFIRMED_POINTS, HALVING, Range, Rung, Tuning, corners, every_point, halving_rungs
 from earl_ray.trial.plan import Trial, plan_trial
 
 # A space with more points than this for each trial of the budget is taken to have enough distinct trials.
@@ -45,10 +45,37 @@ class TunedCombination:
         """The settings at the extremes of the space."""
         return tuple(map(self.settings, corners(self.tuning.space)))
 
+    @cached_property
+    def rungs(self) -> list[Rung]:
+        """The cuts of successive halving. Any other study has none."""
+        if self.tuning.budget.prune != HALVING:
+            return []
+        return halving_rungs(self.search_trials, self.example.tasks, CONFIRMED_POINTS if self.confirming_seeds else 1)
+
+    @property
+    def share_trained(self) -> float:
+        """The share of the stream that a point is trained on, as a mean over the points."""
+        tasks = self.example.tasks
+        running, tasks_saved = self.search_trials, 0
+        for rung in self.rungs:
+            tasks_saved += (running - rung.survivors) * (tasks - rung.tasks)
+            running = rung.survivors
+        return 1 - tasks_saved / (self.search_trials * tasks)
+
+    @property
+    def confirming_seeds(self) -> list[int]:
+        """The further seeds that the best points are scored on: those that follow the first."""
+        return [(self.seeds[0] + step) % (LARGEST_INT + 1) for step in range(1, self.tuning.budget.seeds)]
+
+    @property
+    def confirming_trials(self) -> int:
+        """How many trials score the best points again."""
+        return min(CONFIRMED_POINTS, self.search_trials) * len(self.confirming_seeds)
+
     @property
     def trials(self) -> int:
         """How many trials its study has, the final ones included."""
-        return self.search_trials + len(self.seeds)
+        return self.search_trials + self.confirming_trials + len(self.seeds)
 
     @property
     def example(self) -> Settings:
@@ -68,7 +95,7 @@ class StudyPlan:
 
     @cached_property
     def id(self) -> str:
-        """It leaves out the number of trials, so that a study can be extended."""
+        """It leaves out the numbers of trials and of seeds, so that a study can be extended."""
         tuning = self.combination.tuning
         space = {name: vars(values) if isinstance(values, Range) else values for name, values in tuning.space.items()}
         corner_ids = [self._trial(each, None, tuning.budget.validation).id for each in self.combination.corners]
@@ -79,9 +106,13 @@ class StudyPlan:
         """A trial like its own, for display and for estimates."""
         return self._trial(self.combination.example)
 
-    def search_trial(self, point: Values) -> Trial:
-        """The trial that scores a point on held-out data."""
-        return self._trial(self.combination.settings(point), self.id, self.combination.tuning.budget.validation)
+    def search_trial(self, point: Values, seed: int | None = None) -> Trial:
+        """The trial that scores a point on held-out data, on the given seed or else the first."""
+        return self._trial(self.combination.settings(point, seed), self.id, self.combination.tuning.budget.validation)
+
+    def confirming_trials(self, point: Values) -> list[Trial]:
+        """The trials that score one of the best points again."""
+        return [self.search_trial(point, seed) for seed in self.combination.confirming_seeds]
 
     def final_trials(self, winner: Values) -> list[Trial]:
         """The trials that retrain the best point, one for each seed."""

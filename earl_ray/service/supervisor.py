@@ -175,7 +175,8 @@ class SweepSupervisor:
 
     def _count(self, trial: Trial, row: Row) -> None:
         self._running.pop(trial.id, None)
-        self._ended += 1
+        # A trial that goes on from a rung of halving was counted at its first.
+        self._ended += not trial.tasks_before
         self._cost_done += trial.cost
         if row["status"] != "failed":
             self._all_fail_alike = False

@@ -5,15 +5,23 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter, ValidationError, field_validator
 
 from earl_ray.errors import InputError
 from earl_ray.spec.declarations import Setting
 from earl_ray.spec.sections import SearchSection, mapping, parse_section
 from earl_ray.spec.settings import COMMON_SETTINGS
 from earl_ray.spec.values import parse_own_value, parse_value, plain_key
+
+HALVING = "halving"
+# With `seeds`, so many of the best points are scored again.
+CONFIRMED_POINTS = 3
+# Halving cuts the stream into so many parts, or into its tasks if they are fewer.
+_STAGES = 5
+# The share of the trials that goes on from each rung. Keeping a full half would cost over 40% of a full study.
+_SURVIVING_SHARE = 0.45
 
 
 class Range(SearchSection):
@@ -30,7 +38,37 @@ class Budget(SearchSection):
     trials: int = Field(20, ge=1, le=1000)
     validation: float = Field(0.2, gt=0, le=0.5)
     parallel: int = Field(2, ge=1, le=1000)
-    prune: bool = False
+    prune: bool | Literal["halving"] = False
+    seeds: int = Field(1, ge=1, le=100)
+
+    @field_validator("prune", mode="before")
+    @classmethod
+    def _known_pruning(cls, value: Any) -> Any:
+        if isinstance(value, str) and plain_key(value) == HALVING:
+            return HALVING
+        try:
+            return TypeAdapter(bool).validate_python(value)
+        except ValidationError:
+            raise ValueError("it must be halving, true or false") from None
+
+
+class Rung(NamedTuple):
+    """A cut of successive halving: once the trials have learnt so many `tasks`, only so many `survivors` go on."""
+
+    tasks: int
+    survivors: int
+
+
+def halving_rungs(points: int, tasks: int, fewest_survivors: int) -> list[Rung]:
+    """The cuts for so many points on a stream of so many tasks. There is none that would keep every trial."""
+    ends = sorted({round(tasks * stage / _STAGES) for stage in range(1, _STAGES)} - {0, tasks})
+    rungs, running = [], points
+    for cuts, end in enumerate(ends, start=1):
+        survivors = max(fewest_survivors, round(points * _SURVIVING_SHARE**cuts))
+        if survivors < running:
+            rungs.append(Rung(end, survivors))
+            running = survivors
+    return rungs
 
 
 Space = dict[str, Range | list[Any]]
@@ -84,6 +122,10 @@ def parse_tuning(raw: Any, base: Path) -> Tuning:
     options = {plain_key(key): value for key, value in mapping("tune", raw).items()}
     dimensions = mapping("tune: space", options.pop("space", None))
     budget = parse_section(Budget, "tune", options, also=["space"])
+    if budget.prune == HALVING and "parallel" in options:
+        raise InputError(
+            "tune: parallel has no effect with prune: halving, which starts all points at once. Remove it."
+        )
     if not dimensions:
         raise InputError("tune needs a space, such as space: {lr: {low: 3e-3, high: 0.3, log: true}}.")
     space = {(name := plain_key(key)): _parse_dimension(name, value, base) for key, value in dimensions.items()}

@@ -58,6 +58,9 @@ def _train(
     for share in training.epochs():
         if hardware.process_group.rank > 0 or share == 1:
             continue
+        if training.at_task_end and training.is_pruned:
+            # Its result follows, with a checkpoint if it needs one.
+            continue
         now = time.monotonic()
         if now - reported >= PROGRESS_SECONDS:
             post(Progress(trial.id, share))

@@ -1,6 +1,14 @@
 """What a running trial tells whoever keeps the store. Its last message is a TrialResult or OutOfMemory."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class CurvePoint(NamedTuple):
+    """A trial's measures by name, after so many epochs in all."""
+
+    step: int
+    values: dict[str, float]
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 import math
 import traceback
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -44,8 +44,21 @@ class Trial:
     validation: float | None = None
     # It is pruned if its validation accuracy after task t is below the t-th of these.
     pruning_thresholds: tuple[float, ...] = ()
+    # In successive halving: the tasks that it has learnt at earlier rungs, and how many it stops at to be ranked.
+    tasks_before: int = 0
+    stop_after: int | None = None
     # The names of the settings of the user's parts, by the setting that names their code.
     user_settings: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
+
+    def between_tasks(self, start: int, stop: int | None) -> "Trial":
+        """The same trial, to be run from one rung of successive halving to the next or, with None, to its end."""
+        tasks = self.settings.tasks
+        return replace(self, tasks_before=start, stop_after=stop, cost=self.cost * ((stop or tasks) - start) / tasks)
+
+    def stops_at(self, curve: Sequence[float]) -> bool:
+        """Whether it learns no further task, given its validation accuracy after each task so far."""
+        is_at_rung = self.stop_after is not None and len(curve) >= self.stop_after
+        return is_at_rung or any(value < least for value, least in zip(curve, self.pruning_thresholds, strict=False))
 
     def row(self, status: str, **columns: Any) -> Row:
         """Its row of the `trials` table, with these measures."""

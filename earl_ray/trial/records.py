@@ -99,6 +99,10 @@ class Records:
         """The mean over the tasks so far."""
         return metrics.final_average_accuracy(self._matrix("val_accuracy"))
 
+    def validation_curve(self) -> list[float]:
+        """The validation accuracy as it was after each task."""
+        return [metrics.final_average_accuracy([row]) or 0.0 for row in self._matrix("val_accuracy")]
+
     def add_buffer(self, task: Task) -> Row:
         """Record the buffer's entries, and return its columns of the task's row."""
         bench, buffer = self._bench, self._bench.buffer

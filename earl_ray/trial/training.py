@@ -24,6 +24,8 @@ from earl_ray.spec.settings import Settings
 from earl_ray.spec.usercode import TrialCode
 from earl_ray.trial.audit_files import audit_files
 from earl_ray.trial.clip_labels import clip_labels
+from earl_ray.trial.curves import curve_points
+from earl_ray.trial.messages import CurvePoint
 from earl_ray.trial.plan import Trial
 from earl_ray.trial.records import EvaluationSet, Records
 
@@ -73,11 +75,16 @@ class Training:
         """Whether the next epoch would begin a task."""
         return self._position[1] == 0
 
+    @property
+    def is_pruned(self) -> bool:
+        """Whether a study stops this search trial here, unless it has no task left."""
+        return self._trial.validation is not None and self._trial.stops_at(self._records.validation_curve())
+
     def epochs(self) -> Iterator[float]:
         """Train, and yield the share that is done after each epoch. The caller's time is not counted."""
         try:
             for position in range(self._position[0], len(self._tasks)):
-                if self._is_pruned_after(position - 1):
+                if self.is_pruned:
                     self._status = "pruned"
                     return
                 yield from self._learn_task(position)
@@ -86,12 +93,17 @@ class Training:
             self._status = "diverged"
             self._error = f"Diverged in task {self._tasks[task].index}, epoch {epoch}: {error}"
 
+    def curves(self, after_step: int) -> list[CurvePoint]:
+        """The measures of each epoch after this many, for watching the trial run."""
+        return curve_points(self._records.tables, after_step)
+
     def result(self) -> TrialResult:
         """The trial's row, its details, and the files that `save_model` keeps."""
         trial, dataset, is_finished = self._trial, self._dataset, self._status == "finished"
         row = trial.row(
             self._status,
             error=self._error,
+            val_curve=self._records.validation_curve() if self._status == "pruned" else None,
             **(self._records.final_measures() if is_finished else {}),
             realised_noise_rate=self._records.realised_noise_rate(),
             noisy_test_labels=dataset.noisy_test_labels,
@@ -102,7 +114,10 @@ class Training:
             torch_version=str(torch.__version__),
             numpy_version=np.__version__,
         )
-        details = {} if self._status == "pruned" else self._records.as_arrow(trial.id)
+        if self._status == "pruned":
+            may_go_on = trial.stop_after is not None and self._hardware.process_group.rank == 0
+            return TrialResult(row, checkpoint=self.checkpoint() if may_go_on else None)
+        details = self._records.as_arrow(trial.id)
         files: dict[str, bytes] = {}
         needs_audit = trial.settings.save_model or (dataset.truth < 0).any()
         if is_finished and trial.validation is None and needs_audit:
@@ -151,12 +166,6 @@ class Training:
             return EvaluationSet(self.model.learner.bench.inputs, held_out, dataset.train.tasks, is_validation=True)
         inputs = self.model.inputs(SampleSet(dataset.test.inputs, (dataset.fingerprint, "test")))
         return EvaluationSet(inputs, dataset.test.labels, dataset.test.tasks, is_validation=False)
-
-    def _is_pruned_after(self, position: int) -> bool:
-        thresholds = self._trial.pruning_thresholds
-        if not 0 <= position < len(thresholds):
-            return False
-        return (self._records.validation_accuracy() or 0) < thresholds[position]
 
     def _learn_task(self, position: int) -> Iterator[float]:
         task, records = self._tasks[position], self._records

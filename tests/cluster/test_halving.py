@@ -1,0 +1,140 @@
+"""Successive halving and confirming seeds, with trials run in this process."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import earl_ray
+from earl_ray.data import assets
+from earl_ray.data.dataset import Dataset, Split, fingerprint
+from earl_ray.results.importance import importances
+from earl_ray.results.schema import TrialResult
+from earl_ray.results.store import Store
+from earl_ray.results.studies import find_studies
+from earl_ray.spec.tuning import halving_rungs
+from earl_ray.trial.execution import execute
+from tests.cluster.test_supervision import drain, rows, supervise
+from tests.support.trials import CPU, SMALL, digits, table
+
+QUICK = {**SMALL, "epochs": 2, "noise_rate": 0.2}
+SPACE = {"lr": {"low": 1e-3, "high": 1, "log": True}, "alpha": [0.5, 0.75]}
+HALVING = {"trials": 10, "prune": "Halving", "space": SPACE}
+
+
+def study(folder, tune=HALVING, grid=None, dataset=None, spoil=lambda trial: None, **options):
+    """Run a sweep as its workers would, from the store's checkpoints. Gives the runs, and how many were announced."""
+    supervisor, backlog = supervise(folder, grid or {}, QUICK, tune)
+
+    def run(trial):
+        data = assets.TrialAssets(dataset or digits())
+        return spoil(trial) or execute(trial, data, CPU, supervisor.checkpoint(trial), supervisor.receive)
+
+    return drain(supervisor, outcome=run, **options), backlog.to_run
+
+
+@pytest.fixture(scope="module")
+def halved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("halving")
+    return folder, study(folder)[0]
+
+
+@pytest.mark.parametrize(
+    ("points", "tasks", "fewest", "expected"),
+    [
+        (20, 5, 1, [(1, 9), (2, 4), (3, 2), (4, 1)]),
+        (20, 10, 3, [(2, 9), (4, 4), (6, 3)]),
+        (20, 2, 1, [(1, 9)]),
+        (20, 1, 1, []),
+        (3, 5, 3, []),
+    ],
+)
+def test_rungs_lie_at_the_fifths_of_the_stream(points, tasks, fewest, expected):
+    assert halving_rungs(points, tasks, fewest) == expected
+
+
+def test_the_best_of_each_rung_go_on_as_if_never_stopped_and_the_last_is_retrained(halved):
+    folder, ran = halved
+    curves = {}
+    for trial in ran[:10]:
+        whole = execute(replace(trial, stop_after=None), assets.TrialAssets(digits()), CPU, None, print)
+        curves[trial.id] = whole.details["accuracy"].to_pandas().groupby("after_task").val_accuracy.mean().tolist()
+    alive, reached = list(curves), {}
+    for tasks, survivors in [(1, 4), (2, 2), (3, 1)]:
+        reached |= dict.fromkeys(alive, tasks)
+        alive = sorted(alive, key=lambda each, tasks=tasks: -curves[each][tasks - 1])[:survivors]
+
+    trials = table(folder).set_index("trial_id")
+    for trial_id, row in trials.query("status == 'pruned'").iterrows():
+        assert list(row.val_curve) == pytest.approx(curves[trial_id][: reached[trial_id]]) and row.train_seconds > 0
+    winner, final = trials.loc[alive[0]], trials.query("phase == 'final'")
+    assert winner.val_faa == pytest.approx(curves[alive[0]][-1]) and final.lr.tolist() == [winner.lr]
+    assert trials.status.value_counts().to_dict() == {"pruned": 9, "finished": 2}
+    assert not Store(str(folder)).checkpointed()
+
+
+def test_a_killed_study_ends_as_an_undisturbed_one_and_survivors_resume(halved, tmp_path):
+    ran = []
+
+    def check_checkpoint(trial):
+        assert (trial.id in Store(str(tmp_path)).checkpointed()) == bool(trial.tasks_before)
+
+    for at_most in (3, 7, 2, 3, 1, 1, 1):
+        ran += study(tmp_path, at_most=at_most, newest_first=True, spoil=check_checkpoint)[0]
+    assert Counter(ran) == Counter(halved[1]) and study(tmp_path) == ([], 0)
+    assert rows(tmp_path).equals(rows(halved[0]))
+
+
+def test_shuffled_test_labels_change_no_cut(halved, tmp_path, monkeypatch):
+    data = digits()
+    test = Split(data.test.inputs, np.random.default_rng(0).permutation(data.test.labels))
+    shuffled = Dataset(data.facts, data.train, test, fingerprint(data.train, test))
+    monkeypatch.setattr(assets, "load_dataset", lambda *source: shuffled)
+    study(tmp_path, dataset=shuffled)
+    ours, theirs = (table(folder).sort_values(["phase", "lr"], ignore_index=True) for folder in (tmp_path, halved[0]))
+    columns = ["phase", "lr", "alpha", "status", "val_faa", "val_curve"]
+    assert ours[columns].equals(theirs[columns]) and ours.faa.max() < theirs.faa.max()
+
+
+def test_the_next_best_takes_the_place_of_a_last_survivor_that_fails(halved, tmp_path):
+    last = halved[1][-2]
+    study(tmp_path, spoil=lambda trial: trial == last and trial.failure("out of disk"))
+    trials = table(tmp_path).set_index("trial_id")
+    runner_up = next(trial for trial in halved[1] if trial.stop_after == 3 and trial.id != last.id)
+    assert trials.error[last.id] == "out of disk"
+    assert trials.query("phase == 'final'").lr.tolist() == [runner_up.settings.lr]
+
+
+def test_studies_that_share_trials_each_get_as_much_of_them_as_they_need(tmp_path):
+    tune = {"prune": "halving", "space": {"method": ["finetune", "joint", "er"], "lr": [0.03, 0.1]}}
+    study(tmp_path, tune, {"buffer_size": [5, 10]})
+    assert study(tmp_path, tune, {"buffer_size": [5, 10]})[0] == []
+    trials = table(tmp_path)
+    # Its one score is not ranked against the others' after their first task, which are higher.
+    assert set(trials.query("method == 'joint'").status) == {"finished"}
+    assert set(trials.query("phase == 'final'").method) == {"joint"}
+
+
+def scripted(trial):
+    """The rate decides and alpha does not. On the first seed alone, rates above 0.3 look best."""
+    lr = trial.settings.lr
+    score = 50 + np.log(lr) - (10 if lr > 0.3 and trial.settings.seed else 0)
+    if trial.stop_after:
+        return TrialResult(trial.row("pruned", val_curve=[score] * trial.stop_after))
+    return TrialResult(trial.row("finished", val_faa=score))
+
+
+def test_further_seeds_overrule_a_lucky_first_and_the_report_agrees(tmp_path):
+    tune = {"seeds": 2, "space": {"lr": [0.01, 0.1, 0.2, 0.5]}}
+    ran, announced = study(tmp_path, tune, spoil=scripted)
+    assert [(trial.settings.lr, trial.settings.seed) for trial in ran[4:]] == [(0.5, 1), (0.2, 1), (0.1, 1), (0.2, 0)]
+    assert announced == 8 and study(tmp_path, tune, spoil=scripted) == ([], 0)
+    (found,) = find_studies(earl_ray.load(tmp_path))
+    assert max(found.searched, key=found.standing)["lr"] == 0.2
+
+
+def test_importance_reads_the_order_of_the_pruned_points(tmp_path):
+    study(tmp_path, {**HALVING, "trials": 20, "space": {**SPACE, "alpha": {"low": 0.1, "high": 0.9}}}, spoil=scripted)
+    (found,) = find_studies(earl_ray.load(tmp_path))
+    assert len(found.scores) == 1 and importances(found)["lr"] > 0.8
