@@ -16,7 +16,7 @@ import earl_ray
 from earl_ray.data import checksums, download
 from earl_ray.data.cache import made_once
 from earl_ray.data.sources import load_dataset
-from earl_ray.models.rowcache import computed_once
+from earl_ray.models.rowcache import KEY_TYPE, Content, computed_once
 from tests.support.files import class_folders, gathered, save
 
 
@@ -63,6 +63,36 @@ def test_damaged_features_are_computed_again(cache, damage):
     rows = np.arange(3000)
     right = np.stack([rows + 1, -rows], 1).astype(np.float32)
     assert_survives(damage, cache, lambda: computed_once("f", 3000, rows, lambda: right.__getitem__).tobytes())
+
+
+def doubled(name, numbers, computed, function="double"):
+    """The cached doubles of these numbers. Those that had to be computed are added to `computed`."""
+
+    def compute(ids):
+        computed.extend(numbers[ids].tolist())
+        return 2.0 * numbers[ids, None]
+
+    content = Content(function, lambda ids: numbers[ids].astype(KEY_TYPE))
+    return computed_once(name, len(numbers), np.arange(len(numbers)), lambda: compute, content)[:, 0].tolist()
+
+
+def test_rows_are_reused_by_their_content_from_any_entry_of_the_same_function():
+    doubled("first", np.arange(1500), [])
+    doubled("second", np.arange(1500, 2000), [])
+    mixed, computed = np.array([1999, 5000, 3, 1500, 3, 1200, 6000]), []
+    assert doubled("third", mixed, computed) == (2 * mixed).tolist() and computed == [5000, 6000]
+    doubled("fourth", mixed, computed := [], function="other")
+    assert set(computed) == set(mixed)
+
+
+@each_damage
+def test_damaged_rows_are_not_reused(cache, damage):
+    numbers, names = np.arange(1, 300), iter("abc")
+    for file in ("values.npy", "checksums.npy", "keys-double.npy"):
+        shutil.rmtree(cache, ignore_errors=True)
+        doubled("source", numbers, [])
+        damage(next(cache.rglob(file)))
+        assert doubled(next(names), numbers[::-1], []) == (2 * numbers[::-1]).tolist()
 
 
 def test_only_the_damaged_rows_of_features_are_computed_again(cache):

@@ -95,6 +95,10 @@ def test_features_are_computed_once_for_all_trials(tiny, cli, tmp_path):
     status, printed = cli(*arguments, "--set", "max_tokens=9")
     assert status == 0 and "Computing the features" in printed and "100.00" in printed
     assert "Computing" not in cli(*arguments, "--set", "max_tokens=9", "--set", "seed=1", "--set", "method=er")[1]
+    table = pd.read_csv(tmp_path / "reviews.csv")
+    table.assign(label=list("badc") * 5)[1:].to_csv(tmp_path / "reviews.csv", index=False)
+    assert "Computing" not in cli(*arguments, "--set", "max_tokens=9")[1]
+    assert "Computing" in cli(*arguments, "--set", "max_tokens=8")[1]
 
 
 def test_trials_that_start_together_share_the_rows_to_compute():

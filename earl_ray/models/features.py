@@ -1,6 +1,8 @@
 """What a frozen pretrained encoder makes of the samples."""
 
+import hashlib
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +13,12 @@ from earl_ray import progress_bar
 from earl_ray.backbones.inference import InferenceEncoder
 from earl_ray.backbones.preprocessing import Pixels
 from earl_ray.backbones.pretrained import build_encoder, load_tokenizer
-from earl_ray.data.dataset import Samples
+from earl_ray.data.dataset import Samples, take
 from earl_ray.data.rowfile import RowFile
 from earl_ray.data.weights import Weights
+from earl_ray.learn.batches import chunks
 from earl_ray.learn.inputs import Images, Inputs, Texts
-from earl_ray.models.rowcache import Compute, computed_once
+from earl_ray.models.rowcache import KEY_TYPE, Compute, Content, computed_once
 from earl_ray.spec.identity import digest
 from earl_ray.spec.settings import Settings
 
@@ -25,6 +28,8 @@ Note = Callable[[str], object]
 # Samples in one pass of an encoder. On a CPU, larger batches no longer fit the caches.
 _CPU_BATCH = 32
 _GPU_BATCH = 256
+# Samples that are read at once for their digests.
+_DIGESTS_AT_ONCE = 256
 
 
 class SampleSet(NamedTuple):
@@ -32,6 +37,27 @@ class SampleSet(NamedTuple):
 
     samples: Samples
     identity: tuple[str, ...] | None = None
+
+    @classmethod
+    def cached(cls, samples: Samples) -> "SampleSet":
+        """Samples of no dataset, whose features are to be cached all the same."""
+        keys = input_digests(samples, np.arange(len(samples)))
+        return cls(samples, (hashlib.sha256(keys.tobytes()).hexdigest(),))
+
+
+def input_digests(samples: Samples, ids: np.ndarray) -> np.ndarray:
+    """For each of these texts or images, a digest of all that an encoder reads of it."""
+    digests = []
+    for some in chunks(ids, _DIGESTS_AT_ONCE):
+        taken = take(samples, some)
+        if isinstance(taken, pa.Table):
+            texts = [each.to_pylist() for each in taken.columns if each.type in (pa.string(), pa.large_string())]
+            contents = [repr(row).encode() for row in zip(*texts, strict=True)]
+        else:
+            assert isinstance(taken, np.ndarray)
+            contents = [repr(each.shape).encode() + each.tobytes() for each in taken]
+        digests += [hashlib.sha256(content).digest()[: KEY_TYPE.itemsize] for content in contents]
+    return np.array(digests, KEY_TYPE)
 
 
 def encoder_inputs(samples: Samples, weights: Weights, size: int, device: torch.device, brightest: int = 255) -> Inputs:
@@ -69,7 +95,8 @@ def frozen_features(
             return compute(np.arange(len(samples)))
     # An entry holds one precision. Those of fp32 are named without it.
     name = digest([*identity, weights.revision, size]) + ("" if precision == "fp32" else f"-{precision}")
-    return computed_once(name, len(samples), needed, load)
+    content = Content(digest([weights.revision, size, precision, brightest]), partial(input_digests, samples))
+    return computed_once(name, len(samples), needed, load, content)
 
 
 def encoding(encoder: torch.nn.Module, inputs: Inputs) -> Compute:

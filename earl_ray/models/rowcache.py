@@ -1,20 +1,25 @@
 """A vector for each sample, computed once on a machine. Trials that start together share the work.
 
-A row counts as computed only while it matches its checksum, so a damaged row is computed again.
+A row counts as computed only while it matches its checksum, so a damaged row is computed again. An entry is
+for one set of samples. It copies from other entries the rows whose inputs have the same content.
 """
 
+import io
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from tokenize import TokenError
+from typing import NamedTuple
 
 import numpy as np
 from filelock import FileLock, Timeout
 
 from earl_ray import progress_bar
 from earl_ray.data.cache import made_once
+from earl_ray.locations import cache_folder
+from earl_ray.results.files import write_atomically
 
 # From sample ids to their vectors.
 Compute = Callable[[np.ndarray], np.ndarray]
@@ -27,11 +32,29 @@ _FORMAT = 2
 # Timeouts of a lock.
 _DO_NOT_WAIT = 0
 _WAIT = -1
+# The type of an input's digest. Of 16 bytes, no two are equal by chance. An empty one is not known.
+KEY_TYPE = np.dtype("S16")
+# What NumPy raises for a damaged file.
+_UNREADABLE = (OSError, ValueError, EOFError, SyntaxError, TokenError)
 
 
-def computed_once(name: str, count: int, needed: np.ndarray, load: Callable[[], Compute]) -> np.ndarray:
-    """A map of `count` rows, of which at least the `needed` are filled. `load` is called only if some are not."""
+class Content(NamedTuple):
+    """What a row's vector depends on. Rows that agree in both are equal, whichever entries they are in."""
+
+    # Names all that decides the computation.
+    function: str
+    # From sample ids to the digests of their inputs.
+    keys: Callable[[np.ndarray], np.ndarray]
+
+
+def computed_once(
+    name: str, count: int, needed: np.ndarray, load: Callable[[], Compute], content: Content | None = None
+) -> np.ndarray:
+    """A map of `count` rows, of which at least the `needed` are filled. `load` is called only if no entry has some."""
     compute = cache(load)
+    if content:
+        reuse = _Reuse(content, count, needed, compute)
+        compute = cache(lambda: reuse.compute)
 
     def create(folder: Path) -> None:
         width = compute()(needed[:1]).shape[1]
@@ -43,6 +66,9 @@ def computed_once(name: str, count: int, needed: np.ndarray, load: Callable[[], 
     )
     values = np.load(folder / "values.npy", mmap_mode="r+")
     checksums = np.load(folder / "checksums.npy", mmap_mode="r+")
+
+    if content:
+        reuse.offer(folder)
 
     def missing_among(rows: np.ndarray) -> np.ndarray:
         return rows[checksums[rows] != _checksums(values, rows)]
@@ -63,6 +89,76 @@ def computed_once(name: str, count: int, needed: np.ndarray, load: Callable[[], 
     return filled
 
 
+class _Reuse:
+    """Shares rows between entries. Beside its arrays, each entry has a file of its inputs' digests."""
+
+    def __init__(self, content: Content, count: int, needed: np.ndarray, load: Callable[[], Compute]) -> None:
+        self._content, self._count, self._needed, self._load = content, count, needed, load
+        self._file_name = f"keys-{content.function}.npy"
+
+    def offer(self, folder: Path) -> None:
+        """Record the digests of this entry's needed rows, unless that is done."""
+        keys = _read_keys(folder / self._file_name, self._count)
+        if (keys[self._needed] == b"").any():
+            keys[self._needed] = self._needed_keys
+            file = io.BytesIO()
+            np.save(file, keys)
+            write_atomically(folder / self._file_name, file.getvalue())
+
+    def compute(self, ids: np.ndarray) -> np.ndarray:
+        """The vectors of these samples, of which only those that no entry has are computed."""
+        entries, sources, rows = self._found
+        parts = []
+        for source in np.unique(sources[ids]).tolist():
+            own = ids[sources[ids] == source]
+            parts.append(self._load()(own) if source < 0 else entries[source][rows[own]])
+        progress_bar.count(int((sources[ids] >= 0).sum()))
+        return np.concatenate(parts)[sources[ids].argsort(kind="stable").argsort()]
+
+    @cached_property
+    def _needed_keys(self) -> np.ndarray:
+        return self._content.keys(self._needed)
+
+    @cached_property
+    def _found(self) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+        """Other entries' values and, by sample id, which of them has its vector (or -1) and in which row."""
+        entries: list[np.ndarray] = []
+        sources, rows = np.full((2, self._count), -1)
+        for path in cache_folder("features").glob(f"*-{_FORMAT}/{self._file_name}"):
+            is_open = sources[self._needed] < 0
+            if not is_open.any():
+                break
+            with suppress(*_UNREADABLE):
+                values, found = _rows_with_keys(path, self._needed_keys[is_open])
+                if (found >= 0).any():
+                    ids = self._needed[is_open][found >= 0]
+                    sources[ids], rows[ids] = len(entries), found[found >= 0]
+                    entries.append(values)
+        return entries, sources, rows
+
+
+def _rows_with_keys(path: Path, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values of the entry that has this file of digests, and for each wanted one an intact row of them, or -1."""
+    values, checksums = (np.load(path.with_name(name), mmap_mode="r") for name in ("values.npy", "checksums.npy"))
+    if not _has_whole_arrays(path.parent, len(values)):
+        raise ValueError("the entry is damaged")
+    keys = _read_keys(path, len(values))
+    order = keys.argsort()
+    rows = order[keys.searchsorted(wanted, sorter=order).clip(max=len(keys) - 1)]
+    is_usable = keys[rows] == wanted
+    is_usable[is_usable] = checksums[rows[is_usable]] == _checksums(values, rows[is_usable])
+    return values, np.where(is_usable, rows, -1)
+
+
+def _read_keys(path: Path, count: int) -> np.ndarray:
+    """If the file is missing or damaged, none is known."""
+    with suppress(*_UNREADABLE):
+        keys = np.load(path)
+        if keys.dtype == KEY_TYPE and keys.shape == (count,):
+            return keys
+    return np.zeros(count, KEY_TYPE)
+
+
 def _checksums(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     # Indexing a plain array is several times faster than indexing a map.
     plain = np.asarray(values)
@@ -75,7 +171,7 @@ def _has_whole_arrays(folder: Path, count: int) -> bool:
         try:
             array = np.lib.format.open_memmap(folder / name, mode="r")
             fills_file = array.offset + array.nbytes == (folder / name).stat().st_size
-        except (OSError, ValueError, EOFError, SyntaxError, TokenError):
+        except _UNREADABLE:
             return False
         if not (fills_file and array.dtype == dtype and array.ndim == dimensions and len(array) == count):
             return False
