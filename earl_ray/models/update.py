@@ -9,26 +9,36 @@ import numpy as np
 
 from earl_ray.data.dataset import Split
 from earl_ray.data.layouts.custom import read_labelled
+from earl_ray.data.layouts.labelled import Labelled
 from earl_ray.data.sources import list_location, reading
 from earl_ray.errors import InputError
 from earl_ray.learn.hardware import training_threads
+from earl_ray.models.calibration import calibrated
 from earl_ray.models.features import Note
 from earl_ray.models.model import Model
 from earl_ray.models.samples import stored
+from earl_ray.models.update_scores import Compared, accuracy_in_words, forgetting_in_words, score_before_learning
+from earl_ray.results.card import Calibration
+from earl_ray.results.words import counted
 
 MAY_BE_SET = ("label_column", "tasks", "epochs", "batch_size", "lr", "seed")
 
 
+def read_new_data(model: Model, location: str, label_column: str | None) -> tuple[Labelled, tuple[str, ...]]:
+    """Labelled data with the model's inputs, and the model's class names followed by those that the data adds."""
+    known, label_column = model.architecture.sample_format, label_column or model.settings.label_column
+    with reading(f"Cannot read {location}"):
+        new = read_labelled(*list_location(location), label_column, (known.kind, known.columns))
+        return new, _all_class_names(model.class_names, new.class_names[: new.trained])
+
+
 def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path, note: Note) -> None:
-    """Learn all the data's training rows, and note the accuracy on its test rows if it has any.
+    """Learn all the data's training rows. Note the accuracy on each task before it is learnt, and on any test rows.
 
     Images are decoded inside `folder`, the output, so that a killed update leaves no samples anywhere else.
     """
-    known, old_names = model.architecture.sample_format, model.class_names
-    label_column = changes.get("label_column", model.settings.label_column)
-    with reading(f"Cannot read {location}"):
-        new = read_labelled(*list_location(location), label_column, (known.kind, known.columns))
-        names = _all_class_names(old_names, new.class_names[: new.trained])
+    known, old_names, old_classes = model.architecture.sample_format, model.class_names, model.seen_classes
+    new, names = read_new_data(model, location, changes.get("label_column"))
     note(f"Data: {len(new.train.labels):,} samples, with {len(names) - len(old_names)} new classes; {new.how}.")
     # A name that only test rows have is no class, so they count as wrong.
     number_of = {name: number for number, name in enumerate(names)}
@@ -39,16 +49,40 @@ def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         with reading(f"Cannot read {location}"):
             test = stored([new.test.inputs], known, Path(scratch, "test"))
+        test_before = model.predict(test)[0] if len(test) else np.zeros(0, np.int64)
+        calibration = model.assess().calibration
         tasks = model.grow(new.train.inputs, labels, names, rows_by_task, Path(scratch, "train"), changes, location)
-        for task in tasks:
-            note(f"Learning task {task.index}: {len(task.sample_ids):,} samples, {task.epochs} epochs.")
+        held = model.learner.buffer.ids.copy()
+        held_before = _predictions(model, held, calibration)
+
+        for task, rows in zip(tasks, rows_by_task, strict=True):
+            note(f"Task {task.index}: {counted(len(rows), 'sample')}, {counted(task.epochs, 'epoch')}.")
+            predictions = _predictions(model, task.sample_ids, calibration)
+            note(score_before_learning(numbers[new.train.best_labels[rows]], predictions, model.learner.bench.classes))
             with training_threads(model.settings):
                 for _ in model.learn(task):
                     pass
+
+        held_labels = model.learner.bench.labels[held]
+        evidence = [Compared("buffer sample", held_labels, held_before, _predictions(model, held, calibration))]
         model.release_samples()
         if len(test):
-            is_right = model.predict(test)[0] == numbers[new.test.best_labels]
-            note(f"Accuracy on the {len(test):,} test samples: {100 * is_right.mean():.2f}")
+            tested = Compared("test sample", numbers[new.test.best_labels], test_before, model.predict(test)[0])
+            note(f"Accuracy on the {len(test):,} test samples: {accuracy_in_words(tested.labels, tested.after)}")
+            # The model has trained on its buffer, so test samples show more of what it forgets.
+            evidence.insert(0, tested)
+        note(forgetting_in_words(old_names, old_classes, evidence))
+
+
+def _predictions(model: Model, ids: np.ndarray, calibration: Calibration | None) -> np.ndarray:
+    """For training samples, among the classes learnt so far, and with the class frequencies from before the update."""
+    bench = model.learner.bench
+    logits = model.evaluate(bench.inputs, ids)[:, bench.classes]
+    if calibration:
+        # A class that this update adds counts as a common one.
+        counts = calibration.label_counts + [max(calibration.label_counts)] * len(model.class_names)
+        calibration = calibration.model_copy(update={"label_counts": [counts[each] for each in bench.classes]})
+    return bench.classes[calibrated(logits, calibration).argmax(1)]
 
 
 def _all_class_names(old: tuple[str, ...], given: tuple[str, ...]) -> tuple[str, ...]:
