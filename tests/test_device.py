@@ -1,6 +1,7 @@
 """What a GPU needs of the step, as far as it can be tested without one."""
 
 from collections import Counter
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -83,6 +84,7 @@ def test_replaying_fixed_tensors_equals_eager_steps(method, monkeypatch):
         return graphs.Capture(replay, arguments, outputs)
 
     monkeypatch.setattr(graphs, "capture", capture)
+    monkeypatch.setattr(graphs, "_on_side_stream", nullcontext)
     settings = {
         "method": method,
         "backbone": "convnet",

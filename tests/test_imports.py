@@ -12,8 +12,8 @@ from tests.support.trials import ROOT, SMALL
 LAYERS = [
     *("version", "errors", "locations", "randomness", "progress_bar"),
     *("spec", "results", "report", "data", "backbones", "learn"),
-    *("parts", "methods", "models", "trial", "cluster", "service", "testing", "console", "api", "cli", "sweep"),
-    *("__main__", "__init__"),
+    *("parts", "methods", "models", "trial", "probe", "cluster", "service", "testing", "console", "api", "cli"),
+    *("sweep", "__main__", "__init__"),
 ]
 
 

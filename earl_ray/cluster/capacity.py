@@ -59,6 +59,11 @@ class Capacity:
         """Whether an autoscaler adds nodes on request."""
         return self._can_grow_to is not None
 
+    @property
+    def gpus(self) -> float:
+        """How many GPUs the running nodes have."""
+        return sum(node.gpus for node in self._nodes)
+
     def demand(self, resources: Resources, workers: int) -> Demand:
         """What a trial with this many workers reserves. Raises InputError if no nodes could hold it."""
         self._nodes = self._read_nodes()
@@ -99,8 +104,7 @@ class Capacity:
         """Best first: a GPU for each worker, shared GPUs, a CPU for each, shared CPUs."""
         gpu_options = [resources.gpus or 0.0]
         if resources.gpus is None:
-            all_gpus = sum(node.gpus for node in self._nodes)
-            gpu_options = [1.0, _share(math.ceil(workers / max(1, all_gpus))), 0.0]
+            gpu_options = [1.0, _share(math.ceil(workers / max(1, self.gpus))), 0.0]
         for gpus in gpu_options:
             # A worker's share of a CPU follows its share of a GPU, so that the CPUs never leave a GPU half empty.
             yield Demand(workers, resources.cpus or gpus or 1.0, gpus)

@@ -4,6 +4,7 @@ A job is the list of trials that one Tune trial runs, one after another.
 """
 
 import itertools
+import pickle
 import time
 from collections import deque
 from contextlib import suppress
@@ -15,15 +16,19 @@ import ray
 from earl_ray.cluster.capacity import Capacity, Demand
 from earl_ray.cluster.capture import take_leftover
 from earl_ray.cluster.depot import Depot
-from earl_ray.cluster.mailbox import Attempt, Claim, Halt, Mailbox, Message, on_node, start_beside_driver
+from earl_ray.cluster.gpu_policy import GpuPolicy
+from earl_ray.cluster.mailbox import Attempt, Claim, Halt, Mailbox, Message, Probed, on_node, start_beside_driver
 from earl_ray.data.assets import AssetLoader, TrialAssets
 from earl_ray.errors import SweepError
 from earl_ray.results.schema import TrialResult
+from earl_ray.spec.sections import Resources
 from earl_ray.trial.messages import Checkpoint, Notice, OutOfMemory, Printed, Progress
 from earl_ray.trial.plan import Trial
 
 # A trial that loses its worker this often, with no checkpoint gained in between, is likely what kills it.
 MAX_LOSSES = 5
+# One loss is most often a lost node. After this many, CUDA graphs, the probe or a crowded GPU are suspects too.
+_FALLBACK_AFTER_LOSSES = 2
 # Often enough for a smooth progress bar. Tune's loop turns much faster.
 _COLLECT_SECONDS = 0.2
 # Reading a dead worker's output needs a new process on its node. A node that takes longer is likely gone.
@@ -58,6 +63,8 @@ class Job:
     demand: Demand
     # How often in a row the first of them has lost its worker.
     losses: int = 0
+    # Whether it runs without CUDA graphs, packing and the probe, because it has failed with them.
+    is_fallback: bool = False
     has_any_result: bool = False
     # An entry for each worker of the latest trial, and when the first of them took it up.
     attempts: list[Attempt] = field(default_factory=list)
@@ -77,9 +84,17 @@ class Jobs:
     A trial that a worker has run for more than `minutes` is ended, and stored as failed.
     """
 
-    def __init__(self, supervisor: Supervisor, loader: AssetLoader, capacity: Capacity, minutes: float | None) -> None:
+    def __init__(
+        self,
+        supervisor: Supervisor,
+        loader: AssetLoader,
+        capacity: Capacity,
+        minutes: float | None,
+        gpu_policy: GpuPolicy | None = None,
+    ) -> None:
         self._supervisor, self._loader, self._minutes = supervisor, loader, minutes
         self.capacity = capacity
+        self.gpu_policy = gpu_policy or GpuPolicy(capacity, Resources(gpus=0), [], int)
         self.mailbox = start_beside_driver(Mailbox)
         self.out: dict[int, Job] = {}
         self._depot: Any = None
@@ -94,13 +109,18 @@ class Jobs:
         if self._retries:
             job = self._retries.popleft()
         elif trials := self._supervisor.next_job(demand.workers, concurrency):
-            job = Job({trial.id: trial for trial in trials}, demand)
+            job = Job({trial.id: trial for trial in trials}, self.gpu_policy.demand(trials[0], demand, self._under_way))
         else:
             return None
         number = next(self._numbers)
+        claims = [self._claim(trial, job) for trial in job.remaining.values()]
         self.out[number] = job
-        ray.get(self.mailbox.open.remote(number, [self._claim(trial) for trial in job.remaining.values()]))
+        ray.get(self.mailbox.open.remote(number, claims))
         return number
+
+    def load(self, demand: Demand) -> float:
+        """How many jobs are out. One that was packed onto a part of a GPU counts as that part."""
+        return sum(job.demand.gpus for job in self.out.values()) if self.gpu_policy.may_pack(demand) else len(self.out)
 
     def note_end(self, number: int, cause: str) -> None:
         """Tune has seen the job end. The next `poll` deals with it, after the job's last messages."""
@@ -127,7 +147,11 @@ class Jobs:
         self._enforce_time_limit()
         self._supervisor.tick()
 
-    def _claim(self, trial: Trial) -> Claim:
+    @property
+    def _under_way(self) -> int:
+        return sum(len(job.remaining) for job in (*self.out.values(), *self._retries))
+
+    def _claim(self, trial: Trial, job: Job) -> Claim:
         assets = self._loader.gather(trial.settings)[1]
         if assets not in self._shared:
             # The object store holds one copy for each node, which its trials read in place.
@@ -135,7 +159,9 @@ class Jobs:
         if assets.has_files and self._depot is None:
             self._depot = start_beside_driver(Depot)
         node = ray.get_runtime_context().get_node_id()
-        return Claim(trial, self._shared[assets], self._depot, node, self._supervisor.checkpoint(trial))
+        checkpoint = self._supervisor.checkpoint(trial)
+        order = None if job.is_fallback else self.gpu_policy.order(trial, job.demand, self._under_way)
+        return Claim(trial, self._shared[assets], self._depot, node, checkpoint, order, job.is_fallback)
 
     def _receive(self, job: Job, message: Message) -> None:
         assert not isinstance(message, Halt)
@@ -145,6 +171,8 @@ class Jobs:
         elif message.trial_id not in job.remaining:
             # Several Train workers may report the same error.
             return
+        elif isinstance(message, Probed):
+            self._note_probe(job, message)
         elif isinstance(message, Attempt):
             self._note_attempt(job, message)
         elif isinstance(message, Progress | Notice):
@@ -154,6 +182,14 @@ class Jobs:
             self._supervisor.receive(message)
         else:
             self._conclude(job, message)
+
+    def _note_probe(self, job: Job, probed: Probed) -> None:
+        trial = job.remaining[probed.trial_id]
+        if self.gpu_policy.learn(trial, probed.profile):
+            self._supervisor.receive(Notice(trial.id, probed.profile.summary(trial)))
+        if probed.returns_trial:
+            del job.remaining[trial.id]
+            self._retries.append(Job({trial.id: trial}, self.gpu_policy.demand(trial, job.demand, self._under_way)))
 
     def _note_attempt(self, job: Job, attempt: Attempt) -> None:
         if job.running is None or job.running.id != attempt.trial_id:
@@ -165,12 +201,27 @@ class Jobs:
         trial = job.remaining.pop(message.trial_id)
         job.losses, job.has_any_result = 0, True
         if not isinstance(message, OutOfMemory):
-            self._supervisor.receive(message)
+            self._store_or_fall_back(job, trial, message)
         elif larger := self.capacity.with_more_gpu(job.demand):
+            self.gpu_policy.note_out_of_memory(trial, job.demand)
             self._supervisor.retrying(trial, "it needs a larger share of a GPU")
-            self._retries.append(Job({trial.id: trial}, larger))
+            self._retries.append(Job({trial.id: trial}, larger, is_fallback=job.is_fallback))
         else:
-            self._supervisor.receive(trial.failure(message.cause))
+            self._store_or_fall_back(job, trial, trial.failure(message.cause))
+
+    def _store_or_fall_back(self, job: Job, trial: Trial, result: TrialResult) -> None:
+        """A failure counts only once it has happened without CUDA graphs and without the probe's packing."""
+        suspects = {
+            "CUDA graphs": any(attempt.cuda_graphs for attempt in job.attempts),
+            "other trials on its GPU": self.gpu_policy.is_packed(job.demand),
+        }
+        if not (result.failed and any(suspects.values())):
+            self._supervisor.receive(result)
+            return
+        without = " or ".join(name for name, was_used in suspects.items() if was_used)
+        cause = result.row["error"].splitlines()[0].rstrip(".")
+        self._supervisor.retrying(trial, f"it failed ({cause}), and now runs without {without}")
+        self._retries.append(Job({trial.id: trial}, self.gpu_policy.unpacked(job.demand), is_fallback=True))
 
     def _enforce_time_limit(self) -> None:
         if self._minutes is None:
@@ -181,7 +232,7 @@ class Jobs:
                 job.overdue = job.running.id
                 # Killed from outside, because a hung worker may never run Python again. Tune then ends the job.
                 for attempt in job.attempts:
-                    ray.kill(attempt.actor)
+                    ray.kill(pickle.loads(attempt.actor))
 
     def _close(self, job: Job, cause: str) -> None:
         """Fail or retry what a job has left undone."""
@@ -190,11 +241,14 @@ class Jobs:
         losses = 0
         if job.overdue in job.remaining:
             limit = f"It took longer than resources: {{minutes: {self._minutes:g}}} allows, so its worker was ended."
-            self._supervisor.receive(job.remaining.pop(job.overdue).failure(limit))
+            overdue = job.remaining.pop(job.overdue)
+            self._store_or_fall_back(job, overdue, overdue.failure(limit))
         elif job.remaining:
             losses = self._note_loss(job, cause)
         if job.remaining:
-            self._retries.append(Job(job.remaining, job.demand, losses))
+            is_fallback = job.is_fallback or losses >= _FALLBACK_AFTER_LOSSES
+            demand = self.gpu_policy.unpacked(job.demand) if is_fallback else job.demand
+            self._retries.append(Job(job.remaining, demand, losses, is_fallback))
 
     def _note_loss(self, job: Job, cause: str) -> int:
         """Return how many losses the job's first remaining trial now has against it."""

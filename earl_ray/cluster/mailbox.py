@@ -7,9 +7,20 @@ from typing import Any, NamedTuple
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from earl_ray.probe.profile import GpuProfile
 from earl_ray.results.schema import TrialResult
 from earl_ray.trial.messages import Checkpoint, Notice, OutOfMemory, Printed, Progress
 from earl_ray.trial.plan import Trial
+
+
+class ProbeOrder(NamedTuple):
+    """Tells a worker to probe its GPU before a trial, unless that kind of GPU has a profile for this kind of trial."""
+
+    kind: str
+    # By the GPU's name.
+    profiles: dict[str, GpuProfile]
+    # Up to this many trials are timed side by side.
+    most_per_gpu: int
 
 
 class Claim(NamedTuple):
@@ -20,16 +31,30 @@ class Claim(NamedTuple):
     depot: Any
     driver_node: str
     checkpoint: bytes | None
+    probe_order: ProbeOrder | None = None
+    # It has failed with CUDA graphs or beside other trials, so it now runs without either.
+    is_fallback: bool = False
+
+
+class Probed(NamedTuple):
+    """What a worker's probe has found."""
+
+    trial_id: str
+    profile: GpuProfile
+    # The worker leaves the trial undone, so that it can be started again with a smaller share of the GPU.
+    returns_trial: bool
 
 
 class Attempt(NamedTuple):
     """A worker has taken up a trial. With this the driver can end the worker, and fetch what it printed last."""
 
     trial_id: str
-    actor: Any
+    # The handle, pickled. Reading one imports Tune or Train, which would hold the mailbox up for a second.
+    actor: bytes
     node_id: str
     output_name: str
     output_file: Path
+    cuda_graphs: bool = False
 
 
 class Halt(NamedTuple):
@@ -38,7 +63,7 @@ class Halt(NamedTuple):
     reason: str
 
 
-Message = Attempt | Progress | Notice | Checkpoint | Printed | OutOfMemory | TrialResult | Halt
+Message = Probed | Attempt | Progress | Notice | Checkpoint | Printed | OutOfMemory | TrialResult | Halt
 
 
 class Mailbox:
@@ -73,7 +98,7 @@ def start_beside_driver(actor: type) -> Any:
     return on_node(actor, ray.get_runtime_context().get_node_id()).remote()
 
 
-def on_node(actor_or_function: Any, node_id: str) -> Any:
+def on_node(actor_or_function: Any, node_id: str, **options: Any) -> Any:
     """Its remote form, bound to one node. It takes no CPU, so it does not wait for the trials there."""
     strategy = NodeAffinitySchedulingStrategy(node_id, soft=False)
-    return ray.remote(actor_or_function).options(num_cpus=0, scheduling_strategy=strategy)
+    return ray.remote(actor_or_function).options(num_cpus=0, scheduling_strategy=strategy, **options)

@@ -47,6 +47,12 @@ def await_starting_nodes(is_needless: Callable[[], bool], note: Callable[[str], 
         time.sleep(_POLL_SECONDS)
 
 
+def own_resources() -> dict[str, float]:
+    """All that this process's node offers, by Ray's names."""
+    node_id = ray.get_runtime_context().get_node_id()
+    return next(node["Resources"] for node in ray.nodes() if node["NodeID"] == node_id)
+
+
 def _running_nodes() -> list[Node]:
     resources = (node["Resources"] for node in ray.nodes() if node["Alive"])
     # Ray counts Apple silicon as a GPU, but trials train on CUDA or on the CPU.

@@ -17,6 +17,7 @@ from earl_ray.cluster import private
 from earl_ray.cluster.capacity import Demand
 from earl_ray.cluster.jobs import Jobs
 from earl_ray.cluster.startup import prepare_process
+from earl_ray.probe.profile import MOST_PER_GPU
 
 # The least that Ray can reserve. It only ties a Tune trial to a node.
 _TOKEN_AMOUNT = 0.0001
@@ -45,7 +46,7 @@ def run_jobs(jobs: Jobs, demand: Demand, scratch: Path) -> None:
     def suggest() -> dict[str, Any] | str | None:
         concurrency = jobs.capacity.concurrency(demand)
         # Tune keeps a finished actor for reuse only if another trial is waiting for it.
-        if len(jobs.out) >= (2 * concurrency if alone else concurrency):
+        if jobs.load(demand) >= (2 * concurrency if alone else concurrency):
             return None
         number = jobs.open_next(demand, concurrency)
         if number is None:
@@ -54,7 +55,8 @@ def run_jobs(jobs: Jobs, demand: Demand, scratch: Path) -> None:
         return {"job": number, "demand": jobs.out[number].demand}
 
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(min(jobs.capacity.concurrency(demand), _MOST_PENDING_TRIALS))
+    most_at_once = jobs.capacity.concurrency(demand) * (MOST_PER_GPU if jobs.gpu_policy.may_pack(demand) else 1)
+    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(min(most_at_once, _MOST_PENDING_TRIALS))
     tuner = tune.Tuner(
         tune.with_resources(_trainable(jobs.mailbox, str(scratch)), resources),
         tune_config=tune.TuneConfig(

@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,35 +30,40 @@ _TRAIN_ENVIRONMENT = {
 
 def work_on_train(mailbox: Any, job: int, demand: Demand, scratch: str) -> None:
     """Start the demand's Train workers, and wait until they have run the job."""
+    run_on_train(lambda: _train_loop(mailbox, job, demand), demand, scratch)
+
+
+def run_on_train(loop: Callable[[], Any], demand: Demand, scratch: str) -> Any:
+    """Run `loop` on each of the demand's workers, in one process group. Returns what the first of them returns."""
     os.environ.update(_TRAIN_ENVIRONMENT)
-    private.data_parallel_trainer(
-        _train_loop,
-        train_loop_config={"mailbox": mailbox, "job": job, "demand": demand},
+    trainer = private.data_parallel_trainer(
+        loop,
         backend_config=_ProcessGroupConfig(has_whole_gpus=demand.gpus == 1, scratch=scratch),
         scaling_config=train.ScalingConfig(
             num_workers=demand.workers, use_gpu=demand.gpus > 0, resources_per_worker=demand.bundle
         ),
         run_config=train.RunConfig(name=f"job-{uuid.uuid4().hex}", storage_path=scratch),
-    ).fit()
+    )
+    return trainer.fit().return_value
 
 
-def _train_loop(config: dict[str, Any]) -> None:
+def _train_loop(mailbox: Any, job: int, demand: Demand) -> None:
     import torch.distributed as dist
     from ray.train.collective import broadcast_from_rank_zero
 
     from earl_ray.cluster.worker import work
     from earl_ray.learn.process_group import ProcessGroup
 
-    mailbox, job = config["mailbox"], config["job"]
     process_group = ProcessGroup(dist.get_rank(), dist.get_world_size())
 
     def next_claim() -> Any:
         return broadcast_from_rank_zero(ray.get(mailbox.claim.remote(job)) if process_group.rank == 0 else None)
 
-    work(mailbox, job, config["demand"], process_group, _own_gpu, next_claim)
+    work(mailbox, job, demand, process_group, own_gpu, next_claim)
 
 
-def _own_gpu() -> Any:
+def own_gpu() -> Any:
+    """This Train worker's GPU, made current. Raises SweepError if torch cannot use it."""
     import torch
     from ray.train.torch import get_device
 
@@ -72,7 +78,7 @@ def _own_gpu() -> Any:
 
 def _has_usable_gpu() -> bool:
     try:
-        return _own_gpu().type == "cuda"
+        return own_gpu().type == "cuda"
     except SweepError:
         # The training loop meets the same error, and reports it.
         return False

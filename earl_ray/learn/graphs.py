@@ -2,7 +2,9 @@
 
 import gc
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -34,12 +36,18 @@ class Graphed:
         # How often the latest shapes have come in a row.
         self._streak: Counter[object] = Counter()
 
+    @property
+    def has_captured(self) -> bool:
+        """Whether any call has been replayed as a graph."""
+        return bool(self._captures)
+
     def __call__(self, *arguments: torch.Tensor | None) -> Outputs:
         shapes = tuple(None if argument is None else argument.shape for argument in arguments)
         self._streak = Counter({shapes: self._streak[shapes] + 1})
         if shapes not in self._captures:
             if self._streak[shapes] <= WARM_UP_CALLS:
-                return self._function(*arguments)
+                with _on_side_stream():
+                    return self._function(*arguments)
             fixed = tuple(None if argument is None else argument.clone() for argument in arguments)
             self._captures[shapes] = capture(self._function, fixed)
         captured = self._captures[shapes]
@@ -56,6 +64,24 @@ def capture(function: Callable[..., Outputs], arguments: Arguments) -> Capture:
     # An earlier trial's graphs must not be collected in the middle of a capture.
     gc.collect()
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    # If a capture fails, torch.cuda.graph leaves its stream current. The outer block then restores the earlier one.
+    with _on_side_stream() as stream, torch.cuda.graph(graph, stream=stream):
         outputs = function(*arguments)
     return Capture(graph.replay, arguments, outputs)
+
+
+@contextmanager
+def _on_side_stream() -> Iterator[torch.cuda.Stream]:
+    """The default stream cannot be captured, and torch asks that the warm-up runs on a side stream too."""
+    current = torch.cuda.current_stream()
+    side = _side_stream(current.device)
+    side.wait_stream(current)
+    with torch.cuda.stream(side):
+        yield side
+    current.wait_stream(side)
+
+
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """Always the same one, because the allocator and cuBLAS keep memory for each stream."""
+    return torch.cuda.Stream(device)

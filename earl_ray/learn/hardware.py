@@ -12,6 +12,8 @@ import torch
 from earl_ray.learn.process_group import ProcessGroup
 from earl_ray.spec.settings import Settings
 
+# 1 turns CUDA graphs on without the probe's comparison, and 0 turns them off.
+GRAPHS_VARIABLE = "EARL_RAY_CUDA_GRAPHS"
 # The numbers of two options in glibc's malloc.h.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
@@ -52,13 +54,25 @@ class Hardware:
 
     device: torch.device = field(default_factory=best_device)
     process_group: ProcessGroup = field(default_factory=ProcessGroup)
-    # Opt-in until it has been checked on a GPU.
-    cuda_graphs: bool = field(default_factory=lambda: os.environ.get("EARL_RAY_CUDA_GRAPHS") == "1")
+    # Sweeps and single runs set this from the probe's findings.
+    cuda_graphs: bool = field(default_factory=lambda: os.environ.get(GRAPHS_VARIABLE) == "1")
+    # The part of its GPU that the worker has reserved.
+    gpu_share: float = 1.0
+
+    @property
+    def is_gpu(self) -> bool:
+        """Whether the device is a GPU."""
+        return self.device.type == "cuda"
+
+    @property
+    def uses_graphs(self) -> bool:
+        """Whether recurring steps are replayed as CUDA graphs. A graph cannot hold the exchanges between workers."""
+        return self.cuda_graphs and self.is_gpu and self.process_group.size == 1
 
     @property
     def name(self) -> str:
         """The device, as a trial's row names it."""
-        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
+        return torch.cuda.get_device_name(self.device) if self.is_gpu else self.device.type
 
     def precision(self, settings: Settings) -> str:
         """`fp32` or `bf16`: what the setting means on this device, for the network that trains."""

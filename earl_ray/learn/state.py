@@ -36,6 +36,31 @@ def load_state_dict(stateful: Stateful, saved: Mapping[str, Any]) -> None:
             each.load_state_dict(saved[name])
 
 
+def copied_tensors(saved: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+    """A copy on the host of every tensor in a state dict, however deep, by dotted name."""
+    return dict(_tensors(saved, ""))
+
+
+def first_difference(first: Mapping[str, torch.Tensor], second: Mapping[str, torch.Tensor]) -> str | None:
+    """The name of a tensor in which two states are not exactly equal, if there is one. NaN equals NaN here."""
+    for name in [*first, *second]:
+        if (
+            name not in first
+            or name not in second
+            or not torch.equal(first[name].nan_to_num(), second[name].nan_to_num())
+        ):
+            return name
+    return None
+
+
+def _tensors(state: Any, path: str) -> Iterator[tuple[str, torch.Tensor]]:
+    if isinstance(state, torch.Tensor):
+        yield path, state.to("cpu", copy=True)
+    elif isinstance(state, Mapping):
+        for name, child in state.items():
+            yield from _tensors(child, f"{path}.{name}" if path else name)
+
+
 def _leaves(stateful: Stateful, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
     if isinstance(stateful, nn.Module) and not grows(stateful):
         stateful = learning_tensors(stateful)

@@ -77,6 +77,10 @@ _TRIALS = {
         "and the audit."
     ),
     "device": _text("The CPU or GPU that the trial ran on."),
+    "cuda_graphs": _flag("On a GPU, whether steps were replayed as CUDA graphs."),
+    "gpu_share": _real(
+        "The part of a GPU that each worker reserved. Below 1, other trials may have shared it and slowed this one."
+    ),
     "threads": _whole("The number of CPU threads that it used."),
     "precision_used": _text("`fp32` or `bf16`, also where `precision` is `auto`."),
     "data_fingerprint": _text("A hash of the data's content."),

@@ -42,6 +42,10 @@ class Agenda:
         """Fewest first: if Train workers cannot start, the other trials have run by the time that shows."""
         return sorted({*self._queues, *self._ready})
 
+    def count_waiting(self) -> int:
+        """How many trials with one worker could start now. A study that is yet to be asked counts as one."""
+        return len(self._queues.get(1, ())) + len(self._ready.get(1, ()))
+
     def next_job(self, workers: int, concurrency: int) -> list[Trial]:
         """The next trial, or for Train workers several. It is empty while studies wait for results."""
         if (first := self._next_trial(workers)) is None:

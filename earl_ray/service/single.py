@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 
 from earl_ray.data.assets import AssetLoader
-from earl_ray.errors import InputError
+from earl_ray.errors import InputError, describe
+from earl_ray.probe.profile import LEAST_COST_TO_PROBE
 from earl_ray.results.schema import Row, TrialResult
 from earl_ray.results.store import Store, complete_row
 from earl_ray.service.agenda import answers
@@ -75,8 +77,24 @@ def execute_here(
         elif store:
             store.save_checkpoint(trial.id, message.content)
 
-    checkpoint = store.checkpoint(trial.id) if store else None
-    return execute(trial, loader.gather(trial.settings)[1], Hardware(), checkpoint, post)
+    assets, hardware = loader.gather(trial.settings)[1], Hardware()
+
+    def run(cuda_graphs: bool) -> TrialResult:
+        checkpoint = store.checkpoint(trial.id) if store else None
+        return execute(trial, assets, replace(hardware, cuda_graphs=cuda_graphs), checkpoint, post)
+
+    if hardware.is_gpu and trial.cost >= LEAST_COST_TO_PROBE:
+        from earl_ray.probe.measure import probe
+
+        profile = probe(trial, assets, hardware)
+        note(profile.summary(trial))
+        hardware = replace(hardware, cuda_graphs=profile.cuda_graphs)
+    if hardware.uses_graphs:
+        try:
+            return run(cuda_graphs=True)
+        except RuntimeError as error:
+            note(f"The trial failed ({describe(error).splitlines()[0]}), and now runs without CUDA graphs.")
+    return run(cuda_graphs=False)
 
 
 def _train_and_store(

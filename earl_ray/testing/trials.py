@@ -8,6 +8,7 @@ import torch
 
 from earl_ray.data.assets import TrialAssets
 from earl_ray.learn.hardware import Hardware, using_threads
+from earl_ray.learn.state import copied_tensors
 from earl_ray.results.schema import TrialResult
 from earl_ray.service.planning import make_plan
 from earl_ray.spec.search import Search
@@ -60,24 +61,4 @@ def outcome(result: TrialResult) -> dict[str, Any]:
 
 def state_of(training: Training) -> dict[str, torch.Tensor]:
     """A copy of every tensor that the learner carries, by name."""
-    return dict(_tensors(training.model.learner.state_dict()["tensors"], ""))
-
-
-def first_difference(first: Mapping[str, torch.Tensor], second: Mapping[str, torch.Tensor]) -> str | None:
-    """The name of a tensor in which two states are not exactly equal, if there is one. NaN equals NaN here."""
-    for name in [*first, *second]:
-        if (
-            name not in first
-            or name not in second
-            or not torch.equal(first[name].nan_to_num(), second[name].nan_to_num())
-        ):
-            return name
-    return None
-
-
-def _tensors(state: Any, path: str) -> Iterator[tuple[str, torch.Tensor]]:
-    if isinstance(state, torch.Tensor):
-        yield path, state.clone()
-    elif isinstance(state, Mapping):
-        for name, child in state.items():
-            yield from _tensors(child, f"{path}.{name}" if path else name)
+    return copied_tensors(training.model.learner.state_dict()["tensors"])

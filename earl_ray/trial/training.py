@@ -56,9 +56,9 @@ class Training:
         if trial.validation is not None:
             labels, held_out = hold_out(labels, trial.validation, settings.seed, dataset.train.groups)
         self._stream = split_into_tasks(labels, dataset, settings)
-        self._tasks = [self._stream.merged()] if code.recipe.merges_tasks else self._stream.tasks
+        self.tasks = [self._stream.merged()] if code.recipe.merges_tasks else self._stream.tasks
         # The number of epochs that are done at each task's end.
-        self._task_ends = np.cumsum([task.epochs for task in self._tasks]).tolist()
+        self._task_ends = np.cumsum([task.epochs for task in self.tasks]).tolist()
 
         sample_format = _sample_format(dataset, settings, assets.weights)
         self.model = Model(settings, code, sample_format, dataset.facts.class_names, assets.weights, hardware, note)
@@ -66,7 +66,7 @@ class Training:
         self._records = Records(dataset, self._stream, self.model, self._evaluation_set(held_out))
 
         self._epochs_done = 0
-        self._seconds = [0.0] * len(self._tasks)
+        self._seconds = [0.0] * len(self.tasks)
         self._status = "finished"
         self._error: str | None = None
 
@@ -83,7 +83,7 @@ class Training:
     def epochs(self) -> Iterator[float]:
         """Train, and yield the share that is done after each epoch. The caller's time is not counted."""
         try:
-            for position in range(self._position[0], len(self._tasks)):
+            for position in range(self._position[0], len(self.tasks)):
                 if self.is_pruned:
                     self._status = "pruned"
                     return
@@ -91,7 +91,7 @@ class Training:
         except Diverged as error:
             task, epoch = self._position
             self._status = "diverged"
-            self._error = f"Diverged in task {self._tasks[task].index}, epoch {epoch}: {error}"
+            self._error = f"Diverged in task {self.tasks[task].index}, epoch {epoch}: {error}"
 
     def curves(self, after_step: int) -> list[CurvePoint]:
         """The measures of each epoch after this many, for watching the trial run."""
@@ -109,6 +109,8 @@ class Training:
             noisy_test_labels=dataset.noisy_test_labels,
             train_seconds=sum(self._seconds),
             device=self._hardware.name,
+            cuda_graphs=self.model.learner.bench.network.has_graphs if self._hardware.is_gpu else None,
+            gpu_share=self._hardware.gpu_share if self._hardware.is_gpu else None,
             threads=torch.get_num_threads(),
             precision_used=self.model.precision,
             torch_version=str(torch.__version__),
@@ -168,7 +170,7 @@ class Training:
         return EvaluationSet(inputs, dataset.test.labels, dataset.test.tasks, is_validation=False)
 
     def _learn_task(self, position: int) -> Iterator[float]:
-        task, records = self._tasks[position], self._records
+        task, records = self.tasks[position], self._records
         started = time.perf_counter()
         for epoch in self.model.learn(task, self._position[1]):
             records.add_epoch(epoch)

@@ -191,9 +191,9 @@ def jobs(tmp_path, monkeypatch):
         "start_beside_driver",
         lambda actor: Mock(open=Mock(remote=mailbox.open), collect=Mock(remote=mailbox.collect)),
     )
-    account = module.Jobs(
-        supervise(tmp_path, {"seed": [0]})[0], assets.AssetLoader(), Capacity(lambda: [Node(4, 1)], None), None
-    )
+    capacity = Capacity(lambda: [Node(4, 1)], None)
+    policy = module.GpuPolicy(capacity, Resources(gpus=0.25), [], int)
+    account = module.Jobs(supervise(tmp_path, {"seed": [0]})[0], assets.AssetLoader(), capacity, None, policy)
 
     def play(*messages, gpus=0.0):
         """Run a job that posts these and ends. Gives its claim and its demand."""

@@ -3,6 +3,7 @@
 import ast
 import errno
 import os
+import pickle
 import queue
 import re
 import subprocess
@@ -60,13 +61,14 @@ def limited(tmp_path, monkeypatch, clock):
     monkeypatch.setattr(module, "start_beside_driver", lambda kind: actor)
     monkeypatch.setattr(module.Jobs, "_fetch_last_output", lambda self, attempts: None)
     supervisor, _ = supervise(tmp_path, {"seed": [0, 1], "workers": [2]})
-    jobs = module.Jobs(supervisor, AssetLoader(), Capacity(lambda: [Node(2, 0)], None), minutes=1)
+    capacity = Capacity(lambda: [Node(2, 0)], None)
+    jobs = module.Jobs(supervisor, AssetLoader(), capacity, 1, module.GpuPolicy(capacity, Resources(), [], int))
     number = jobs.open_next(Demand(2, 1, 0), 1)
 
     def take_up():
         trial = mailbox.claim(number).trial
         for rank in (0, 1):
-            mailbox.post(number, Attempt(trial.id, f"worker {rank}", "node", "", Path()))
+            mailbox.post(number, Attempt(trial.id, pickle.dumps(f"worker {rank}"), "node", "", Path()))
         wait(1)
         return trial
 

@@ -9,10 +9,10 @@ import torch
 
 from earl_ray.data.assets import AssetLoader, TrialAssets
 from earl_ray.data.sources import load_dataset
+from earl_ray.learn.state import first_difference as first_difference
 from earl_ray.spec.resolve import resolve
 from earl_ray.testing.trials import CPU, finish
 from earl_ray.testing.trials import TIMINGS as TIMINGS
-from earl_ray.testing.trials import first_difference as first_difference
 from earl_ray.testing.trials import outcome as outcome
 from earl_ray.testing.trials import state_of as state_of
 from earl_ray.trial.plan import plan_trial

@@ -1,0 +1,125 @@
+"""A simulated GPU: it computes on the CPU, and has CUDA's contract for graphs.
+
+A capture records operations with their tensors and their Python numbers, has no effect, and fails if it reads a value.
+A replay runs the recorded operations alone, on the same tensors.
+"""
+
+import os
+import signal
+import time
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from earl_ray.cluster import devices
+from earl_ray.learn.hardware import Hardware
+
+GIB = 2**30
+# Operations that wait for the device, or that copy from the host.
+_NOT_CAPTURABLE = ("aten._local_scalar_dense", "aten.nonzero", "aten.masked_select", "aten.equal", "aten.lift_fresh")
+
+
+@dataclass
+class SimulatedGpu:
+    # One of "refuses", "crashes" and "is_wrong", for what it does with graphs.
+    fault: str | None = None
+    gib: int = 16
+    # What each wait for the GPU takes. Other processes can use it meanwhile.
+    idle_seconds: float = 0.0
+    replays: int = 0
+
+    def install(self, patch=setattr):
+        """`patch` is pytest's `monkeypatch.setattr` where it must be undone."""
+        stream = SimpleNamespace(device=None, wait_stream=lambda other: None)
+        functions = {
+            "CUDAGraph": lambda: Graph(self),
+            "graph": lambda graph, stream: graph.capturing(),
+            "Stream": lambda device: stream,
+            "current_stream": lambda: stream,
+            "stream": nullcontext,
+            "synchronize": lambda device: time.sleep(self.idle_seconds),
+            "get_device_name": lambda device: "Simulated GPU",
+            "get_device_capability": lambda device: (9, 0),
+            "reset_peak_memory_stats": lambda device: None,
+            # A trial takes 1 GiB for its context and, at its peak, 2 more.
+            "mem_get_info": lambda device: ((self.gib - 2) * GIB, self.gib * GIB),
+            "memory_reserved": lambda device: GIB,
+            "max_memory_reserved": lambda device: 2 * GIB,
+        }
+        for name, function in functions.items():
+            patch(torch.cuda, name, function)
+        patch(Hardware, "is_gpu", True)
+        patch(devices, "usable_gpu", lambda find=None: torch.device("cpu"))
+        return self
+
+
+class Graph(TorchDispatchMode):
+    def __init__(self, gpu):
+        super().__init__()
+        self._gpu, self._operations, self._originals = gpu, [], {}
+
+    @contextmanager
+    def capturing(self):
+        if self._gpu.fault == "crashes":
+            os.kill(os.getpid(), signal.SIGSEGV)
+        try:
+            with torch.random.fork_rng([]), self:
+                yield
+        finally:
+            for storage, original in self._originals.values():
+                storage.copy_(original)
+            self._originals.clear()
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if self._gpu.fault == "refuses" or str(function).startswith(_NOT_CAPTURABLE):
+            raise RuntimeError("CUDA error: operation not permitted when stream is capturing")
+        for storage in (tensor.untyped_storage() for tensor in _tensors((args, kwargs))):
+            if storage.data_ptr() not in self._originals:
+                self._originals[storage.data_ptr()] = storage, storage.clone()
+        result = function(*args, **(kwargs or {}))
+        if not function.is_view:
+            self._operations.append((function, *_detached((args, kwargs or {}, result))))
+        return result
+
+    def replay(self):
+        self._gpu.replays += 1
+        # A wrong replay leaves out the last operation that changes a tensor in place.
+        changing = [operation for operation in self._operations if operation[0]._schema.is_mutable]
+        for operation in self._operations:
+            function, args, kwargs, result = operation
+            if self._gpu.fault == "is_wrong" and changing and operation is changing[-1]:
+                continue
+            for recorded, value in zip(_tensors(result), _tensors(function(*args, **kwargs)), strict=True):
+                recorded.copy_(value)
+
+
+def _tensors(tree):
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
+def _detached(tree):
+    return tree_map_only(torch.Tensor, torch.Tensor.detach, tree)
+
+
+def environment_with(gpu, folder):
+    """Variables under which each process that imports the trial's hardware has this GPU."""
+    (folder / "sitecustomize.py").write_text(
+        f"""
+import importlib.abc, sys
+
+class Finder(importlib.abc.MetaPathFinder):
+    def find_spec(self, name, path, target=None):
+        if name in ("earl_ray.cluster.worker", "earl_ray.probe.short_trial"):
+            sys.meta_path.remove(self)
+            from tests.support.gpu import SimulatedGpu
+            {gpu!r}.install()
+
+sys.meta_path.insert(0, Finder())
+"""
+    )
+    return {"PYTHONPATH": os.pathsep.join([str(folder), str(Path(__file__).parents[2])])}
