@@ -1,9 +1,11 @@
 """Timing contenders in turns, so that a machine's drift reaches them all alike."""
 
 import multiprocessing
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,7 +16,7 @@ _END = "the end"
 
 
 def take_turns(contenders: Mapping[str, Contender]) -> dict[str, list[tuple[float, Any]]]:
-    """The seconds and result of each slice. Each contender has a process, so none gains from another's set-up."""
+    """The CPU seconds and result of each slice. Each contender has a process, so none gains from another's set-up."""
     context = multiprocessing.get_context("spawn")
     pipes = {}
     for name, contender in contenders.items():
@@ -34,17 +36,25 @@ def take_turns(contenders: Mapping[str, Contender]) -> dict[str, list[tuple[floa
     return slices
 
 
+def use_checkout(folder: str) -> None:
+    """For a contender to call first. What it imports from now on comes from that checkout of the project."""
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("earl_ray", "analysis")]:
+        del sys.modules[name]
+    sys.path.insert(0, str(Path(folder).absolute()))
+
+
 def _serve(contender: Contender, pipe: Connection) -> None:
     torch.set_num_threads(1)
     work = contender()
     pipe.send(next(work))
     while pipe.recv():
-        started = time.perf_counter()
+        started = time.process_time()
         result = next(work, _END)
-        pipe.send(_END if result is _END else (time.perf_counter() - started, result))
+        pipe.send(_END if result is _END else (time.process_time() - started, result))
         if result is _END:
             return
 
 
 def total(slices: list[tuple[float, Any]]) -> float:
+    """The seconds of all slices."""
     return sum(seconds for seconds, _ in slices)

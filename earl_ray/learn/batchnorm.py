@@ -1,7 +1,8 @@
 """Batch norm over the batch of all workers, on CPUs as on GPUs. torch's SyncBatchNorm runs on GPUs only."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +13,16 @@ from earl_ray.errors import InputError
 from earl_ray.learn.process_group import ProcessGroup
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
-_ALL_BUT_CHANNELS = (0, 2, 3)
+
+
+class NormBatch(NamedTuple):
+    """A batch that has statistics of its own."""
+
+    # Over all workers, and on this one.
+    rows: int
+    own_rows: int
+    # Below 1 for a short batch, which moves the running statistics less.
+    weight: float = 1.0
 
 
 @dataclass
@@ -20,11 +30,9 @@ class ForwardPass:
     """What the norm layers of a model must know of the forward pass under way."""
 
     process_group: ProcessGroup
-    # Over all workers.
-    rows: int = 0
+    # They lie end to end in a layer's input.
+    batches: Sequence[NormBatch] = (NormBatch(0, 0),)
     moves_running_statistics: bool = True
-    # Below 1 for a short batch, which moves the running statistics less.
-    weight: float = 1.0
 
 
 class GroupBatchNorm(nn.BatchNorm2d):
@@ -50,22 +58,42 @@ class GroupBatchNorm(nn.BatchNorm2d):
             outputs = self._normalise(as_maps).reshape(inputs.shape)
         return self.then(outputs) if len(self.then) else outputs
 
-    def _normalise(self, inputs: torch.Tensor) -> torch.Tensor:
-        current, group = self.current, self.current.process_group
-        momentum = current.weight * self.momentum
-        count = current.rows * inputs.shape[2] * inputs.shape[3]
+    def _normalise(self, maps: torch.Tensor) -> torch.Tensor:
+        batches = self.current.batches
+        if not self.training:
+            return self._by_running_statistics(maps)
+        if len(batches) == 1:
+            return self._normalise_one(maps, batches[0])
+        if self.current.process_group.size > 1 and all(_count(maps, batch) > 1 for batch in batches):
+            return self._normalise_over_workers(maps, batches)
+        parts = _own_parts(maps, batches)
+        return torch.cat([self._normalise_one(part, batch) for part, batch in zip(parts, batches, strict=True)])
+
+    def _by_running_statistics(self, maps: torch.Tensor) -> torch.Tensor:
+        return F.batch_norm(maps, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
+
+    def _normalise_one(self, maps: torch.Tensor, batch: NormBatch) -> torch.Tensor:
         # One value for each channel, as in a batch of one on a 1x1 map, has no statistics of its own.
-        if not self.training or count == 1:
-            return F.batch_norm(inputs, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
-        if group.size == 1:
-            moves = current.moves_running_statistics
-            running_mean, running_var = (self.running_mean, self.running_var) if moves else (None, None)
-            return F.batch_norm(inputs, running_mean, running_var, self.weight, self.bias, True, momentum, self.eps)
-        mean, variance = _moments_over_workers(inputs.detach(), count, group)
-        if current.moves_running_statistics:
-            self.running_mean.lerp_(mean, momentum)
-            self.running_var.lerp_(variance * (count / (count - 1)), momentum)
-        return _Normalise.apply(inputs, self.weight, self.bias, mean, variance, self.eps, count, group)
+        if _count(maps, batch) == 1:
+            return self._by_running_statistics(maps)
+        if self.current.process_group.size > 1:
+            return self._normalise_over_workers(maps, [batch])
+        moves = self.current.moves_running_statistics
+        running_mean, running_var = (self.running_mean, self.running_var) if moves else (None, None)
+        momentum = batch.weight * self.momentum
+        return F.batch_norm(maps, running_mean, running_var, self.weight, self.bias, True, momentum, self.eps)
+
+    def _normalise_over_workers(self, maps: torch.Tensor, batches: Sequence[NormBatch]) -> torch.Tensor:
+        """All the batches share one exchange here, and one in the backward pass."""
+        group = self.current.process_group
+        means, variances = _moments_over_workers(maps.detach(), batches, group)
+        if self.current.moves_running_statistics:
+            for batch, mean, variance in zip(batches, means, variances, strict=True):
+                count, momentum = _count(maps, batch), batch.weight * self.momentum
+                # Unseen by autograd, as in torch's own batch norm. An earlier batch may have read these statistics.
+                self.running_mean.data.lerp_(mean, momentum)
+                self.running_var.data.lerp_(variance * (count / (count - 1)), momentum)
+        return _Normalise.apply(maps, self.weight, self.bias, means, variances, self.eps, batches, group)
 
 
 def replace_norm_layers(module: nn.Module, current: ForwardPass) -> None:
@@ -80,47 +108,92 @@ def replace_norm_layers(module: nn.Module, current: ForwardPass) -> None:
             replace_norm_layers(child, current)
 
 
-def _moments_over_workers(inputs: torch.Tensor, count: int, group: ProcessGroup) -> tuple[torch.Tensor, torch.Tensor]:
-    dtype = torch.promote_types(inputs.dtype, torch.float32)
+def _count(maps: torch.Tensor, batch: NormBatch) -> int:
+    """How many values of each channel the batch has, over all workers."""
+    return batch.rows * maps.shape[2] * maps.shape[3]
+
+
+def _own_parts(maps: torch.Tensor, batches: Sequence[NormBatch]) -> Sequence[torch.Tensor]:
+    return [maps] if len(batches) == 1 else maps.split([batch.own_rows for batch in batches])
+
+
+def _moments_over_workers(
+    maps: torch.Tensor, batches: Sequence[NormBatch], group: ProcessGroup
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The means and the variances, each by batch and channel."""
+    dtype = torch.promote_types(maps.dtype, torch.float32)
     # Doubles, because the variance is a difference of two of these sums.
-    moments = inputs.new_zeros(2, inputs.shape[1], dtype=torch.float64)
-    if len(inputs):
-        wide = inputs.to(dtype)
-        own_mean = wide.mean(_ALL_BUT_CHANNELS, keepdim=True)
-        moments[0] = own_mean.flatten()
-        moments[1] = (wide - own_mean).square_().mean(_ALL_BUT_CHANNELS) + moments[0].square()
-        moments *= inputs[:, 0].numel() / count
-    mean, mean_square = group.all_reduce(moments)
-    return mean.to(dtype), (mean_square - mean.square()).clamp_(min=0).to(dtype)
+    moments = maps.new_zeros(2, len(batches), maps.shape[1], dtype=torch.float64)
+    for index, (part, batch) in enumerate(zip(_own_parts(maps, batches), batches, strict=True)):
+        if len(part):
+            # The kernel answers in the type of the running statistics, which are otherwise not wanted.
+            unused = maps.new_zeros(2, maps.shape[1], dtype=dtype)
+            mean, variance = torch.batch_norm_update_stats(part, unused[0], unused[1], 0.0)
+            share = len(part) / batch.rows
+            moments[0, index] = share * mean.double()
+            moments[1, index] = share * (mean.double().square() + variance)
+    means, mean_squares = group.all_reduce(moments)
+    return means.to(dtype), (mean_squares - means.square()).clamp_(min=0).to(dtype)
 
 
 class _Normalise(torch.autograd.Function):
-    """Normalise with the statistics of all workers, and differentiate through them too."""
+    """Normalise each batch with its statistics over all workers, and differentiate through them too."""
 
     @staticmethod
     def forward(
         ctx: Any,
-        inputs: torch.Tensor,
+        maps: torch.Tensor,
         weight: torch.Tensor,
         bias: torch.Tensor,
-        mean: torch.Tensor,
-        variance: torch.Tensor,
+        means: torch.Tensor,
+        variances: torch.Tensor,
         eps: float,
-        count: int,
+        batches: Sequence[NormBatch],
         group: ProcessGroup,
     ) -> torch.Tensor:
-        ctx.save_for_backward(inputs, weight, mean, (variance + eps).rsqrt())
-        ctx.count, ctx.group = count, group
-        return F.batch_norm(inputs, mean, variance, weight, bias, eps=eps)
+        ctx.save_for_backward(maps, weight, means, variances)
+        ctx.eps, ctx.batches, ctx.group = eps, batches, group
+        outputs = [
+            F.batch_norm(part, mean, variance, weight, bias, eps=eps)
+            for part, mean, variance in zip(_own_parts(maps, batches), means, variances, strict=True)
+        ]
+        return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        inputs, *by_channel = ctx.saved_tensors
-        weight, mean, inverse_std = (values[:, None, None] for values in by_channel)
-        gradient = gradient.to(mean.dtype)
-        normalised = (inputs - mean).mul_(inverse_std)
-        own = torch.stack([(gradient * normalised).sum(_ALL_BUT_CHANNELS), gradient.sum(_ALL_BUT_CHANNELS)])
-        slope, offset = (ctx.group.all_reduce(own.clone()) / ctx.count)[:, :, None, None]
-        by_input = (gradient - offset).sub_(normalised.mul_(slope)).mul_(weight * inverse_std)
+        maps, weight, means, variances = ctx.saved_tensors
+        inverse_stds = (variances + ctx.eps).rsqrt()
+        by_input = torch.empty_like(maps)
+        parts, gradients, results = (_own_parts(each, ctx.batches) for each in (maps, gradient, by_input))
+
+        # For each batch, this worker's gradients by the weight and by the bias.
+        own = means.new_zeros(len(parts), 2, len(weight))
+        for index, part in enumerate(parts):
+            if len(part):
+                own[index, 0], own[index, 1] = _gradients_by_weight_and_bias(
+                    gradients[index], part, weight, means[index], inverse_stds[index]
+                )
+        sums = ctx.group.all_reduce(own.clone())
+
+        # The gradient by the input is scale * (gradient - slope * normalised input - offset).
+        for index, batch in enumerate(ctx.batches):
+            slope, offset = sums[index] / _count(maps, batch)
+            # Rounded once, so that all three terms have the same.
+            scale = (weight * inverse_stds[index]).to(maps.dtype)
+            through_statistics = F.batch_norm(
+                parts[index], means[index], variances[index], -scale * slope, -scale * offset, eps=ctx.eps
+            )
+            torch.addcmul(through_statistics, gradients[index], scale[:, None, None], out=results[index])
         # Weight and bias get this worker's part only: the step sums all parameter gradients.
-        return by_input.to(inputs.dtype), own[0], own[1], None, None, None, None, None
+        by_weight, by_bias = own.sum(0)
+        return by_input, by_weight, by_bias, None, None, None, None, None
+
+
+def _gradients_by_weight_and_bias(
+    gradient: torch.Tensor, maps: torch.Tensor, weight: torch.Tensor, mean: torch.Tensor, inverse_std: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """torch's own kernel takes both sums in one pass over the maps."""
+    _, by_weight, by_bias = torch.ops.aten.native_batch_norm_backward(
+        gradient, maps, weight, None, None, mean, inverse_std, train=True, eps=0.0, output_mask=[False, True, True]
+    )
+    return by_weight, by_bias

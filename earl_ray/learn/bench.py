@@ -129,9 +129,7 @@ class Bench:
     def minimise(self, loss: torch.Tensor, optimizer: torch.optim.Optimizer, clip_norm: float | None = None) -> None:
         """Take one step on a loss. The gradients are summed over the workers, and clipped to `clip_norm`."""
         parameters = [each for group in optimizer.param_groups for each in group["params"]]
-        gradients = self.network.process_group.sum_gradients(
-            torch.autograd.grad(loss, parameters, materialize_grads=True)
-        )
+        gradients = self.network.gradients(loss, parameters)
         if clip_norm:
             gradients = clipped(gradients, clip_norm)
         for parameter, gradient in zip(parameters, in_layout_of(parameters, gradients), strict=True):

@@ -8,8 +8,10 @@ import torch
 from torch import nn
 
 from earl_ray.backbones import Classifier
-from earl_ray.learn.batchnorm import ForwardPass, GroupBatchNorm, replace_norm_layers
+from earl_ray.backbones.layers import PlainConvNet
+from earl_ray.learn.batchnorm import ForwardPass, GroupBatchNorm, NormBatch, replace_norm_layers
 from earl_ray.learn.dense import dense_layers
+from earl_ray.learn.gradients import summed_gradients
 from earl_ray.learn.hardware import Hardware
 from earl_ray.learn.inputs import Inputs
 
@@ -44,12 +46,23 @@ class Network:
         self, inputs: Inputs, samples: torch.Tensor, views: torch.Tensor | None, sizes: Sequence[int], weight: float
     ) -> torch.Tensor:
         """Logits of several batches laid end to end. Each has its own statistics. The first has this weight."""
-        if not self.has_batch_norm or len(sizes) == 1:
-            return self._run(self.model, inputs.prepare, samples, views, weight)
+        if not self.has_batch_norm:
+            return self._run(self.model, inputs.prepare, samples, views)
+        if len(sizes) == 1 or isinstance(self.model.features, PlainConvNet):
+            return self._run(self.model, inputs.prepare, samples, views, sizes, weight)
         each_view = [None] * len(sizes) if views is None else views.split(list(sizes))
         weights = [weight] + [1.0] * (len(sizes) - 1)
-        batches = zip(samples.split(list(sizes)), each_view, weights, strict=True)
-        return torch.cat([self._run(self.model, inputs.prepare, *batch) for batch in batches])
+        logits = [
+            self._run(self.model, inputs.prepare, batch, its_views, weight=its_weight)
+            for batch, its_views, its_weight in zip(samples.split(list(sizes)), each_view, weights, strict=True)
+        ]
+        return torch.cat(logits)
+
+    def gradients(self, loss: torch.Tensor, parameters: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+        """The loss's gradient by each parameter, summed over the workers."""
+        if self.process_group.size == 1:
+            return torch.autograd.grad(loss, parameters, materialize_grads=True)
+        return summed_gradients(loss, parameters, self.process_group, in_bf16=self.bf16)
 
     @torch.no_grad()
     def score_on(self, inputs: Inputs, samples: torch.Tensor) -> torch.Tensor:
@@ -96,18 +109,22 @@ class Network:
         prepare: Callable[[torch.Tensor, torch.Tensor | None], torch.Tensor],
         samples: torch.Tensor,
         views: torch.Tensor | None = None,
+        sizes: Sequence[int] | None = None,
         weight: float = 1.0,
     ) -> torch.Tensor:
-        group, rows = self.process_group, samples.shape[0]
-        self._pass.rows, self._pass.weight = rows, weight
+        """One pass. `sizes` are those of the batches in `samples`, if several. The first has this weight."""
+        group, sizes = self.process_group, sizes or [samples.shape[0]]
+        self._pass.batches = [
+            NormBatch(rows, group.shard_size(rows), 1.0 if index else weight) for index, rows in enumerate(sizes)
+        ]
         if group.size == 1:
             return self._forward(module, prepare(samples, views))
-        shard = group.shard(rows)
-        if shard.start == shard.stop and not self.has_batch_norm:
+        own = group.own_rows(samples, *sizes)
+        if not len(own) and not self.has_batch_norm:
             # Few pretrained models take an empty batch, so one sample stands in and its output is dropped.
-            return group.gather(self._forward(module, prepare(samples[:1], None))[:0], rows)
-        own = prepare(samples[shard], None if views is None else views[shard])
-        return group.gather(self._forward(module, own), rows)
+            return group.gather(self._forward(module, prepare(samples[:1], None))[:0], *sizes)
+        own_views = None if views is None else group.own_rows(views, *sizes)
+        return group.gather(self._forward(module, prepare(own, own_views)), *sizes)
 
     def _forward(self, module: Function, prepared: torch.Tensor) -> torch.Tensor:
         if not self.bf16:

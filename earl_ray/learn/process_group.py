@@ -1,6 +1,7 @@
 """The workers that share one trial, and the few things they exchange."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,39 +24,59 @@ class ProcessGroup:
         """This worker's part of a batch. It may be empty."""
         return slice(rows * self.rank // self.size, rows * (self.rank + 1) // self.size)
 
+    def shard_size(self, rows: int) -> int:
+        """How many rows that part has."""
+        shard = self.shard(rows)
+        return shard.stop - shard.start
+
+    def own_rows(self, batches: torch.Tensor, *sizes: int) -> torch.Tensor:
+        """This worker's part of each of the batches of these sizes, which lie end to end."""
+        return torch.cat([batch[self.shard(len(batch))] for batch in batches.split(list(sizes))])
+
+    def gather(self, own_rows: torch.Tensor, *sizes: int) -> torch.Tensor:
+        """The whole batches of these sizes, from each worker's own rows. A gradient flows back into those only."""
+        return own_rows if self.size == 1 else _Gather.apply(own_rows, sizes, self)
+
     def all_reduce(self, tensor: torch.Tensor) -> torch.Tensor:
         """Replace the tensor by its sum over the workers."""
         if self.size > 1:
-            try:
+            with _blaming_peers():
                 dist.all_reduce(tensor)
-            except torch.OutOfMemoryError:
-                raise
-            except RuntimeError as error:
-                raise PeerLost(str(error)) from error
         return tensor
 
-    def gather(self, shard: torch.Tensor, rows: int) -> torch.Tensor:
-        """The whole batch from each worker's shard. A gradient flows back into this worker's shard only."""
-        return shard if self.size == 1 else _Gather.apply(shard, rows, self)
+    def start_all_reduce(self, tensor: torch.Tensor) -> Callable[[], None]:
+        """The same in the background. The tensor holds the sum once the returned function has been called."""
+        with _blaming_peers():
+            work: Any = dist.all_reduce(tensor, async_op=True)
 
-    def sum_gradients(self, gradients: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
-        """Each gradient's sum over the workers, in one exchange."""
-        if self.size == 1:
-            return gradients
-        flat = self.all_reduce(torch.cat([gradient.reshape(-1) for gradient in gradients]))
-        pieces = flat.split([gradient.numel() for gradient in gradients])
-        return [piece.view(gradient.shape) for piece, gradient in zip(pieces, gradients, strict=True)]
+        def wait() -> None:
+            with _blaming_peers():
+                work.wait()
+
+        return wait
+
+
+@contextmanager
+def _blaming_peers() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        raise PeerLost(str(error)) from error
 
 
 class _Gather(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, shard: torch.Tensor, rows: int, group: ProcessGroup) -> torch.Tensor:
+    def forward(ctx: Any, own_rows: torch.Tensor, sizes: Sequence[int], group: ProcessGroup) -> torch.Tensor:
+        ctx.sizes, ctx.group = sizes, group
         # A sum with zeros is exact, and unlike all_gather it takes shards of unequal size.
-        ctx.rows = group.shard(rows)
-        whole = shard.new_zeros(rows, *shard.shape[1:])
-        whole[ctx.rows] = shard
+        whole = own_rows.new_zeros(sum(sizes), *own_rows.shape[1:])
+        shards = own_rows.split([group.shard_size(size) for size in sizes])
+        for batch, shard in zip(whole.split(list(sizes)), shards, strict=True):
+            batch[group.shard(len(batch))] = shard
         return group.all_reduce(whole)
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        return gradient[ctx.rows], None, None
+        return ctx.group.own_rows(gradient, *ctx.sizes), None, None

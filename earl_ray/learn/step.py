@@ -147,8 +147,7 @@ class Step:
             labels, replay_labels = labels.split_with_sizes([streamed, replayed])
             losses = self.stream_loss(logits, labels, mask)
             loss = weight * losses.mean() + self.replay.loss(replay_logits, replay_labels, self._stored(slots))
-        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        self._optimizer.step(self._network.process_group.sum_gradients(gradients))
+        self._optimizer.step(self._network.gradients(loss, self._parameters))
         return losses.detach(), logits.detach()
 
     def _update_dense(
