@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from earl_ray.console.text import label
+from earl_ray.progress_bar import SHARED_CONSOLE
 from earl_ray.results.activity import RunningTrial
 from earl_ray.results.schema import Row
 from earl_ray.trial.plan import Trial
@@ -54,10 +55,12 @@ class ProgressDisplay:
     def __enter__(self) -> "ProgressDisplay":
         if self._is_live:
             self._bar.start()
+            SHARED_CONSOLE.set(self._console)
         return self
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         if self._is_live:
+            SHARED_CONSOLE.set(None)
             self._bar.stop()
 
     def label(self, trial: Trial) -> str:
