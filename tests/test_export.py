@@ -14,6 +14,7 @@ from earl_ray.learn.hardware import using_threads
 from earl_ray.learn.step import Step
 from earl_ray.models.folder import read_folder
 from earl_ray.models.model import Model
+from earl_ray.models.samples import random_samples
 from tests.support.files import class_folders, gathered, measurements, picture, save
 from tests.support.trials import ROOT, SMALL, digits
 
@@ -72,6 +73,18 @@ def test_an_export_gives_the_stored_accuracy_with_torch_alone(cli, tmp_path, tin
     folders = [tmp_path / str(number) / "model" for number in range(len(cases))]
     printed = subprocess.run([sys.executable, "-c", TORCH_ALONE, *folders], capture_output=True, text=True)
     assert list(map(float, printed.stdout.split())) == pytest.approx(stored), printed.stderr
+
+
+@pytest.mark.parametrize(("name", "freeze"), [("test_vit", False), ("vit", False), ("vit", True)])
+def test_a_backbone_is_exported_once_for_the_program_and_once_for_this_package(cli, tmp_path, tiny, name, freeze):
+    data = class_folders(tmp_path / "data", ["x", "y"], each=6)
+    export(cli, tmp_path, dataset="custom", data=data, backbone=tiny(name), freeze=freeze, method="er", epochs=1)
+    files = [path for path in (tmp_path / "model").rglob("*.safetensors") if b"cls_token" in path.read_bytes()]
+    assert files == [tmp_path / ("model/pretrained/model.safetensors" if freeze else "model/model.safetensors")]
+    with Model.opened(tmp_path / "model") as model:
+        pixels = random_samples(model.architecture.sample_format, 3)
+        by_program = torch.export.load(tmp_path / "model/model.pt2").module()(torch.from_numpy(pixels)).exp()
+        np.testing.assert_allclose(model.probabilities(pixels), by_program, atol=0.03 if freeze else 1e-4)
 
 
 def test_a_model_that_was_not_kept_is_trained_again_to_the_same_weights(cli, tmp_path):

@@ -80,17 +80,19 @@ def load_transformer(weights: Weights) -> Any:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    # A model's config may name a kernel from the hub. None asks for torch's own.
+    options = {"trust_remote_code": False, "attn_implementation": None, "experts_implementation": None}
+    if not weights.has_tensors:
+        config = transformers.AutoConfig.from_pretrained(weights.folder, trust_remote_code=False)
+        return transformers.AutoModel.from_config(config, dtype=torch.float32, **options)
     model, loading = transformers.AutoModel.from_pretrained(
         weights.folder,
         use_safetensors=True,
-        trust_remote_code=False,
         # On a GPU, transformers would otherwise fetch kernels from the hub at each switch of training mode.
         use_kernels=False,
-        # A model's config may name such a kernel too. None asks for torch's own.
-        attn_implementation=None,
-        experts_implementation=None,
         dtype=torch.float32,
         output_loading_info=True,
+        **options,
     )
     if missing := [name for name in loading["missing_keys"] if "pooler" not in name and "mask_token" not in name]:
         raise ValueError(f"The pretrained weights lack {missing[0]}, which would stay random.")
@@ -112,4 +114,4 @@ def _timm_model(weights: Weights, image_size: int | None) -> nn.Module:
 
     is_fixed = json.loads((weights.folder / "config.json").read_text())["pretrained_cfg"].get("fixed_input_size")
     options: dict[str, Any] = {"img_size": image_size} if is_fixed and image_size != weights.image_size else {}
-    return timm.create_model(f"local-dir:{weights.folder}", pretrained=True, num_classes=0, **options)
+    return timm.create_model(f"local-dir:{weights.folder}", pretrained=weights.has_tensors, num_classes=0, **options)

@@ -39,6 +39,8 @@ class Weights:
     architecture: str
     # The side of a transformer's patches, where its config or its name says.
     patch: int = 1
+    # False in the export of a fine-tuned model, whose own weights replace all of these.
+    has_tensors: bool = True
 
     def normalisation(self, brightest: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """Its mean and deviation, for pixels that go up to this value."""
@@ -62,10 +64,15 @@ def find_weights(setting: str, model: str, *, may_download: bool) -> Weights | N
             f"{setting}: {model} lacks {missing}. It needs config.json and all its safetensors. "
             "Pickled weights are not read."
         )
+    return read_weights(setting, library, folder)
+
+
+def read_weights(setting: str, library: str, folder: Path) -> Weights:
+    """The model in this folder, whether or not its tensors are there. `setting` is for a message."""
     try:
         return _described(library, folder)
     except (ValueError, KeyError, TypeError, OSError) as error:
-        raise InputError(f"{setting}: the config of {model} is not that of a {library} model ({error!r}).") from None
+        raise InputError(f"{setting}: the config in {folder} is not that of a {library} model ({error!r}).") from None
 
 
 def _files(folder: Path) -> list[Path]:
@@ -180,7 +187,10 @@ def _described(library: str, folder: Path) -> Weights:
     architecture = config["architecture" if library == "timm" else "model_type"]
     named = re.search(r"patch(\d+)", architecture)
     patch = int(named[1]) if named else _side(config.get("vision_config", config).get("patch_size", 1))
-    return Weights(library, folder, _revision(folder), reads, size, byte_mean, byte_std, architecture, patch)
+    has_tensors = _missing_file(folder) is None
+    return Weights(
+        library, folder, _revision(folder), reads, size, byte_mean, byte_std, architecture, patch, has_tensors
+    )
 
 
 def _side(size: Any) -> int:

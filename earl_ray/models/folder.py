@@ -13,12 +13,13 @@ from torch import nn
 from earl_ray.backbones.growing import grows
 from earl_ray.backbones.pretrained import Frozen
 from earl_ray.data.sources import reading
-from earl_ray.data.weights import Weights, find_weights
+from earl_ray.data.weights import Weights, find_weights, read_weights
 from earl_ray.errors import InputError
 from earl_ray.models import held_samples
 from earl_ray.results.card import BUFFER, CARD, PRETRAINED, TENSORS, Card, read_card
 from earl_ray.results.tables import from_parquet, to_parquet
-from earl_ray.spec.backbones import is_pretrained
+from earl_ray.spec.backbones import is_pretrained, is_user_code
+from earl_ray.spec.registry import RECIPES
 from earl_ray.spec.settings import Settings
 
 
@@ -73,13 +74,23 @@ def read_folder(folder: Path) -> SavedModel:
     weights = None
     if is_pretrained(settings.backbone):
         library = settings.backbone.partition(":")[0]
-        weights = find_weights(str(folder), f"{library}:{(folder / PRETRAINED).absolute()}", may_download=False)
+        if needs_pretrained_tensors(card):
+            weights = find_weights(str(folder), f"{library}:{(folder / PRETRAINED).absolute()}", may_download=False)
+        else:
+            weights = read_weights(str(folder), library, (folder / PRETRAINED).absolute())
     try:
         tensors = safetensors.torch.load_file(folder / TENSORS)
     except (OSError, SafetensorError) as error:
         raise InputError(f"Cannot read {folder / TENSORS}: {error}") from None
     buffer = folder / BUFFER if (folder / BUFFER).is_file() else None
     return SavedModel(card, settings, tensors, weights, buffer, folder)
+
+
+def needs_pretrained_tensors(card: Card) -> bool:
+    """Whether some of a backbone's original weights are still in use, or an update may start from them again."""
+    recipe = RECIPES[card.built_in_method]
+    is_frozen = bool(card.settings["freeze"] or recipe.adapter)
+    return is_frozen or recipe.retrains_from_scratch or is_user_code(card.settings["method"])
 
 
 def learnt_tensors(preprocess: nn.Module, predictor: nn.Module) -> dict[str, torch.Tensor]:
