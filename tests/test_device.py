@@ -1,7 +1,8 @@
 """What a GPU needs of the step, as far as it can be tested without one."""
 
+import math
 from collections import Counter
-from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,13 +12,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from earl_ray.backbones.preprocessing import Pixels
-from earl_ray.learn import graphs
 from earl_ray.learn.batches import Batch
 from earl_ray.learn.hardware import Hardware
 from earl_ray.learn.inputs import Images
 from earl_ray.spec.catalog import DATASETS
 from earl_ray.spec.resolve import resolve
-from tests.support.trials import bit_equal, finish, outcome, start, state_of
+from earl_ray.testing.trials import prepared
+from tests.support.gpu import SimulatedGpu
+from tests.support.trials import CPU, SMALL, bit_equal, digits, finish, outcome, start, state_of
 
 
 class Operations(TorchDispatchMode):
@@ -62,44 +64,36 @@ def test_an_epoch_reads_from_the_device_a_few_times_at_most(method, forgetting_r
         next(epochs)
         assert len(reads) == 1
     counts = Counter(name for name, _ in operations.calls)
-    assert counts, "no operation was seen"
+    # Each step of both epochs updates each of the MLP's three weights, so the steps were really watched.
+    steps = 2 * math.ceil(len(digits().train.labels) / training.model.settings.batch_size)
+    assert counts["aten.addmm_.default"] == 3 * steps
     assert counts["aten._local_scalar_dense.default"] == 0
 
 
-@pytest.mark.parametrize("method", ["earl", "earl_derpp"])
-def test_replaying_fixed_tensors_equals_eager_steps(method, monkeypatch):
-    """A stand-in for a CUDA graph, with its contract: capture has no effect, and replay reuses the same tensors."""
-    captured = []
-
-    def capture(function, arguments):
-        before = [tensor.clone() for tensor in training.model.learner.step.state]
-        outputs = function(*arguments)
-        training.model.learner.step.restore(before)
-        captured.append((function.__name__, len(arguments[0])))
-
-        def replay():
-            for output, value in zip(outputs, function(*arguments), strict=True):
-                output.copy_(value)
-
-        return graphs.Capture(replay, arguments, outputs)
-
-    monkeypatch.setattr(graphs, "capture", capture)
-    monkeypatch.setattr(graphs, "_on_side_stream", nullcontext)
-    settings = {
-        "method": method,
-        "backbone": "convnet",
-        "augment": True,
-        "tasks": 2,
-        "batch_size": 8,
-        "train_per_class": 13,
-        "epochs": 2,
-        "lr": 0.01,
-    }
-    eager, training = start(**settings), start(**settings)
-    training.model.learner.step.capture_graphs()
-    assert outcome(finish(training)) == outcome(finish(eager))
-    assert bit_equal(state_of(training), state_of(eager))
-    assert sorted(rows for name, rows in captured if name == "_update") == [8, 24 if method == "earl_derpp" else 16]
+@pytest.mark.parametrize(
+    "case",
+    [
+        {"method": "earl", "backbone": "convnet", "augment": True},
+        {"method": "earl_derpp", "momentum": 0.5, "consolidation": "fit", "consolidation_epochs": 1},
+        {"method": "er_ace", "optimizer": "adam"},
+        {"method": "earl_plus"},
+        *({"method": name, "backbone": "test_vit"} for name in ("earl_l2p", "earl_coda_prompt", "earl_slca")),
+    ],
+    ids=lambda case: " ".join(map(str, case.values())),
+)
+def test_graphed_steps_equal_eager_ones_over_a_whole_trial(case, monkeypatch, tiny):
+    """The probe sees only a trial's first epochs, so this is what covers task ends and later changes."""
+    settings = {**SMALL, "tasks": 2, "batch_size": 4, "train_per_class": 5, "epochs": 2, "lr": 0.01, **case}
+    if case.get("backbone") == "test_vit":
+        settings |= {"backbone": tiny("test_vit"), "image_size": 32, "slca_samples": 4, "prompt_pool": 6}
+    with prepared(settings) as trial:
+        eager = trial.start()
+        expected = outcome(finish(eager))
+        gpu = SimulatedGpu().install(monkeypatch.setattr)
+        graphed = trial.start(replace(CPU, cuda_graphs=True))
+        result = finish(graphed)
+    assert result.row["cuda_graphs"] and gpu.replays >= 8
+    assert outcome(result) == expected and bit_equal(state_of(graphed), state_of(eager))
 
 
 def test_each_sample_gets_its_own_crop_and_flip():

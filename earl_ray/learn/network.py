@@ -12,6 +12,7 @@ from earl_ray.backbones.layers import PlainConvNet
 from earl_ray.learn.batchnorm import ForwardPass, GroupBatchNorm, NormBatch, replace_norm_layers
 from earl_ray.learn.dense import dense_layers
 from earl_ray.learn.gradients import summed_gradients
+from earl_ray.learn.graphs import Graphed, Outputs
 from earl_ray.learn.hardware import Hardware
 from earl_ray.learn.inputs import Inputs
 
@@ -31,11 +32,21 @@ class Network:
         self._pass = ForwardPass(self.process_group)
         self.model = self.adopt(model)
         self.has_batch_norm = any(isinstance(module, GroupBatchNorm) for module in model.modules())
-        # A graph cannot hold the exchanges between workers.
-        self.uses_graphs = hardware.cuda_graphs and self.device.type == "cuda" and self.process_group.size == 1
+        self.uses_graphs = hardware.uses_graphs
+        self._graphed: list[Graphed] = []
         self.bf16 = precision == "bf16"
         # Samples in one pass where the size does not affect the result.
         self.chunk = _LARGE_CHUNK if self.device.type != "cpu" or dense_layers(model) else _SMALL_CHUNK
+
+    @property
+    def has_graphs(self) -> bool:
+        """Whether any step has been replayed as a CUDA graph."""
+        return any(function.has_captured for function in self._graphed)
+
+    def graphed(self, function: Callable[..., Outputs]) -> Graphed:
+        """The function, replayed as a CUDA graph whenever the shapes of its arguments recur."""
+        self._graphed.append(Graphed(function))
+        return self._graphed[-1]
 
     def adopt(self, model: Classifier) -> Classifier:
         """Make a model ready to be run by this network."""

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from earl_ray.learn.batches import Batch
 from earl_ray.learn.bench import Bench
 from earl_ray.learn.dense import DenseSgd, cross_entropy_and_gradient, dense_layers
-from earl_ray.learn.graphs import Graphed, Outputs
+from earl_ray.learn.graphs import Outputs
 from earl_ray.learn.inputs import Texts, upload
 from earl_ray.learn.optimizers import StepOptimizer
 from earl_ray.learn.state import learning_tensors
@@ -92,9 +92,9 @@ class Step:
 
     def capture_graphs(self) -> None:
         """From now on, replay recurring steps as CUDA graphs."""
-        self._train_on_full_batch = Graphed(self._train)
-        self._score_stream = Graphed(self._score_stream)
-        self._score_buffer = Graphed(self._score_buffer)
+        self._train_on_full_batch = self._network.graphed(self._train)
+        self._score_stream = self._network.graphed(self._score_stream)
+        self._score_buffer = self._network.graphed(self._score_buffer)
 
     def train(self, batch: Batch) -> Outputs:
         """One update. Returns the stream's losses and logits from before it."""

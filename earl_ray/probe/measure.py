@@ -43,7 +43,8 @@ def probe(trial: Trial, assets: TrialAssets, hardware: Hardware, room: Room | No
             profile = _graphs_verdict(trials, assets, hardware.name)
         except Exception as error:
             profile = GpuProfile(hardware.name, False, _cause(error), is_fault=True)
-            # A capture that fails can leave CUDA unusable in its process.
+        if profile.is_fault:
+            # A faulty graph can leave CUDA unusable in its process.
             trials.close()
         return _with_packing(profile, trials, room) if room else profile
 
