@@ -24,14 +24,11 @@ SAVED = {
     "header_case.csv": CLEAN.replace("label", " LABEL ").replace("x", "X"),
     "joined.csv": TABLE[:9].to_csv(index=False) + "\ufeff" + TABLE[9:].to_csv(index=False),
     "other_labels.csv": TABLE.assign(clean_label=1, TrueLabel=2, label_2=3).to_csv(),
-    "dates.csv": TABLE.assign(date="2026-01-05", start_date=46027 + TABLE.index, Timestamp=1.7e9).to_csv(),
     "spaces.csv": CLEAN.replace(",", ", "),
     "trailing.csv": CLEAN.replace("\n", ",\n"),
     "apart_accents.csv": CLEAN.replace("é", "e\u0301", 3),
     "with_index.csv": TABLE.to_csv(),
-    "with_ids.csv": TABLE.assign(ID=TABLE.index, order_id=7, customerId=TABLE.index, note="n/a?")
-    .iloc[:, ::-1]
-    .to_csv(),
+    "with_ids.csv": TABLE.assign(ID=TABLE.index, order_id=7, customerId=TABLE.index, note="n/a").iloc[:, ::-1].to_csv(),
     "lines.jsonl": TABLE.to_json(orient="records", lines=True),
     "plain.parquet": TABLE.to_parquet(),
     "named_index.parquet": TABLE.assign(id=1).set_index(pd.Index(np.arange(40) ** 2, name="key")).to_parquet(),
@@ -77,7 +74,8 @@ def test_numbers_as_they_are_written(tmp_path, cells, values):
     [
         ("x,label\n1,a\n2,\n3,b", "row 2: label is missing"),
         ("x,label\n1,a\n2,b\nthree,b", "row 3: x is 'three', not a number"),
-        ("x,label\n1,a\n,b\n3,b", "row 2: x is missing"),
+        ("1.5,red,a\n2.5,red,b\n3,blue,b", "seems to have no header"),
+        ("0,0,a\n0,1,b\n3,1,a", "seems to have no header"),
         ("x,label\n1,a\ninf,b\n3,b", "row 2: x is 'inf'"),
         ("x;label\n950;a\n1,200;b", "row 2: x is 1,200, and its mark may be"),
         ("x;label\n950;a\n1.200;b", "row 2: x is 1.200, and its mark may be"),
@@ -92,7 +90,7 @@ def test_numbers_as_they_are_written(tmp_path, cells, values):
         ("x," * 10_000 + "label\n", "over the limit of .* columns"),
         ("x,kind\n1,a", "no column label.*x, kind"),
         ("x,label,Label\n1,a,b", "two columns named label"),
-        ("name,label\nAda,a\nBo,b", "needs its inputs"),
+        ("user_id,label\nAda,a\nBo,b", "no column with inputs.*user_id .named as an id"),
         ("x,label\n1,cat\n2,Cat", "Cat and cat differ only in letter case"),
         ("x,label\n1,a\n2,a", "at least two classes"),
         ("x,label\n1,a\n2,b", "single sample"),
@@ -175,7 +173,7 @@ def test_numbers_are_standardised_by_the_first_tasks_training_rows(tmp_path):
     first = table[table.label.isin(["NA", "b"]) & (table.split == "train")][["constant", "x0", "x1", "x2", "x3"]]
     standardise = training.model.learner.bench.inputs.preprocess
     np.testing.assert_allclose(standardise.mean, first.mean(), rtol=1e-12)
-    np.testing.assert_allclose(1 / standardise.scale, first.std(ddof=0).replace(0, 1), rtol=1e-4)
+    np.testing.assert_allclose(standardise.scale, (1 / first.std(ddof=0)).replace(np.inf, 0), rtol=1e-4)
 
 
 @pytest.mark.parametrize("tasks", [(2, 10), ("week 2", "week 10"), ("may", "june"), ("30/01/2026", "01/02/2026")])

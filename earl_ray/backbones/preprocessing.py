@@ -30,21 +30,18 @@ class Pixels(nn.Module):
 
 
 class Standardise(nn.Module):
-    """Vectors, by the mean and deviation of those it was fitted on.
+    """A network's features, by the mean and deviation of those it was fitted on.
 
-    Later tasks may lie far from these. A table's columns each have their own unit, so their tails are compressed.
-    A network's features share one, so their deviations get a common floor.
+    Later tasks may lie far from these, so the deviations get a common floor.
     """
 
     mean: torch.Tensor
     scale: torch.Tensor
 
-    def __init__(self, width: int, *, is_table: bool) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.is_table = is_table
-        dtype = torch.float64 if is_table else torch.float32
-        self.register_buffer("mean", torch.zeros(width, dtype=dtype))
-        self.register_buffer("scale", torch.ones(width, dtype=dtype))
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(width))
 
     def fit(self, chunks: Iterable[np.ndarray]) -> "Standardise":
         count, origin, sums, squares = 0, None, 0.0, 0.0
@@ -54,12 +51,10 @@ class Standardise(nn.Module):
             shifted = chunk - origin
             count, sums, squares = count + len(chunk), sums + shifted.sum(0), squares + np.square(shifted).sum(0)
         variance = np.maximum(squares / count - np.square(sums / count), 0)
-        if not self.is_table:
-            variance += 0.01 * variance.mean()
+        variance += 0.01 * variance.mean()
         self.mean.copy_(torch.tensor(origin + np.asarray(sums / count)))
         self.scale.copy_(torch.tensor(np.where(variance > 0, variance, 1) ** -0.5))
         return self
 
     def forward(self, vectors: torch.Tensor) -> torch.Tensor:
-        standard = (vectors - self.mean).mul_(self.scale)
-        return standard.div_(3).asinh_().mul_(3).float() if self.is_table else standard
+        return (vectors - self.mean).mul_(self.scale)

@@ -15,17 +15,20 @@ from earl_ray.data.dataset import Dataset
 from earl_ray.data.decoding import decoded, stored_extent
 from earl_ray.data.download import download, downloaded
 from earl_ray.data.labelfiles import ListedLabels, read_labels
+from earl_ray.data.layouts.column_kinds import omission_warning
+from earl_ray.data.reading import reading
 from earl_ray.data.rowfile import RowFile
-from earl_ray.data.sources import load_dataset, reading
+from earl_ray.data.sources import load_dataset
 from earl_ray.data.stream import kept_per_class
 from earl_ray.data.userfolder import UserFolder
 from earl_ray.data.weights import Weights, find_weights
 from earl_ray.errors import InputError
 from earl_ray.spec.backbones import is_pretrained
 from earl_ray.spec.catalog import DATASETS
+from earl_ray.spec.columns import DataOptions
 from earl_ray.spec.identity import Fingerprints, digest
 from earl_ray.spec.registry import RECIPES
-from earl_ray.spec.resolve import resolve
+from earl_ray.spec.resolve import dataset_name, resolve
 from earl_ray.spec.settings import NOISE_BY_LIST, NOISE_BY_RATE, Settings
 from earl_ray.spec.usercode import TrialCode, UserCode, loaded_code
 
@@ -79,7 +82,11 @@ class NotHere(Exception):
 class _Source(NamedTuple):
     dataset: str
     location: str | None
-    label_column: str | None
+    options: DataOptions
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "_Source":
+        return cls(dataset_name(settings), settings.get("data"), DataOptions.of(settings))
 
 
 class AssetLoader:
@@ -90,6 +97,8 @@ class AssetLoader:
         self.user_folder = UserFolder(folder)
         # How each of the user's own datasets was read, and which datasets must be fetched by hand.
         self.notes: list[str] = []
+        # The columns of those datasets that are no inputs. `notes` names them too.
+        self.omissions: list[str] = []
         self._may_download = False
         self._dataset = cache(self._load_dataset)
         self._decoded = cache(self._decode)
@@ -103,20 +112,18 @@ class AssetLoader:
 
     def settings(self, given: Mapping[str, Any]) -> Settings:
         """Resolved as far as that is possible without a download."""
-        facts = None
-        name = given.get("dataset")
-        if name and DATASETS[name].is_custom:
-            facts = self._dataset(_Source(name, given.get("data"), given.get("label_column"))).facts
+        source = _Source.of(given)
+        facts = self._dataset(source).facts if DATASETS[source.dataset].is_custom else None
         return resolve(given, facts, *self.user_folder.recipe_and_parts(given))
 
-    def dataset(self, name: str, location: str | None, label_column: str | None, image_size: int | None) -> Dataset:
-        """A dataset, with its images decoded for a network that sees this size."""
-        source = _Source(name, location, label_column)
+    def dataset(self, settings: Mapping[str, Any], image_size: int | None) -> Dataset:
+        """The dataset that these settings name, with its images decoded for a network that sees this size."""
+        source = _Source.of(settings)
         return self._decoded(source, stored_extent(self._dataset(source), image_size))
 
     def gather(self, settings: Settings) -> tuple[Settings, TrialAssets]:
         """The trial's assets, and its settings with the defaults that only they tell."""
-        source = _Source(settings.dataset, settings.data, settings.label_column)
+        source = _Source.of(settings.flat())
         dataset = self._dataset(source)
         code = self.user_folder.of_trial(settings)
         listed = None
@@ -140,11 +147,11 @@ class AssetLoader:
         key = source, stored_extent(dataset, settings.image_size), weights, id(listed), labeller, code.user_code
         if key not in self._gathered:
             self._gathered[key] = TrialAssets(
-                self.dataset(*source, settings.image_size),
+                self.dataset(settings.flat(), settings.image_size),
                 weights,
                 listed.labels if listed else None,
                 labeller,
-                self.dataset(*source, labeller.image_size) if labeller else None,
+                self.dataset(settings.flat(), labeller.image_size) if labeller else None,
                 *code,
             )
         return settings, self._gathered[key]
@@ -161,6 +168,8 @@ class AssetLoader:
         dataset = load_dataset(*source)
         if dataset.description:
             self.notes.append(f"Data: {dataset.description}")
+        if omission := omission_warning(dataset.left_out):
+            self.omissions.append(omission)
         return dataset
 
     def _decode(self, source: _Source, extent: int) -> Dataset:

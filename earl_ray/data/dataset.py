@@ -1,7 +1,8 @@
 """A dataset's samples and labels."""
 
 import hashlib
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,8 +11,10 @@ import pyarrow as pa
 from earl_ray.data.files.encoded import Encoded
 from earl_ray.data.rowfile import RowFile
 from earl_ray.spec.catalog import DatasetFacts
+from earl_ray.spec.columns import NUMBERS, Column
 
-# A row for each sample. Images are bytes by height, width and channel; texts are a table of one or two columns.
+# A row for each sample. Images are bytes by height, width and channel; texts are a table of one or two columns,
+# and of `NUMBERS` if they come with other values.
 Samples: TypeAlias = np.ndarray | RowFile | pa.Table | Encoded
 # Texts become Python strings in batches of this many, which bounds the memory. Fingerprints depend on the number.
 TEXTS_AT_ONCE = 4096
@@ -28,6 +31,7 @@ class Split:
     true_labels: np.ndarray | None = None  # -1 where one is not known
     rows: np.ndarray | None = None  # in the table or folder that the split was taken from
     names: pa.Array | None = None  # the user's own id or file name
+    files: pa.Array | None = None  # the paths of the images that a table lists
     positions: np.ndarray | None = None  # in the official order, of which this may be a part
     groups: np.ndarray | None = None  # equal for equal inputs; only in the user's data, and only if any are equal
 
@@ -46,7 +50,7 @@ class Split:
 
     def take(self, rows: np.ndarray) -> "Split":
         """The samples in these rows."""
-        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        parts = {each.name: getattr(self, each.name) for each in fields(self)}
         taken: dict[str, Any] = {name: take(part, rows) for name, part in parts.items() if part is not None}
         return Split(**taken)
 
@@ -68,7 +72,13 @@ class Dataset:
     extent: int = 0
     noisy_test_labels: bool = False
     # The columns that hold the inputs, if the data is a table.
-    columns: tuple[str, ...] = ()
+    columns: tuple[Column, ...] = ()
+    # Its other columns, and why each is no input.
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    # How its categories are spelt, by code. This is only for showing them.
+    category_names: Mapping[float, str] = field(default_factory=dict)
+    # In a user's data, the labels that the test samples came with. `test.labels` has the true ones where known.
+    given_test_labels: np.ndarray | None = None
     # How the user's own data was read.
     description: str = ""
     # Names that only true labels or test labels have. They are no classes, and are numbered on from the last class.
@@ -85,6 +95,27 @@ class Dataset:
 def take(samples: Samples, rows: np.ndarray) -> Samples:
     """The inputs in these rows, in the form that they have."""
     return samples.take(rows, 0) if isinstance(samples, np.ndarray) else samples.take(rows)
+
+
+def sample_ids(train: Split, test: Split) -> np.ndarray:
+    """The user's `sample_id` of each training sample, and then of each test sample. A test folder's count on."""
+    of_train = np.arange(len(train.labels)) if train.rows is None else train.rows
+    return np.concatenate([of_train, len(of_train) + np.arange(len(test.labels)) if test.rows is None else test.rows])
+
+
+def texts_of(samples: pa.Table) -> pa.Table:
+    """A text model's samples, without the values that they may have beside their texts."""
+    return samples.select([name for name in samples.column_names if name != NUMBERS])
+
+
+def values_of(samples: Samples) -> np.ndarray | None:
+    """The rows of numbers that these samples are, or that they have beside their texts. None if there are none."""
+    if isinstance(samples, np.ndarray):
+        return samples if samples.ndim == 2 else None
+    if not isinstance(samples, pa.Table) or NUMBERS not in samples.column_names:
+        return None
+    rows = samples[NUMBERS].combine_chunks()
+    return rows.flatten().to_numpy(zero_copy_only=False).reshape(len(rows), rows.type.list_size)
 
 
 def fingerprint(train: Split, test: Split, *others: object) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from earl_ray.data.cache import made_once
-from earl_ray.data.dataset import TEXTS_AT_ONCE, Samples, Split
+from earl_ray.data.dataset import TEXTS_AT_ONCE, Samples, Split, texts_of, values_of
 from earl_ray.data.decoding import decode_each
 from earl_ray.data.files.encoded import Encoded
 
@@ -44,7 +44,10 @@ def _input_hashes(samples: Samples) -> np.ndarray:
     if isinstance(samples, Encoded):
         return _image_hashes(samples)
     if isinstance(samples, pa.Table):
-        return np.concatenate([_text_hashes(batch) for batch in samples.to_batches(TEXTS_AT_ONCE)])
+        batches = texts_of(samples).to_batches(TEXTS_AT_ONCE)
+        hashes = np.concatenate([_text_hashes(batch) for batch in batches])
+        values = values_of(samples)
+        return hashes if values is None else _row_hashes(pd.DataFrame(values).assign(texts=hashes))
     return _row_hashes(pd.DataFrame(np.asarray(samples), copy=False))
 
 

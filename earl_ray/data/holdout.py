@@ -10,13 +10,15 @@ from earl_ray.randomness import Source, generator
 TEST_SHARE = 0.2
 
 
-def split_off_test_set(whole: Split) -> tuple[Split, Split]:
-    """The training and test sets. The test set is a fifth of each class of each task, the same for every seed."""
+def split_off_test_set(whole: Split, share: float = TEST_SHARE) -> tuple[Split, Split]:
+    """The training and test sets. The test set is a share of each class of each task, the same for every seed."""
     whole = with_duplicate_groups(whole)
     strata = whole.labels
     if whole.tasks is not None:
         strata = whole.tasks * (whole.labels.max() + 1) + whole.labels
-    is_test = held_out_rows(strata, whole.groups, TEST_SHARE, generator(0, Source.TEST_SPLIT))
+    is_test = np.zeros(len(strata), bool)
+    if share:
+        is_test = held_out_rows(strata, whole.groups, share, generator(0, Source.TEST_SPLIT))
     train, test = whole.divide(is_test)
     return with_own_groups(train), with_own_groups(test)
 

@@ -1,74 +1,43 @@
 """Finding a dataset's files, and reading its labels."""
 
-import posixpath
-import tarfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import distribution
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import fs
 
 from earl_ray.data.dataset import Dataset, Split, fingerprint
 from earl_ray.data.decoding import with_fingerprint
 from earl_ray.data.download import download
-from earl_ray.data.files.directory import Directory
 from earl_ray.data.layouts.custom import read_custom
 from earl_ray.data.layouts.layout import find
 from earl_ray.data.layouts.nli import NLI_LAYOUTS
 from earl_ray.data.layouts.ntu import NTU
 from earl_ray.data.layouts.packed import PACKED
 from earl_ray.data.layouts.photos import PHOTOS
+from earl_ray.data.reading import list_location, reading
 from earl_ray.errors import InputError
-from earl_ray.locations import open_location, without_credentials
 from earl_ray.spec.catalog import DATASETS
+from earl_ray.spec.columns import DataOptions
 
 # The forms that each public dataset's files may have, in the order in which they are tried.
 LAYOUTS = {**PACKED, **PHOTOS, "glue_nli": NLI_LAYOUTS, "ntu60": [NTU]}
 
 
-def load_dataset(dataset: str, location: str | None = None, label_column: str | None = None) -> Dataset:
+def load_dataset(dataset: str, location: str | None = None, options: DataOptions | None = None) -> Dataset:
     """Read a dataset from its location, or else its download. Images and skeletons in many files stay encoded."""
-    if dataset in EMBEDDED:
+    facts = DATASETS[dataset]
+    if facts.is_embedded:
         return EMBEDDED[dataset]()
-    if location is None and (by_hand := DATASETS[dataset].by_hand):
-        raise InputError(f"data: {dataset} cannot be downloaded. {by_hand}.")
+    if location is None and facts.by_hand:
+        raise InputError(f"data: {dataset} cannot be downloaded. {facts.by_hand}.")
     location = location or str(download(dataset))
     with reading(f"data: cannot read {dataset} from {location}"):
         directory, names = list_location(location)
-        # Only the user's own data has no official layout.
-        if dataset not in LAYOUTS:
-            return read_custom(directory, names, label_column)
+        if facts.is_custom:
+            return read_custom(directory, names, options or DataOptions())
         layout, directory, names = find(LAYOUTS[dataset], directory, names)
         content = layout.read(dataset, directory, names)
         _check_labels(content)
         return with_fingerprint(content)
-
-
-@contextmanager
-def reading(what: str) -> Iterator[None]:
-    """Turn a fault in a user's file into a message."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (ValueError, OSError, EOFError, zlib.error, tarfile.TarError, pa.ArrowException) as error:
-        message = without_credentials(f"{what}: {error}")
-        raise InputError(message if message.endswith("?") else message + ".") from None
-
-
-def list_location(location: str) -> tuple[Directory, list[str]]:
-    """A folder and the names in it or, for a file, its folder and that one name."""
-    filesystem, path = open_location(location)
-    entry = filesystem.get_file_info(path)
-    if entry.type == fs.FileType.NotFound:
-        raise ValueError("there is no such file or folder. Check the path")
-    if entry.is_file:
-        return Directory(filesystem, posixpath.dirname(path)), [entry.base_name]
-    directory = Directory(filesystem, path)
-    return directory, directory.names()
 
 
 def _digits() -> Dataset:

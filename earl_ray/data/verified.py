@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from earl_ray.data.files.tables import read_table
-from earl_ray.data.sources import list_location
+from earl_ray.data.reading import list_location
 
 VERIFIED = "verified_label"
 _KEYS = ("sample_id", "id")

@@ -139,3 +139,17 @@ class Texts(Inputs):
         )
         parts = [tokens[name] for name in ("input_ids", "token_type_ids", "attention_mask")]
         return upload(np.stack(parts, 1).astype(np.int64), self.device)
+
+
+class TextsBesideValues(Inputs):
+    """Texts with a table's other values, in the one tensor that `EncoderBesideValues` takes."""
+
+    def __init__(self, texts: Inputs, values: np.ndarray) -> None:
+        super().__init__(nn.Identity(), texts.device)
+        self._texts, self._values = texts, values
+
+    def fetch(self, ids: np.ndarray) -> torch.Tensor:
+        tokens = self._texts.fetch(ids).double()
+        values = tokens.new_zeros(len(ids), tokens.shape[1], self._values.shape[1])
+        values[:, 0] = upload(self._values.take(ids, 0), self.device)
+        return torch.cat([values, tokens], 2)

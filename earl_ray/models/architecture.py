@@ -13,13 +13,16 @@ from earl_ray.backbones import Classifier, build_classifier, seeded
 from earl_ray.backbones.inference import InferenceEncoder
 from earl_ray.backbones.preprocessing import Pixels, Standardise
 from earl_ray.backbones.pretrained import Frozen, build_encoder
-from earl_ray.data.dataset import Samples
+from earl_ray.backbones.table_inputs import EncoderBesideValues, FeaturesBesideValues, TableInputs
+from earl_ray.data.dataset import Samples, take, texts_of, values_of
 from earl_ray.data.rowfile import RowFile
 from earl_ray.data.weights import Weights
 from earl_ray.errors import InputError, describe
 from earl_ray.learn.batches import chunks
-from earl_ray.learn.inputs import Arrays, Images, Inputs
+from earl_ray.learn.inputs import Arrays, Images, Inputs, TextsBesideValues
 from earl_ray.models.features import Note, SampleSet, encoder_inputs, frozen_features
+from earl_ray.models.folder import SavedModel
+from earl_ray.models.integer_codes import with_integer_codes
 from earl_ray.results.card import Preprocessing
 from earl_ray.spec.recipe import UserPart
 from earl_ray.spec.settings import Settings
@@ -27,6 +30,10 @@ from earl_ray.spec.usercode import TrialCode
 
 # Rows read at once to fit the standardisation.
 _ROWS_AT_ONCE = 4096
+# Where a saved model may have the means of its features: before the classifier, there beside a table's values, or
+# behind a frozen encoder in the classifier.
+_FEATURE_MEANS = ("preprocess.mean", "preprocess.features.mean", "classifier.features.1.mean")
+_INDICATOR_CODES = ("preprocess.indicator_codes", "preprocess.values.indicator_codes")
 
 
 @dataclass
@@ -44,38 +51,64 @@ class Architecture:
     note: Note
     # The arithmetic in which a frozen encoder's features are computed.
     feature_precision: str = "fp32"
-    # Of a table's numbers or of a frozen encoder's features. None for any other input, and until it is fitted.
+    # Of a frozen encoder's features. None without one, and until it is fitted.
     standardise: Standardise | None = None
+    # Of a table's values. None without any, until it is fitted, and if the method's own classifier takes them raw.
+    table_inputs: TableInputs | None = None
 
-    @property
-    def standardises(self) -> bool:
-        """Whether it needs `standardise`."""
-        return bool(self.settings.freeze) or (self.sample_format.kind == "numbers" and not self.code.recipe.classifier)
+    def fit_preprocessing(self, train: SampleSet, ids: np.ndarray, labels: np.ndarray) -> None:
+        """Set the preprocessing up from the first task, which has the samples `ids` with these labels."""
+        if self.settings.freeze:
+            features = self._frozen_features(train, ids)
+            self.standardise = Standardise(features.shape[1]).fit(features[some] for some in chunks(ids, _ROWS_AT_ONCE))
+        if not self.sample_format.table_values:
+            return
+        rows = values_of(take(train.samples, ids))
+        assert rows is not None
+        if self.settings.find_categories:
+            self.sample_format = with_integer_codes(self.sample_format, rows, labels)
+        if self._encodes_table:
+            self.table_inputs = TableInputs.for_first_task(rows, self.sample_format.categorical)
 
-    def fit_standardisation(self, train: SampleSet, ids: np.ndarray) -> None:
-        """Take the mean and the deviation from these samples."""
-        vectors = self._frozen_features(train, ids) if self.weights else train.samples
-        assert isinstance(vectors, np.ndarray)
-        self.standardise = self.new_standardisation(vectors.shape[1])
-        self.standardise.fit(vectors[some] for some in chunks(ids, _ROWS_AT_ONCE))
+    def shape_preprocessing(self, saved: SavedModel) -> None:
+        """Give the preprocessing the sizes that it was saved with. `copy_learnt` then gives it the values."""
+        if self.settings.freeze:
+            self.standardise = Standardise(len(saved.tensor(*_FEATURE_MEANS)))
+        if self._encodes_table:
+            known = self.sample_format
+            indicators = sum(len(saved.tensors.get(name, ())) for name in _INDICATOR_CODES)
+            self.table_inputs = TableInputs(known.table_values, known.categorical, indicators)
 
-    def new_standardisation(self, width: int) -> Standardise:
-        """One that changes nothing until it is fitted or loaded."""
-        return Standardise(width, is_table=self.weights is None)
+    def observe(self, samples: Samples, ids: np.ndarray) -> None:
+        """Adapt the preprocessing to a later task, before it is learnt."""
+        if self.table_inputs and len(ids):
+            rows = values_of(take(samples, ids))
+            assert rows is not None
+            if unplaced := self.table_inputs.observe(rows):
+                self.note(f"The network has no room for {unplaced:,} new categories, which count as unknown.")
 
     @cached_property
     def preprocess(self) -> nn.Module:
         """The stage just before the classifier."""
-        if self.standardises and (self.settings.reads_features or self.sample_format.kind == "numbers"):
-            assert self.standardise
-            return self.standardise
-        return self._pixels_or_identity()
+        if not self.settings.reads_features:
+            return self.table_inputs or self._pixels_or_identity()
+        assert self.standardise
+        if self._has_values_beside_text:
+            return FeaturesBesideValues(self.standardise, self._feature_width, self.table_inputs or nn.Identity())
+        return self.standardise
+
+    def without_table_values(self, inputs: torch.Tensor) -> torch.Tensor:
+        """What `preprocess` gives, without any values that a text has beside it."""
+        return inputs[:, : self._feature_width].float() if self._has_values_beside_text else inputs
 
     def inputs(self, sample_set: SampleSet, needed: np.ndarray) -> Inputs:
         """The samples as the classifier reads them. Only the `needed` ones may be fetched."""
         kind, samples = self.sample_format.kind, sample_set.samples
         if self.settings.reads_features:
-            return Arrays(self._frozen_features(sample_set, needed), self.preprocess, self.device)
+            features = self._frozen_features(sample_set, needed)
+            if self._has_values_beside_text:
+                features = np.column_stack([features, values_of(samples)])  # type: ignore[list-item]
+            return Arrays(features, self.preprocess, self.device)
         if kind == "text":
             return self.stored_inputs(samples)
         assert isinstance(samples, np.ndarray | RowFile)
@@ -87,7 +120,9 @@ class Architecture:
         """The samples as `whole_network` reads them: texts as tokens, and anything else as it is stored."""
         if self.sample_format.kind == "text":
             assert self.weights and self.settings.max_tokens
-            return encoder_inputs(samples, self.weights, self.settings.max_tokens, self.device)
+            texts = encoder_inputs(texts_of(samples), self.weights, self.settings.max_tokens, self.device)
+            values = values_of(samples)
+            return texts if values is None else TextsBesideValues(texts, values)
         assert isinstance(samples, np.ndarray | RowFile)
         return Arrays(samples, nn.Identity(), self.device)
 
@@ -95,11 +130,11 @@ class Architecture:
         """The classifier that trains, on the CPU. Its random weights follow from the seed."""
         settings = self.settings
         if own := self.code.recipe.classifier:
-            width = len(self.standardise.mean) if self.standardise else math.prod(self._input_shape)
-            return own.build(width, self.sample_format.categorical, classes, settings)
+            width = self._feature_width if self.standardise else math.prod(self._input_shape)
+            return own.build(width, self.sample_format, classes, settings)
         if settings.reads_features:
-            assert self.standardise
-            return build_classifier("linear", tuple(self.standardise.mean.shape), classes, seed)
+            width = self._feature_width + (self.table_inputs.width if self.table_inputs else 0)
+            return build_classifier("linear", (width,), classes, seed)
         if not (self.weights or self.code.backbone):
             return build_classifier(settings.backbone, self._input_shape, classes, seed)
         with seeded(seed):
@@ -111,6 +146,8 @@ class Architecture:
         stages: OrderedDict[str, nn.Module] = OrderedDict()
         if self.settings.reads_features:
             stages["encoder"] = nn.Sequential(self._pixels_or_identity(), self._encoder)
+        if self._has_values_beside_text:
+            stages["encoder"] = EncoderBesideValues(stages["encoder"], self.sample_format.table_values)
         stages.update(preprocess=self.preprocess, classifier=predictor)
         return nn.Sequential(stages)
 
@@ -124,8 +161,23 @@ class Architecture:
         return InferenceEncoder(encoder, self.settings.image_size, self.feature_precision)
 
     @property
+    def _has_values_beside_text(self) -> bool:
+        return self.sample_format.kind == "text" and self.sample_format.table_values > 0
+
+    @property
+    def _encodes_table(self) -> bool:
+        return self.sample_format.table_values > 0 and not self.code.recipe.classifier
+
+    @property
+    def _feature_width(self) -> int:
+        assert self.standardise
+        return len(self.standardise.mean)
+
+    @property
     def _input_shape(self) -> tuple[int, ...]:
         """Of one sample. That of an image is its height, its width and its channels."""
+        if self.table_inputs:
+            return (self.table_inputs.width,)
         stored, side = self.sample_format.shape, self.settings.image_size
         return (side, side, stored[2]) if side else tuple(stored)
 
@@ -168,6 +220,8 @@ class Architecture:
     def _frozen_features(self, sample_set: SampleSet, needed: np.ndarray) -> np.ndarray:
         assert self.weights
         brightest = self.sample_format.brightest
+        if self._has_values_beside_text:
+            sample_set = sample_set._replace(samples=texts_of(sample_set.samples))
         return frozen_features(
             sample_set, needed, self.weights, self.settings, brightest, self.device, self.feature_precision, self.note
         )

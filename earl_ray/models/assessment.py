@@ -66,6 +66,7 @@ def logits_and_novelty(
     novelty = torch.full((len(stored),), torch.nan)
     if clusters:
         vectors = {"rows": stored, "inputs": inputs, "features": features}[_compared(architecture)]
+        vectors = architecture.without_table_values(vectors)
         novelty = clusters.novelty(vectors, _categorical(architecture))
     return torch.cat([logits, novelty.to(logits)[:, None]], 1)
 
@@ -86,7 +87,9 @@ def _clusters(
     else:
         with torch.no_grad():
             vectors = inputs.apply(nn.Identity() if compared == "rows" else inputs.prepare, some, network.chunk)
-    return cluster(torch.from_numpy(vectors), _categorical(architecture), earlier, random)
+    return cluster(
+        architecture.without_table_values(torch.from_numpy(vectors)), _categorical(architecture), earlier, random
+    )
 
 
 def _compared(architecture: Architecture) -> str:

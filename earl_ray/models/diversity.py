@@ -41,4 +41,4 @@ def buffer_diversity(results: Results, model: str | PathLike[str]) -> pd.DataFra
 
 def _dataset_of(trial: Row, reference: Model, loader: AssetLoader) -> Dataset:
     """The trial's data, at the size that the model reads."""
-    return loader.dataset(trial["dataset"], trial["data"], trial["label_column"], reference.settings.image_size)
+    return loader.dataset(trial, reference.settings.image_size)

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from earl_ray.data.dataset import Samples, take
-from earl_ray.data.sources import reading
+from earl_ray.data.reading import reading
 from earl_ray.data.stream import Stream, Task
 from earl_ray.data.weights import Weights
 from earl_ray.errors import InputError
@@ -46,8 +46,6 @@ from earl_ray.spec.usercode import TrialCode, find_user_code, loaded_code
 
 # Samples in one pass of `predict`.
 _PREDICTION_CHUNK = 64
-# Where a saved model has the means of its standardisation: before the classifier, or behind a frozen encoder in it.
-_STANDARDISATION_MEANS = ("preprocess.mean", "classifier.features.1.mean")
 # Other hardware rounds differently, and other code differs by far more than this.
 _PROBE_TOLERANCE = 1e-3
 
@@ -99,6 +97,8 @@ class Model:
         self._saved: SavedModel | None = None
         self._learner: Learner | None = None
         self._whole_network: nn.Sequential | None = None
+        # The task that `start` fitted the preprocessing to.
+        self._first_task: int | None = None
         # Only while it has a learner: makes the assessment, which is None whenever learning has outdated it.
         self._assess: Callable[[], Assessment] | None = None
         self._assessment: Assessment | None = Assessment()
@@ -113,7 +113,20 @@ class Model:
         That code is looked for in the working directory and on Python's path, never in the folder. A user's method is
         needed only `to_learn`.
         """
-        saved = read_folder(folder)
+        with cls.restored(read_folder(folder), to_learn=to_learn, hardware=hardware, note=note) as model:
+            yield model
+
+    @classmethod
+    @contextmanager
+    def restored(
+        cls,
+        saved: SavedModel,
+        *,
+        to_learn: bool = False,
+        hardware: Hardware | None = None,
+        note: Note = lambda text: None,
+    ) -> Iterator["Model"]:
+        """As `opened`, for a model that has been read."""
         settings = saved.settings
         needed = {"backbone": settings.backbone, "method": settings.method if to_learn else ""}
         user_code = [find_user_code(name, value, [Path()]) for name, value in needed.items() if is_user_code(value)]
@@ -133,9 +146,7 @@ class Model:
             # Its head has learnt from such features, whatever this machine is capable of.
             model.architecture.feature_precision = "fp32"
         model._assessment = Assessment(card.calibration, Clusters.from_tensors(saved.tensors))
-        if model.architecture.standardises:
-            means = saved.tensor(*_STANDARDISATION_MEANS)
-            model.architecture.standardise = model.architecture.new_standardisation(len(means))
+        model.architecture.shape_preprocessing(saved)
         if card.probe_logits and not np.allclose(card.probe_logits, model._probe(), _PROBE_TOLERANCE, _PROBE_TOLERANCE):
             raise InputError(
                 f"backbone: the code of {saved.settings.backbone} no longer computes what this model was trained with. "
@@ -167,10 +178,10 @@ class Model:
 
     def start(self, train: SampleSet, stream: Stream, needed: np.ndarray) -> None:
         """Build the networks for these samples and tasks. Only the `needed` samples may ever be read."""
-        if self.architecture.standardises:
-            # The learner may not know the later tasks.
-            first_task = next(task.sample_ids for task in stream.tasks if len(task.sample_ids))
-            self.architecture.fit_standardisation(train, first_task)
+        # The learner may not know the later tasks.
+        first = next(task for task in stream.tasks if len(task.sample_ids))
+        self.architecture.fit_preprocessing(train, first.sample_ids, stream.labels[first.sample_ids])
+        self._first_task = first.index
         self._build_learner(train, stream, needed, generator(self.settings.seed, Source.WEIGHTS))
 
     def grow(
@@ -219,6 +230,8 @@ class Model:
 
     def learn(self, task: Task, first_epoch: int = 0) -> Iterator[Epoch]:
         """Train on one task. After each epoch it yields, and `state_dict` may be taken."""
+        if first_epoch == 0 and task.index != self._first_task:
+            self.architecture.observe(self._samples, task.sample_ids)
         for epoch in self.learner.learn(task, first_epoch):
             self._auditor.add_epoch(epoch)
             self._whole_network = self._assessment = None
@@ -314,12 +327,17 @@ class Model:
 
     def state_dict(self) -> dict[str, Any]:
         """All that training has changed since `start`."""
-        return {"learner": self.learner.state_dict(), "audit_losses": self._auditor.losses}
+        state = {"learner": self.learner.state_dict(), "audit_losses": self._auditor.losses}
+        if table_inputs := self.architecture.table_inputs:
+            state["table_inputs"] = dict(table_inputs.state_dict())
+        return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """After the same `start`, go on from where `state_dict` was taken."""
         self.learner.load_state_dict(state["learner"])
         self._auditor.losses.copy_(state["audit_losses"])
+        if table_inputs := self.architecture.table_inputs:
+            table_inputs.load_state_dict(state["table_inputs"])
         self._whole_network = self._assessment = None
 
     def _build_learner(

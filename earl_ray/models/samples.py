@@ -1,6 +1,7 @@
 """New data, in the stored form that an export takes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,10 +17,15 @@ from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.encoded import Encoded, EncodedFiles
 from earl_ray.data.files.pictures import is_picture
 from earl_ray.data.files.tables import FileTable, is_table, read_table
-from earl_ray.data.layouts.columns import read_inputs
+from earl_ray.data.layouts.column_kinds import IMAGE_NAMES, image_column
+from earl_ray.data.layouts.columns import as_list_column, has_image, read_inputs
+from earl_ray.data.reading import list_location
 from earl_ray.data.rowfile import RowFile
-from earl_ray.data.sources import list_location
+from earl_ray.data.weights import Weights
 from earl_ray.results.card import Preprocessing
+from earl_ray.spec.catalog import DatasetFacts
+from earl_ray.spec.columns import NUMBERS, Column, stored_values
+from earl_ray.spec.settings import Settings
 
 # The type of the stored values of each kind of sample but text.
 SAMPLE_TYPES = {"images": "uint8", "numbers": "float64", "skeletons": "float32"}
@@ -37,13 +43,39 @@ class Unlabelled(NamedTuple):
     positions: np.ndarray
 
 
+def format_of(
+    samples: Samples, columns: Sequence[Column], facts: DatasetFacts, settings: Settings, weights: Weights | None
+) -> Preprocessing:
+    """The stored form that these samples have, and that all of their model's must have. `columns` are a table's."""
+    values = stored_values(columns)
+    if isinstance(samples, pa.Table):
+        shape, names = [len(values)] if values else [], samples.column_names
+    else:
+        assert isinstance(samples, np.ndarray | RowFile)
+        shape, names = list(samples.shape[1:]), list(values) or [column.name for column in columns]
+    mean, std = weights.normalisation(facts.brightest) if weights else (facts.mean, facts.std)
+    return Preprocessing(
+        kind=facts.kind,
+        shape=shape,
+        columns=names,
+        categorical=[position for position, kind in enumerate(values.values()) if kind == "category"],
+        table=list(columns),
+        image_size=settings.image_size,
+        mean=list(mean),
+        std=list(std),
+        brightest=facts.brightest,
+        flips=facts.flips,
+    )
+
+
 def read_unlabelled(location: str, known: Preprocessing) -> Unlabelled:
     """Read a table, a folder or one file as the inputs of a model."""
     directory, names = list_location(location)
     if len(names) == 1 and is_table(names[0]):
         return _from_table(directory, names[0], known)
     if known.kind not in ("images", "skeletons"):
-        raise ValueError(f"the model reads {known.kind}, so give a table with the columns {', '.join(known.columns)}")
+        needed = ", ".join(column.name for column in known.source_columns)
+        raise ValueError(f"the model reads {known.kind}, so give a table with the columns {needed}")
     every = names if len(names) == 1 and not names[0].endswith("/") else sorted(directory.files_below(_FOLDER_LEVELS))
     files = [
         name for name in every if (is_picture(name) if known.kind == "images" else name.lower().endswith(".skeleton"))
@@ -55,20 +87,24 @@ def read_unlabelled(location: str, known: Preprocessing) -> Unlabelled:
 
 
 def _from_table(directory: Directory, name: str, known: Preprocessing) -> Unlabelled:
-    columns = ["image", "img"] if known.kind == "images" else known.columns
-    table = read_table(directory, name, columns)
+    columns = known.source_columns
+    keys = [column.name for column in columns]
+    table = read_table(directory, name, [*keys, *IMAGE_NAMES] if known.kind == "images" else keys)
     if known.kind == "images":
-        columns = ["img" if "img" in table else "image"]
+        columns = [image_column(table, columns, partial(has_image, directory, table))]
+    names = [column.name for column in columns]
 
     rows = pd.DataFrame({"row": np.arange(table.rows_in_file) + 1})
-    if naming := next((column for column in ("id", "image", "text") if column in table.columns), None):
+    readable = [column.name for column in columns if column.kind in ("image", "text")]
+    namings = ("id", *readable, "image", "text")
+    if naming := next((column for column in namings if column in table.columns and column != "row"), None):
         rows[naming] = pd.Series(table.texts(naming).to_pylist(), table.positions)
 
-    if all(column in table.columns for column in columns):
-        table = table.only(_has_input(table, columns))
+    if all(name in table.columns for name in names):
+        table = table.only(_has_input(table, names))
     if known.kind == "skeletons" or not table.rows:
         raise ValueError(f"it holds no {known.kind}")
-    return Unlabelled(read_inputs(directory, [table], known.kind, columns), rows, table.positions)
+    return Unlabelled(read_inputs(directory, [table], columns), rows, table.positions)
 
 
 def _has_input(table: FileTable, columns: list[str]) -> np.ndarray:
@@ -85,7 +121,10 @@ def _has_input(table: FileTable, columns: list[str]) -> np.ndarray:
 def random_samples(known: Preprocessing, count: int) -> Samples:
     """Made-up stored samples of this format. They are the same at every call."""
     if known.kind == "text":
-        return pa.table({name: pa.array(["an example of a few words"] * count, pa.string()) for name in known.columns})
+        columns = dict.fromkeys(known.columns, pa.array(["an example of a few words"] * count, pa.string()))
+        if known.table_values:
+            columns[NUMBERS] = as_list_column(np.zeros((count, known.table_values)))
+        return pa.table(columns)
     return (
         np.random.default_rng(0).integers(known.brightest, size=(count, *known.shape)).astype(SAMPLE_TYPES[known.kind])
     )
@@ -94,7 +133,8 @@ def random_samples(known: Preprocessing, count: int) -> Samples:
 def stored(parts: list[Samples], known: Preprocessing, scratch: Path) -> np.ndarray | RowFile | pa.Table:
     """The parts end to end. What is decoded goes to the scratch file."""
     if known.kind == "text":
-        schema = pa.schema(dict.fromkeys(known.columns, pa.large_string()))
+        values = pa.list_(pa.float64(), known.table_values)
+        schema = pa.schema({name: values if name == NUMBERS else pa.large_string() for name in known.columns})
         return pa.concat_tables([part.cast(schema) for part in parts if isinstance(part, pa.Table)])
     if known.kind == "numbers":
         return np.concatenate([part for part in parts if isinstance(part, np.ndarray)])

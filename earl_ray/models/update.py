@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from earl_ray.data.corrections import with_corrections
 from earl_ray.data.dataset import Split
 from earl_ray.data.layouts.custom import read_labelled
 from earl_ray.data.layouts.labelled import Labelled
-from earl_ray.data.sources import list_location, reading
+from earl_ray.data.reading import list_location, reading
 from earl_ray.errors import InputError
 from earl_ray.learn.hardware import training_threads
 from earl_ray.models.calibration import calibrated
@@ -20,15 +21,19 @@ from earl_ray.models.samples import stored
 from earl_ray.models.update_scores import Compared, accuracy_in_words, forgetting_in_words, score_before_learning
 from earl_ray.results.card import Calibration
 from earl_ray.results.words import counted
+from earl_ray.spec.columns import DataOptions
 
-MAY_BE_SET = ("label_column", "tasks", "epochs", "batch_size", "lr", "seed")
+MAY_BE_SET = ("label_column", "corrections", "tasks", "epochs", "batch_size", "lr", "seed")
 
 
-def read_new_data(model: Model, location: str, label_column: str | None) -> tuple[Labelled, tuple[str, ...]]:
+def read_new_data(
+    model: Model, location: str, label_column: str | None, corrections: str | None = None
+) -> tuple[Labelled, tuple[str, ...]]:
     """Labelled data with the model's inputs, and the model's class names followed by those that the data adds."""
-    known, label_column = model.architecture.sample_format, label_column or model.settings.label_column
+    options = DataOptions(label_column=label_column or model.settings.label_column, ignore=model.settings.ignore)
     with reading(f"Cannot read {location}"):
-        new = read_labelled(*list_location(location), label_column, (known.kind, known.columns))
+        new = read_labelled(*list_location(location), options, model.architecture.sample_format)
+        new = with_corrections(new, corrections)
         return new, _all_class_names(model.class_names, new.class_names[: new.trained])
 
 
@@ -38,7 +43,7 @@ def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path
     Images are decoded inside `folder`, the output, so that a killed update leaves no samples anywhere else.
     """
     known, old_names, old_classes = model.architecture.sample_format, model.class_names, model.seen_classes
-    new, names = read_new_data(model, location, changes.get("label_column"))
+    new, names = read_new_data(model, location, changes.get("label_column"), changes.get("corrections"))
     note(f"Data: {len(new.train.labels):,} samples, with {len(names) - len(old_names)} new classes; {new.how}.")
     # A name that only test rows have is no class, so they count as wrong.
     number_of = {name: number for number, name in enumerate(names)}

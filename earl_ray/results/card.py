@@ -17,6 +17,7 @@ from pydantic import (
 from earl_ray.errors import InputError
 from earl_ray.spec.backbones import is_user_code
 from earl_ray.spec.catalog import Kind
+from earl_ray.spec.columns import Column, ColumnKind
 from earl_ray.spec.registry import RECIPES
 from earl_ray.spec.settings import BUILT_IN_SETTINGS, COMMON_SETTINGS, Settings
 from earl_ray.spec.values import parse_own_value, parse_value
@@ -41,12 +42,14 @@ class Preprocessing(BaseModel):
     """The stored form of a model's samples."""
 
     kind: Kind
-    # Of one stored sample. Empty for text.
+    # Of one stored sample. For text, of the values beside it, and so empty if there are none.
     shape: list[int]
-    # A table's, in the order of a sample's values.
+    # The names of a stored row's values, in order. For text, the columns of the stored table.
     columns: list[str]
     # The positions among those values that are codes of categories. Equal codes mean equal values, in no order.
     categorical: list[int] = []
+    # The columns of the user's table that samples are made from. Format 1 has only `columns`.
+    table: list[Column] = []
     # For images: the network sees (pixel - mean) / std, at this side.
     image_size: int | None
     mean: list[float]
@@ -54,6 +57,19 @@ class Preprocessing(BaseModel):
     # The value of a white pixel.
     brightest: int = 255
     flips: bool
+
+    @property
+    def source_columns(self) -> list[Column]:
+        """The columns that a new table must have."""
+        if self.table or self.kind == "skeletons":
+            return self.table
+        kinds: dict[Kind, ColumnKind] = {"images": "image", "text": "text", "numbers": "number"}
+        return [Column(name, kinds[self.kind]) for name in self.columns]
+
+    @property
+    def table_values(self) -> int:
+        """How many of a table's numbers, codes and parts of dates a sample has."""
+        return self.shape[0] if self.kind in ("numbers", "text") and self.shape else 0
 
 
 class Calibration(BaseModel):
@@ -70,6 +86,15 @@ class Calibration(BaseModel):
     # How many predictions it rests on, and whether the model was fitted without those samples.
     samples: PositiveInt
     is_held_out: bool = True
+
+
+class CallerFormat(BaseModel):
+    """How a program gave its data to `ContinualClassifier`, so that a loaded one takes and returns the same."""
+
+    label_type: Literal["bool", "int64", "float64", "object"]
+    # The plain names of all columns of X, in its order, and the names that they came with, if any.
+    columns: list[str] = []
+    given_names: list[str] | None = None
 
 
 class Card(BaseModel):
@@ -95,6 +120,8 @@ class Card(BaseModel):
     candidates_seen: int
     # Format 1 has none, nor has a model of one class.
     calibration: Calibration | None = None
+    # Only `ContinualClassifier.save` writes this.
+    caller_format: CallerFormat | None = None
     trial_id: str | None = None
     faa: float | None = None
 

@@ -9,12 +9,13 @@ from earl_ray.errors import InputError
 from earl_ray.results.column_types import own_values
 from earl_ray.results.columns import stored_value
 from earl_ray.results.schema import Row
+from earl_ray.spec.columns import DATA_OPTIONS
 from earl_ray.spec.search import Values, parse_settings
 from earl_ray.spec.settings import BUILT_IN_SETTINGS, PATH_SETTINGS
 
 # Each column that identifies content: what to call it, and the settings that choose it.
 _CONTENT = {
-    "data_fingerprint": ("the data", ("dataset", "label_column", "image_size", "backbone")),
+    "data_fingerprint": ("the data", ("dataset", *DATA_OPTIONS, "image_size", "backbone")),
     "noise_fingerprint": ("the noisy labels", ("noise", "noise_column", "clip_model")),
     "weights_revision": ("the pretrained weights", ("backbone", "method")),
     "method_revision": ("the method's code", ("method",)),

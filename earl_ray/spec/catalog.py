@@ -40,6 +40,8 @@ class DatasetFacts:
     # It ships with a dependency, and is read from no file.
     is_embedded: bool = False
     is_custom: bool = False
+    # Its samples are a table's numbers, categories and dates, or have such values beside their texts.
+    has_table_values: bool = False
     # A class has a meaning only within its task, so no sample belongs to a class of another.
     has_classes_per_task: bool = False
     # How many tasks the data itself puts its samples into, and their epochs unless `epochs` is set.

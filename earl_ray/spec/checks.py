@@ -49,6 +49,11 @@ def _check_data(settings: Settings, facts: DatasetFacts) -> None:
         every = BACKBONES | {f"{library}:NAME": each for library, each in PRETRAINED.items()}
         fitting = " or ".join(name for name, each in every.items() if facts.kind in each.reads)
         raise InputError(f"backbone: {settings.backbone} cannot read {facts.kind}. Use {fitting}.")
+    if facts.kind == "text" and facts.has_table_values and not settings.freeze:
+        raise InputError(
+            "freeze: an encoder that learns reads text alone, and the table has other inputs too. "
+            "Use freeze: true, or name those columns in ignore."
+        )
     if settings.augment and facts.kind != "images":
         raise InputError(f"augment: there is no augmentation for {facts.kind}. Leave augment unset.")
 

@@ -4,11 +4,12 @@ import hashlib
 import json
 from typing import NamedTuple
 
+from earl_ray.spec.columns import DATA_OPTIONS
 from earl_ray.spec.registry import RECIPES
 from earl_ray.spec.settings import BUILT_IN_SETTINGS, PATH_SETTINGS, Settings
 
 # These say where content is, or what is kept. The fingerprints stand for the content.
-_NO_PART_OF_AN_ID = (*PATH_SETTINGS, "label_column", "noise_column", "clip_model", "save_model")
+_NO_PART_OF_AN_ID = (*PATH_SETTINGS, *DATA_OPTIONS, "noise_column", "clip_model", "save_model")
 _FORMER_VALUES = {name: declared.formerly for name, declared in BUILT_IN_SETTINGS.items()}
 
 

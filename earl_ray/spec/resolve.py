@@ -29,7 +29,12 @@ def resolve(
     A pretrained model's own `image_size` is filled in later, once its files are read.
     """
     given = {name: value for name, value in given.items() if value is not None}
-    facts = facts or DATASETS[given.get("dataset", _PLAIN_DEFAULTS["dataset"])]
+    given["dataset"] = dataset_name(given)
+    facts = facts or DATASETS[given["dataset"]]
+    if not facts.is_custom and (unusable := sorted(given.keys() & {"corrections", "test_share"})):
+        raise InputError(
+            f"{unusable[0]}: this is for your own data, and {given['dataset']} has a protocol. Leave it unset."
+        )
     values = {**_PLAIN_DEFAULTS, **facts.defaults, **_implied_noise(given)}
     recipe = recipe or RECIPES[given.get("method", values["method"])]
     context = Context(values, facts)
@@ -50,6 +55,11 @@ def resolve(
     check_method(settings, facts, recipe)
     check_problem(settings, facts)
     return settings
+
+
+def dataset_name(given: Mapping[str, Any]) -> str:
+    """The dataset that these settings name. `data` alone is the user's own."""
+    return given.get("dataset") or ("custom" if given.get("data") else _PLAIN_DEFAULTS["dataset"])
 
 
 def _implied_noise(given: Mapping[str, Any]) -> dict[str, str]:

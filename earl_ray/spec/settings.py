@@ -29,7 +29,7 @@ PART_SETTINGS = ("amnesia", *PARTS)
 # A method that takes no gradient steps uses none of these.
 OPTIMIZER_SETTINGS = ("batch_size", "lr", "optimizer", "momentum", "weight_decay")
 # Paths say where content is. The content, not the path, identifies a trial.
-PATH_SETTINGS = ("data", "noise_file")
+PATH_SETTINGS = ("data", "noise_file", "corrections")
 # These may name a user's code.
 CODE_SETTINGS = ("method", "backbone", "noise")
 USER_CODE = "package.module:name"
@@ -38,12 +38,17 @@ USER_CODE = "package.module:name"
 _CLIP = "hf:openai/clip-vit-base-patch32@c237dc49a33fc61debc9276459120b7eac67e7ef"
 _LOCATION = "a path or URI"
 _COLUMN = "a column's name"
+_COLUMNS = "columns joined by +"
 
 SomeSettings = TypeVar("SomeSettings", bound=OwnSettings)
 
 
 def _has_custom_data(context: Context) -> bool:
     return context.facts.is_custom
+
+
+def _has_table_values(context: Context) -> bool:
+    return context.facts.has_table_values
 
 
 def _has_noise_by_rate(context: Context) -> bool:
@@ -85,9 +90,47 @@ class Settings:
     dataset: str = setting(
         "what to learn; brings its protocol as defaults", default="digits", choices=DATASETS, tunable=False
     )
-    data: str | None = setting("where the dataset is; unset, it is downloaded once", form=_LOCATION, tunable=False)
+    data: str | None = setting(
+        "where the dataset is; without dataset, your own data; unset, it is downloaded once",
+        form=_LOCATION,
+        tunable=False,
+    )
     label_column: str | None = setting(
         "the column of a custom table that holds the labels", form=_COLUMN, only_if=_has_custom_data, tunable=False
+    )
+    text_column: str | None = setting(
+        "the columns of a custom table to read as text; unset, those with sentences",
+        form=_COLUMNS,
+        only_if=_has_custom_data,
+        tunable=False,
+    )
+    image_column: str | None = setting(
+        "the column of a custom table that holds images or their paths; unset, the one that looks like it",
+        form=_COLUMN,
+        only_if=_has_custom_data,
+        tunable=False,
+    )
+    categorical: str | None = setting(
+        "columns of a custom table to read as categories, whatever they look like",
+        form=_COLUMNS,
+        only_if=_has_custom_data,
+        tunable=False,
+    )
+    ignore: str | None = setting(
+        "columns of a custom table to leave out", form=_COLUMNS, only_if=_has_custom_data, tunable=False
+    )
+    corrections: str | None = setting(
+        "a table of sample_id or id, and verified_label, whose labels replace those of your data",
+        form=_LOCATION,
+        only_if=_has_custom_data,
+        tunable=False,
+    )
+    test_share: float | None = setting(
+        "share of your data to test on if it has no split; unset, a fifth; 0 trains on every row",
+        ge=0,
+        lt=1,
+        only_if=_has_custom_data,
+        tunable=False,
     )
     train_per_class: int | None = setting(
         "training samples kept of each class, at random", ge=1, le=10**9, tunable=False
@@ -154,6 +197,12 @@ class Settings:
     freeze: bool | None = setting("train only a linear head on a pretrained backbone", default=False)
     image_size: int | None = setting(
         "side of the square image that the network sees", ge=8, le=1024, only_if=_resizes_images
+    )
+    find_categories: bool | None = setting(
+        "take a table's whole numbers as categories where the first task shows that their order means nothing",
+        default=True,
+        only_if=_has_table_values,
+        formerly=False,
     )
     max_tokens: int | None = setting("tokens kept of a text or a pair", default=128, ge=8, le=2**15, only_if=_has_text)
 

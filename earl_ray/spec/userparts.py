@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from earl_ray.errors import InputError, suggestion
+from earl_ray.spec.columns import DATA_OPTIONS
 from earl_ray.spec.declarations import Scalar, Setting, declared_settings
 from earl_ray.spec.recipe import REPLAY_LOOP, Recipe, UserPart
 from earl_ray.spec.registry import PARTS, RECIPES
@@ -17,7 +18,7 @@ from earl_ray.spec.values import parse_own_value, parse_value, plain_key, unknow
 
 _SETTING_TYPES = (bool, int, float, str)
 # These are known before a method is, so a method cannot give their defaults.
-_NO_DEFAULTS_FOR = ("method", "dataset", "data", "label_column", "clip_model")
+_NO_DEFAULTS_FOR = ("method", "dataset", "data", *DATA_OPTIONS, "clip_model")
 # The argument that gives a user's function, and the setting whose built-in choices it replaces.
 _REPLACES = {"admit": "admission", "evict": "eviction"}
 

@@ -15,6 +15,7 @@ from earl_ray.errors import InputError, suggestion
 from earl_ray.locations import absolute_location
 from earl_ray.spec.backbones import PRETRAINED
 from earl_ray.spec.class_order import SEPARATOR, join_classes, split_classes
+from earl_ray.spec.columns import COLUMN_LISTS
 from earl_ray.spec.declarations import Scalar, Setting
 from earl_ray.spec.settings import CODE_SETTINGS, COMMON_SETTINGS, LARGEST_INT, PATH_SETTINGS
 
@@ -56,6 +57,8 @@ def parse_value(name: str, raw: object, base: Path) -> Any:
         return None
     if name == "class_order" and not isinstance(raw, dict):
         return _parse_class_order(raw)
+    if name in COLUMN_LISTS and isinstance(raw, list | tuple | np.ndarray):
+        return join_classes(raw) if len(raw) else None
     if isinstance(raw, list | tuple | dict | set | np.ndarray):
         raise InputError(f"{name} takes one value here. To try several, list them under grid.")
     if name not in COMMON_SETTINGS:

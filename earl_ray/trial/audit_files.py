@@ -7,6 +7,7 @@ import pyarrow as pa
 from PIL import Image
 
 from earl_ray.data.dataset import Dataset, take
+from earl_ray.data.describing import describe
 from earl_ray.models.audit import Audit
 from earl_ray.results.card import AUDIT, SUSPECTS
 from earl_ray.results.tables import to_parquet
@@ -35,19 +36,12 @@ def _suspects(audit: pa.Table, ids: np.ndarray, dataset: Dataset) -> pa.Table:
     """The first rows of an audit, whose samples have these ids, with each as a small PNG or as text."""
     samples = take(dataset.train.inputs, ids[:_SUSPECTS_SHOWN])
     shown = audit[:_SUSPECTS_SHOWN]
-    if isinstance(samples, pa.Table):
-        texts = [" | ".join(row.values()) for row in samples.to_pylist()]
-    else:
+    if dataset.facts.kind == "images":
         assert isinstance(samples, np.ndarray)
-        if dataset.facts.kind == "images":
-            thumbnails = [_thumbnail(pixels, dataset.facts.brightest) for pixels in samples]
-            return shown.append_column("png", pa.array(thumbnails))
-        texts = [_as_text(row, dataset.columns) for row in samples.reshape(len(samples), -1).tolist()]
+        thumbnails = [_thumbnail(pixels, dataset.facts.brightest) for pixels in samples]
+        return shown.append_column("png", pa.array(thumbnails))
+    texts = describe(dataset, dataset.train, ids[:_SUSPECTS_SHOWN]) or [""] * len(shown)
     return shown.append_column("text", pa.array([text[:_LONGEST_TEXT] for text in texts]))
-
-
-def _as_text(values: list[float], columns: tuple[str, ...]) -> str:
-    return ", ".join(f"{name} {value:g}" for name, value in zip(columns, values, strict=False))
 
 
 def _thumbnail(pixels: np.ndarray, brightest: int) -> bytes:

@@ -10,17 +10,14 @@ import numpy as np
 import torch
 
 from earl_ray.data.assets import TrialAssets
-from earl_ray.data.dataset import Dataset
 from earl_ray.data.stream import hold_out, kept_rows, noisy_labels, split_into_tasks
-from earl_ray.data.weights import Weights
 from earl_ray.learn.divergence import Diverged
 from earl_ray.learn.hardware import Hardware
 from earl_ray.models.features import Note, SampleSet
 from earl_ray.models.model import Model
-from earl_ray.results.card import Preprocessing
+from earl_ray.models.samples import format_of
 from earl_ray.results.schema import TrialResult
 from earl_ray.spec.registry import RECIPES
-from earl_ray.spec.settings import Settings
 from earl_ray.spec.usercode import TrialCode
 from earl_ray.trial.audit_files import audit_files
 from earl_ray.trial.clip_labels import clip_labels
@@ -60,7 +57,7 @@ class Training:
         # The number of epochs that are done at each task's end.
         self._task_ends = np.cumsum([task.epochs for task in self.tasks]).tolist()
 
-        sample_format = _sample_format(dataset, settings, assets.weights)
+        sample_format = format_of(dataset.train.inputs, dataset.columns, dataset.facts, settings, assets.weights)
         self.model = Model(settings, code, sample_format, dataset.facts.class_names, assets.weights, hardware, note)
         self.model.start(SampleSet(dataset.train.inputs, (dataset.fingerprint, "train")), self._stream, kept)
         self._records = Records(dataset, self._stream, self.model, self._evaluation_set(held_out))
@@ -184,19 +181,3 @@ class Training:
             self._epochs_done += 1
             yield self._epochs_done / self._task_ends[-1]
             started = time.perf_counter()
-
-
-def _sample_format(dataset: Dataset, settings: Settings, weights: Weights | None) -> Preprocessing:
-    facts, samples = dataset.facts, dataset.train.inputs
-    is_text = facts.kind == "text"
-    mean, std = weights.normalisation(facts.brightest) if weights else (facts.mean, facts.std)
-    return Preprocessing(
-        kind=facts.kind,
-        shape=[] if is_text else list(samples.shape[1:]),  # type: ignore[union-attr]
-        columns=list(dataset.columns or (samples.column_names if is_text else ())),  # type: ignore[union-attr]
-        image_size=settings.image_size,
-        mean=list(mean),
-        std=list(std),
-        brightest=facts.brightest,
-        flips=facts.flips,
-    )

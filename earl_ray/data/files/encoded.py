@@ -1,12 +1,15 @@
 """Samples that are still in their files, to be read one at a time."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow.parquet as pq
+from PIL import Image
 
 from earl_ray.data.files.directory import Directory
+from earl_ray.data.files.pictures import encode_picture
 from earl_ray.spec.identity import digest
 
 MAX_SAMPLE_BYTES = 2**28
@@ -78,4 +81,27 @@ class EncodedCells:
         return cell.get("bytes") or b""
 
 
-Encoded = EncodedFiles | EncodedCells
+@dataclass(frozen=True)
+class EncodedInMemory:
+    """Images that a program holds, as Pillow's or as arrays. They are encoded when read, and so decode as files do."""
+
+    images: Sequence[Image.Image | np.ndarray] | np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __iter__(self) -> Iterator[tuple[str, bytes]]:
+        for position, image in enumerate(self.images):
+            name = f"image {position}"
+            yield name, encode_picture(name, image)
+
+    def take(self, rows: np.ndarray) -> "EncodedInMemory":
+        """The samples in these rows."""
+        return EncodedInMemory([self.images[row] for row in rows])
+
+    def stamp(self) -> str:
+        """A key for the cache, which changes when the images do."""
+        return digest([hashlib.sha256(content).hexdigest() for _, content in self])
+
+
+Encoded = EncodedFiles | EncodedCells | EncodedInMemory

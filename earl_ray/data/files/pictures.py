@@ -1,7 +1,6 @@
 """Image files of any usual kind, as upright RGB squares."""
 
 import io
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -29,8 +28,8 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 # One step of an 8-bit value, in 16 bits.
 _16_BIT_STEP = 65535 // 255
 
-# MAX_PIXELS is lower than the size that Pillow warns of.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Grey, colour, and colour with transparency.
+_CHANNELS = (1, 3, 4)
 
 
 def is_picture(name: str) -> bool:
@@ -51,6 +50,33 @@ def decode_picture(name: str, content: bytes, side: int) -> np.ndarray:
         image.draft("RGB", (2 * side, 2 * side))
         upright = _as_rgb(ImageOps.exif_transpose(image))
         return np.asarray(ImageOps.fit(upright, (side, side), Image.Resampling.BICUBIC))
+
+
+def encode_picture(name: str, image: Image.Image | np.ndarray) -> bytes:
+    """An image in memory as the content of a file. `name` is for a message.
+
+    An array is by height and width, with any channels last or first. Its white is 255, or 1 for fractions.
+    """
+    if not isinstance(image, Image.Image):
+        image = Image.fromarray(_as_bytes(name, np.asarray(image)))
+    content = io.BytesIO()
+    # Uncompressed, which is quick. This format takes every mode.
+    ImageOps.exif_transpose(image).save(content, "TIFF", compression="raw")
+    return content.getvalue()
+
+
+def _as_bytes(name: str, pixels: np.ndarray) -> np.ndarray:
+    if pixels.ndim == 3 and pixels.shape[2] not in _CHANNELS and pixels.shape[0] in _CHANNELS:
+        pixels = pixels.transpose(1, 2, 0)
+    if not pixels.size or pixels.ndim not in (2, 3) or (pixels.ndim == 3 and pixels.shape[2] not in _CHANNELS):
+        raise ValueError(
+            f"{name} has the shape {pixels.shape}, and an image has a height, a width and 1, 3 or 4 channels"
+        )
+    if pixels.dtype.kind not in "biuf" or not 0 <= pixels.min() <= pixels.max() <= 255:
+        raise ValueError(f"{name} needs pixels from 0 to 255, or fractions from 0 to 1. Give it unnormalised")
+    if pixels.dtype.kind in "bf":
+        pixels = np.round(pixels * (255.0 if pixels.max() <= 1 else 1.0))
+    return pixels.astype(np.uint8).reshape(pixels.shape[:2] if pixels.shape[2:] == (1,) else pixels.shape)
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

@@ -1,10 +1,12 @@
-"""A CSV, TSV, JSON Lines or Parquet file as a table with plain column names."""
+"""A CSV, TSV, JSON Lines, Parquet or Excel file as a table with plain column names."""
 
 import json
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +16,12 @@ import pyarrow.parquet as pq
 from bs4 import UnicodeDammit
 
 from earl_ray.data.files.directory import Directory
+from earl_ray.data.files.workbooks import read_sheets
 
 MAX_TEXT_BYTES = 2**30
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 10_000
-SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".pq")
+SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".pq", ".xlsx")
 # The header is looked for among this many rows.
 _TITLE_ROWS = 50
 # DuckDB skips blank lines, so each gets this mark for a while. Decoding has removed it from the text itself.
@@ -92,6 +95,7 @@ class FileTable:
         return texts
 
 
+@lru_cache(maxsize=MAX_COLUMNS)
 def plain_name(column: str) -> str:
     """A column's name in lower case with underscores: `Customer ID` and `customerId` become `customer_id`."""
     return re.sub(r"[\s-]+|(?<=[a-z])(?=I[dD]$)", "_", column.strip()).casefold()
@@ -103,18 +107,20 @@ def is_table(name: str) -> bool:
 
 
 def read_table(directory: Directory, name: str, keys: Collection[str]) -> FileTable:
-    """Read a file. In CSV or TSV, the header is the row near the top that names one of the `keys`, or the first."""
+    """Read a file. The header is the row near the top that names one of the `keys`, or else the first row."""
     try:
         if name.lower().endswith((".parquet", ".pq")):
             table = _read_parquet(directory, name)
+        elif name.lower().endswith(".xlsx"):
+            table = _read_workbook(directory, name, keys)
         elif is_table(name):
             text, encoding = _decoded(directory, name)
             table = replace(_read_text(name, text, keys), encoding=None if encoding.startswith("utf") else encoding)
         else:
-            raise ValueError(f"{name} is no CSV, TSV, JSON Lines or Parquet file. Save it as one of these")
+            raise ValueError(f"{name} is no CSV, TSV, JSON Lines, Parquet or .xlsx file. Save it as one of these")
     except pa.ArrowException:
         raise ValueError(f"{name} is not a whole Parquet file") from None
-    _check_size(name, table.rows, len(table.columns))
+    check_size(name, table.rows, len(table.columns))
     return table
 
 
@@ -135,26 +141,29 @@ def _decoded(directory: Directory, name: str) -> tuple[str, str]:
     return text.replace("\ufeff", ""), encoding
 
 
-def _check_size(name: str, rows: int, columns: int) -> None:
+def check_size(name: str, rows: int, columns: int) -> None:
+    """Raise ValueError if a table is over the limits."""
     if rows > MAX_ROWS or columns > MAX_COLUMNS:
         raise ValueError(f"{name} is over the limit of {MAX_ROWS:,} rows or {MAX_COLUMNS:,} columns")
 
 
+def plain_names(name: str, headers: list[str]) -> list[str]:
+    """The plain names of a table's columns. Raises ValueError if two are alike."""
+    names = [plain_name(header) or f"unnamed:_{position}" for position, header in enumerate(headers)]
+    if len(set(names)) < len(names):
+        raise ValueError(f"{name} has two columns named {Counter(names).most_common(1)[0][0]}. Rename one")
+    return names
+
+
 def _by_plain_name(name: str, headers: list[str], columns: list[pa.ChunkedArray]) -> dict[str, pa.ChunkedArray]:
-    named: dict[str, pa.ChunkedArray] = {}
-    for position, (header, column) in enumerate(zip(headers, columns, strict=True)):
-        key = plain_name(header) or f"unnamed:_{position}"
-        if key in named:
-            raise ValueError(f"{name} has two columns named {key}. Rename one")
-        named[key] = column
-    return named
+    return dict(zip(plain_names(name, headers), columns, strict=True))
 
 
 def _read_parquet(directory: Directory, name: str) -> FileTable:
     with pq.ParquetFile(directory.open(name)) as file:
         schema = file.schema_arrow
         rows = file.metadata.num_rows
-        _check_size(name, rows, len(schema))
+        check_size(name, rows, len(schema))
         unread = {plain_name(column.name): column.name for column in schema if _holds_bytes(column.type)}
         index = tuple(plain_name(str(each)) for each in (schema.pandas_metadata or {}).get("index_columns", []))
         content = file.read([column for column in schema.names if column not in unread.values()])
@@ -174,7 +183,7 @@ def _read_text(name: str, text: str, keys: Collection[str]) -> FileTable:
     if not text.strip():
         raise ValueError(f"{name} is empty")
     text = re.sub(r"\r\n?", "\n", text)
-    _check_size(name, text.count("\n") - _TITLE_ROWS, 0)
+    check_size(name, text.count("\n") - _TITLE_ROWS, 0)
     if name.lower().endswith(("json", "jsonl")):
         content = _query(_JSON, text, f"{name} needs one JSON object on each line")
         return FileTable(name, _by_plain_name(name, content.column_names, content.columns), len(content))
@@ -187,21 +196,49 @@ def _separator(name: str, text: str, keys: Collection[str]) -> str | None:
         for separator in "\t;,|":
             cells = [plain for cell in line.split(separator) if (plain := plain_name(cell.strip(' "')))]
             if len(cells) > 1 and any(cell in keys for cell in cells):
-                _check_size(name, 0, len(cells))
+                check_size(name, 0, len(cells))
                 return separator
     return None
 
 
 def _read_separated(name: str, text: str, keys: Collection[str]) -> FileTable:
     separator = _separator(name, text, keys)
-    cells = _cells(name, text, separator)
-    has_values = np.any([pc.not_equal(column, "").to_numpy() for column in cells], axis=0)
+    table = _below_header(name, _cells(name, text, separator), keys)
+    if separator == "\t" and '"' in text:
+        _check_swallowed_rows(table)
+    return table
+
+
+def _read_workbook(directory: Directory, name: str, keys: Collection[str]) -> FileTable:
+    """The one sheet whose header names a key or, if none does, the first."""
+    sheets = read_sheets(name, directory.read(name, MAX_TEXT_BYTES), MAX_TEXT_BYTES)
+    if not sheets:
+        raise ValueError(f"{name} is empty")
+    keyed = [sheet for sheet, cells in sheets.items() if _row_with_key(cells, _has_values(cells), keys) is not None]
+    if len(keyed) > 1:
+        raise ValueError(f"both its sheets {keyed[0]} and {keyed[1]} could hold the table. Save each as its own file")
+    return _below_header(name, sheets[next(iter(keyed or sheets))], keys)
+
+
+def _has_values(cells: list[pa.ChunkedArray]) -> np.ndarray:
+    """Whether each row has any."""
+    return np.any([pc.not_equal(column, "").to_numpy() for column in cells], axis=0)
+
+
+def _below_header(name: str, cells: list[pa.ChunkedArray], keys: Collection[str]) -> FileTable:
+    """The table in these cells, which are by column."""
+    has_values = _has_values(cells)
     if not has_values.any():
         raise ValueError(f"{name} is empty")
-    keyed_row = _row_with_key(cells, np.flatnonzero(has_values)[:_TITLE_ROWS], keys)
+    keyed_row = _row_with_key(cells, has_values, keys)
     header_row = int(has_values.argmax()) if keyed_row is None else keyed_row
     headers = [column[header_row].as_py() for column in cells]
     columns = [column[header_row + 1 :] for column in cells]
+    if keys and keyed_row is None and _looks_like_data(headers, columns):
+        raise ValueError(
+            f"{name} seems to have no header: its first row ({', '.join(headers)[:60]}) looks like data, and does not "
+            f"name the column {next(iter(keys))}. Add a first row with the names of the columns"
+        )
     # Files that were joined repeat their header.
     differs = np.any([pc.not_equal(*pair).to_numpy() for pair in zip(columns, headers, strict=True)], axis=0)
     is_sample = has_values[header_row + 1 :] & differs
@@ -214,9 +251,19 @@ def _read_separated(name: str, text: str, keys: Collection[str]) -> FileTable:
             )
     table = FileTable(name, _by_plain_name(name, headers, columns), len(is_sample)).only(is_sample)
     _check_total(table)
-    if separator == "\t" and '"' in text:
-        _check_swallowed_rows(table)
     return table
+
+
+def _looks_like_data(headers: list[str], columns: list[pa.ChunkedArray]) -> bool:
+    """Whether at least half of a first row's cells are numbers, or occur again in their columns."""
+    is_number = [bool(re.fullmatch(r"[+-]?[\d.,]+", header)) for header in headers]
+    recurs = [
+        bool(header) and pc.index(column, header).as_py() >= 0 for header, column in zip(headers, columns, strict=True)
+    ]
+    # Files that were joined repeat their whole header, and pandas numbers the columns that have no name.
+    is_repeated = all(recurs) and len({pc.index(*pair).as_py() for pair in zip(columns, headers, strict=True)}) == 1
+    is_numbered = headers[:3] == ["0", "1", "2"]
+    return not (is_repeated or is_numbered) and 2 * np.logical_or(is_number, recurs).sum() >= len(headers)
 
 
 def _cells(name: str, text: str, separator: str | None) -> list[pa.ChunkedArray]:
@@ -227,15 +274,16 @@ def _cells(name: str, text: str, separator: str | None) -> list[pa.ChunkedArray]
         text = re.sub(r"\n(?=\n)", "\n" + _BLANK_LINE, text)
     fault = f"{name} has a row of over 2 MB, or a quotation mark out of place. Quote that cell and double the mark"
     content = _query(_SEPARATED.format(f", delim = '{separator}'" if separator else ""), text, fault)
-    _check_size(name, 0, content.num_columns - 1)
+    check_size(name, 0, content.num_columns - 1)
     columns = (column.fill_null("") for column in content.columns)
     if has_blank_lines:
         columns = (pc.replace_substring(column, _BLANK_LINE, "") for column in columns)
     return [pc.utf8_trim_whitespace(column) for column in columns]
 
 
-def _row_with_key(cells: list[pa.ChunkedArray], candidates: np.ndarray, keys: Collection[str]) -> int | None:
-    """The first of these rows that names one of the keys."""
+def _row_with_key(cells: list[pa.ChunkedArray], has_values: np.ndarray, keys: Collection[str]) -> int | None:
+    """The first row near the top that names one of the keys."""
+    candidates = np.flatnonzero(has_values)[:_TITLE_ROWS]
     rows = zip(*(column.take(candidates).to_pylist() for column in cells), strict=True)
     keyed = {
         int(number): row

@@ -1,83 +1,100 @@
-"""The inputs that a table holds, and several tables as one."""
+"""A table's input columns as stored samples, and several tables as one."""
 
-import re
+import posixpath
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from earl_ray.data.dataset import TEXTS_AT_ONCE, Samples
+from earl_ray.data.files.categories import category_code, read_categories
+from earl_ray.data.files.dates import read_dates
 from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.encoded import EncodedCells, EncodedFiles
-from earl_ray.data.files.numbers import numeric_columns, read_numbers
+from earl_ray.data.files.numbers import read_numbers
 from earl_ray.data.files.tables import FileTable
-from earl_ray.spec.catalog import Kind
-
-NEVER_INPUTS = ("label", "true_label", "split", "task")
-# Ids, and what pandas and R call an index that they saved.
-_ID = re.compile(r"(.*[_.])?id|id_.*|index|idx|level_\d+|__index_level_\d+__|unnamed:_.*|row_?(names?|number)")
-# Another version of the label would give the answer away.
-_LABEL = re.compile(r".*labels?|labels?[_.\d].*|ground_?truth|y_true")
-# As text a date is no input, and a spreadsheet may have saved the same one as a number.
-_DATE = re.compile(r"(.*[_.])?(date|date_?time|time_?stamp)|(created|updated)_?at")
+from earl_ray.spec.columns import NUMBERS, Column, kind_of_samples, stored_texts, stored_values
 
 
-def input_columns(table: FileTable, label_column: str) -> tuple[Kind, list[str]]:
-    """The kind of a table's inputs, and their columns: an image, or else texts, or else all that is numeric."""
-    for column in ("image", "img"):
-        if column in table:
-            return "images", [column]
-    if "text" in table:
-        return "text", [column for column in ("text", "text_pair") if column in table]
-    others = [
-        name
-        for name in table.columns
-        if name not in (label_column, *NEVER_INPUTS, *table.index)
-        and not any(pattern.fullmatch(name) for pattern in (_ID, _LABEL, _DATE))
-    ]
-    # By name, so that the order of the columns makes no difference.
-    if numeric := numeric_columns(table, sorted(others)):
-        return "numbers", numeric
-    raise ValueError(
-        f"{table.name} needs its inputs in a column named image or text, or in numeric columns. "
-        f"Its columns are {', '.join(list(table.columns)[:20])}"
-    )
-
-
-def read_inputs(directory: Directory, tables: list[FileTable], kind: Kind, columns: list[str]) -> Samples:
+def read_inputs(directory: Directory, tables: list[FileTable], columns: Sequence[Column]) -> Samples:
     """The inputs in these columns, from the tables end to end. Images stay encoded."""
     for table in tables:
-        if missing := [column for column in columns if column not in table]:
+        if missing := [column.name for column in columns if column.name not in table]:
             raise ValueError(f"{table.name} has no column {missing[0]}")
-    if kind == "numbers":
-        return np.concatenate([read_numbers(table, columns) for table in tables])
+    kind = kind_of_samples(columns)
+    if kind == "images":
+        return _images(directory, tables, columns[0].name)
     if kind == "text":
-        parts = [
-            {name: _composed(table.filled(name) if name == "text" else table.texts(name)) for name in columns}
-            for table in tables
-        ]
-        return pa.concat_tables(map(pa.table, parts))
-    if in_file := tables[0].unread.get(columns[0]):
+        return pa.concat_tables(_texts(table, columns) for table in tables)
+    parts = [_values(table, columns) for table in tables]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def image_path(table: FileTable, cell: str) -> str:
+    """The path from the data's directory to an image. The cell gives it from the table's own folder."""
+    return posixpath.join(posixpath.dirname(table.name), cell.replace("\\", "/"))
+
+
+def has_image(directory: Directory, table: FileTable, cell: str) -> bool:
+    """Whether the file that a cell names is there."""
+    return directory.filesystem.get_file_info(directory.path(image_path(table, cell))).is_file
+
+
+def category_names(tables: list[FileTable], columns: Sequence[Column]) -> dict[float, str]:
+    """A spelling for each code in the columns of categories."""
+    names = [column.name for column in columns if column.kind == "category"]
+    words = (word for table in tables for name in names for word in table.texts(name).unique().to_pylist())
+    return {code: word for word in words if not np.isnan(code := category_code(word))}
+
+
+def _images(directory: Directory, tables: list[FileTable], column: str) -> Samples:
+    if in_file := tables[0].unread.get(column):
         rows = np.arange(sum(table.rows for table in tables))
         return EncodedCells(directory, [table.name for table in tables], in_file, rows)
-    paths = [path.replace("\\", "/") for table in tables for path in table.filled(columns[0]).to_pylist()]
+    paths = [image_path(table, cell) for table in tables for cell in table.filled(column).to_pylist()]
     return EncodedFiles(directory, paths)
+
+
+def _values(table: FileTable, columns: Sequence[Column]) -> np.ndarray:
+    """By row, the numbers that `stored_values` names."""
+    names = [column.name for column in columns if column.kind == "number"]
+    numbers = read_numbers(table, names, may_be_missing=True)
+    if len(names) == len(columns):
+        return numbers
+    parts = []
+    for column in columns:
+        if column.kind == "number":
+            parts.append(numbers[:, names.index(column.name)])
+        elif column.kind == "category":
+            parts.append(read_categories(table, column.name))
+        elif column.kind == "date":
+            parts.append(read_dates(table, column.name, column.day_first))
+    return np.column_stack(parts)
+
+
+def _texts(table: FileTable, columns: Sequence[Column]) -> pa.Table:
+    """The first text, any further ones joined as its pair, and the other columns' values."""
+    first, *others = (table.texts(column.name) for column in columns if column.kind == "text")
+    space = pa.scalar(" ", pa.large_string())
+    texts = [first, pc.binary_join_element_wise(*others, space)] if others else [first]
+    stored = dict(zip(stored_texts(columns), map(_composed, texts), strict=True))
+    if stored_values(columns):
+        stored[NUMBERS] = as_list_column(_values(table, columns))
+    return pa.table(stored)
+
+
+def as_list_column(values: np.ndarray) -> pa.Array:
+    """Rows of numbers as one column of a table."""
+    return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
 
 
 def _composed(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     """The texts in Unicode's composed form. macOS takes accents apart, and a tokenizer may then see other words."""
     parts = (texts[start : start + TEXTS_AT_ONCE].to_pylist() for start in range(0, len(texts), TEXTS_AT_ONCE))
     return pa.chunked_array([[unicodedata.normalize("NFC", text) for text in part] for part in parts], texts.type)
-
-
-def copies_of_label(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The numeric columns that hold one value for each class, and another for every other."""
-    _, first, classes = np.unique(labels, return_index=True, return_inverse=True)
-    constant = np.flatnonzero((values == values[first][classes]).all(0))
-    sorted_values = np.sort(values[first][:, constant], axis=0)
-    differs_by_class = (np.diff(sorted_values, axis=0) != 0).all(0)
-    return constant[differs_by_class]
 
 
 def with_class_names(table: FileTable, column: str) -> FileTable:

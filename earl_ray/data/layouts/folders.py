@@ -10,7 +10,15 @@ from earl_ray.data.dataset import Split
 from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.encoded import EncodedFiles
 from earl_ray.data.files.pictures import is_picture
-from earl_ray.data.layouts.labelled import TRAIN, Labelled, followed_by_others, names_to_test_on, training_classes
+from earl_ray.data.layouts.labelled import (
+    TEST,
+    TRAIN,
+    VALIDATION,
+    Labelled,
+    followed_by_others,
+    names_to_test_on,
+    training_classes,
+)
 from earl_ray.data.layouts.layout import named
 
 MAX_FILES = 10_000_000
@@ -40,14 +48,18 @@ def read_class_folders(directory: Directory, names: list[str]) -> Labelled:
         test = as_split(directory, test_images[0], class_names)
 
     unused = [name for name in names if name.endswith("/") and name not in roots] if roots != [""] else []
+    unlabelled = [name for name in unused if name not in _labelled(directory, names)]
+    unused = [name for name in unused if name not in unlabelled]
     unused += [file for part in files for each in part.values() for file in each if not is_picture(file)]
     how = "class folders" + (f"; not used: {listed(unused)}" if unused else "")
+    if unlabelled:
+        how += f"; passed over, because it has no labels: {listed(unlabelled)}"
     return Labelled("images", class_names, len(trained), train, test, [], how)
 
 
 def _split_folders(directory: Directory, names: list[str]) -> list[str]:
     """The folder with the training classes, and then that with the test classes if there is one."""
-    train, test = named(names, TRAIN + "/"), names_to_test_on(names, "/")
+    train, test = named(names, TRAIN + "/"), names_to_test_on(_labelled(directory, names), "/")
     if not train:
         return [""]
     if not any(map(is_picture, (directory / train[0]).names())):
@@ -56,6 +68,16 @@ def _split_folders(directory: Directory, names: list[str]) -> list[str]:
     if sum(name.endswith("/") for name in names) > len(train) + len(test):
         return [""]
     raise ValueError(f"{train[0]} holds images outside a class folder. Move each into its class's folder")
+
+
+def _labelled(directory: Directory, names: list[str]) -> list[str]:
+    """The names without a test folder whose images lie in no class folder, as in a competition."""
+
+    def has_no_classes(folder: str) -> bool:
+        return not any(name.endswith("/") for name in (directory / folder).names())
+
+    unlabelled = list(filter(has_no_classes, named(names, f"({TEST}|{VALIDATION})/")))
+    return [name for name in names if name not in unlabelled]
 
 
 def files_by_class(directory: Directory, root: str = "") -> FilesByClass:

@@ -1,13 +1,15 @@
 """What reading a user's labelled data gives, from class folders or from tables."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from earl_ray.data.classes import natural_order
 from earl_ray.data.dataset import Split
 from earl_ray.data.layouts.layout import named
 from earl_ray.spec.catalog import Kind
+from earl_ray.spec.columns import Column
 
 # How files, folders and the cells of a split column name each part, in lower case.
 TRAIN = "train(ing)?"
@@ -26,9 +28,16 @@ class Labelled(NamedTuple):
     train: Split
     test: Split  # empty unless the data has a split
     # Those of a table that hold the inputs.
-    columns: list[str]
+    columns: list[Column]
     # How it was read, for the user.
     how: str
+    # As in `Dataset`.
+    left_out: Mapping[str, str] = MappingProxyType({})
+    category_names: Mapping[float, str] = MappingProxyType({})
+
+    def remarking(self, remark: str) -> "Labelled":
+        """The same, with one more remark on how it was read."""
+        return self._replace(how=f"{self.how}; {remark}")
 
 
 def names_to_test_on(names: list[str], ending: str) -> list[str]:

@@ -18,6 +18,7 @@ from earl_ray.data.layouts.columns import read_inputs
 from earl_ray.data.layouts.folders import as_split, files_by_class, only_images
 from earl_ray.data.layouts.layout import Layout, check_shards, named
 from earl_ray.spec.catalog import DATASETS
+from earl_ray.spec.columns import Column
 
 # A sample in ANIMAL-10N's binary files, and the most that such a file may hold.
 _ANIMAL_RECORD = np.dtype([("id", "<u4"), ("label", "<u4"), ("planes", "u1", (3, 64, 64))])
@@ -121,7 +122,7 @@ def _read_hub(dataset: str, directory: Directory, names: list[str], *, has_more_
         if not all("label" in table and ("image" in table or "img" in table) for table in tables):
             raise ValueError(f"each {role} file needs the columns image (or img) and label")
         labels = np.concatenate([read_numbers(table, ["label"])[:, 0] for table in tables]).astype(np.int64)
-        inputs = read_inputs(directory, tables, "images", ["image" if "image" in tables[0] else "img"])
+        inputs = read_inputs(directory, tables, [Column("image" if "image" in tables[0] else "img", "image")])
         given_names = tables[0].class_names.get("label", [])
         return _in_official_order(dataset, Split(inputs, labels), given_names, has_more_classes), given_names
 

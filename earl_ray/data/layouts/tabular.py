@@ -1,8 +1,8 @@
 """A user's labelled tables: their labels, their split and their tasks."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,37 +12,49 @@ from earl_ray.data import classes
 from earl_ray.data.classes import listed
 from earl_ray.data.dataset import Split
 from earl_ray.data.files.directory import Directory
-from earl_ray.data.files.numbers import MISSING
-from earl_ray.data.files.tables import FileTable, read_table
-from earl_ray.data.layouts.columns import (
-    NEVER_INPUTS,
-    copies_of_label,
-    input_columns,
-    joined,
-    read_inputs,
-    with_class_names,
+from earl_ray.data.files.encoded import EncodedFiles
+from earl_ray.data.files.numbers import MISSING, matches
+from earl_ray.data.files.tables import FileTable, plain_name, read_table
+from earl_ray.data.layouts.column_kinds import (
+    ColumnChoice,
+    choose_columns,
+    image_column,
+    named_columns,
+    unread_columns,
 )
+from earl_ray.data.layouts.columns import category_names, has_image, joined, read_inputs, with_class_names
 from earl_ray.data.layouts.labelled import TEST, TRAIN, Labelled, followed_by_others, training_classes
 from earl_ray.data.layouts.layout import check_shards
-from earl_ray.spec.catalog import Kind
-
-# The kind of the inputs and their columns, where a model has settled them.
-ExpectedInputs = tuple[Kind, list[str]]
+from earl_ray.data.layouts.remarks import remarks_on_columns
+from earl_ray.results.card import Preprocessing
+from earl_ray.spec.columns import COLUMN_SETTINGS, DataOptions, kind_of_samples
 
 
 def read_tables(
-    directory: Directory, train_files: list[str], test_files: list[str], label: str, expected: ExpectedInputs | None
+    directory: Directory,
+    train_files: list[str],
+    test_files: list[str],
+    options: DataOptions,
+    expected: Preprocessing | None,
 ) -> Labelled:
-    """The files as one table, whose column `label` holds the classes."""
+    """The files as one table. Its inputs are those that a model has `expected`, or else those that are found."""
     check_shards("train", train_files)
     check_shards("test", test_files)
-    tables = [_labelled_table(directory, name, label) for name in train_files + test_files]
-    kind, columns = expected if expected and expected[0] != "images" else input_columns(tables[0], label)
+    label = plain_name(options.label_column or "label")
+    tables = [read_table(directory, name, [label]) for name in train_files]
+    # A test file may lack the labels, so any of the columns marks its header.
+    named = [column for column in tables[0].columns if not column.startswith("unnamed:")]
+    test_tables = [read_table(directory, name, [label, *named]) for name in test_files]
+    unlabelled = [table.name for table in test_tables if _has_no_labels(table, label)]
+    tables = [_with_labels_checked(table, label) for table in tables + test_tables if table.name not in unlabelled]
+    # A column that the user makes an input, or ignores, loses the role that its name would give it.
+    without_role = {label, *(name for setting in COLUMN_SETTINGS for name in named_columns(options, setting))}
 
     def optional(column: str) -> pa.ChunkedArray | None:
-        return None if column == label else _optional_column(tables, column)
+        return None if column in without_role else _optional_column(tables, column)
 
-    is_test = np.concatenate([_test_rows(table, table.name in test_files) for table in tables])
+    has_split = "split" not in without_role
+    is_test = np.concatenate([_test_rows(table, table.name in test_files, has_split) for table in tables])
     words = joined([table.filled(label) for table in tables])
     true_words = optional("true_label")
     if true_words is not None:
@@ -54,39 +66,64 @@ def read_tables(
     all_words = words if true_words is None else joined([words, true_words])
     class_names = followed_by_others(trained, all_words.unique().to_pylist())
 
-    ids = optional("id")
+    ids = _optional_column(tables, "id") if label != "id" else None
     whole = Split(
-        read_inputs(directory, tables, kind, columns),
+        # The inputs come last, because the tasks say which rows may decide the kinds of their columns.
+        np.empty(0),
         classes.numbers_of(words, class_names),
         true_labels=None if true_words is None else classes.numbers_of(true_words, class_names),
         names=None if ids is None else ids.combine_chunks(),
     )
     if (task_words := optional("task")) is not None:
         whole = replace(whole, tasks=_task_numbers(tables, task_words, whole, is_test))
-    train, test = classes.with_rows(whole).divide(is_test)
+    if expected:
+        columns, left_out = _expected_columns(directory, tables[0], label, expected)
+    else:
+        rows = _rows_to_judge_by(tables[0].rows, is_test, whole.tasks)
+        columns, left_out = choose_columns(tables[0], label, options, rows, partial(has_image, directory, tables[0]))
+    inputs = read_inputs(directory, tables, columns)
+    files = pa.array(inputs.names, pa.string()) if isinstance(inputs, EncodedFiles) else None
+    train, test = classes.with_rows(replace(whole, inputs=inputs, files=files)).divide(is_test)
 
-    remarks = list(_remarks_on_columns(tables, label, columns))
-    # With two rows a class or fewer, a column may follow the label by chance.
-    is_telling = kind == "numbers" and len(trained) > 1 and len(whole.labels) > 2 * len(trained)
-    if is_telling and len(copies := copies_of_label(whole.array, whole.labels)):
-        remarks.append(f"beware, the label can be read off {listed([columns[each] for each in copies])}")
+    for table in tables[1:]:
+        others = unread_columns(table, label, columns).keys() - tables[0].columns.keys() - tables[0].unread.keys()
+        left_out |= dict.fromkeys(sorted(others), f"not in {tables[0].name}")
+    remarks = list(remarks_on_columns(columns, left_out, inputs, whole.labels))
+    if unlabelled:
+        remarks.append(f"passed over, because it has no labels: {listed(unlabelled)}")
     if guessed := next((table for table in tables if table.encoding), None):
         remarks.append(
             f"{guessed.name} was read as {guessed.encoding}, so save it as UTF-8 if it is not Western European"
         )
-    return Labelled(kind, class_names, len(trained), train, test, columns, "; ".join(remarks))
+    kind, how, spellings = kind_of_samples(columns), "; ".join(remarks), category_names(tables, columns)
+    return Labelled(kind, class_names, len(trained), train, test, columns, how, left_out, spellings)
 
 
-def _remarks_on_columns(tables: list[FileTable], label: str, inputs: list[str]) -> Iterator[str]:
-    yield f"inputs in {listed(inputs)}"
-    # A saved index has no name, and is not worth a remark.
-    understood = {*inputs, label, "id", "unnamed:_0", *NEVER_INPUTS}
-    if unused := [name for name in tables[0].columns if name not in understood]:
-        yield f"not used: {listed(unused)}"
+def _rows_to_judge_by(count: int, is_test: np.ndarray, tasks: np.ndarray | None) -> list[np.ndarray]:
+    """Among the first `count` rows: those that the first task trains on, and then all training rows."""
+    training = np.flatnonzero(~is_test[:count])
+    if not len(training):
+        raise ValueError("it has no training rows")
+    if tasks is None:
+        return [training]
+    return [training[tasks[training] == tasks[training].min()], training]
 
 
-def _labelled_table(directory: Directory, name: str, label: str) -> FileTable:
-    table = read_table(directory, name, [label])
+def _expected_columns(directory: Directory, table: FileTable, label: str, expected: Preprocessing) -> ColumnChoice:
+    columns = expected.source_columns
+    if expected.kind == "images":
+        columns = [image_column(table, columns, partial(has_image, directory, table))]
+    if not columns:
+        raise ValueError(f"it is a table, and the model reads {expected.kind}")
+    return ColumnChoice(columns, unread_columns(table, label, columns))
+
+
+def _has_no_labels(table: FileTable, label: str) -> bool:
+    return label not in table.columns or bool(matches(table.texts(label).unique(), r"^\??$").all())
+
+
+def _with_labels_checked(table: FileTable, label: str) -> FileTable:
+    name = table.name
     if label not in table.columns:
         raise ValueError(
             f"{name} has no column {label}. Name the one with the labels in label_column. "
@@ -123,9 +160,9 @@ def _without_placeholders(true_words: pa.ChunkedArray, words: pa.ChunkedArray) -
     return pc.if_else(is_placeholder, "", true_words)
 
 
-def _test_rows(table: FileTable, is_test_file: bool) -> np.ndarray:
+def _test_rows(table: FileTable, is_test_file: bool, has_split: bool) -> np.ndarray:
     """Whether each row is for testing."""
-    if is_test_file or "split" not in table:
+    if is_test_file or not has_split or "split" not in table:
         return np.full(table.rows, is_test_file)
     words = table.filled("split")
 

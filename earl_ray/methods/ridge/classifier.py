@@ -1,7 +1,5 @@
 """The ridge method's classifier: a fixed map to random features, under a ridge head."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import nn
 
@@ -11,16 +9,20 @@ from earl_ray.methods.ridge.drift import Forecasts
 from earl_ray.methods.ridge.head import RidgeHead
 from earl_ray.methods.ridge.random_relu import RandomRelu
 from earl_ray.methods.ridge.table_features import TableFeatures
+from earl_ray.methods.ridge.text_and_table import TextAndTableFeatures
+from earl_ray.results.card import Preprocessing
 from earl_ray.spec.settings import Settings
+
+_FEATURES_OF_A_PART = 1536
 
 
 class RidgeClassifier(Classifier):
     """All that the method has learnt is in this module's buffers, so a saved model can go on learning."""
 
-    features: TableFeatures | RandomRelu
+    features: TableFeatures | RandomRelu | TextAndTableFeatures
     head: RidgeHead  # type: ignore[assignment]
 
-    def __init__(self, features: TableFeatures | RandomRelu, classes: int) -> None:
+    def __init__(self, features: TableFeatures | RandomRelu | TextAndTableFeatures, classes: int) -> None:
         nn.Module.__init__(self)
         self.features = features
         self.head = RidgeHead(classes)
@@ -34,8 +36,17 @@ class RidgeClassifier(Classifier):
         return super().forward(inputs)
 
 
-def build(columns: int, categorical: Sequence[int], classes: int, settings: Settings) -> RidgeClassifier:
-    """For inputs of this many numbers, which are an encoder's features or else count as a table's columns."""
-    width = settings.of(RidgeSettings).random_features
-    features = RandomRelu(columns, width) if settings.reads_features else TableFeatures(columns, categorical, width)
-    return RidgeClassifier(features, classes)
+def build(columns: int, sample_format: Preprocessing, classes: int, settings: Settings) -> RidgeClassifier:
+    """For inputs of this many numbers, which are an encoder's features or else count as a table's columns.
+
+    The values that a text has beside it follow its features, and are not counted in `columns`.
+    """
+    width, categorical = settings.of(RidgeSettings).random_features, sample_format.categorical
+    if not settings.reads_features:
+        return RidgeClassifier(TableFeatures(columns, categorical, width), classes)
+    if not sample_format.table_values:
+        return RidgeClassifier(RandomRelu(columns, width), classes)
+    # The two parts share the usual number of features, because the sums grow with its square.
+    each = _FEATURES_OF_A_PART if width is None else width // 2
+    table = TableFeatures(sample_format.table_values, categorical, each)
+    return RidgeClassifier(TextAndTableFeatures(RandomRelu(columns, each), columns, table), classes)

@@ -1,0 +1,132 @@
+"""From a table's stored rows to a network's inputs: numbers standardised, and categories one-hot."""
+
+import numpy as np
+import torch
+from torch import nn
+
+# Stands for a missing value where codes are compared. A table's own numbers are all smaller.
+_MISSING = 1e31
+# Standardised numbers are nearly unchanged within this many deviations, and logarithmic beyond.
+_TAIL = 3
+# A network's width is fixed at the first task. So it gets indicators to spare for the values of later tasks: as many
+# as the first task uses, and at least this many.
+_LEAST_SPARE = 256
+_MOST_INDICATORS = 2048
+
+
+class TableInputs(nn.Module):
+    """Maps float64 rows, in which NaN is missing, to standardised numbers followed by indicators.
+
+    An indicator is 1 for one code of a `categorical` column, or for a missing value in one column. `observe` sets up
+    only inputs that were 0 for all earlier rows, so what a network has learnt from those rows still holds.
+    """
+
+    mean: torch.Tensor  # NaN until the column has had a value
+    scale: torch.Tensor  # 0 for a categorical column, and for a number that has not varied yet
+    like: torch.Tensor
+    indicator_columns: torch.Tensor
+    indicator_codes: torch.Tensor  # NaN for a spare indicator
+
+    def __init__(self, columns: int, categorical: list[int], indicators: int) -> None:
+        super().__init__()
+        self.width = columns + indicators
+        self._categorical = categorical
+        self.register_buffer("mean", torch.full((columns,), torch.nan, dtype=torch.float64))
+        self.register_buffer("scale", torch.zeros(columns, dtype=torch.float64))
+        # It has the type of the network's weights, and changes with them.
+        self.register_buffer("like", torch.zeros(()), persistent=False)
+        # A table of plain numbers has no indicators, and saves none.
+        self.register_buffer("indicator_columns", torch.zeros(indicators, dtype=torch.int64), indicators > 0)
+        self.register_buffer(
+            "indicator_codes", torch.full((indicators,), torch.nan, dtype=torch.float64), indicators > 0
+        )
+
+    @classmethod
+    def for_first_task(cls, rows: np.ndarray, categorical: list[int]) -> "TableInputs":
+        """One that has observed these rows, with room for the categories of later ones."""
+        used = len(_counted_codes(rows, categorical))
+        indicators = min(_MOST_INDICATORS, used + max(used, _LEAST_SPARE)) if categorical else 0
+        if used and not categorical:
+            # Only missing values can follow, one indicator for each column.
+            indicators = min(_MOST_INDICATORS, rows.shape[1])
+        inputs = cls(rows.shape[1], categorical, indicators)
+        inputs.observe(rows)
+        return inputs
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        standard = (rows - self.mean).mul_(self.scale).div_(_TAIL).asinh_().mul_(_TAIL).to(self.like).nan_to_num_(0)
+        if not len(self.indicator_codes):
+            return standard
+        indicators = rows.nan_to_num(_MISSING).index_select(1, self.indicator_columns) == self.indicator_codes
+        return torch.cat([standard, indicators.to(self.like)], 1)
+
+    def observe(self, rows: np.ndarray) -> int:
+        """Adapt to a task's rows. Returns how many new categories found no indicator, and so count as unknown."""
+        self._measure(rows)
+        columns, codes = self.indicator_columns.cpu().numpy().copy(), self.indicator_codes.cpu().numpy().copy()
+        spare = np.flatnonzero(np.isnan(codes))
+        taken = set(zip(columns.tolist(), codes.tolist(), strict=True))
+        counted = _counted_codes(rows, self._categorical)
+        new = sorted(counted.keys() - taken, key=lambda pair: (-counted[pair], pair))
+        # Where not all fit, half the room stays free, so that a column of names shuts out no later task.
+        fitting = new if len(new) <= len(spare) else new[: len(spare) // 2]
+        for indicator, (column, code) in zip(spare, fitting, strict=False):
+            columns[indicator], codes[indicator] = column, code
+        self.indicator_columns.copy_(torch.from_numpy(columns))
+        self.indicator_codes.copy_(torch.from_numpy(codes))
+        return sum(code != _MISSING for _, code in new[len(fitting) :])
+
+    def _measure(self, rows: np.ndarray) -> None:
+        """Fix a number's mean at its first values, and its scale at its first variation."""
+        means, scales = self.mean.cpu().numpy().copy(), self.scale.cpu().numpy().copy()
+        for column in np.setdiff1d(np.flatnonzero(scales == 0), self._categorical):
+            values = rows[:, column][~np.isnan(rows[:, column])]
+            if not len(values):
+                continue
+            if np.isnan(means[column]):
+                # Measured from the first value, so that a large offset does not swallow the variance.
+                means[column] = values[0] + np.mean(values - values[0])
+            if variance := np.mean(np.square(values - means[column])):
+                scales[column] = variance**-0.5
+        self.mean.copy_(torch.from_numpy(means))
+        self.scale.copy_(torch.from_numpy(scales))
+
+
+def _counted_codes(rows: np.ndarray, categorical: list[int]) -> dict[tuple[int, float], int]:
+    """How often each pair of a column and a code occurs. A missing number has a code too."""
+    missing = np.isnan(rows).sum(0)
+    counted = {(int(column), _MISSING): int(missing[column]) for column in np.flatnonzero(missing)}
+    for column in categorical:
+        codes, counts = np.unique(rows[:, column][~np.isnan(rows[:, column])], return_counts=True)
+        counted |= {(column, code): count for code, count in zip(codes.tolist(), counts.tolist(), strict=True)}
+    return counted
+
+
+class EncoderBesideValues(nn.Module):
+    """A text encoder whose features are followed by a row's other values, unchanged.
+
+    It takes float64 by sample, then token ids, segment ids and attention mask, then position. The first `values`
+    positions are no tokens: where the token ids would be, they hold the values.
+    """
+
+    def __init__(self, encoder: nn.Module, values: int) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self._values = values
+
+    def forward(self, packed: torch.Tensor) -> torch.Tensor:
+        features = self.encoder(packed[:, :, self._values :].long())
+        return torch.cat([features.double(), packed[:, 0, : self._values]], 1)
+
+
+class FeaturesBesideValues(nn.Module):
+    """Prepares the first `width` numbers of a row, which are an encoder's features, apart from the table's values."""
+
+    def __init__(self, features: nn.Module, width: int, values: nn.Module) -> None:
+        super().__init__()
+        self.features = features
+        self.values = values
+        self._width = width
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        return torch.cat([self.features(rows[:, : self._width].float()), self.values(rows[:, self._width :])], 1)
