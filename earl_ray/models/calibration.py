@@ -38,6 +38,8 @@ _HIGHEST_FREQUENCY_WEIGHT = 4.0
 _SIGNIFICANT = 3.0
 # Gaps between logits, in median margins, are kept within this factor so that their logarithms are finite.
 _WIDEST_RATIO = 1e9
+# Ranking the classes takes several times the memory of their logits.
+_ROWS_AT_ONCE = 4096
 
 
 class Calibrate(nn.Module):
@@ -59,8 +61,12 @@ class Calibrate(nn.Module):
 
 def calibrated(logits: np.ndarray, calibration: Calibration | None) -> np.ndarray:
     """The probabilities for these logits. Without a calibration they are the plain softmax."""
-    values = torch.from_numpy(logits).double()
-    return (Calibrate(calibration)(values).exp() if calibration else values.softmax(1)).numpy()
+    as_logarithms = Calibrate(calibration) if calibration else nn.LogSoftmax(1)
+    probabilities = np.empty(logits.shape)
+    for start in range(0, len(logits), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        probabilities[rows] = as_logarithms(torch.from_numpy(logits[rows]).double()).exp()
+    return probabilities
 
 
 def samples_to_calibrate(classes: int) -> int:

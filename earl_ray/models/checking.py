@@ -16,13 +16,17 @@ _RANDOM_SAMPLE = 200
 _LEAST_P_VALUE = 0.001
 # With fewer, that test could not tell.
 _FEWEST_UNMARKED = 30
+# Checked rows that are no random sample gather in this share of the ranking, at its top.
+_TOP_SHARE = 0.02
 
 
 class NoiseEstimate(NamedTuple):
-    """The share of wrong labels in a random sample, and an exact interval for their share among all labels."""
+    """The share of wrong labels among all of an audit's, with its Clopper-Pearson interval."""
 
+    # In the random sample.
     wrong: int
     checked: int
+    rate: float
     low: float
     high: float
     # Whether the sample is the marked one, or else rows that the user chose and that look random.
@@ -53,20 +57,32 @@ def with_verified_labels(audit: pd.DataFrame, location: str) -> pd.DataFrame:
 
 def estimate_noise(audit: pd.DataFrame) -> NoiseEstimate | None:
     """From the verified labels of an audit in its own order. None if those are no random sample."""
-    # Imported here, because it takes longer than an audit.
+    # Imported here, because that takes longer than an audit.
     from scipy import stats
 
     is_checked, is_marked = (audit[VERIFIED] != "").to_numpy(), audit[RANDOM_CHECK].to_numpy()
-    uses_marked = bool(is_checked[is_marked].all()) and not is_checked.all()
-    in_sample = is_marked if uses_marked else is_checked
-    checked, wrong = int(in_sample.sum()), int((audit[VERIFIED] != audit["label"])[in_sample].sum())
-    if checked == len(audit):
-        return NoiseEstimate(wrong, checked, wrong / checked, wrong / checked, is_marked=False)
-    if not uses_marked:
-        ranks = (np.flatnonzero(is_checked) + 0.5) / len(audit)
-        # Someone who works down the file stops short of its end.
-        p_value = min(stats.kstest(ranks, "uniform").pvalue, ranks.max() ** checked)
-        if checked < _FEWEST_UNMARKED or p_value < _LEAST_P_VALUE:
-            return None
-    low, high = stats.binomtest(wrong, checked).proportion_ci(CONFIDENCE)
-    return NoiseEstimate(wrong, checked, low, high, uses_marked)
+    is_wrong = is_checked & (audit[VERIFIED] != audit["label"]).to_numpy()
+    if is_checked.all():
+        rate = float(is_wrong.mean())
+        return NoiseEstimate(int(is_wrong.sum()), len(audit), rate, rate, rate, is_marked=False)
+    uses_marked = bool(is_checked[is_marked].all())
+    # The top suspects, as far as all were checked, are counted exactly. The sample stands for the rest.
+    top = 0 if uses_marked else int(is_checked.argmin())
+    sample = np.flatnonzero(is_marked if uses_marked else is_checked[top:])
+    if not (uses_marked or _looks_random((sample + 0.5) / (len(audit) - top))):
+        return None
+    wrong = int(is_wrong[top + sample].sum())
+    shares = np.array([wrong / len(sample), *stats.binomtest(wrong, len(sample)).proportion_ci(CONFIDENCE)])
+    rate, low, high = (is_wrong[:top].sum() + shares * (len(audit) - top)) / len(audit)
+    return NoiseEstimate(wrong, len(sample), rate, low, high, uses_marked)
+
+
+def _looks_random(ranks: np.ndarray) -> bool:
+    """Whether ranks between 0 and 1 are spread evenly, are not crowded at the top, and do not stop short of the end."""
+    from scipy import stats
+
+    if len(ranks) < _FEWEST_UNMARKED:
+        return False
+    evenness = stats.kstest(ranks, "uniform").pvalue
+    at_the_top = stats.binom.sf(np.sum(ranks < _TOP_SHARE) - 1, len(ranks), _TOP_SHARE)
+    return min(evenness, at_the_top, ranks.max() ** len(ranks)) >= _LEAST_P_VALUE

@@ -1,0 +1,91 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy.special import softmax
+from sklearn.metrics import roc_auc_score
+
+from earl_ray.models.calibration import calibrated, fit_calibration
+from earl_ray.models.novelty import cluster
+from earl_ray.models.suspects import ranked_labels
+from tests.support.files import save
+from tests.support.trials import begin, finish
+
+
+def draw(priors, samples, noise, gap=2.5, seed=0):
+    """Gaussian classes: their log-likelihoods, exact posteriors, true classes and noisy labels."""
+    random, classes = np.random.default_rng(seed), len(priors)
+    truth = random.choice(classes, samples, p=priors)
+    evidence = gap * (gap * np.eye(classes)[truth] + random.normal(size=(samples, classes)))
+    labels = np.where(random.random(samples) < noise, (truth + random.integers(1, classes, samples)) % classes, truth)
+    return evidence, softmax(evidence + np.log(priors), 1), truth, labels
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+@pytest.mark.parametrize("scale", [0.01, 100])
+def test_the_true_posterior_is_recovered_from_noisy_labels(noise, scale):
+    evidence, posterior, _, labels = draw([0.2] * 5, 6000, noise)
+    probabilities = calibrated(scale * evidence, fit_calibration(scale * evidence, labels, np.bincount(labels)))
+    assert np.abs(probabilities - posterior).max(1).mean() < 0.025
+    assert (probabilities.argmax(1) == evidence.argmax(1)).all()
+
+
+def test_a_model_that_takes_classes_for_equally_common_gets_their_frequencies():
+    evidence, posterior, truth, labels = draw([0.98, 0.02], 8000, 0, gap=2)
+    probabilities = calibrated(evidence, fit_calibration(evidence, labels, np.bincount(labels)))
+    assert np.mean(evidence.argmax(1) == truth) < 0.95 < 0.98 < np.mean(probabilities.argmax(1) == truth)
+    assert np.abs(probabilities - posterior).mean() < 0.005
+
+
+def test_a_few_new_labels_hardly_move_a_calibration():
+    evidence, _, _, labels = draw([0.5, 0.5], 2000, 0.1)
+    earlier = fit_calibration(evidence, labels, np.bincount(labels))
+    later = fit_calibration(evidence[:5], evidence[:5].argmin(1), np.bincount(labels), earlier, may_reorder=False)
+    assert 0 < np.abs(calibrated(evidence, later) - calibrated(evidence, earlier)).max() < 0.01
+
+
+def test_probability_wrong_is_the_share_of_such_labels_that_are_wrong():
+    evidence, _, truth, labels = draw([0.25] * 4, 6000, 0.25)
+    given = ["typo", *np.array(list("abcd"))[labels[1:]]]
+    audit = ranked_labels(evidence, given, list("abcd"), None)
+    assert audit.iloc[-1].label == "typo" and np.isnan(audit.iloc[-1].probability_wrong)
+    audit = audit[:-1].assign(is_wrong=lambda each: (labels != truth)[each.sample_id])
+    bins = audit.groupby(pd.cut(audit.probability_wrong, [-1, 0.1, 0.5, 0.9, 1]), observed=False)
+    np.testing.assert_allclose(bins.is_wrong.mean(), bins.probability_wrong.mean(), atol=0.07)
+
+
+def test_a_network_that_memorises_its_labels_is_calibrated_on_others(tmp_path):
+    evidence, _, truth, labels = draw([0.5, 0.5], 4500, 0.1, gap=1.5)
+    rows = np.c_[evidence, np.random.default_rng(1).normal(size=(len(truth), 30))]
+    table = pd.DataFrame(rows[:1500]).rename(columns="x{:02}".format).assign(label=labels[:1500])
+    data = str(save(tmp_path / "t.csv", table.to_csv(index=False)))
+    training = begin(dataset="custom", data=data, method="finetune", backbone="mlp", epochs=40, lr=0.1)
+    finish(training)
+    predictions, confidences = training.model.predict(rows[1500:])
+    accuracy = np.mean(predictions == truth[1500:])
+    assert softmax(training.model.logits(rows[1500:]), 1).max(1).mean() > accuracy + 0.12
+    assert confidences.mean() == pytest.approx(accuracy, abs=0.08)
+
+
+def test_novelty_is_low_wherever_any_batch_has_been():
+    random = np.random.default_rng(0)
+
+    def rows(centre, count=600, category=7):
+        return torch.tensor(np.c_[1000 * random.normal(centre, size=(count, 3)), np.full(count, category)])
+
+    clusters = cluster(rows(0, 4000), [3], None, random)
+    assert 0.002 < (clusters.novelty(rows(0, 2000), [3]) > 1).double().mean() < 0.04
+    assert (clusters.novelty(rows(8), [3]) > 1).all() and (clusters.novelty(rows(0, category=8), [3]) > 1).all()
+    for centre in (8, 0, 0):
+        clusters = cluster(rows(centre), [3], clusters, random)
+    assert len(clusters.centres) <= 512 and (clusters.novelty(torch.cat([rows(8), rows(0)]), [3]) > 1).sum() < 60
+    assert clusters.novelty(torch.full((1, 4), torch.nan, dtype=torch.float64), [3]).isfinite().all()
+
+
+def test_the_novelty_of_features_finds_a_direction_that_was_never_seen():
+    random = np.random.default_rng(0)
+    kinds = np.arange(400) % 4
+    features = torch.tensor(5 * np.eye(20)[kinds] + random.normal(size=(400, 20)))
+    clusters = cluster(features[:80][kinds[:80] < 3], None, None, random)
+    assert roc_auc_score(kinds[80:] == 3, clusters.novelty(features[80:], None)) > 0.95
+    assert clusters.sizes.min() >= 3
