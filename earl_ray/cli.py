@@ -52,6 +52,7 @@ def build_parser() -> argparse.ArgumentParser:
     sweep.add_argument("--store", metavar="URI", help="folder, s3:// or gs:// address (default: results/<name>)")
     add_set(sweep, "KEY=VALUE[,VALUE...]", "replace a setting or an axis; several values make an axis")
     sweep.add_argument("--dry-run", action="store_true", help="check everything, list the trials and start nothing")
+    sweep.add_argument("--show-settings", action="store_true", help="a dry run that also shows every cell's settings")
 
     run = command("run", "run one trial in this process, without Ray")
     add_set(run, "KEY=VALUE", "a setting; see earl-ray list settings")

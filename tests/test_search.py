@@ -81,6 +81,8 @@ BOMB = "a0: &a0 [1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1
         ("tune: {prune: halfing, space: {lr: [0.1]}}", ["prune", "halving, true or false"]),
         ("tune: {prune: halving, parallel: 4, space: {lr: [0.1]}}", ["parallel has no effect"]),
         ("tune: {seeds: 0, space: {lr: [0.1]}}", ["seeds"]),
+        ("track: [tensorbored]", ["track", "tensorboard"]),
+        ("track: {mlflow: here}", ["track must list trackers"]),
         ("tune: {trials: 5}", ["tune needs a space"]),
         ("tune: {space: {noise_rate: [0, 0.4]}}", ["noise_rate", "Move it to grid"]),
         ("tune: {space: {lr: {low: 1, high: 0.1}}}", ["lr", "low must be below high"]),

@@ -2,19 +2,21 @@
 
 import shlex
 from pathlib import Path
-from typing import Any
 
 from earl_ray.console import text
+from earl_ray.console.dry_run import listing, resolved_settings, time_needed
 from earl_ray.console.progress import ProgressDisplay
 from earl_ray.locations import store_location
 from earl_ray.results.store import Store
 from earl_ray.results.summary import axes
-from earl_ray.service.backlog import Backlog, find_backlog
+from earl_ray.service.backlog import find_backlog
+from earl_ray.service.estimate import estimate_training
 from earl_ray.service.guessing import guessing_remarks
 from earl_ray.service.planning import Plan, TunedCombination, make_plan
 from earl_ray.service.runner import run_plan
+from earl_ray.service.tracking import check_trackers
+from earl_ray.service.unused import unused_remarks
 from earl_ray.spec.search import parse_overrides, read_search
-from earl_ray.spec.settings import Settings
 
 # Plain pandas takes about 2 ms and 200 kB for each file of `trials`, which starts to hurt here.
 _MERGE_FROM_FILES = 1000
@@ -27,9 +29,11 @@ _SOURCES = {
 }
 
 
-def main(search_file: str, store: str | None, assignments: list[str], dry_run: bool) -> int:
+def main(search_file: str, store: str | None, assignments: list[str], dry_run: bool, show_settings: bool) -> int:
     """Run the trials of a search that the store lacks, and print the results. A dry run only lists them."""
+    dry_run = dry_run or show_settings
     search = read_search(Path(search_file)).overridden(parse_overrides(assignments))
+    check_trackers(search.track)
     target = Store(store_location(f"results/{search.name}" if store is None else store))
     plan = make_plan(search, may_download=not dry_run)
     examples = [*plan.trials, *(study.example for study in plan.studies)]
@@ -40,10 +44,15 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
     tuned = list(search.tuning.space) if search.tuning else []
     names = list(dict.fromkeys([*_axes(plan), *tuned, "seed"]))
     count = f"{backlog.total} trials, {backlog.to_run} to run"
-    for note in plan.loader.notes:
+    for note in [*plan.loader.notes, *unused_remarks(search, plan.combinations)]:
         print(note)
     if dry_run:
-        print(_listing(plan, backlog, names), f"Store: {target.address}", count, sep="\n")
+        print(listing(plan, backlog, names))
+        if show_settings:
+            print("", *resolved_settings(plan, names), "", sep="\n")
+        if backlog.to_run:
+            print(time_needed(estimate_training(plan, backlog, target), backlog.to_run))
+        print(f"Store: {target.address}", count, sep="\n")
         return 0
 
     print(f"{search.name}: {count}. Store: {target.address}", flush=True)
@@ -68,29 +77,3 @@ def _axes(plan: Plan) -> list[str]:
         settings = item.example if isinstance(item, TunedCombination) else item
         rows.append({**settings.flat(), "own_settings": ",".join(settings.own)})
     return [_SOURCES.get(name, name) for name in axes(rows)]
-
-
-def _listing(plan: Plan, backlog: Backlog, names: list[str]) -> str:
-    """A dry run's table, with a line for each trial and study."""
-
-    def values(item: Settings | TunedCombination) -> list[Any]:
-        if isinstance(item, Settings):
-            return [item.flat().get(name) for name in names]
-        tuned = dict.fromkeys(item.tuning.space, "tuned")
-        settings = {**item.example.flat(), **tuned, "seed": ",".join(map(str, item.seeds))}
-        return [settings.get(name) for name in names]
-
-    lines = [
-        [trial.id, *values(trial.settings), "stored" if trial.id in backlog.complete else "to run"]
-        for trial in plan.trials
-    ]
-    lines += [
-        [
-            f"study {study.id}",
-            *values(study.combination),
-            f"{backlog.study_trials[study.id]} of {study.combination.trials} to run",
-        ]
-        for study in plan.studies
-    ]
-    lines += [[None, *values(item), f"to run, {when}"] for item, when in plan.awaiting_data]
-    return text.table(["trial_id", *names, "state"], lines)

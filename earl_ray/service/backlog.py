@@ -20,6 +20,7 @@ class Backlog:
     trials: list[Trial]
     # By study id. Which trials these are shows only as the study goes on.
     study_trials: dict[str, int]
+    study_costs: dict[str, float]
     total: int
     to_run: int
     cost: float
@@ -33,6 +34,7 @@ class _TrialsLeft(NamedTuple):
     final: int
 
     def in_whole_trials(self, combination: TunedCombination) -> float:
+        """Their work, where a trial that learns every task counts as 1."""
         return self.searching * combination.share_trained + self.confirming + self.final
 
 
@@ -45,15 +47,17 @@ def find_backlog(plan: Plan, store: Store) -> Backlog:
     left = _left_of_studies(plan, store) if plan.studies else {}
     study_trials = {study_id: sum(counts) for study_id, counts in left.items()}
     without_data = sum(item.trials if isinstance(item, TunedCombination) else 1 for item, _ in plan.awaiting_data)
-    whole_trials = {study.id: left[study.id].in_whole_trials(study.combination) for study in plan.studies}
-    study_cost = sum(whole_trials[study.id] * study.example.cost for study in plan.studies)
+    study_costs = {
+        each.id: left[each.id].in_whole_trials(each.combination) * each.example.cost for each in plan.studies
+    }
     return Backlog(
         complete,
         trials,
         study_trials,
+        study_costs,
         total=len(plan.trials) + sum(study.combination.trials for study in plan.studies) + without_data,
         to_run=len(trials) + sum(study_trials.values()) + without_data,
-        cost=sum(trial.cost for trial in trials) + study_cost,
+        cost=sum(trial.cost for trial in trials) + sum(study_costs.values()),
     )
 
 

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,13 @@ from earl_ray.trial.plan import Trial, plan_trial
 
 # A space with more points than this for each trial of the budget is taken to have enough distinct trials.
 _POINTS_PER_TRIAL = 50
+
+
+class Combination(NamedTuple):
+    """What is given for one case and grid point, and the settings that follow: a trial's, or a study's corners."""
+
+    given: Values
+    resolved: tuple[Settings, ...]
 
 
 @dataclass(frozen=True)
@@ -131,21 +139,22 @@ class Plan:
     loader: AssetLoader
     # Whatever needs files that are not here yet, and so has no id, with when it can run. Only a dry run leaves any.
     awaiting_data: list[tuple[Settings | TunedCombination, str]]
+    combinations: list[Combination]
 
 
 def make_plan(search: Search, *, may_download: bool = True) -> Plan:
     """Load the search's data and plan its trials. Raises InputError for anything that could not run."""
     loader = AssetLoader(search.folder)
-    wanted = _expand(search.checked(loader.user_folder.known_settings(search)), loader)
+    wanted, combinations = _expand(search.checked(loader.user_folder.known_settings(search)), loader)
     # What is here comes first, so that a wrong path is refused before any download.
-    plan = _plan(wanted, loader)
+    plan = _plan(wanted, combinations, loader)
     if may_download and plan.awaiting_data:
         loader.allow_downloads()
-        plan = _plan(wanted, loader)
+        plan = _plan(wanted, combinations, loader)
     return plan
 
 
-def _plan(wanted: list[Settings | TunedCombination], loader: AssetLoader) -> Plan:
+def _plan(wanted: list[Settings | TunedCombination], combinations: list[Combination], loader: AssetLoader) -> Plan:
     trials: dict[str, Trial] = {}
     studies: dict[str, StudyPlan] = {}
     awaiting: list[tuple[Settings | TunedCombination, str]] = []
@@ -161,24 +170,29 @@ def _plan(wanted: list[Settings | TunedCombination], loader: AssetLoader) -> Pla
                     trials[trial.id] = trial
         except NotHere as when:
             awaiting.append((item, str(when)))
-    return Plan(list(trials.values()), list(studies.values()), loader, awaiting)
+    return Plan(list(trials.values()), list(studies.values()), loader, awaiting, combinations)
 
 
-def _expand(search: Search, loader: AssetLoader) -> list[Settings | TunedCombination]:
+def _expand(search: Search, loader: AssetLoader) -> tuple[list[Settings | TunedCombination], list[Combination]]:
+    """The distinct trials and studies that the search asks for, and what each of its combinations comes to."""
     fixed: dict[Settings, None] = {}
-    combinations: dict[tuple[Settings, ...], TunedCombination] = {}
+    studies: dict[tuple[Settings, ...], TunedCombination] = {}
+    combinations = []
     for given in search.combinations():
         tuning = search.tuning and _used_part(TunedCombination(given, [0], search.tuning, loader))
         if tuning is None:
-            fixed[loader.settings(given)] = None
+            settings = loader.settings(given)
+            fixed[settings] = None
+            combinations.append(Combination(given, (settings,)))
             continue
         seed = given.get("seed") or 0
         # Combinations that differ only in their seed are one study.
         without_seed = TunedCombination(given, [0], tuning, loader).corners
-        combination = combinations.setdefault(without_seed, TunedCombination(given, [], tuning, loader))
-        if seed not in combination.seeds:
-            combination.seeds.append(seed)
-    return [*fixed, *combinations.values()]
+        study = studies.setdefault(without_seed, TunedCombination(given, [], tuning, loader))
+        if seed not in study.seeds:
+            study.seeds.append(seed)
+        combinations.append(Combination(given, without_seed))
+    return [*fixed, *studies.values()], combinations
 
 
 def _used_part(combination: TunedCombination) -> Tuning | None:

@@ -11,6 +11,7 @@ from earl_ray.service.outage import stopping_on_outage
 from earl_ray.service.planning import Plan
 from earl_ray.service.study import RunningStudy
 from earl_ray.service.supervisor import Display, SweepSupervisor
+from earl_ray.service.tracking import tracked
 from earl_ray.spec.search import Search
 from earl_ray.trial.plan import Trial
 
@@ -33,7 +34,7 @@ def run_plan(search: Search, plan: Plan, backlog: Backlog, store: Store, display
 def _run_backlog(
     search: Search, plan: Plan, backlog: Backlog, store: Store, display: Display, has_success: bool
 ) -> list[Trial]:
-    with connected() as scratch:
+    with connected() as scratch, tracked(search.track, search.name, store.files, scratch, display.note) as tracking:
         from earl_ray.cluster.jobs import Jobs
         from earl_ray.cluster.nodes import await_starting_nodes, read_capacity
         from earl_ray.cluster.sampler import OptunaSampler
@@ -43,7 +44,7 @@ def _run_backlog(
             RunningStudy(each, OptunaSampler(each.combination.tuning.space, each.combination.seeds[0]), store)
             for each in plan.studies
         ]
-        supervisor = SweepSupervisor(search.name, store, backlog, studies, display, has_success)
+        supervisor = SweepSupervisor(search.name, store, backlog, studies, display, has_success, tracking)
         capacity = read_capacity()
         worker_counts = supervisor.agenda.worker_counts()
         if not capacity.can_grow:

@@ -12,6 +12,7 @@ from earl_ray.service.agenda import Agenda
 from earl_ray.service.backlog import Backlog
 from earl_ray.service.outage import stopping_on_outage
 from earl_ray.service.study import RunningStudy
+from earl_ray.service.tracking import Tracking
 from earl_ray.trial.messages import Checkpoint, Notice, Printed, Progress
 from earl_ray.trial.plan import Trial
 
@@ -78,9 +79,11 @@ class SweepSupervisor:
         studies: Sequence[RunningStudy],
         display: Display,
         has_success: bool,
+        tracking: Tracking | None = None,
     ) -> None:
         """`has_success` says that the store already has a complete trial of this search."""
         self._search, self._store, self._to_run, self._display = search, store, backlog.to_run, display
+        self._tracking = tracking or Tracking({}, display.note)
         self.agenda = Agenda(backlog.trials, studies, store, self._reuse)
         self.heartbeat = Heartbeat(store.files)
         self.interrupted = False
@@ -104,6 +107,10 @@ class SweepSupervisor:
         self.trials.update((trial.id, trial) for trial in job)
         return job
 
+    def label(self, trial: Trial) -> str:
+        """The settings that tell the trial from the sweep's others, and whether it is a study's search trial."""
+        return self._display.label(trial) + ("" if trial.validation is None else " phase=search")
+
     def checkpoint(self, trial: Trial) -> bytes | None:
         """The trial's checkpoint in the store, if it has one."""
         with stopping_on_outage(self._store):
@@ -116,6 +123,7 @@ class SweepSupervisor:
             if trial.id not in self._running:
                 self._running[trial.id] = _TrialClock(self._display.label(trial))
             self._running[trial.id].report(message.share)
+            self._tracking.add(trial, self.label(trial), message.points)
         elif isinstance(message, Notice):
             self._note_once(message.text)
         elif isinstance(message, Checkpoint):
@@ -129,6 +137,7 @@ class SweepSupervisor:
             row = {"val_faa": None, **message.row}
             self._count(trial, row)
             self._display.trial_ended(trial, row)
+            self._tracking.end(trial, self.label(trial), row)
             self.agenda.record(row)
 
     def retrying(self, trial: Trial, reason: str) -> None:

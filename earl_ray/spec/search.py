@@ -18,7 +18,8 @@ from earl_ray.spec.yamlfile import read_yaml
 
 # Planning holds every trial in memory.
 MAX_TRIALS = 100_000
-_SECTIONS = ("name", "settings", "grid", "cases", "tune", "resources")
+_SECTIONS = ("name", "settings", "grid", "cases", "tune", "resources", "track")
+_TRACKERS = ("tensorboard", "mlflow", "wandb")
 
 Values = dict[str, Any]
 
@@ -35,6 +36,8 @@ class Search:
     tuning: Tuning | None = None
     # Where its file is.
     folder: Path = Path()
+    # The trackers that get the trials' curves.
+    track: tuple[str, ...] = ()
 
     def overridden(self, axes: Mapping[str, list[Any]]) -> "Search":
         """The search with these settings replaced, wherever it gave them."""
@@ -143,7 +146,8 @@ def _parse_search(document: Any, path: Path) -> Search:
     tuning = parse_tuning(sections["tune"], base) if "tune" in sections else None
     _check_given_once(settings, grid, cases, tuning)
     resources = parse_section(Resources, "resources", sections.get("resources"))
-    return Search(_parse_name(sections.get("name"), path), settings, grid, cases, resources, tuning, base)
+    track = _parse_track(sections.get("track"))
+    return Search(_parse_name(sections.get("name"), path), settings, grid, cases, resources, tuning, base, track)
 
 
 def _check_given_once(settings: Values, grid: Values, cases: list[Values], tuning: Tuning | None) -> None:
@@ -167,6 +171,17 @@ def _parse_cases(raw: Any, base: Path) -> list[Values]:
     if not isinstance(raw, list) or not raw:
         raise InputError("cases must list at least one case, such as - {backbone: mlp, lr: 0.1}.")
     return [parse_settings(mapping("Each of the cases", case), base) for case in raw]
+
+
+def _parse_track(raw: Any) -> tuple[str, ...]:
+    listed = [] if raw is None else raw if isinstance(raw, list) else [raw]
+    if not all(isinstance(name, str) for name in listed):
+        raise InputError("track must list trackers by name, as in track: [tensorboard, mlflow, wandb].")
+    names = tuple(dict.fromkeys(map(plain_key, listed)))
+    for name in names:
+        if name not in _TRACKERS:
+            raise InputError(f"track: {name[:100]} is not a tracker. {suggestion(name, _TRACKERS)}")
+    return names
 
 
 def _parse_name(raw: Any, path: Path) -> str:

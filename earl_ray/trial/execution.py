@@ -14,7 +14,7 @@ from earl_ray.trial.messages import Checkpoint, Notice, Progress
 from earl_ray.trial.plan import Trial
 from earl_ray.trial.training import Training
 
-# Often enough for a progress bar.
+# Often enough for a progress bar and for live curves.
 PROGRESS_SECONDS = 1.0
 # The most work that a lost worker costs, beside one epoch.
 CHECKPOINT_SECONDS = 60.0
@@ -54,18 +54,26 @@ def execute(
 def _train(
     trial: Trial, training: Training, hardware: Hardware, post: Callable[[Progress | Checkpoint], object]
 ) -> TrialResult:
+    is_first_worker = hardware.process_group.rank == 0
     reported = saved = time.monotonic()
+    share, steps_reported = 0.0, 0
+
+    def report() -> None:
+        nonlocal reported, steps_reported
+        points = training.curves(steps_reported)
+        post(Progress(trial.id, share, points))
+        reported, steps_reported = time.monotonic(), steps_reported + len(points)
+
     for share in training.epochs():
-        if hardware.process_group.rank > 0 or share == 1:
-            continue
-        if training.at_task_end and training.is_pruned:
-            # Its result follows, with a checkpoint if it needs one.
+        # After its last epoch comes its result, with a checkpoint if it needs one.
+        if not is_first_worker or share == 1 or (training.at_task_end and training.is_pruned):
             continue
         now = time.monotonic()
         if now - reported >= PROGRESS_SECONDS:
-            post(Progress(trial.id, share))
-            reported = now
+            report()
         if now - saved >= (LEAST_CHECKPOINT_SECONDS if training.at_task_end else CHECKPOINT_SECONDS):
             post(Checkpoint(trial.id, training.checkpoint()))
             saved = time.monotonic()
+    if is_first_worker:
+        report()
     return training.result()

@@ -1,5 +1,6 @@
 """What a running trial tells whoever keeps the store. Its last message is a TrialResult or OutOfMemory."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ class Progress:
 
     trial_id: str
     share: float
+    # The epochs since its last report. A trial that resumes begins with all its earlier ones.
+    points: Sequence[CurvePoint] = ()
 
 
 @dataclass(frozen=True)
