@@ -10,7 +10,7 @@ from tests.support.trials import ROOT, SMALL
 
 # A module may import only from its own layer or an earlier one.
 LAYERS = [
-    *("version", "errors", "locations", "randomness", "progress_bar"),
+    *("version", "errors", "locations", "randomness", "progress_bar", "importing"),
     *("spec", "results", "report", "data", "backbones", "learn"),
     *("parts", "methods", "models", "trial", "probe", "cluster", "service", "testing", "console", "api", "cli"),
     *("sweep", "__main__", "__init__"),
@@ -73,7 +73,9 @@ def test_imports_point_one_way_and_only_the_cluster_package_imports_ray(layer):
     for path in [*source.glob(f"{layer}.py"), *source.glob(f"{layer}/**/*.py")]:
         for node in ast.walk(ast.parse(path.read_text())):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
+            if isinstance(node, ast.ImportFrom):
+                names = [f"{node.module}.{alias.name}" for alias in node.names]
+            for name in names:
                 package, _, rest = name.partition(".")
                 assert package != "ray" or layer == "cluster", path
                 assert package != "earl_ray" or LAYERS.index(rest.split(".")[0]) <= LAYERS.index(layer), (path, name)

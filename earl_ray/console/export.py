@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from earl_ray.console.output import terminate_as_interrupt
+from earl_ray.console.predict import warn_of_calibration
+from earl_ray.importing import import_quickly
 from earl_ray.models.export import write_export
 from earl_ray.models.staging import new_folder
 from earl_ray.results.card import BUFFER
@@ -16,10 +18,18 @@ def main(store: str, out: str, trial: str | None, without_buffer: bool) -> int:
     results = load(store)
     row = choose_trial(results, trial)
     with terminate_as_interrupt(), new_folder(Path(out).expanduser()) as folder:
-        card = write_export(*model_of(results.stores[0], row, print), folder, with_buffer=not without_buffer)
+        files, weights = model_of(results.stores[0], row, print)
+        import_exporter()
+        card = write_export(files, weights, folder, with_buffer=not without_buffer)
         warn_of_buffer(folder)
     print(f"Exported trial {row['trial_id']} ({row['method']}, FAA {card.faa:.2f}) to {out}")
+    warn_of_calibration(card)
     return 0
+
+
+def import_exporter() -> None:
+    """`torch.export` would import this by itself, in twice the time."""
+    import_quickly("torch._dynamo")
 
 
 def warn_of_buffer(folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from earl_ray.console.export import warn_of_buffer
+from earl_ray.console.export import import_exporter, warn_of_buffer
 from earl_ray.console.output import terminate_as_interrupt
 from earl_ray.errors import InputError, SweepError
 from earl_ray.learn.divergence import Diverged
@@ -25,11 +25,13 @@ def main(model: str, source: str, out: str, assignments: list[str], without_buff
     keep_freed_memory()
     with Model.opened(old, to_learn=True, note=print) as opened, terminate_as_interrupt(), new_folder(target) as folder:
         given = {name: value for name, (value,) in changes.items() if value is not None}
+        opened.caches_features = True
         try:
             update(opened, source, given, folder, print)
         except Diverged as error:
             raise SweepError(f"Nothing was written, because {error}") from None
         saved = opened.saved()
+        import_exporter()
         write_export(saved.files(), saved.weights, folder, with_buffer=not without_buffer)
         warn_of_buffer(folder)
     print(f"Wrote the updated model to {out}")

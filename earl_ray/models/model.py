@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
 from torch import nn
 
-from earl_ray.data.dataset import Samples, take
+from earl_ray.data.dataset import Samples, take, texts_of
+from earl_ray.data.describing import describe_samples
 from earl_ray.data.reading import reading
 from earl_ray.data.stream import Stream, Task
 from earl_ray.data.weights import Weights
@@ -33,7 +35,7 @@ from earl_ray.models.folder import SavedModel, copy_learnt, learnt_tensors, read
 from earl_ray.models.learners import build_learner
 from earl_ray.models.novelty import Clusters
 from earl_ray.models.samples import random_samples, stored
-from earl_ray.models.suspects import ranked_labels, texts_to_show
+from earl_ray.models.suspects import ranked_labels
 from earl_ray.randomness import Source, generator
 from earl_ray.results.card import Card, Preprocessing
 from earl_ray.spec.backbones import is_user_code
@@ -46,6 +48,8 @@ from earl_ray.spec.usercode import TrialCode, find_user_code, loaded_code
 
 # Samples in one pass of `predict`.
 _PREDICTION_CHUNK = 64
+# The same, where only a few linear layers run.
+_DENSE_CHUNK = 1024
 # Other hardware rounds differently, and other code differs by far more than this.
 _PROBE_TOLERANCE = 1e-3
 
@@ -69,6 +73,7 @@ class Model:
     Attributes:
         class_names: The classes, in the order of the logits.
         tasks: The classes of each task that it has been given, by their numbers.
+        caches_features: Whether `grow` and `logits` keep a frozen encoder's features in the machine's cache.
     """
 
     def __init__(
@@ -93,6 +98,7 @@ class Model:
         )
         self.class_names = tuple(class_names)
         self.tasks: list[list[int]] = []
+        self.caches_features = False
         # A loaded model has only `_saved`. `start` and `grow` replace that by a learner.
         self._saved: SavedModel | None = None
         self._learner: Learner | None = None
@@ -225,7 +231,7 @@ class Model:
 
         random = generator(self.settings.seed, Source.WEIGHTS, len(self.tasks))
         self.class_names = tuple(class_names)
-        self._build_learner(SampleSet(together), stream, np.arange(len(together)), random, restore)
+        self._build_learner(self._sample_set(together), stream, np.arange(len(together)), random, restore)
         return tasks
 
     def learn(self, task: Task, first_epoch: int = 0) -> Iterator[Epoch]:
@@ -276,7 +282,11 @@ class Model:
 
     def logits(self, samples: Samples) -> np.ndarray:
         """The network's own outputs for stored samples, before calibration."""
-        return self._apply(self.whole_network(), samples)
+        network, sample_set = self.whole_network(), self._sample_set(samples)
+        if sample_set.identity is None:
+            return self._apply(network, samples)
+        after_encoder = nn.Sequential(*list(network)[1:])
+        return self.inputs(sample_set).apply(after_encoder, np.arange(len(samples)), _DENSE_CHUNK)
 
     def audit_labels(self, samples: Samples, labels: Sequence[str]) -> pd.DataFrame:
         """Judge the labels, given as class names, of stored samples that it has not learnt.
@@ -284,8 +294,8 @@ class Model:
         The result is the table that `earl-ray audit` writes, likeliest wrong first. `sample_id` counts from 0.
         """
         audit = ranked_labels(self.logits(samples), labels, self.class_names, self.assess().calibration)
-        if (texts := texts_to_show(samples, audit["sample_id"].to_numpy())) is not None:
-            audit.insert(1, "text", texts)
+        if isinstance(samples, pa.Table):
+            audit.insert(1, "text", describe_samples(texts_of(samples).take(audit["sample_id"].to_numpy()), (), {}))
         return marked_for_checking(audit)
 
     def embed(self, samples: Samples) -> np.ndarray:
@@ -422,7 +432,12 @@ class Model:
         return self.logits(random_samples(self.architecture.sample_format, 1))[0, self.seen_classes]
 
     def _apply(self, function: Callable[[torch.Tensor], torch.Tensor], samples: Samples) -> np.ndarray:
-        return self.architecture.stored_inputs(samples).apply(function, np.arange(len(samples)), _PREDICTION_CHUNK)
+        chunk = _DENSE_CHUNK if self.settings.is_dense and not self.settings.freeze else _PREDICTION_CHUNK
+        return self.architecture.stored_inputs(samples).apply(function, np.arange(len(samples)), chunk)
+
+    def _sample_set(self, samples: Samples) -> SampleSet:
+        is_cached = self.caches_features and self.settings.reads_features
+        return SampleSet.cached(samples) if is_cached else SampleSet(samples)
 
 
 class _OnlySeen(nn.Module):

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from earl_ray.data.dataset import Samples
 from earl_ray.models.calibration import calibrated, fit_calibration, samples_to_calibrate
 from earl_ray.results.card import Calibration
 
@@ -16,8 +13,6 @@ _PRIOR_RANDOM = 1
 _PRIOR_LABELS = 10
 # Steps of expectation maximisation for that share.
 _STEPS = 100
-# Enough to judge a label by, and far below the most that a spreadsheet's cell holds.
-_LONGEST_TEXT = 2000
 
 
 def judge_labels(
@@ -66,12 +61,3 @@ def ranked_labels(
     table["score"] = (pd.Series(wrong).rank(method="min") - 1) / is_known.sum()
     table["probability_wrong"] = wrong
     return table.sort_values("probability_wrong", ascending=False, kind="stable", ignore_index=True)
-
-
-def texts_to_show(samples: Samples, ids: np.ndarray) -> list[str] | None:
-    """These samples' texts, with the two of a pair joined by a bar. None if the samples are no texts."""
-    if not isinstance(samples, pa.Table):
-        return None
-    columns = [each.take(ids) for each in samples.columns if each.type in (pa.string(), pa.large_string())]
-    cut = [pc.utf8_slice_codeunits(each, 0, _LONGEST_TEXT).to_pylist() for each in columns]
-    return [" | ".join(parts) for parts in zip(*cut, strict=True)]

@@ -31,7 +31,7 @@ def suspects(results: Results) -> Iterator[str | Table | Plot]:
             table, row = from_parquet(content), rows[trial_id]
             rate = float(table.schema.metadata[b"estimated_noise_rate"])
             name, title = f"suspects_{trial_id}", f"Trial {trial_id}: {row['method']}, seed {row['seed']}"
-            note = f"These are training samples. The estimated noise rate is {rate:.3f}."
+            note = f"These are training samples. A lower bound on the noise rate is {rate:.3f}."
             key = "id" if "id" in table.column_names else "sample_id"
             if "png" in table.column_names:
                 caption = f"Each image's {key}, given label, and suggested label. {note}"

@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from earl_ray.data.assets import AssetLoader
+import pandas as pd
+
+from earl_ray.data.assets import AssetLoader, NotHere
+from earl_ray.data.describing import with_samples
 from earl_ray.data.weights import Weights, find_weights
 from earl_ray.errors import InputError, SweepError
 from earl_ray.results.card import AUDIT, BUFFER, CARD, SUSPECTS, TENSORS
@@ -12,6 +15,7 @@ from earl_ray.results.store import Store
 from earl_ray.service.repeat import settings_to_repeat
 from earl_ray.service.single import execute_here
 from earl_ray.spec.backbones import is_pretrained
+from earl_ray.spec.catalog import DATASETS
 from earl_ray.trial.plan import plan_trial
 
 Note = Callable[[str], None]
@@ -36,6 +40,21 @@ def audit_of(store: Store, row: Row, note: Note) -> bytes:
     except OSError as error:
         note(f"The store cannot be written to, so its report will not show this audit: {error}")
     return files[AUDIT]
+
+
+def with_trials_samples(audit: pd.DataFrame, row: Row, note: Note) -> pd.DataFrame:
+    """The trial's audit with what there is to look at. That is read from its data, which the store does not hold."""
+    facts = DATASETS[row["dataset"]]
+    if not facts.is_custom and facts.kind != "text":
+        return audit
+    try:
+        dataset = AssetLoader().dataset(row, row["image_size"])
+    except (InputError, NotHere):
+        dataset = None
+    if dataset is None or dataset.fingerprint != row["data_fingerprint"]:
+        note("The trial's data has moved or changed since it ran, so the file cannot show the samples themselves.")
+        return audit
+    return with_samples(audit, dataset)
 
 
 def _train_again(row: Row, note: Note) -> dict[str, bytes]:

@@ -1,0 +1,32 @@
+"""Auditing the labels in a file or a folder with a model that has not learnt them."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from earl_ray.data.dataset import sample_ids
+from earl_ray.data.describing import with_samples
+from earl_ray.data.reading import reading
+from earl_ray.models.checking import marked_for_checking
+from earl_ray.models.model import Model
+from earl_ray.models.samples import stored
+from earl_ray.models.update import read_new_data
+
+
+def audit_new_labels(model: Model, location: str, label_column: str | None) -> pd.DataFrame:
+    """All the data's labels, those of any test rows too, likeliest wrong first."""
+    new = read_new_data(model, location, label_column)[0]
+    train, test = new.train, new.test
+    labels = np.array(new.class_names, object)[np.concatenate([train.labels, test.labels])]
+    with tempfile.NamedTemporaryFile() as scratch:
+        with reading(f"Cannot read {location}"):
+            samples = stored([train.inputs, test.inputs], model.architecture.sample_format, Path(scratch.name))
+        audit = model.audit_labels(samples, labels.tolist())
+
+    positions = audit["sample_id"].to_numpy()
+    audit["sample_id"] = sample_ids(train, test)[positions]
+    if train.names is not None and test.names is not None:
+        audit.insert(1, "id", np.array([*train.names.to_pylist(), *test.names.to_pylist()], object)[positions])
+    return marked_for_checking(with_samples(audit, new))
