@@ -5,9 +5,9 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 
 from earl_ray.errors import InputError, Interrupted, SweepError
+from earl_ray.importing import import_quickly
 from earl_ray.version import __version__
 
 
@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     options = vars(build_parser().parse_args(arguments))
     try:
-        return import_module(f"earl_ray.console.{options.pop('command')}").main(**options)
+        return import_quickly(f"earl_ray.console.{options.pop('command')}").main(**options)
     except (InputError, SweepError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
@@ -85,9 +85,13 @@ def build_parser() -> argparse.ArgumentParser:
         merge.add_argument(option, action="append", default=[], metavar=form, help=about)
 
     export = command("export", "write a trial's model for use elsewhere")
-    audit = command("audit", "list a trial's training labels, likeliest wrong first")
+    export.add_argument("store", metavar="STORE")
+    audit = command("audit", "list labels, likeliest wrong first: a trial's own, or new ones that an export judges")
+    audit.add_argument("store", metavar="STORE|MODEL_DIR")
+    audit.add_argument("source", metavar="DATA", nargs="?", help="with MODEL_DIR: the labelled data to judge")
+    audit.add_argument("--checked", metavar="FILE.csv", help="labels that a person verified, to measure the noise rate")
+    add_set(audit, "KEY=VALUE", "with DATA: label_column")
     for of_store in (export, audit):
-        of_store.add_argument("store", metavar="STORE")
         of_store.add_argument("--trial", metavar="ID", help="default: the only one, or the winner of the best study")
     predict = command("predict", "classify a folder or a table with an exported model")
     update = command("update", "teach an exported model new data, and write a new export")

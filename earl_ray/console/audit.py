@@ -1,20 +1,107 @@
 """`earl-ray audit`."""
 
+from pathlib import Path
+
+import pandas as pd
+
 from earl_ray.console.output import CsvOutput
+from earl_ray.data.classes import listed
+from earl_ray.data.reading import list_location, reading
+from earl_ray.data.verified import VERIFIED
+from earl_ray.errors import InputError
+from earl_ray.models.checking import CONFIDENCE, RANDOM_CHECK, estimate_noise, marked_for_checking, with_verified_labels
+from earl_ray.results.card import CARD
 from earl_ray.results.choice import choose_trial
 from earl_ray.results.load import load
 from earl_ray.results.tables import from_parquet
-from earl_ray.service.artifacts import audit_of
+from earl_ray.results.words import counted
+from earl_ray.service.artifacts import audit_of, with_trials_samples
+from earl_ray.spec.search import parse_overrides
 
 
-def main(store: str, out: str, trial: str | None) -> int:
-    """Write a stored trial's training labels to a CSV file, likeliest wrong first."""
-    results = load(store)
-    row = choose_trial(results, trial)
-    output = CsvOutput(out, "audit")
-    audit = from_parquet(audit_of(results.stores[0], row, print))
-    output.write(audit.to_pandas())
-    rate = float(audit.schema.metadata[b"estimated_noise_rate"])
-    print(f"Ranked the {len(audit):,} labels of trial {row['trial_id']}, likeliest wrong first, in {output.path}")
-    print(f"Estimated noise rate: {rate:.3f}. Wrong labels on ambiguous samples are mostly not counted in it.")
+def main(
+    store: str, source: str | None, out: str, trial: str | None, checked: str | None, assignments: list[str]
+) -> int:
+    """Write labels to a CSV file, likeliest wrong first: a stored trial's, or new ones as an export judges them."""
+    if checked:
+        with reading(f"--checked: cannot read {checked}"):
+            list_location(checked)
+    if source is None:
+        if (Path(store).expanduser() / CARD).is_file():
+            raise InputError(f"{store} is an export. Give the labelled data that it is to judge: audit MODEL_DIR DATA.")
+        if assignments:
+            raise InputError("--set: a stored trial is audited as it ran. Leave it out.")
+        results = load(store)
+        row = choose_trial(results, trial)
+        output = CsvOutput(out, "audit")
+        stored = from_parquet(audit_of(results.stores[0], row, print))
+        audit = marked_for_checking(with_trials_samples(stored.to_pandas(), row, print))
+        lower_bound, whose = float(stored.schema.metadata[b"estimated_noise_rate"]), f"trial {row['trial_id']}"
+    else:
+        if trial:
+            raise InputError("--trial chooses among a store's trials, and an export has only one. Leave it out.")
+        label_column = _label_column(assignments)
+        output = CsvOutput(out, "audit")
+        audit = _audit_with_export(Path(store).expanduser(), source, label_column)
+        lower_bound, whose = audit["probability_wrong"].mean(), source
+
+    if checked:
+        with reading(f"--checked: cannot use {checked}"):
+            audit = with_verified_labels(audit, checked)
+    output.write(audit)
+    print(f"Ranked the {len(audit):,} labels of {whose}, likeliest wrong first, in {output.path}")
+    print(f"Lower bound on the noise rate: {lower_bound:.3f}. It misses wrong labels on ambiguous samples.")
+    print(_on_checked_labels(audit) if checked else f"To measure the rate, {_how_to_check(audit)}")
     return 0
+
+
+def _label_column(assignments: list[str]) -> str | None:
+    changes = parse_overrides(assignments)
+    if wrong := [name for name, values in changes.items() if name != "label_column" or len(values) > 1]:
+        raise InputError(f"--set {wrong[0]}: an audit takes only label_column, with one value.")
+    return changes["label_column"][0] if changes else None
+
+
+def _audit_with_export(folder: Path, source: str, label_column: str | None) -> pd.DataFrame:
+    # Imported here, because a stored audit needs no torch.
+    from earl_ray.console.predict import warn_of_calibration
+    from earl_ray.models.model import Model
+    from earl_ray.models.new_labels import audit_new_labels
+
+    with Model.opened(folder, note=print) as model:
+        model.caches_features = True
+        audit = audit_new_labels(model, source, label_column)
+    is_judged = audit["probability_wrong"].notna()
+    unknown = [f"{name!r} ({count:,})" for name, count in audit["label"][~is_judged].value_counts().items()]
+    if not is_judged.any():
+        raise InputError(
+            f"The model knows none of the classes of {source}, so it cannot judge them: {listed(unknown)}."
+        )
+    if unknown:
+        print(f"Labels of classes that the model lacks are not judged, and come last: {listed(unknown)}.")
+    if model.assess().calibration:
+        warn_of_calibration(model.saved().card)
+    return audit
+
+
+def _how_to_check(audit: pd.DataFrame) -> str:
+    rows = counted(int(audit[RANDOM_CHECK].sum()), "row")
+    return f"fill in {VERIFIED} for the {rows} marked in {RANDOM_CHECK}, and give that file as --checked."
+
+
+def _on_checked_labels(audit: pd.DataFrame) -> str:
+    verified = audit[audit[VERIFIED] != ""]
+    lines = [f"Wrong among all {len(verified):,} checked labels: {(verified[VERIFIED] != verified['label']).sum():,}."]
+    if others := sorted(set(verified[VERIFIED]) - {*audit["label"].unique(), *audit["suggested_label"].unique()}):
+        lines.append(f"Verified labels that are no class here count as wrong: {listed(list(map(repr, others)))}.")
+    if (estimate := estimate_noise(audit)) is None:
+        lines.append(f"They are no random sample, so they give no noise rate. For that, {_how_to_check(audit)}")
+    elif estimate.checked == len(audit):
+        lines.append(f"Noise rate: {estimate.rate:.3f}.")
+    else:
+        sample = "in the marked sample" if estimate.is_marked else "rows that are taken for a random sample"
+        lines.append(
+            f"Noise rate: {estimate.rate:.3f}, with a {CONFIDENCE:.0%} interval of {estimate.low:.3f} to "
+            f"{estimate.high:.3f}, from {estimate.wrong:,} wrong of {estimate.checked:,} {sample}."
+        )
+    return "\n".join(lines)
