@@ -60,6 +60,11 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--from", dest="source", metavar="STORE", help="take the settings from a trial in this store")
     run.add_argument("--trial", metavar="ID", help="that trial's id, or its start")
 
+    check = command("check", "test whether this machine, or the cluster in RAY_ADDRESS, can train as configured")
+    check.add_argument("search_file", nargs="?", metavar="SEARCH.yaml", help="default: a small built-in trial")
+    check.add_argument("--store", metavar="URI", help="the store to test (default: results/<name>)")
+    add_set(check, "KEY=VALUE[,VALUE...]", "replace a setting or an axis, as for sweep")
+
     command("status", "show what has finished, what is running, and what failed and why").add_argument(
         "store", metavar="STORE"
     )

@@ -13,10 +13,11 @@ from earl_ray.probe import measure
 from earl_ray.probe.measure import Room
 from earl_ray.probe.process import Isolated, ProbeFailed
 from earl_ray.probe.profile import trial_kind
+from earl_ray.probe.short_trial import ShortTrial
 from earl_ray.service.planning import make_plan
 from earl_ray.spec.search import Search
 from tests.support.gpu import GIB, SimulatedGpu
-from tests.support.trials import CPU, ROOT, SMALL, trial
+from tests.support.trials import CPU, ROOT, SMALL, start, trial
 
 TINY = {**SMALL, "batch_size": 4, "tasks": 2, "train_per_class": 6}
 ROOMY = Room(trials=8, host_bytes=2**50)
@@ -107,6 +108,9 @@ def test_graphs_follow_the_users_choice_and_are_off_where_nothing_shows_them_rig
 def test_trials_are_packed_while_they_fit_and_gain(started, monkeypatch, gib, room, throughput, expected, processes):
     SimulatedGpu(gib=gib).install(monkeypatch.setattr)
     monkeypatch.setenv("EARL_RAY_CUDA_GRAPHS", "0")
+    # Memory is all that is read of a warm-up here, so one training serves all copies.
+    trained = start(**TINY)
+    monkeypatch.setattr(ShortTrial, "train", lambda short, cuda_graphs: trained)
     monkeypatch.setattr(measure._ShortTrials, "throughput", lambda trials, count: throughput[count])
     profile = probed(room)
     assert (profile.trials_per_gpu, profile.packing_fault, len(started)) == (expected, None, processes)

@@ -1,9 +1,5 @@
-"""python -m analysis.benchmarks.startup [--against CHECKOUT] [--repeats 3]
+"""The time from a sweep's command to its first stored trial, which itself takes a tenth of a second."""
 
-The time from the sweep's command to its first stored trial, which itself takes a tenth of a second.
-"""
-
-import argparse
 import os
 import statistics
 import subprocess
@@ -17,16 +13,17 @@ import psutil
 
 from earl_ray.console.text import table
 
+IS_SPEED_TARGET = True
 _THIS_CHECKOUT = Path(__file__).parents[2]
 _POLL_SECONDS = 0.05
 
 
-def measure(against: Path | None = None, repeats: int = 3) -> str:
-    """The medians for one and for two workers. Another checkout of the project is timed in turns with this one."""
-    checkouts = {"this": _THIS_CHECKOUT} | ({"other": against.absolute()} if against else {})
+def measure(before: str | None = None, seeds: int = 3) -> str:
+    """The medians of `seeds` runs with one and with two workers. The checkout `before` takes turns with this one."""
+    checkouts = {"now": _THIS_CHECKOUT} | ({"before": Path(before).absolute()} if before else {})
     lines = []
     for workers in (1, 2):
-        rounds = [[_first_trial(checkout, workers) for checkout in checkouts.values()] for _ in range(repeats)]
+        rounds = [[_first_trial(checkout, workers) for checkout in checkouts.values()] for _ in range(seeds)]
         for name, runs in zip(checkouts, zip(*rounds, strict=True), strict=True):
             lines.append([workers, name, *(f"{statistics.median(each):.1f}" for each in zip(*runs, strict=True))])
     return table(["workers", "checkout", "wall seconds", "CPU seconds of all processes"], lines)
@@ -56,10 +53,3 @@ def _cpu_seconds(leader: psutil.Process) -> float:
             times = process.cpu_times()
             total += times.user + times.system + times.children_user + times.children_system
     return total
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m analysis.benchmarks.startup", description=__doc__)
-    parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="another checkout to compare with")
-    parser.add_argument("--repeats", type=int, default=3)
-    print(measure(**vars(parser.parse_args())))

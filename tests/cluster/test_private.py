@@ -29,10 +29,10 @@ class Spy(importlib.abc.MetaPathFinder):
         sys.meta_path.remove(self)
         from earl_ray.learn.inputs import Images
         from earl_ray.learn.base import Learner
-        from earl_ray.trial import assembly
+        from earl_ray.models import architecture
         import torch
 
-        prepare, learn, build = Images.prepare, Learner.learn, assembly.build_classifier
+        prepare, learn, build = Images.prepare, Learner.learn, architecture.build_classifier
 
         def built(backbone, *arguments):
             torch.set_default_dtype(torch.float64 if backbone == "convnet" else torch.float32)
@@ -46,11 +46,12 @@ class Spy(importlib.abc.MetaPathFinder):
             return prepare(self, pixels, views).to(torch.get_default_dtype())
 
         def breaking(self, *arguments):
-            if self.settings.seed == 13 and self.bench.network.team.rank == self.bench.network.team.size - 1:
+            group = self.bench.network.process_group
+            if self.settings.seed == 13 and group.rank == group.size - 1:
                 raise ValueError("unlucky")
             return learn(self, *arguments)
 
-        Images.prepare, Learner.learn, assembly.build_classifier = noted, breaking, built
+        Images.prepare, Learner.learn, architecture.build_classifier = noted, breaking, built
 
 sys.meta_path.insert(0, Spy())
 """

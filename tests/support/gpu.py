@@ -10,7 +10,6 @@ import time
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -20,8 +19,9 @@ from earl_ray.cluster import devices
 from earl_ray.learn.hardware import Hardware
 
 GIB = 2**30
-# Operations that wait for the device, or that copy from the host.
-_NOT_CAPTURABLE = ("aten._local_scalar_dense", "aten.nonzero", "aten.masked_select", "aten.equal", "aten.lift_fresh")
+_WAITS = ("aten._local_scalar_dense", "aten.nonzero", "aten.masked_select", "aten.equal")
+# The last makes a tensor of the host's values.
+_NOT_CAPTURABLE = (*_WAITS, "aten.lift_fresh")
 
 
 @dataclass
@@ -35,12 +35,12 @@ class SimulatedGpu:
 
     def install(self, patch=setattr):
         """`patch` is pytest's `monkeypatch.setattr` where it must be undone."""
-        stream = SimpleNamespace(device=None, wait_stream=lambda other: None)
+        no_waits = NoWaits()
         functions = {
-            "CUDAGraph": lambda: Graph(self),
+            "CUDAGraph": type("CUDAGraph", (Graph,), {"_gpu": self}),
             "graph": lambda graph, stream: graph.capturing(),
-            "Stream": lambda device: stream,
-            "current_stream": lambda: stream,
+            "Stream": Stream,
+            "current_stream": Stream,
             "stream": nullcontext,
             "synchronize": lambda device: time.sleep(self.idle_seconds),
             "get_device_name": lambda device: "Simulated GPU",
@@ -50,6 +50,9 @@ class SimulatedGpu:
             "mem_get_info": lambda device: ((self.gib - 2) * GIB, self.gib * GIB),
             "memory_reserved": lambda device: GIB,
             "max_memory_reserved": lambda device: 2 * GIB,
+            "set_sync_debug_mode": lambda mode: (
+                no_waits.__enter__() if mode == "error" else no_waits.__exit__(*[None] * 3)
+            ),
         }
         for name, function in functions.items():
             patch(torch.cuda, name, function)
@@ -58,10 +61,25 @@ class SimulatedGpu:
         return self
 
 
+@dataclass
+class Stream:
+    device: object = None
+
+    def wait_stream(self, other):
+        pass
+
+
+class NoWaits(TorchDispatchMode):
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if str(function).startswith(_WAITS):
+            raise RuntimeError("called a synchronizing CUDA operation")
+        return function(*args, **(kwargs or {}))
+
+
 class Graph(TorchDispatchMode):
-    def __init__(self, gpu):
+    def __init__(self):
         super().__init__()
-        self._gpu, self._operations, self._originals = gpu, [], {}
+        self._operations, self._originals = [], {}
 
     @contextmanager
     def capturing(self):
@@ -106,8 +124,8 @@ def _detached(tree):
     return tree_map_only(torch.Tensor, torch.Tensor.detach, tree)
 
 
-def environment_with(gpu, folder):
-    """Variables under which each process that imports the trial's hardware has this GPU."""
+def environment_with(gpu, folder, without=()):
+    """Variables under which each process that could train has this GPU, and lacks the packages in `without`."""
     (folder / "sitecustomize.py").write_text(
         f"""
 import importlib.abc, sys
@@ -120,6 +138,7 @@ class Finder(importlib.abc.MetaPathFinder):
             {gpu!r}.install()
 
 sys.meta_path.insert(0, Finder())
+sys.modules.update(dict.fromkeys({without!r}))
 """
     )
     return {"PYTHONPATH": os.pathsep.join([str(folder), str(Path(__file__).parents[2])])}
