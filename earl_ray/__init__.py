@@ -8,6 +8,7 @@ from earl_ray.version import __version__
 
 if TYPE_CHECKING:
     from earl_ray.api import run
+    from earl_ray.estimator.classifier import ContinualClassifier
     from earl_ray.models.diversity import buffer_diversity
     from earl_ray.report.contents import plots
     from earl_ray.report.page import write_report
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from earl_ray.spec.userparts import recipe
 
 __all__ = [
+    "ContinualClassifier",
     "InputError",
     "__version__",
     "buffer_diversity",
@@ -29,6 +31,7 @@ __all__ = [
     "write_report",
 ]
 _ON_USE = {
+    "ContinualClassifier": "earl_ray.estimator.classifier",
     "run": "earl_ray.api",
     "recipe": "earl_ray.spec.userparts",
     "buffer_diversity": "earl_ray.models.diversity",

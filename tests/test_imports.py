@@ -12,7 +12,8 @@ from tests.support.trials import ROOT, SMALL
 LAYERS = [
     *("version", "errors", "locations", "randomness", "progress_bar", "importing"),
     *("spec", "results", "report", "data", "backbones", "learn"),
-    *("parts", "methods", "models", "trial", "probe", "cluster", "service", "testing", "console", "api", "cli"),
+    *("parts", "methods", "models", "estimator"),
+    *("trial", "probe", "cluster", "service", "testing", "console", "api", "cli"),
     *("sweep", "__main__", "__init__"),
 ]
 

@@ -2,6 +2,8 @@
 
 import inspect
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import torch
@@ -74,12 +76,27 @@ def build_encoder(weights: Weights, image_size: int | None) -> tuple[nn.Module, 
     return encoder.train(), width
 
 
+@contextmanager
+def _transformers_kept_quiet() -> Iterator[None]:
+    """Without its reports and progress bars. The caller's program gets its own choices back."""
+    from transformers import logging
+
+    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if has_bars:
+            logging.enable_progress_bar()
+
+
+@_transformers_kept_quiet()
 def load_transformer(weights: Weights) -> Any:
     """The Hugging Face model, with nothing fetched and none of a repository's code run."""
     import transformers
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     # A model's config may name a kernel from the hub. None asks for torch's own.
     options = {"trust_remote_code": False, "attn_implementation": None, "experts_implementation": None}
     if not weights.has_tensors:

@@ -24,7 +24,7 @@ from earl_ray.data.userfolder import UserFolder
 from earl_ray.data.weights import Weights, find_weights
 from earl_ray.errors import InputError
 from earl_ray.spec.backbones import is_pretrained
-from earl_ray.spec.catalog import DATASETS
+from earl_ray.spec.catalog import DATASETS, DatasetFacts
 from earl_ray.spec.columns import DataOptions
 from earl_ray.spec.identity import Fingerprints, digest
 from earl_ray.spec.registry import RECIPES
@@ -134,12 +134,7 @@ class AssetLoader:
             _check_room_for_noise(dataset)
         if settings.imbalance:
             kept_per_class(dataset.train.labels, settings)  # Refuses a tail that the data is too small for.
-        weights = None
-        if is_pretrained(settings.backbone):
-            weights = self._weights("backbone", settings.backbone)
-            if dataset.facts.kind == "images":
-                settings = replace(settings, image_size=settings.image_size or weights.image_size)
-            _check_weights(weights, settings, dataset, RECIPES[code.base_method or settings.method].needs_vit)
+        settings, weights = self.with_weights(settings, dataset.facts)
         labeller = self._weights("clip_model", settings.clip_model) if settings.clip_model else None
         if labeller and (labeller.architecture != "clip" or len(labeller.reads) < 2):
             raise InputError(f"clip_model: {settings.clip_model} is not a CLIP model with its tokenizer.")
@@ -155,6 +150,17 @@ class AssetLoader:
                 *code,
             )
         return settings, self._gathered[key]
+
+    def with_weights(self, settings: Settings, facts: DatasetFacts) -> tuple[Settings, Weights | None]:
+        """The backbone's pretrained weights if it has any, and the settings with the defaults that those tell."""
+        if not is_pretrained(settings.backbone):
+            return settings, None
+        weights = self._weights("backbone", settings.backbone)
+        if facts.kind == "images":
+            settings = replace(settings, image_size=settings.image_size or weights.image_size)
+        recipe = RECIPES[self.user_folder.of_trial(settings).base_method or settings.method]
+        _check_weights(weights, settings, facts, recipe.needs_vit)
+        return settings, weights
 
     def _load_dataset(self, source: _Source) -> Dataset:
         name, facts = source.dataset, DATASETS[source.dataset]
@@ -191,9 +197,9 @@ class AssetLoader:
         return read_labels(location, column, self._dataset(source), must_have_clean=noise == "human")
 
 
-def _check_weights(weights: Weights, settings: Settings, dataset: Dataset, needs_vit: bool) -> None:
-    if dataset.facts.kind not in weights.reads:
-        raise InputError(f"backbone: {settings.backbone} cannot read {dataset.facts.kind}.")
+def _check_weights(weights: Weights, settings: Settings, facts: DatasetFacts, needs_vit: bool) -> None:
+    if facts.kind not in weights.reads:
+        raise InputError(f"backbone: {settings.backbone} cannot read {facts.kind}.")
     if settings.image_size and settings.image_size < weights.patch:
         raise InputError(f"image_size: {settings.backbone} needs at least {weights.patch}, one patch.")
     if needs_vit and not _VIT.fullmatch(weights.architecture):

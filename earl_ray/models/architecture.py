@@ -55,11 +55,15 @@ class Architecture:
     standardise: Standardise | None = None
     # Of a table's values. None without any, until it is fitted, and if the method's own classifier takes them raw.
     table_inputs: TableInputs | None = None
+    # The training samples' features, from `fit_preprocessing` until `inputs` takes them, if no cache has them.
+    _uncached_features: np.ndarray | None = None
 
     def fit_preprocessing(self, train: SampleSet, ids: np.ndarray, labels: np.ndarray) -> None:
         """Set the preprocessing up from the first task, which has the samples `ids` with these labels."""
         if self.settings.freeze:
             features = self._frozen_features(train, ids)
+            if train.identity is None and self.settings.reads_features:
+                self._uncached_features = features
             self.standardise = Standardise(features.shape[1]).fit(features[some] for some in chunks(ids, _ROWS_AT_ONCE))
         if not self.sample_format.table_values:
             return
@@ -105,7 +109,9 @@ class Architecture:
         """The samples as the classifier reads them. Only the `needed` ones may be fetched."""
         kind, samples = self.sample_format.kind, sample_set.samples
         if self.settings.reads_features:
-            features = self._frozen_features(sample_set, needed)
+            features, self._uncached_features = self._uncached_features, None
+            if features is None:
+                features = self._frozen_features(sample_set, needed)
             if self._has_values_beside_text:
                 features = np.column_stack([features, values_of(samples)])  # type: ignore[list-item]
             return Arrays(features, self.preprocess, self.device)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -103,6 +104,8 @@ class Model:
         self._saved: SavedModel | None = None
         self._learner: Learner | None = None
         self._whole_network: nn.Sequential | None = None
+        # A whole network, and its copy in double precision.
+        self._in_double: tuple[nn.Sequential, nn.Sequential] | None = None
         # The task that `start` fitted the preprocessing to.
         self._first_task: int | None = None
         # Only while it has a learner: makes the assessment, which is None whenever learning has outdated it.
@@ -264,7 +267,9 @@ class Model:
     def classify(self, samples: Samples) -> Classified:
         """The class probabilities and the novelty of stored samples, from one pass."""
         calibration, clusters = self.assess()
-        outputs = self._apply(partial(logits_and_novelty, self.architecture, self.whole_network(), clusters), samples)
+        outputs = self._apply(
+            partial(logits_and_novelty, self.architecture, self._network_to_predict(), clusters), samples
+        )
         return Classified(calibrated(outputs[:, :-1], calibration), outputs[:, -1].astype(np.float64))
 
     def probabilities(self, samples: Samples) -> np.ndarray:
@@ -282,7 +287,7 @@ class Model:
 
     def logits(self, samples: Samples) -> np.ndarray:
         """The network's own outputs for stored samples, before calibration."""
-        network, sample_set = self.whole_network(), self._sample_set(samples)
+        network, sample_set = self._network_to_predict(), self._sample_set(samples)
         if sample_set.identity is None:
             return self._apply(network, samples)
         after_encoder = nn.Sequential(*list(network)[1:])
@@ -334,6 +339,7 @@ class Model:
         """Keep only what an export would hold, so that the training samples may go. `grow` takes new ones."""
         self._saved = self.saved()
         self._learner = self._assess = None
+        self._samples: Samples = np.empty(0)
 
     def state_dict(self) -> dict[str, Any]:
         """All that training has changed since `start`."""
@@ -426,6 +432,15 @@ class Model:
         buffer, samples = learner.buffer, take(self._samples, learner.buffer.ids)
         held = held_samples.as_table(buffer, learner.bench.labels, samples) if buffer.size else None
         return SavedModel(card, self.settings, tensors, architecture.weights, held)
+
+    def _network_to_predict(self) -> nn.Sequential:
+        """For a table, in double precision. A row's result then does not depend on the rows that come with it."""
+        network, architecture = self.whole_network(), self.architecture
+        if architecture.sample_format.kind != "numbers" or architecture.code.backbone:
+            return network
+        if self._in_double is None or self._in_double[0] is not network:
+            self._in_double = network, deepcopy(network).double()
+        return self._in_double[1]
 
     def _probe(self) -> np.ndarray:
         """The logits of one fixed input. They show whether a user's backbone still computes what it did."""

@@ -18,18 +18,18 @@ _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
-def new_folder(out: Path) -> Iterator[Path]:
+def new_folder(out: Path, option: str = "--out") -> Iterator[Path]:
     """Yield an empty folder to fill. Its files move into `out` at the end, and are deleted after an error.
 
-    `out` must be new or empty, apart from what a killed call left there.
+    `out` must be new or empty, apart from what a killed call left there. `option` names it in an error.
     """
     with ExitStack() as cleanup:
         try:
-            staging = _claim(out, cleanup)
+            staging = _claim(out, option, cleanup)
         except Timeout:
-            raise InputError(f"--out: another command is writing to {out}. Choose a new folder.") from None
+            raise InputError(f"{option}: another command is writing to {out}. Choose a new folder.") from None
         except OSError as error:
-            raise InputError(f"--out: cannot write to {out}: {error.strerror}.") from None
+            raise InputError(f"{option}: cannot write to {out}: {error.strerror}.") from None
         try:
             yield staging
             # The card goes last, because it is what makes the folder an export.
@@ -45,13 +45,13 @@ def new_folder(out: Path) -> Iterator[Path]:
             raise
 
 
-def _claim(out: Path, cleanup: ExitStack) -> Path:
+def _claim(out: Path, option: str, cleanup: ExitStack) -> Path:
     """Make and lock the staging folder, and register its removal with `cleanup`."""
     if not out.exists():
         out.mkdir(parents=True)
         cleanup.callback(_remove_if_empty, out)
     elif not out.is_dir() or any(path.name != UNFINISHED for path in out.iterdir()):
-        raise InputError(f"--out: {out} exists and is not empty. Choose a new folder: nothing is ever overwritten.")
+        raise InputError(f"{option}: {out} exists and is not empty. Choose a new folder: nothing is ever overwritten.")
     unfinished = out.resolve() / UNFINISHED
     unfinished.mkdir(exist_ok=True)
     lock = FileLock(unfinished / "lock", blocking=False)

@@ -17,7 +17,7 @@ from pydantic import (
 from earl_ray.errors import InputError
 from earl_ray.spec.backbones import is_user_code
 from earl_ray.spec.catalog import Kind
-from earl_ray.spec.columns import Column, ColumnKind
+from earl_ray.spec.columns import Column, ColumnKind, stored_values
 from earl_ray.spec.registry import RECIPES
 from earl_ray.spec.settings import BUILT_IN_SETTINGS, COMMON_SETTINGS, Settings
 from earl_ray.spec.values import parse_own_value, parse_value
@@ -36,6 +36,9 @@ SUSPECTS = "suspects.parquet"
 # Cards of release 0.2 do not name the base of a user's method. The first of these settings that one has tells which
 # built-in method builds the same network.
 _BASE_BY_SETTING = {"shape_rank": "earl_plus", "shrinkage": "slda", "l2p_top": "l2p", "prompt_pool": "coda_prompt"}
+
+# NumPy's names for the types that a program's labels may have.
+LabelType = Literal["bool", "int64", "float64", "object"]
 
 
 class Preprocessing(BaseModel):
@@ -66,6 +69,11 @@ class Preprocessing(BaseModel):
         kinds: dict[Kind, ColumnKind] = {"images": "image", "text": "text", "numbers": "number"}
         return [Column(name, kinds[self.kind]) for name in self.columns]
 
+    def column_kinds(self) -> dict[str, ColumnKind]:
+        """What each of the `source_columns` is read as. Whole numbers may have been found to be categories."""
+        categories = {name for position, name in enumerate(stored_values(self.table)) if position in self.categorical}
+        return {each.name: "category" if each.name in categories else each.kind for each in self.source_columns}
+
     @property
     def table_values(self) -> int:
         """How many of a table's numbers, codes and parts of dates a sample has."""
@@ -91,7 +99,7 @@ class Calibration(BaseModel):
 class CallerFormat(BaseModel):
     """How a program gave its data to `ContinualClassifier`, so that a loaded one takes and returns the same."""
 
-    label_type: Literal["bool", "int64", "float64", "object"]
+    label_type: LabelType
     # The plain names of all columns of X, in its order, and the names that they came with, if any.
     columns: list[str] = []
     given_names: list[str] | None = None

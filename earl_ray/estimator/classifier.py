@@ -1,0 +1,294 @@
+"""`earl_ray.ContinualClassifier`."""
+
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, check_random_state
+
+from earl_ray.data.assets import AssetLoader
+from earl_ray.data.dataset import Samples
+from earl_ray.data.files.encoded import Encoded
+from earl_ray.data.layouts.column_kinds import omission_warning
+from earl_ray.data.reading import reading
+from earl_ray.errors import InputError
+from earl_ray.estimator.inputs import CANNOT_READ, GivenTable, first_samples, later_samples, read_given
+from earl_ray.estimator.labels import GivenLabels, label_type_of, read_given_labels, typed_classes
+from earl_ray.estimator.learning import checked_settings, first_model, taught
+from earl_ray.models.export import write_export
+from earl_ray.models.folder import read_folder
+from earl_ray.models.model import Model
+from earl_ray.models.samples import stored
+from earl_ray.models.staging import new_folder
+from earl_ray.results.card import CallerFormat
+from earl_ray.spec.columns import COLUMN_SETTINGS, DataOptions
+from earl_ray.spec.search import Values
+
+# The settings that may change from one `partial_fit` to the next.
+_MAY_CHANGE = ("epochs", "batch_size", "lr", "seed")
+
+
+class ContinualClassifier(ClassifierMixin, BaseEstimator):
+    """A scikit-learn classifier that learns batch after batch, from labels of which some are wrong.
+
+    `X` is a data frame as it is, with categories, dates, text and missing values, or an array, a list of texts, or
+    images as arrays, Pillow images or paths. The classifier needs no Ray and no store.
+
+    Args:
+        method: The continual learning method. By default it is the one that the commands choose for such data.
+        backbone: The network. By default it follows from the kind of input.
+        text_column: The name or names of columns to read as text.
+        image_column: The name of the column with the paths of images.
+        categorical: The name or names of columns to read as categories.
+        ignore: The name or names of columns to leave out.
+        random_state: Fixes every draw. None is the same as 0, so a fit can always be repeated.
+        **settings: Any other setting of a method or a backbone, such as `buffer_size` or `epochs`.
+
+    Attributes:
+        classes_: The labels so far, sorted. They name the columns of `predict_proba`.
+        columns_: For each column that is an input, what it is read as: number, category, date, text or image.
+        settings_: Every setting in use, with the defaults filled in.
+        n_features_in_: The number of columns of a table.
+        feature_names_in_: Their names, if they had any.
+
+    Example:
+        model = ContinualClassifier().fit(march.drop(columns="label"), march["label"])
+        suspects = model.audit(april.drop(columns="label"), april["label"])
+        model.partial_fit(april.drop(columns="label"), april["label"])
+        model.save("pump_model")
+    """
+
+    def __init__(
+        self,
+        *,
+        method: str | None = None,
+        backbone: str | None = None,
+        text_column: str | Sequence[str] | None = None,
+        image_column: str | None = None,
+        categorical: str | Sequence[str] | None = None,
+        ignore: str | Sequence[str] | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        **settings: Any,
+    ) -> None:
+        self.method = method
+        self.backbone = backbone
+        self.text_column = text_column
+        self.image_column = image_column
+        self.categorical = categorical
+        self.ignore = ignore
+        self.random_state = random_state
+        self._settings = settings
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Forget anything learnt before, and learn these samples as the first task."""
+        return self._fit(X, y, announced=None)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Learn these samples as one more task. They may have new classes and new categories.
+
+        `classes` is never needed. Classes that it announces have probability 0 until they arrive.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self._fit(X, y, classes)
+        settings = self._checked_settings(AssetLoader())
+        changes = self._changes(settings)
+        samples, left_out = later_samples(read_given(X), self._model.architecture.sample_format, self._format)
+        labels = _one_for_each(y, samples).named_as(self._model.class_names)
+        names = _all_class_names(self._model.class_names, labels, classes)
+        typed_classes(names, self._format.label_type)  # Refuses labels of another type.
+        _warn(omission_warning(left_out))
+        self._keep(taught(self._model, samples, labels.numbers_among(names), names, changes), self._format, settings)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each sample."""
+        likeliest = self.predict_proba(X).argmax(1)
+        return self.classes_[likeliest]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """For each sample, the calibrated probability that each of `classes_` is its true class."""
+        with self._stored(X) as samples:
+            return self._model.probabilities(samples)[:, self._class_order]
+
+    def novelty(self, X: Any) -> np.ndarray:
+        """How unlike anything learnt each sample is. About 99% of the training samples score below 1."""
+        with self._stored(X) as samples:
+            return self._model.novelty(samples)
+
+    def audit(self, X: Any, y: Any) -> pd.DataFrame:
+        """Rank these labels, likeliest wrong first, in the table that `earl-ray audit` writes.
+
+        `sample_id` is the sample's position in `X`. Nothing is learnt.
+        """
+        with self._stored(X) as samples:
+            labels = _one_for_each(y, samples).named_as(self._model.class_names)
+            audit = self._model.audit_labels(samples, [labels.names[position] for position in labels.positions])
+        for column in ("label", "suggested_label"):
+            positions, names = pd.factorize(audit[column])
+            audit[column] = typed_classes(list(names), self._format.label_type)[positions]
+        return audit
+
+    def save(self, folder: str | PathLike[str], *, with_buffer: bool = True) -> None:
+        """Write the folder that `earl-ray export` writes. It must be new or empty.
+
+        A method's buffer holds training samples. Without it, a method that replays cannot go on learning.
+        """
+        self._check_fitted()
+        saved = self._model.saved()
+        saved = replace(saved, card=saved.card.model_copy(update={"caller_format": self._format}))
+        with new_folder(Path(folder).expanduser(), "save") as staging:
+            write_export(saved.files(), saved.weights, staging, with_buffer=with_buffer)
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> Self:
+        """The model that `save`, `earl-ray export` or `earl-ray update` wrote. Nothing in the folder is unpickled."""
+        saved = read_folder(Path(folder).expanduser())
+        saved = replace(saved, buffer=saved.held_samples())
+        settings, card = saved.settings, saved.card
+        of_columns = {name: getattr(settings, name) for name in COLUMN_SETTINGS}
+        loaded = cls(method=settings.method, backbone=settings.backbone, random_state=settings.seed, **of_columns)
+        caller_format = card.caller_format or CallerFormat(label_type=label_type_of(card.class_names))
+        with Model.restored(saved, note=_note) as model:
+            loaded._keep(model, caller_format, None)
+        return loaded
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The arguments that it was made with, the further settings among them."""
+        return super().get_params(deep) | self._settings
+
+    def set_params(self, **params: Any) -> Self:
+        """Change any arguments or settings. The next `fit` checks them."""
+        named = super().get_params(deep=False)
+        self._settings = self._settings | {name: value for name, value in params.items() if name not in named}
+        for name in params.keys() & named.keys():
+            setattr(self, name, params[name])
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        inputs = tags.input_tags
+        inputs.allow_nan = inputs.string = inputs.sparse = inputs.three_d_array = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds what an export does, and so no network and no training sample beyond the buffer's."""
+        state = dict(super().__getstate__())
+        if model := state.get("_model"):
+            saved = model.saved()
+            state["_model"] = replace(saved, tensors={name: each.cpu() for name, each in saved.tensors.items()})
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if saved := state.get("_model"):
+            with Model.restored(saved, note=_note) as model:
+                state = {**state, "_model": model}
+        super().__setstate__(state)
+
+    def _fit(self, X: Any, y: Any, announced: Any) -> Self:
+        loader = AssetLoader()
+        loader.allow_downloads()
+        settings = self._checked_settings(loader)
+        given = read_given(X)
+        samples, (columns, left_out) = first_samples(given, DataOptions.of(settings))
+        labels = _one_for_each(y, samples)
+        names = _all_class_names((), labels, announced)
+        _warn(omission_warning(left_out))
+        with tempfile.TemporaryDirectory() as scratch:
+            numbers = labels.numbers_among(names)
+            model = first_model(samples, columns, numbers, names, settings, loader, Path(scratch, "train"), _note)
+            model.release_samples()
+        caller_format = CallerFormat(label_type=labels.label_type)
+        if isinstance(given, GivenTable) and not given.is_sequence:
+            caller_format.columns, caller_format.given_names = given.names, given.given_names
+        self._keep(model, caller_format, settings)
+        return self
+
+    def _keep(self, model: Model, caller_format: CallerFormat, given: Values | None) -> None:
+        """Take a model that has learnt, under the settings `given`. None stands for those of a saved model."""
+        classes = typed_classes(model.class_names, caller_format.label_type)
+        self._model = model
+        self._format = caller_format
+        self._given = given
+        self._class_order = np.argsort(classes)
+        self.classes_ = classes[self._class_order]
+        self.settings_ = {name: value for name, value in model.settings.flat().items() if value is not None}
+        self.columns_ = model.architecture.sample_format.column_kinds()
+        for name in ("n_features_in_", "feature_names_in_"):
+            vars(self).pop(name, None)
+        if caller_format.columns:
+            self.n_features_in_ = len(caller_format.columns)
+        if caller_format.given_names:
+            self.feature_names_in_ = np.array(caller_format.given_names, object)
+
+    def _checked_settings(self, loader: AssetLoader) -> Values:
+        params = self.get_params(deep=False)
+        if (seed := params.pop("random_state")) is not None:
+            if params.get("seed") is not None:
+                raise InputError("seed and random_state are one setting. Give one of them.")
+            params["seed"] = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        return checked_settings(params, loader)
+
+    def _changes(self, settings: Values) -> Values:
+        """The settings that differ from those that the model has learnt with. Refuses one that cannot change."""
+        before = self._given or self.settings_
+        changes = {name: value for name, value in settings.items() if value != before.get(name)}
+        if fixed := [name for name in changes if name not in _MAY_CHANGE]:
+            raise InputError(
+                f"{fixed[0]}: only {', '.join(_MAY_CHANGE)} can change between tasks. Call fit to start anew."
+            )
+        return changes
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("This ContinualClassifier is not fitted yet. Call fit or partial_fit first.")
+
+    @contextmanager
+    def _stored(self, X: Any) -> Iterator[Samples]:
+        """`X` in the form that the model stores. Images are decoded into a file, for as long as this context lasts."""
+        self._check_fitted()
+        known = self._model.architecture.sample_format
+        samples, _ = later_samples(read_given(X), known, self._format)
+        if not isinstance(samples, Encoded):
+            yield samples
+            return
+        with tempfile.NamedTemporaryFile() as scratch:
+            with reading(CANNOT_READ):
+                decoded = stored([samples], known, Path(scratch.name))
+            yield decoded
+
+
+def _one_for_each(y: Any, samples: Samples) -> GivenLabels:
+    labels = read_given_labels(y)
+    if len(labels.positions) != len(samples):
+        raise InputError(
+            f"X and y have inconsistent numbers of samples: {len(samples):,} and {len(labels.positions):,}."
+        )
+    return labels
+
+
+def _all_class_names(known: Sequence[str], labels: GivenLabels, announced: Any) -> list[str]:
+    others = [] if announced is None else read_given_labels(announced).named_as(known).names
+    return list(dict.fromkeys([*known, *labels.names, *others]))
+
+
+def _warn(text: str | None) -> None:
+    if text:
+        warnings.warn(f"{text} Name a column in categorical or text_column to use it, or in ignore.", stacklevel=3)
+
+
+def _note(text: str) -> None:
+    logging.getLogger("earl_ray").info(text)

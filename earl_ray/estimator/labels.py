@@ -1,0 +1,82 @@
+"""A program's labels, of whatever type, as the names that a model has for its classes, and back."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import column_or_1d
+
+from earl_ray.data.classes import MAX_CLASSES, tidy
+from earl_ray.errors import InputError
+from earl_ray.results.card import LabelType
+
+_TYPE_BY_KIND: dict[str, LabelType] = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
+# A whole number as Python writes it, and short enough for 64 bits. 007 is a word.
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
+
+
+class GivenLabels(NamedTuple):
+    """Labels by sample, as positions among the names of their distinct values."""
+
+    positions: np.ndarray
+    names: list[str]
+    label_type: LabelType
+
+    def named_as(self, known: Sequence[str]) -> "GivenLabels":
+        """With the spelling of a model's classes, which a file may have given other spacing, or `true` for `True`."""
+
+        def plain(name: str) -> str:
+            return name.lower() if self.label_type == "bool" else tidy(name)
+
+        spelling = {plain(name): name for name in known} | {name: name for name in known}
+        return self._replace(names=[spelling.get(name) or spelling.get(plain(name), name) for name in self.names])
+
+    def numbers_among(self, class_names: Sequence[str]) -> np.ndarray:
+        """Each sample's class, by its position in `class_names`."""
+        return pd.Index(class_names).get_indexer(pd.Index(self.names))[self.positions]
+
+
+def read_given_labels(labels: Any) -> GivenLabels:
+    """Check one label for each sample. The messages keep scikit-learn's words, which programs look for."""
+    if labels is None:
+        raise InputError("ContinualClassifier requires y to be passed, but the target y is None.")
+    # scikit-learn would turn a pandas column of booleans or whole numbers that may have gaps into floats.
+    is_extension = isinstance(labels, pd.Series) and not isinstance(labels.dtype, np.dtype)
+    values = column_or_1d(labels.to_numpy(object) if is_extension else labels, warn=True)
+    if (is_missing := pd.isna(values)).any():
+        raise InputError(
+            f"Input y contains NaN: the label of row {is_missing.argmax()} is missing. Leave that row out."
+        )
+    positions, distinct = pd.factorize(values)
+    distinct = pd.Series(distinct).infer_objects().to_numpy()
+    if distinct.dtype.kind == "f" and not np.isfinite(distinct).all():
+        raise InputError("Input y contains infinity, which is no class.")
+    is_words = all(isinstance(each, str) for each in distinct)
+    if not is_words and (distinct.dtype.kind not in _TYPE_BY_KIND or type_of_target(distinct[:, None]) == "continuous"):
+        raise InputError("Unknown label type: y must be all words, whole numbers or booleans, and not continuous.")
+    if len(distinct) > MAX_CLASSES:
+        raise InputError(f"y has {len(distinct):,} classes, over the limit of {MAX_CLASSES:,}.")
+
+    label_type = "object" if is_words else _TYPE_BY_KIND[distinct.dtype.kind]
+    order = np.argsort(distinct)
+    names = [str(int(each) if label_type == "float64" else each) for each in distinct[order]]
+    return GivenLabels(np.argsort(order)[positions], names, label_type)
+
+
+def label_type_of(class_names: Sequence[str]) -> LabelType:
+    """The type that pandas would give these labels in a file."""
+    if all(_WHOLE_NUMBER.fullmatch(name) for name in class_names):
+        return "int64"
+    return "bool" if {name.lower() for name in class_names} <= {"true", "false"} else "object"
+
+
+def typed_classes(class_names: Sequence[str], label_type: LabelType) -> np.ndarray:
+    """The classes as a program has them. Raises InputError if one cannot be of that type."""
+    if label_type == "object":
+        return np.array(class_names, object)
+    if label_type_of(class_names) != ("bool" if label_type == "bool" else "int64"):
+        raise InputError(f"y has labels of another type than the earlier ones, which were {label_type}.")
+    return np.array([name.lower() == "true" if label_type == "bool" else int(name) for name in class_names], label_type)
