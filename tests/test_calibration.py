@@ -30,6 +30,16 @@ def test_the_true_posterior_is_recovered_from_noisy_labels(noise, scale):
     assert (probabilities.argmax(1) == evidence.argmax(1)).all()
 
 
+@pytest.mark.parametrize(("gap", "priors", "right"), [(0, [0.25] * 4, 0.25), (0, [0.9, 0.1], 0.74), (9, [0.5] * 2, 1)])
+def test_margins_that_say_nothing_of_errors_are_read_by_their_spread(gap, priors, right):
+    """A model that has learnt nothing is not sure, and one that keeps the classes far apart is."""
+    for seed in range(3):
+        evidence, _, _, labels = draw(priors, 800, 0.2, gap, seed)
+        scores = softmax(evidence + np.log(priors), 1) + np.random.default_rng(99).normal(0, 0.05, evidence.shape)
+        confidences = calibrated(scores, fit_calibration(scores, labels, np.bincount(labels))).max(1)
+        assert confidences.mean() == pytest.approx(right, abs=0.06)
+
+
 def test_a_model_that_takes_classes_for_equally_common_gets_their_frequencies():
     evidence, posterior, truth, labels = draw([0.98, 0.02], 8000, 0, gap=2)
     probabilities = calibrated(evidence, fit_calibration(evidence, labels, np.bincount(labels)))

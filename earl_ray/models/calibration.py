@@ -26,12 +26,22 @@ _FEWEST_SAMPLES = 1000
 # After an update, all earlier evidence counts as at most so many samples, because it was of another model.
 _EARLIER_SAMPLES = 1000
 # The logarithm of the sharpness (for gaps in median margins), the power and the rank's weight each have a normal prior.
-# It favours a plain temperature, with odds of e^3 to 1 at the median margin.
-_PRIOR_MEANS = np.array([np.log(3), 1.0, 0.0])
-_PRIOR_DEVIATIONS = np.array([1.0, 0.3, 0.5])
-# The ranges of those three, and of the share of random labels.
-_BOUNDS = [(-5.0, 5.0), (0.2, 2.0), (0.0, 3.0), (1e-6, 0.95)]
-_FIRST_RANDOM_SHARE = 0.1
+# It favours a plain temperature, with odds of e^2 to 1 at the median margin.
+_PRIOR_MEANS = (np.log(2), 1.0, 0.0)
+_PRIOR_DEVIATIONS = (1.5, 0.3, 0.5)
+# Classes lie apart if their median margin is at least so many deviations from 0. Overlapping ones give about 1.2.
+_APART = 2.5
+_FEWEST_KINDS = 10
+_DEVIATION_IF_APART = 0.5
+_HIGHEST_LOG_ODDS = 20
+# The share of random labels has a prior as if so many more labels had been seen not to be random. Without it, a model
+# that has learnt nothing could be taken for a perfect one under labels that are all random.
+_PRIOR_TRUE_LABELS = 3
+_LEAST_RANDOM_SHARE = 1e-6
+# The ranges of the three numbers above, and of the share of random labels.
+_BOUNDS = [(-5.0, 5.0), (0.2, 2.0), (0.0, 3.0), (_LEAST_RANDOM_SHARE, 0.95)]
+# The likelihood may have one maximum with few random labels and one with many, so the search starts twice.
+_FIRST_RANDOM_SHARES = (0.01, 0.3)
 # Wrong labels even out the classes' counts, so these may need a weight above 1.
 _HIGHEST_FREQUENCY_WEIGHT = 4.0
 # Class frequencies change predictions only if that gains so many standard errors of held-out accuracy.
@@ -135,12 +145,22 @@ class _Likelihood:
     def __init__(self, logits: np.ndarray, labels: np.ndarray, label_counts: np.ndarray) -> None:
         logits = np.nan_to_num(logits.astype(np.float64), neginf=np.finfo(np.float32).min)
         gaps = logits.max(1, keepdims=True) - logits
-        margin = np.median(np.partition(gaps, 1, axis=1)[:, 1]) or 1.0
+        predictions, margins = gaps.argmin(1), np.partition(gaps, 1, axis=1)[:, 1]
+        margin = np.median(margins) or 1.0
         self.log_margin = float(np.log(margin))
         self._log_gaps = np.log(np.clip(gaps / margin, 1 / _WIDEST_RATIO, _WIDEST_RATIO))
         self._log_ranks = _log_ranks(torch.from_numpy(gaps)).numpy()
         self._is_behind = gaps > 0
         self._labels = labels
+        self._prior_means, self._prior_deviations = np.array(_PRIOR_MEANS), np.array(_PRIOR_DEVIATIONS)
+        self._bounds = _BOUNDS
+        if np.ptp(predictions) == 0 and np.ptp(labels) > 0:
+            # A model with one answer to everything cannot show that the other labels are wrong.
+            self._bounds = [*_BOUNDS[:-1], (_LEAST_RANDOM_SHARE, _LEAST_RANDOM_SHARE)]
+        elif (separation := _separation(predictions, margins)) >= _APART:
+            # Between Gaussian classes so far apart, these are the log odds.
+            self._prior_means[0] = np.log(min(2 * separation**2, _HIGHEST_LOG_ODDS))
+            self._prior_deviations[0] = _DEVIATION_IF_APART
         self._log_frequencies = _log_frequencies(label_counts)
 
     def maximise(self, least_frequency_weight: float, most_frequency_weight: float) -> _Fit:
@@ -148,9 +168,12 @@ class _Likelihood:
         # Imported here, because predicting does not need it.
         from scipy.optimize import minimize
 
-        first = [*_PRIOR_MEANS, _FIRST_RANDOM_SHARE, least_frequency_weight]
-        bounds = [*_BOUNDS, (least_frequency_weight, most_frequency_weight)]
-        return _Fit(*minimize(self._loss, first, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-7).x)
+        bounds = [*self._bounds, (least_frequency_weight, most_frequency_weight)]
+        starts = ([*self._prior_means, share, least_frequency_weight] for share in _FIRST_RANDOM_SHARES)
+        results = [
+            minimize(self._loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-7) for start in starts
+        ]
+        return _Fit(*min(results, key=lambda result: result.fun).x)
 
     def is_right(self, fit: _Fit) -> np.ndarray:
         """Whether each sample's likeliest class is its label."""
@@ -180,13 +203,28 @@ class _Likelihood:
                 -np.vdot(slopes, penalties),
                 -np.vdot(slopes, penalties * self._log_gaps),
                 -np.vdot(slopes, self._log_ranks),
-                ((own - 1 / classes) / likelihoods).sum(),
+                ((own - 1 / classes) / likelihoods).sum() + _PRIOR_TRUE_LABELS / (1 - fit.random_share),
                 slopes.sum(0) @ self._log_frequencies,
             ]
         )
-        deviations = (values[: len(_PRIOR_MEANS)] - _PRIOR_MEANS) / _PRIOR_DEVIATIONS
-        gradient[: len(deviations)] += deviations / _PRIOR_DEVIATIONS
-        return (deviations @ deviations / 2 - np.log(likelihoods).sum()) / samples, gradient / samples
+        deviations = (values[: len(_PRIOR_MEANS)] - self._prior_means) / self._prior_deviations
+        gradient[: len(deviations)] += deviations / self._prior_deviations
+        log_prior = _PRIOR_TRUE_LABELS * np.log(1 - fit.random_share) - deviations @ deviations / 2
+        return -(log_prior + np.log(likelihoods).sum()) / samples, gradient / samples
+
+
+def _separation(predictions: np.ndarray, margins: np.ndarray) -> float:
+    """How many deviations the median margin lies from 0, with each predicted class counting alike.
+
+    Where all samples have about the same margin, their labels cannot tell the model's errors from noise. But few
+    samples near a boundary mean few errors.
+    """
+    # Inputs of only a few kinds lie apart even if their classes overlap.
+    if len(np.unique(margins.astype(np.float32))) <= max(_FEWEST_KINDS, len(margins) / 2):
+        return 0
+    weights = 1 / np.bincount(predictions)[predictions]
+    one_deviation_below, median = np.quantile(margins, [0.16, 0.5], weights=weights, method="inverted_cdf")
+    return float(median / (median - one_deviation_below)) if median > one_deviation_below else 0
 
 
 def _log_ranks(gaps: torch.Tensor) -> torch.Tensor:
