@@ -85,7 +85,7 @@ def test_a_merged_store_takes_further_sweeps_and_can_be_merged_again(cli, stores
 def test_only_and_without_choose_the_trials(cli, stores, results):
     options = ["--only", "status=finished", "--only", "seed=0,2,3", "--without", results[0].trial_id[:8]]
     assert cli("merge", "one", "two", "--out", "merged", *options)[0] == 0
-    assert all(set(table("merged", name).trial_id) == {results[2].trial_id} for name in SCHEMAS)
+    assert all(set(table("merged", name).trial_id) == {results[2].trial_id} for name in SCHEMAS.keys() - {"anytime"})
     assert not Path("merged/models").exists()
 
 

@@ -12,6 +12,7 @@ from earl_ray.learn import state
 from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench
 from earl_ray.learn.buffer import Buffer
+from earl_ray.learn.schedules import scheduled_share
 from earl_ray.randomness import Source, generator
 
 
@@ -140,7 +141,9 @@ class Learner(TaskPart):
                     part.begin_task(task, generator(seed, Source.TASK_START, task.index, number))
         # Workers must agree on what a task starts with, but not on which units drop out.
         with seeded(torch_seed + network.process_group.rank, network.device):
+            self.bench.lr_share = scheduled_share(self.settings.lr_schedule, index, task.epochs)
             epoch = self.run_epoch(task, index, random)
+            self.bench.lr_share = 1.0
             for _, part in parts:
                 part.end_epoch(task, epoch)
             if index == task.epochs - 1:

@@ -15,7 +15,7 @@ from earl_ray.learn.buffer import Buffer
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import Inputs, upload
 from earl_ray.learn.network import Network
-from earl_ray.learn.optimizers import OptimizerOptions, clipped, in_layout_of, torch_optimizer
+from earl_ray.learn.optimizers import OptimizerOptions, at_share_of_lr, clipped, in_layout_of, torch_optimizer
 from earl_ray.spec.recipe import Recipe
 from earl_ray.spec.settings import Settings
 
@@ -35,6 +35,8 @@ class Bench:
         labels: The noisy labels, by sample id.
         buffer: The replay buffer.
         classes: The classes seen so far, in ascending order.
+        lr_share: During `run_epoch`, the share of the learning rate that `lr_schedule` gives the epoch, and otherwise
+            1. `minimise` applies it.
 
     Example:
         def end_task(bench, task, random, *, passes: int = 5):
@@ -64,6 +66,9 @@ class Bench:
         self.predictor: Classifier = recipe.head.build(self.model, settings) if recipe.head else self.model
         self.classes = np.zeros(0, np.int64)
         self.optimizer_options = OptimizerOptions.of(settings, recipe)
+        self.lr_share = 1.0
+        # Set by a trial that measures anytime accuracy.
+        self.on_streamed: Callable[[int], None] | None = None
         self._build_model = build_model
 
         capacity = settings.buffer_size or 0
@@ -75,6 +80,11 @@ class Bench:
     def see(self, classes: np.ndarray) -> None:
         """Add these to the classes seen so far."""
         self.classes = np.union1d(self.classes, classes)
+
+    def streamed(self, samples: int) -> None:
+        """Say that the predictor has now learnt from so many more of the task's samples, for anytime accuracy."""
+        if self.on_streamed:
+            self.on_streamed(samples)
 
     def new_model(self, random: Random) -> Classifier:
         """A classifier as the trial's own was at the start, with other random weights."""
@@ -134,5 +144,6 @@ class Bench:
             gradients = clipped(gradients, clip_norm)
         for parameter, gradient in zip(parameters, in_layout_of(parameters, gradients), strict=True):
             parameter.grad = gradient
-        optimizer.step()
+        with at_share_of_lr(optimizer, self.lr_share):
+            optimizer.step()
         optimizer.zero_grad()

@@ -51,13 +51,14 @@ class DenseSgd:
             activations.append(torch.addmm(bias, activations[-1], transposed))
         return activations
 
-    def step(self, activations: list[torch.Tensor], gradient: torch.Tensor) -> None:
-        """One update, given the loss's gradient by the logits."""
+    def step(self, activations: list[torch.Tensor], gradient: torch.Tensor, lr_share: float) -> None:
+        """One update at this share of the learning rate, given the loss's gradient by the logits."""
+        lr = lr_share * self._lr
         for depth in reversed(range(len(self._layers))):
             weight, _, bias = self._layers[depth]
             inputs, by_output = activations[depth], gradient
             if depth:
                 # After a ReLU the sign is 1 where it passed a value, and 0 where it did not.
                 gradient = by_output.mm(weight).mul_(inputs.sign())
-            weight.addmm_(by_output.t(), inputs, alpha=-self._lr)
-            bias.sub_(by_output.sum(0), alpha=self._lr)
+            weight.addmm_(by_output.t(), inputs, alpha=-lr)
+            bias.sub_(by_output.sum(0), alpha=lr)

@@ -35,11 +35,12 @@ class Graphed:
         self._captures: dict[object, Capture] = {}
         # How often the latest shapes have come in a row.
         self._streak: Counter[object] = Counter()
+        # Whether any call has been replayed as a graph.
+        self.has_captured = False
 
-    @property
-    def has_captured(self) -> bool:
-        """Whether any call has been replayed as a graph."""
-        return bool(self._captures)
+    def drop_captures(self) -> None:
+        """Capture anew, because a Python value that the function reads has changed."""
+        self._captures.clear()
 
     def __call__(self, *arguments: torch.Tensor | None) -> Outputs:
         shapes = tuple(None if argument is None else argument.shape for argument in arguments)
@@ -50,6 +51,7 @@ class Graphed:
                     return self._function(*arguments)
             fixed = tuple(None if argument is None else argument.clone() for argument in arguments)
             self._captures[shapes] = capture(self._function, fixed)
+            self.has_captured = True
         captured = self._captures[shapes]
         for target, argument in zip(captured.arguments, arguments, strict=True):
             if target is not None and argument is not None:

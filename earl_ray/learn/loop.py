@@ -61,7 +61,12 @@ class ReplayLoop(Learner):
             policy.begin_epoch(task.index, batches, random)
 
         with self._undone_afterwards() if forgetting else nullcontext():
-            on_device = [self._train(step, batch, replay, policy) for step, batch in enumerate(batches)]
+            on_device = []
+            for step, batch in enumerate(batches):
+                on_device.append(self._train(step, batch, replay, policy))
+                # While it forgets, the model that it would answer with is the one that it will return to.
+                if not forgetting:
+                    self.bench.streamed(len(batch.ids))
             losses = finite(torch.cat(on_device).cpu().numpy()) if on_device else np.zeros(0)
             buffer_losses = newest_entry_losses(self.bench)
 

@@ -4,7 +4,8 @@ The second is needed for two reasons. torch.optim's classes create their state o
 graphs need it from the start. Their wrappers also cost more than a small model's whole update.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -59,6 +60,17 @@ def torch_optimizer(parameters: Sequence[torch.Tensor], options: OptimizerOption
     return kind(groups, weight_decay=options.weight_decay, fused=True)
 
 
+@contextmanager
+def at_share_of_lr(optimizer: torch.optim.Optimizer, share: float) -> Iterator[None]:
+    """Scale its learning rates, and afterwards restore them exactly."""
+    rates = [group["lr"] for group in optimizer.param_groups]
+    for group, rate in zip(optimizer.param_groups, rates, strict=True):
+        group["lr"] = share * rate
+    yield
+    for group, rate in zip(optimizer.param_groups, rates, strict=True):
+        group["lr"] = rate
+
+
 class StepOptimizer:
     """The form whose `state` exists from the start, and can be restored in place."""
 
@@ -70,12 +82,12 @@ class StepOptimizer:
         self._clip_norm = options.clip_norm
         self.state = [tensor for _, group in self._groups for tensor in group.state]
 
-    def step(self, gradients: Sequence[torch.Tensor]) -> None:
-        """Update the parameters, given a gradient for each."""
+    def step(self, gradients: Sequence[torch.Tensor], lr_share: float = 1.0) -> None:
+        """Update the parameters at this share of their learning rates, given a gradient for each."""
         if self._clip_norm:
             gradients = clipped(gradients, self._clip_norm)
         for members, group in self._groups:
-            group.step(gradients[members])
+            group.step(gradients[members], lr_share)
 
 
 def clipped(gradients: Sequence[torch.Tensor], largest_norm: float) -> Sequence[torch.Tensor]:
@@ -99,7 +111,7 @@ class _Sgd:
         self._options = options
         self.state = [torch.zeros_like(weight) for weight in weights] if options.momentum else []
 
-    def step(self, gradients: Sequence[torch.Tensor]) -> None:
+    def step(self, gradients: Sequence[torch.Tensor], lr_share: float) -> None:
         options, direction = self._options, tuple(gradients)
         if options.weight_decay:
             direction = torch._foreach_add(direction, self._weights, alpha=options.weight_decay)
@@ -107,7 +119,7 @@ class _Sgd:
             torch._foreach_mul_(self.state, options.momentum)
             torch._foreach_add_(self.state, direction)
             direction = tuple(self.state)
-        torch._foreach_add_(self._weights, direction, alpha=-self._lr)
+        torch._foreach_add_(self._weights, direction, alpha=-lr_share * self._lr)
 
 
 class _Adam:
@@ -120,7 +132,7 @@ class _Adam:
         self._steps = [weight.new_zeros(()) for weight in weights]
         self.state = [*self._means, *self._squares, *self._steps]
 
-    def step(self, gradients: Sequence[torch.Tensor]) -> None:
+    def step(self, gradients: Sequence[torch.Tensor], lr_share: float) -> None:
         # The betas and eps are the defaults of torch.optim.Adam.
         adam(
             self._weights,
@@ -134,7 +146,7 @@ class _Adam:
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,
-            lr=self._lr,
+            lr=lr_share * self._lr,
             weight_decay=self._options.weight_decay,
             eps=1e-8,
             maximize=False,

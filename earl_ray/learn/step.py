@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from earl_ray.learn.batches import Batch
 from earl_ray.learn.bench import Bench
 from earl_ray.learn.dense import DenseSgd, cross_entropy_and_gradient, dense_layers
-from earl_ray.learn.graphs import Outputs
+from earl_ray.learn.graphs import Graphed, Outputs
 from earl_ray.learn.inputs import Texts, upload
 from earl_ray.learn.optimizers import StepOptimizer
 from earl_ray.learn.state import learning_tensors
@@ -60,6 +60,8 @@ class Step:
 
     def __init__(self, bench: Bench) -> None:
         settings, recipe, network = bench.settings, bench.recipe, bench.network
+        self._bench = bench
+        self._lr_share = 1.0
         self._network = network
         self._inputs = bench.inputs
         self._labels = bench.labels
@@ -98,6 +100,8 @@ class Step:
 
     def train(self, batch: Batch) -> Outputs:
         """One update. Returns the stream's losses and logits from before it."""
+        if self._lr_share != self._bench.lr_share:
+            self._change_lr()
         train = partial(self._train, shortfall=batch.shortfall) if batch.shortfall else self._train_on_full_batch
         outputs = train(*self._samples(batch.ids), self._send(batch.views), batch.mask, self._send(batch.slots))
         if self._joins_batches and batch.slots is not None:
@@ -121,6 +125,12 @@ class Step:
         """Forget momentum and Adam's moments."""
         for tensor in self.optimizer_state:
             tensor.zero_()
+
+    def _change_lr(self) -> None:
+        self._lr_share = self._bench.lr_share
+        # A captured graph holds the learning rate that it was captured with.
+        if isinstance(self._train_on_full_batch, Graphed):
+            self._train_on_full_batch.drop_captures()
 
     def _update(
         self,
@@ -147,7 +157,7 @@ class Step:
             labels, replay_labels = labels.split_with_sizes([streamed, replayed])
             losses = self.stream_loss(logits, labels, mask)
             loss = weight * losses.mean() + self.replay.loss(replay_logits, replay_labels, self._stored(slots))
-        self._optimizer.step(self._network.gradients(loss, self._parameters))
+        self._optimizer.step(self._network.gradients(loss, self._parameters), self._lr_share)
         return losses.detach(), logits.detach()
 
     def _update_dense(
@@ -169,7 +179,8 @@ class Step:
             labels, replay_labels = labels.split_with_sizes(sizes)
             of_replay = self.replay.gradient(replay_logits, replay_labels, self._stored(slots))
         losses, of_stream = cross_entropy_and_gradient(logits if mask is None else logits + mask, labels, shortfall)
-        self._dense.step(activations, of_stream if of_replay is None else torch.cat([of_stream, of_replay]))
+        gradient = of_stream if of_replay is None else torch.cat([of_stream, of_replay])
+        self._dense.step(activations, gradient, self._lr_share)
         return losses, logits
 
     def _stream_scores(self, samples: torch.Tensor, labels: torch.Tensor, mask: torch.Tensor | None) -> Outputs:

@@ -36,6 +36,7 @@ def rehearse(bench: Bench, task: Task, index: int, random: Generators, train: Tr
         if reservoir.wants(step):
             reservoir.offer(Offer(step, stream.ids))
         reservoir.end_step(step, buffer_is_replayed=True)
+        bench.streamed(len(stream.ids))
 
     if not stream_losses:
         return Epoch(task.index, index, admissions=reservoir.admissions)

@@ -48,6 +48,7 @@ _TRIALS = {
     ),
     "faa_task_il": _real("FAA when the model may choose only among the classes of each test sample's task."),
     "average_incremental_accuracy": _real("The mean of `seen_accuracy` over the ends of all tasks."),
+    "anytime_accuracy": _real("With `anytime_every`, the mean of the accuracies in the `anytime` table."),
     "backward_transfer": _real(
         "An earlier task's final accuracy less its accuracy just after it was learnt, as a mean over those tasks. "
         "It is negative where the model forgets."
@@ -150,6 +151,11 @@ _CLASSES = {
     ),
     "predicted_counts": Column(pa.list_(pa.int64()), "How many of its test samples are predicted as each of those."),
 }
+_ANYTIME = {
+    "task": _whole("The task that was being learnt."),
+    "samples_seen": _whole("How many samples had streamed past. Each epoch counts its task's samples again."),
+    "accuracy": _real("The accuracy on the test samples of all tasks that had begun."),
+}
 _SEARCHES = {
     "search": _text("A search that asked for the trial, whether it ran the trial or reused it."),
     "study_id": _text("The study of that search that asked for it."),
@@ -162,6 +168,7 @@ TABLES = {
     "epochs": TableLayout("epoch", _EPOCHS),
     "buffer": TableLayout("buffer entry at a task's end", _BUFFER),
     "classes": TableLayout("class, as it is tested after the last task", _CLASSES),
+    "anytime": TableLayout("test that `anytime_every` asks for", _ANYTIME),
     "searches": TableLayout("trial of a search", _SEARCHES),
 }
 SCHEMAS: dict[str, pa.Schema] = {
@@ -178,7 +185,7 @@ RESERVED_NAMES = frozenset([*SCHEMAS["trials"].names, *_DERIVED_COLUMNS]).differ
 # Every complete trial has a file in each of these.
 DETAIL_TABLES = ("accuracy", "tasks", "epochs", "buffer")
 # A trial has a file in one of these only if its row has a value in the column. Older releases wrote neither.
-OPTIONAL_TABLES = {"classes": "balanced_accuracy"}
+OPTIONAL_TABLES = {"classes": "balanced_accuracy", "anytime": "anytime_accuracy"}
 # Trials that ran to their own end. They have details, and never run again.
 COMPLETE = ("finished", "diverged")
 

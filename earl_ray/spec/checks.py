@@ -18,6 +18,10 @@ def check_problem(settings: Settings, facts: DatasetFacts) -> None:
         _check_open_set(settings, facts)
     if settings.blur:
         _check_blur(settings, facts)
+    if settings.has_lr_schedule and settings.epochs == 1:
+        raise InputError(f"lr_schedule: {settings.lr_schedule} goes by epochs, and a task has only one. Use constant.")
+    if settings.anytime_every and settings.anytime_every < (settings.batch_size or 1):
+        raise InputError(f"anytime_every: the model changes only once a batch. Use {settings.batch_size} or more.")
 
 
 def check_method(settings: Settings, facts: DatasetFacts, recipe: Recipe) -> None:
@@ -118,6 +122,8 @@ def _check_needs(settings: Settings, recipe: Recipe) -> None:
         raise InputError(f"method: {method} learns features, so it needs a backbone that is neither frozen nor linear.")
     if recipe.adapts_pretrained and not is_pretrained(settings.backbone):
         raise InputError(f"method: {method} adapts a pretrained network. Use a timm: or hf: backbone.")
+    if settings.has_lr_schedule and not recipe.takes_lr_schedule:
+        raise InputError(f"lr_schedule: {method} has a schedule of its own. Leave lr_schedule unset.")
     if settings.save_model and not recipe.exportable:
         raise InputError(f"save_model: {method} declares that it cannot be exported. Leave save_model unset.")
     if settings.workers > 1 and not recipe.several_workers:

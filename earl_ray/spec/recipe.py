@@ -122,6 +122,8 @@ class Recipe:
     updatable: bool = True
     # It trains through `Step`, whose loss a user may replace.
     takes_stream_loss: bool = True
+    # False: it has a schedule of its own for the learning rate.
+    takes_lr_schedule: bool = True
 
     # What it needs.
     least_buffer: int = 1

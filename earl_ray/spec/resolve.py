@@ -89,6 +89,9 @@ def _choose_common(values: dict[str, Any], given: Mapping[str, Any], recipe: Rec
 
     if not recipe.takes_gradient_steps:
         values.update(dict.fromkeys(OPTIMIZER_SETTINGS), epochs=1)
+    if recipe.merges_tasks:
+        # Joint training has no stream to be tested along.
+        values["anytime_every"] = None
     if recipe.replay is None:
         values["buffer_size"] = None
     for name in PART_SETTINGS:

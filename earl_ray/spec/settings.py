@@ -27,7 +27,7 @@ NOISE_BY_LIST = ("human", "file")
 # The settings whose defaults a recipe holds as fields.
 PART_SETTINGS = ("amnesia", *PARTS)
 # A method that takes no gradient steps uses none of these.
-OPTIMIZER_SETTINGS = ("batch_size", "lr", "optimizer", "momentum", "weight_decay")
+OPTIMIZER_SETTINGS = ("batch_size", "lr", "lr_schedule", "optimizer", "momentum", "weight_decay")
 # Paths say where content is. The content, not the path, identifies a trial.
 PATH_SETTINGS = ("data", "noise_file", "corrections")
 # These may name a user's code.
@@ -187,7 +187,13 @@ class Settings:
 
     epochs: int | None = setting("epochs for each task", ge=1, le=10**5)
     batch_size: int = setting("samples in a stream batch and in a replay batch", default=32, **BATCH_SIZE)
-    lr: float = setting("learning rate, constant", **POSITIVE)
+    lr: float = setting("learning rate", **POSITIVE)
+    lr_schedule: str = setting(
+        "how the learning rate falls over each task's epochs",
+        default="constant",
+        formerly="constant",
+        choices=["constant", "cosine", "steps"],
+    )
     optimizer: str = setting("the update rule", default="sgd", choices=["sgd", "adam", "adamw"])
     momentum: float | None = setting("momentum of sgd", default=0.0, ge=0, lt=1, only_if=uses_sgd)
     weight_decay: float = setting("weight decay", default=0.0, ge=0, lt=1)
@@ -222,6 +228,9 @@ class Settings:
     precision: str = setting("arithmetic of the network", default="auto", choices=["auto", "fp32", "bf16"])
     diagnostics: bool = setting(
         "also measure the buffer's losses and the Lipschitz estimate", default=False, formerly=False, tunable=False
+    )
+    anytime_every: int | None = setting(
+        "also test the model after every so many stream samples, for anytime accuracy", ge=1, le=10**9, tunable=False
     )
     save_model: bool = setting(
         "keep the final model, its buffer's samples and its audit in the store", default=False, tunable=False
@@ -276,6 +285,11 @@ class Settings:
     def takes_gradient_steps(self) -> bool:
         """Whether it trains with an optimizer. If not, the `OPTIMIZER_SETTINGS` are None."""
         return self.optimizer is not None
+
+    @property
+    def has_lr_schedule(self) -> bool:
+        """Whether the learning rate changes from epoch to epoch."""
+        return self.takes_gradient_steps and self.lr_schedule != "constant"
 
     @property
     def is_dense(self) -> bool:

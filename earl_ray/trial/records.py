@@ -2,6 +2,8 @@
 
 import resource
 import sys
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from earl_ray.models.model import Model
 from earl_ray.randomness import Source, generator
 from earl_ray.results import metrics
 from earl_ray.results.schema import DETAIL_TABLES, OPTIONAL_TABLES, SCHEMAS, Row
+from earl_ray.trial.anytime import AnytimeTests
 from earl_ray.trial.diagnostics import lipschitz
 
 Columns = dict[str, list[Any]]
@@ -51,12 +54,19 @@ class Records:
             table: {name: [] for name in SCHEMAS[table].names if name != "trial_id"}
             for table in (*DETAIL_TABLES, *OPTIONAL_TABLES)
         }
+        self._anytime = None
+        if (every := model.settings.anytime_every) and not evaluation_set.is_validation:
+            self._anytime = AnytimeTests(every, stream, self._bench, self._accuracy_now, partial(self._add, "anytime"))
 
     def restore(self, tables: dict[str, Columns]) -> None:
         """Take the rows that a checkpoint holds."""
         if any(tables.get(name, {}).keys() != columns.keys() for name, columns in self.tables.items()):
             raise ValueError("it is from a release with other columns")
         self.tables = tables
+
+    def watching(self, task: Task, first_epoch: int, epochs: Iterator[Epoch]) -> Iterator[Epoch]:
+        """The same epochs. If the trial asks for anytime accuracy, the model is tested while they run."""
+        return self._anytime.during(task, first_epoch, epochs) if self._anytime else epochs
 
     def add_epoch(self, epoch: Epoch) -> None:
         """Record an epoch, with its losses on clean and on noisy labels apart."""
@@ -76,9 +86,7 @@ class Records:
         """Evaluate the model on every task that has begun and, after the last of all, on every class."""
         stream, evaluation_set = self._stream, self._evaluation_set
         tasks = stream.tested_after(last.index)
-        is_scored_in = [stream.scored_in(task, evaluation_set.labels, evaluation_set.tasks) for task in tasks]
-        ids = np.flatnonzero(np.any(is_scored_in, axis=0))
-        logits = finite(self._model.evaluate(evaluation_set.inputs, ids))
+        is_scored_in, ids, logits = self._evaluate(tasks)
         labels = evaluation_set.labels[ids]
         seen = stream.classes_until(last.index)
         for task, is_scored in zip(tasks, is_scored_in, strict=True):
@@ -166,6 +174,7 @@ class Records:
             "ff": metrics.final_forgetting(matrix),
             "faa_task_il": metrics.final_average_accuracy(self._matrix("accuracy_task_il")),
             "average_incremental_accuracy": _mean_of_known(seen_accuracies),
+            "anytime_accuracy": _mean_of_known(self.tables["anytime"]["accuracy"]),
             "backward_transfer": metrics.backward_transfer(matrix),
             **self._class_measures(),
             **others,
@@ -181,6 +190,17 @@ class Records:
 
         tables = {name: table(SCHEMAS[name], columns) for name, columns in self.tables.items()}
         return {name: rows for name, rows in tables.items() if len(rows) or name not in OPTIONAL_TABLES}
+
+    def _evaluate(self, tasks: list[Task]) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+        """Which samples count towards each of these tasks, the ids of them all, and their logits."""
+        inputs, labels, fixed_tasks, _ = self._evaluation_set
+        is_scored_in = [self._stream.scored_in(task, labels, fixed_tasks) for task in tasks]
+        ids = np.flatnonzero(np.any(is_scored_in, axis=0))
+        return is_scored_in, ids, finite(self._model.evaluate(inputs, ids))
+
+    def _accuracy_now(self, task: Task) -> float | None:
+        _, ids, logits = self._evaluate(self._stream.tested_after(task.index))
+        return metrics.accuracy_among(logits, self._evaluation_set.labels[ids], self._stream.classes_until(task.index))
 
     def _add_classes(self, confusion: metrics.Confusion) -> None:
         for label, samples, precision, recall, f1 in zip(*(each.tolist() for each in confusion.by_class), strict=True):

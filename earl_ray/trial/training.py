@@ -169,7 +169,8 @@ class Training:
     def _learn_task(self, position: int) -> Iterator[float]:
         task, records = self.tasks[position], self._records
         started = time.perf_counter()
-        for epoch in self.model.learn(task, self._position[1]):
+        first_epoch = self._position[1]
+        for epoch in records.watching(task, first_epoch, self.model.learn(task, first_epoch)):
             records.add_epoch(epoch)
             ends_task = epoch.index == task.epochs - 1
             if ends_task:

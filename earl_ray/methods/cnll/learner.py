@@ -49,6 +49,7 @@ class Cnll(Learner):
             _hold(self._noisy, noisy, task.index, draws)
             entered += refill_balanced(bench, clean[:clean_replayed], task.index, draws)
             _hold(self._noisy_replay, noisy[:noisy_replayed], task.index, draws)
+            bench.streamed(len(delayed))
         return Epoch(task.index, index, np.concatenate(delay_buffers), np.concatenate(all_losses), entered)
 
     def end_task(self, task: Task, random: Random) -> None:

@@ -29,6 +29,7 @@ CO2L = Recipe(
     several_workers=False,
     updatable=False,
     takes_stream_loss=False,
+    takes_lr_schedule=False,
     needs_learning_backbone=True,
     defaults={"optimizer": "sgd", "lr": scaled_lr(0.5, at_batch_size=512), "momentum": 0.9, "weight_decay": 1e-4},
 )

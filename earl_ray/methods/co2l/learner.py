@@ -13,11 +13,11 @@ from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench, Random
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import upload
+from earl_ray.learn.schedules import cosine_decay
 from earl_ray.learn.state import Stateful
 from earl_ray.methods.co2l import Co2lSettings
 from earl_ray.parts.contrastive import asymmetric_supcon_loss, relation_distillation, two_views, with_projector
 from earl_ray.parts.eviction.by_class import refill_balanced
-from earl_ray.parts.schedules import cosine_decay
 from earl_ray.randomness import Source, generator
 
 # All these are the authors' values.

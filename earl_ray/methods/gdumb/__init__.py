@@ -30,6 +30,7 @@ GDUMB = Recipe(
     consolidation="fit",
     retrains_from_scratch=True,
     takes_stream_loss=False,
+    takes_lr_schedule=False,
     relative_cost=0,
     defaults={
         "lr": _default_lr,

@@ -10,9 +10,9 @@ from earl_ray.learn.base import TaskPart
 from earl_ray.learn.bench import Bench, Random
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import upload
+from earl_ray.learn.schedules import cosine_decay
 from earl_ray.learn.state import Stateful
 from earl_ray.methods.slca import SlcaSettings
-from earl_ray.parts.schedules import cosine_decay
 
 # These are the authors' values.
 # Added to each variance, so that a class with fewer samples than features has a Cholesky factor.

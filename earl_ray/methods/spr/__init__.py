@@ -45,6 +45,7 @@ SPR = Recipe(
     several_workers=False,
     updatable=False,
     takes_stream_loss=False,
+    takes_lr_schedule=False,
     needs_learning_backbone=True,
     least_buffer=_LEAST_DELAY + 1,
     defaults={"optimizer": "adam", "lr": 3e-4},

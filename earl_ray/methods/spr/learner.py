@@ -10,12 +10,12 @@ from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench, Random
 from earl_ray.learn.divergence import finite
+from earl_ray.learn.schedules import cosine_decay
 from earl_ray.learn.state import Stateful
 from earl_ray.methods.spr import SprSettings
 from earl_ray.parts.contrastive import simclr_loss, two_views, with_projector
 from earl_ray.parts.eviction.samplers import unit_rows
 from earl_ray.parts.mixtures import posterior_of_upper_beta
-from earl_ray.parts.schedules import cosine_decay
 from earl_ray.parts.semisupervised import draw_some
 from earl_ray.randomness import Source, generator
 

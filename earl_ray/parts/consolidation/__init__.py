@@ -50,8 +50,10 @@ def _default_warmup(context: Context) -> int:
 
 
 def _assumed_noise_rate(context: Context) -> float:
-    """The `noise_rate`. It is 0.4 for `human` and `clip` noise, and 0.2 where the rate is unknown."""
-    if context["noise"] in ("symmetric", "asymmetric", "systematic"):
+    """The share of wrong labels that the settings ask for. It is 0.4 for `human` and `clip` noise, and else 0.2."""
+    if context["noise"] == "open_set":
+        return 1 - (1 - context["open_set_share"]) * (1 - (context["noise_rate"] or 0.0))
+    if context["noise"] in ("symmetric", "asymmetric", "systematic", "instance"):
         return context["noise_rate"] or 0.0
     if context["noise"] == "none" and context.facts.labels_are_true:
         return 0.0
