@@ -72,10 +72,12 @@ class Mailbox:
     def __init__(self) -> None:
         self._jobs: dict[int, deque[Claim]] = {}
         self._messages: list[tuple[int, Message]] = []
+        # By job and trial id: the latest value of each measure that Tune has not been told of.
+        self._latest: dict[int, dict[str, dict[str, Any]]] = {}
 
     def open(self, job: int, claims: list[Claim]) -> None:
         """Offer a job's trials."""
-        self._jobs[job] = deque(claims)
+        self._jobs[job], self._latest[job] = deque(claims), {}
 
     def claim(self, job: int) -> Claim | None:
         """The job's next trial, or None if it has no more."""
@@ -84,11 +86,20 @@ class Mailbox:
     def post(self, job: int, message: Message) -> None:
         """Leave a message for the driver."""
         self._messages.append((job, message))
+        if isinstance(message, Progress) and message.points and job in self._latest:
+            latest = self._latest[job].setdefault(message.trial_id, {"earl_ray_trial_id": message.trial_id})
+            for point in message.points:
+                latest.update(point.values, epochs_done=point.step)
+
+    def take_latest(self, job: int) -> list[dict[str, Any]]:
+        """The latest measures of each of the job's trials that has posted any since the last call."""
+        latest = self._latest.get(job, {})
+        return [latest.pop(trial_id) for trial_id in list(latest)]
 
     def collect(self, ended_jobs: list[int]) -> list[tuple[int, Message]]:
         """Take all messages, each with its job's number, and withdraw the trials of the jobs that have ended."""
         for job in ended_jobs:
-            del self._jobs[job]
+            del self._jobs[job], self._latest[job]
         messages, self._messages = self._messages, []
         return messages
 

@@ -16,8 +16,10 @@ from ray.util.placement_group import remove_placement_group
 from earl_ray.cluster import private
 from earl_ray.cluster.capacity import Demand
 from earl_ray.cluster.jobs import Jobs
+from earl_ray.cluster.reporting import reporting_to_tune
 from earl_ray.cluster.startup import prepare_process
 from earl_ray.probe.profile import MOST_PER_GPU
+from earl_ray.trial.plan import Trial
 
 # The least that Ray can reserve. It only ties a Tune trial to a node.
 _TOKEN_AMOUNT = 0.0001
@@ -29,8 +31,8 @@ _FREE_ORPHANS_SECONDS = 2
 _CAUSE_LETTERS = 1000
 
 
-def run_jobs(jobs: Jobs, demand: Demand, scratch: Path) -> None:
-    """Run all the trials that have the demand's number of workers."""
+def run_jobs(jobs: Jobs, demand: Demand, scratch: Path, label: Callable[[Trial], str]) -> None:
+    """Run all the trials that have the demand's number of workers. Tune names its trials by their `label`."""
     alone = demand.workers == 1
     # Train workers lie outside their Tune trial, which therefore takes no CPU: if it held one, it could starve
     # its own workers. It stays on the driver's node, which the autoscaler never removes.
@@ -52,7 +54,9 @@ def run_jobs(jobs: Jobs, demand: Demand, scratch: Path) -> None:
         if number is None:
             # A job that is still out may lead to more.
             return None if jobs.out else Searcher.FINISHED
-        return {"job": number, "demand": jobs.out[number].demand}
+        first, *others = jobs.out[number].remaining.values()
+        name = label(first) + (f" and {len(others)} more" if others else "")
+        return {"job": number, "demand": jobs.out[number].demand, "name": name}
 
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     most_at_once = jobs.capacity.concurrency(demand) * (MOST_PER_GPU if jobs.gpu_policy.may_pack(demand) else 1)
@@ -60,7 +64,12 @@ def run_jobs(jobs: Jobs, demand: Demand, scratch: Path) -> None:
     tuner = tune.Tuner(
         tune.with_resources(_trainable(jobs.mailbox, str(scratch)), resources),
         tune_config=tune.TuneConfig(
-            search_alg=_JobSource(suggest), scheduler=_OldestFirst(), num_samples=-1, reuse_actors=alone
+            search_alg=_JobSource(suggest),
+            scheduler=_OldestFirst(),
+            num_samples=-1,
+            reuse_actors=alone,
+            trial_name_creator=lambda trial: trial.config["name"],
+            trial_dirname_creator=lambda trial: f"job-{trial.config['job']}",
         ),
         run_config=tune.RunConfig(
             name=f"workers-{demand.workers}",
@@ -73,20 +82,22 @@ def run_jobs(jobs: Jobs, demand: Demand, scratch: Path) -> None:
 
 
 def _trainable(mailbox: Any, scratch: str) -> Callable[[dict[str, Any]], None]:
-    def trial(config: dict[str, Any]) -> None:
+    # Ray's dashboard shows this function's name for each of Tune's actors.
+    def earl_ray_trial(config: dict[str, Any]) -> None:
         job, demand = config["job"], config["demand"]
-        # Imported where they run: the driver needs neither torch nor Train.
-        if demand.workers == 1:
-            prepare_process()
-            from earl_ray.cluster.worker import work_alone
+        with reporting_to_tune(mailbox, job):
+            # Imported where they run: the driver needs neither torch nor Train.
+            if demand.workers == 1:
+                prepare_process()
+                from earl_ray.cluster.worker import work_alone
 
-            work_alone(mailbox, job, demand)
-        else:
-            from earl_ray.cluster.train import work_on_train
+                work_alone(mailbox, job, demand)
+            else:
+                from earl_ray.cluster.train import work_on_train
 
-            work_on_train(mailbox, job, demand, scratch)
+                work_on_train(mailbox, job, demand, scratch, config["name"])
 
-    return trial
+    return earl_ray_trial
 
 
 class _OldestFirst(FIFOScheduler):

@@ -15,6 +15,7 @@ from earl_ray.cluster import private
 from earl_ray.cluster.capacity import Demand
 from earl_ray.cluster.startup import prepare_process
 from earl_ray.errors import SweepError
+from earl_ray.results.words import as_file_name
 
 _TRAIN_ENVIRONMENT = {
     # Train notices that its workers have ended only when it next checks them, by default after 2 seconds.
@@ -28,12 +29,12 @@ _TRAIN_ENVIRONMENT = {
 }
 
 
-def work_on_train(mailbox: Any, job: int, demand: Demand, scratch: str) -> None:
+def work_on_train(mailbox: Any, job: int, demand: Demand, scratch: str, name: str) -> None:
     """Start the demand's Train workers, and wait until they have run the job."""
-    run_on_train(lambda: _train_loop(mailbox, job, demand), demand, scratch)
+    run_on_train(lambda: _train_loop(mailbox, job, demand), demand, scratch, name)
 
 
-def run_on_train(loop: Callable[[], Any], demand: Demand, scratch: str) -> Any:
+def run_on_train(loop: Callable[[], Any], demand: Demand, scratch: str, name: str = "job") -> Any:
     """Run `loop` on each of the demand's workers, in one process group. Returns what the first of them returns."""
     os.environ.update(_TRAIN_ENVIRONMENT)
     trainer = private.data_parallel_trainer(
@@ -42,7 +43,7 @@ def run_on_train(loop: Callable[[], Any], demand: Demand, scratch: str) -> Any:
         scaling_config=train.ScalingConfig(
             num_workers=demand.workers, use_gpu=demand.gpus > 0, resources_per_worker=demand.bundle
         ),
-        run_config=train.RunConfig(name=f"job-{uuid.uuid4().hex}", storage_path=scratch),
+        run_config=train.RunConfig(name=f"{as_file_name(name)},{uuid.uuid4().hex}", storage_path=scratch),
     )
     return trainer.fit().return_value
 

@@ -6,6 +6,9 @@ from typing import Any
 
 from earl_ray.locations import without_credentials
 
+# This leaves room for an id within the 255 bytes of a file's name.
+_LONGEST_FILE_LABEL = 150
+
 
 def shown(value: Any) -> str:
     """A value as a user would type it, with a dash for None and no credentials in an address."""
@@ -23,6 +26,11 @@ def label(names: Iterable[str], values: Iterable[Any]) -> str:
         for name, value in zip(names, values, strict=True)
         if value is not None
     )
+
+
+def as_file_name(text: str) -> str:
+    """A label as the start of a file's name, with a comma in place of spaces and of whatever else is unsafe there."""
+    return re.sub(r"[^\w=.+-]+", ",", text, flags=re.ASCII)[:_LONGEST_FILE_LABEL]
 
 
 def budget_of(row: Mapping[str, Any], name: str) -> str:

@@ -64,7 +64,7 @@ def _run_backlog(
                         else f"{capacity.concurrency(demand)} at a time"
                     )
                     display.note(f"Each trial has {demand}, {pace}.")
-                    run_jobs(jobs, demand, scratch)
+                    run_jobs(jobs, demand, scratch, supervisor.label)
         finally:
             supervisor.heartbeat.stop()
     return list(supervisor.trials.values())

@@ -14,12 +14,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from earl_ray.results.files import Files
+from earl_ray.results.words import as_file_name
 from earl_ray.trial.messages import CurvePoint
 
 # The store's folder for TensorBoard's files.
 TENSORBOARD = "tensorboard"
-# With a trial's id, this leaves room within the 255 bytes of a file name.
-_LONGEST_FOLDER_LABEL = 150
 # W&B refuses a longer name.
 _LONGEST_WANDB_PROJECT = 128
 _MLFLOW_STATUS = {"failed": "FAILED", "interrupted": "KILLED"}
@@ -68,8 +67,7 @@ class TensorBoardTracker:
     def start(self, run: TrackedRun) -> None:
         if run.trial_id in self._names:
             return
-        label = re.sub(r"[^\w=.+-]+", ",", run.label, flags=re.ASCII)[:_LONGEST_FOLDER_LABEL]
-        folder = f"{self._folder}/{label},{run.trial_id}"
+        folder = f"{self._folder}/{as_file_name(run.label)},{run.trial_id}"
         # A trial that resumes sends its curves from their start, so an earlier sweep's are not needed.
         self._files.delete_folder(folder)
         self._names[run.trial_id] = f"{folder}/events.out.tfevents.{time.time_ns()}"
