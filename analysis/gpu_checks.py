@@ -146,8 +146,10 @@ def hf(setup: Setup) -> Verdict:
     """Models of transformers train on the GPU, frozen or not, and give the CPU's features. Their weights are random."""
     cosines = {}
     with tempfile.TemporaryDirectory() as folder:
-        texts = Path(folder, "texts.csv")
-        texts.write_text("text,label\n" + "".join(f"this is text {row} of all,c{row % 4}\n" for row in range(200)))
+        # A CSV file would need DuckDB.
+        texts, rows = Path(folder, "texts.parquet"), range(80)
+        columns = {"text": [f"this is text {row} of all" for row in rows], "label": ["abcd"[row % 4] for row in rows]}
+        pq.write_table(pa.table(columns), texts)
         for name, data in (("vit", setup.settings()), ("bert", {"dataset": "custom", "data": str(texts)})):
             settings = {**data, **SHORT, "method": "earl", "backbone": save_model(name, Path(folder, name))}
             _final_state(start(replace(setup.hardware, cuda_graphs=False), **settings, freeze=False))

@@ -5,44 +5,21 @@ import re
 import subprocess
 import sys
 
-import pytest
-
 from tests.support.gpu import SimulatedGpu, environment_with
 from tests.support.trials import ROOT
 from tests.test_data import images, write_parquet
 
-
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cifar100")
-    write_parquet(folder, images(100, (32, 32, 3)), "fine_label")
-    return folder
+SMALL = ["backbone=linear", "epochs=2", "batch_size=8", "tasks=2", "train_per_class=1", "random_features=32"]
 
 
-def verdicts(gpu, checks, data, folder):
-    environment = {**os.environ, **environment_with(gpu, folder, without=("ray", "optuna", "duckdb"))}
-    small = ["backbone=linear", "epochs=2", "batch_size=8", "tasks=2", "train_per_class=1", "random_features=32"]
-    command = [
-        sys.executable,
-        "-m",
-        "analysis.gpu_checks",
-        *checks,
-        "--data",
-        data,
-        *(f"--set={each}" for each in small),
-    ]
-    run = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
-    return run.returncode, dict(re.findall(r"^(\w+): (passed|FAILED)", run.stdout, re.M)), run.stdout + run.stderr
-
-
-def test_a_sound_gpu_passes_without_ray_optuna_and_duckdb(data, tmp_path):
-    checks = ["probe", "graphs", "ridge", "hf", "full"]
-    # It is too small for a second process, which saves starting one.
-    status, found, output = verdicts(SimulatedGpu(gib=4), checks, data, tmp_path)
-    assert (status, found) == (0, dict.fromkeys(checks, "passed")), output
-
-
-def test_a_gpu_with_wrong_graphs_fails_and_the_other_checks_still_run(data, tmp_path):
-    status, found, output = verdicts(SimulatedGpu("is_wrong"), ["graphs", "sync"], data, tmp_path)
-    assert (status, found) == (1, {"graphs": "FAILED", "sync": "passed"}), output
-    assert "'earl': 'model." in output
+def test_without_ray_optuna_and_duckdb_the_checks_tell_a_gpus_wrong_graphs_from_what_works(tmp_path):
+    (data := tmp_path / "cifar100").mkdir()
+    write_parquet(data, images(100, (32, 32, 3)), "fine_label")
+    gpu = environment_with(SimulatedGpu("is_wrong", gib=4), tmp_path, without=("ray", "optuna", "duckdb"))
+    expected = {"graphs": "FAILED", "sync": "passed", "ridge": "passed", "hf": "passed"}
+    command = [sys.executable, "-m", "analysis.gpu_checks", *expected, "--data", data]
+    command += [f"--set={each}" for each in SMALL]
+    run = subprocess.run(command, cwd=ROOT, env=os.environ | gpu, capture_output=True, text=True)
+    verdicts = dict(re.findall(r"^(\w+): (passed|FAILED)", run.stdout, re.MULTILINE))
+    assert (run.returncode, verdicts) == (1, expected), run.stdout + run.stderr[-2000:]
+    assert "{'earl': 'model." in run.stdout

@@ -21,7 +21,6 @@ from earl_ray.cluster.mailbox import Attempt, Claim, Halt, Mailbox, Message, Pro
 from earl_ray.data.assets import AssetLoader, TrialAssets
 from earl_ray.errors import SweepError
 from earl_ray.results.schema import TrialResult
-from earl_ray.spec.sections import Resources
 from earl_ray.trial.messages import Checkpoint, Notice, OutOfMemory, Printed, Progress
 from earl_ray.trial.plan import Trial
 
@@ -90,11 +89,11 @@ class Jobs:
         loader: AssetLoader,
         capacity: Capacity,
         minutes: float | None,
-        gpu_policy: GpuPolicy | None = None,
+        gpu_policy: GpuPolicy,
     ) -> None:
         self._supervisor, self._loader, self._minutes = supervisor, loader, minutes
         self.capacity = capacity
-        self.gpu_policy = gpu_policy or GpuPolicy(capacity, Resources(gpus=0), [], int)
+        self.gpu_policy = gpu_policy
         self.mailbox = start_beside_driver(Mailbox)
         self.out: dict[int, Job] = {}
         self._depot: Any = None

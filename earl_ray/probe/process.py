@@ -34,7 +34,8 @@ class Isolated:
         self._connection, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", __name__, str(theirs.fileno())],
+                # -P keeps a user's file in the working directory from hiding a module.
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 # Ray adds a job's folders to the path of its workers alone.
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},

@@ -57,6 +57,9 @@ class ShortTrial:
         self._loaded = ExitStack()
         self._code = self._loaded.enter_context(assets.code(settings.method))
         self._epochs: Iterator[Any] = iter(())
+        if device.type == "cuda":
+            # This also starts CUDA, without which its memory statistics raise an error.
+            torch.cuda.set_device(device)
         torch.set_num_threads(1)
         keep_freed_memory()
 

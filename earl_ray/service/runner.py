@@ -8,7 +8,7 @@ from earl_ray.cluster.connection import connected
 from earl_ray.results.store import Store
 from earl_ray.service.backlog import Backlog
 from earl_ray.service.outage import stopping_on_outage
-from earl_ray.service.planning import Plan
+from earl_ray.service.planning import Plan, StudyPlan
 from earl_ray.service.study import RunningStudy
 from earl_ray.service.supervisor import Display, SweepSupervisor
 from earl_ray.service.tracking import tracked
@@ -35,22 +35,22 @@ def _run_backlog(
     search: Search, plan: Plan, backlog: Backlog, store: Store, display: Display, has_success: bool
 ) -> list[Trial]:
     with connected() as scratch, tracked(search.track, search.name, store.files, scratch, display.note) as tracking:
+        from earl_ray.cluster.gpu_policy import GpuPolicy
         from earl_ray.cluster.jobs import Jobs
         from earl_ray.cluster.nodes import await_starting_nodes, read_capacity
-        from earl_ray.cluster.sampler import OptunaSampler
-        from earl_ray.cluster.scheduling import run_jobs
 
-        studies = [
-            RunningStudy(each, OptunaSampler(each.combination.tuning.space, each.combination.seeds[0]), store)
-            for each in plan.studies
-        ]
+        studies = [_running(study, store) for study in plan.studies]
         supervisor = SweepSupervisor(search.name, store, backlog, studies, display, has_success, tracking)
         capacity = read_capacity()
         worker_counts = supervisor.agenda.worker_counts()
         if not capacity.can_grow:
             await_starting_nodes(lambda: capacity.holds_best_demand(search.resources, worker_counts[-1]), display.note)
         demands = [capacity.demand(search.resources, workers) for workers in worker_counts]
-        jobs = Jobs(supervisor, plan.loader, capacity, search.resources.minutes)
+        of_studies = [each for study in plan.studies for each in [study.example] * backlog.study_trials[study.id]]
+        policy = GpuPolicy(capacity, search.resources, backlog.trials + of_studies, supervisor.agenda.count_waiting)
+        jobs = Jobs(supervisor, plan.loader, capacity, search.resources.minutes, policy)
+        # Only now, so that Tune is imported while the mailbox's process starts.
+        from earl_ray.cluster.scheduling import run_jobs
 
         def interrupt() -> None:
             supervisor.interrupted = True
@@ -68,6 +68,12 @@ def _run_backlog(
         finally:
             supervisor.heartbeat.stop()
     return list(supervisor.trials.values())
+
+
+def _running(study: StudyPlan, store: Store) -> RunningStudy:
+    from earl_ray.cluster.sampler import OptunaSampler
+
+    return RunningStudy(study, OptunaSampler(study.combination.tuning.space, study.combination.seeds[0]), store)
 
 
 @contextmanager
