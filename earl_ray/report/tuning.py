@@ -1,5 +1,6 @@
 """The studies of a report: what each chose, which settings mattered, and how its search went."""
 
+import statistics
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from earl_ray.results.columns import axis_value
 from earl_ray.results.grid import Grid, rank
 from earl_ray.results.importance import FEWEST_POINTS, importances, searched_settings
 from earl_ray.results.revisions import end_time
+from earl_ray.results.schema import Row
 from earl_ray.results.studies import Study
 from earl_ray.results.summary import axes
 
@@ -48,14 +50,46 @@ def tuning_tables(grid: Grid, names: Names) -> Iterator[Table]:
 
 
 def tuning_history(grid: Grid, names: Names) -> Iterator[Plot]:
-    """Each study's validation scores, in the order in which its trials ended."""
+    """How each study's search went: its trials' final scores or, if it pruned some, their scores after each task."""
     studies = named_studies(grid, names)
+    pruning = {title: study for title, study in studies.items() if any(row["val_curve"] for row in study.searched)}
+    yield from _final_scores({title: study for title, study in studies.items() if title not in pruning}, names)
+    yield from _scores_by_task(pruning, grid, names)
+
+
+def _first_seed(study: Study) -> list[Row]:
+    """The search trials without those that confirmed the best points on further seeds."""
+    seed = statistics.mode(row["seed"] for row in sorted(study.searched, key=lambda row: row["seed"]))
+    return [row for row in study.searched if row["seed"] == seed]
+
+
+def _scores_by_task(studies: dict[str, Study], grid: Grid, names: Names) -> Iterator[Plot]:
+    if not studies:
+        return
+    panels = Panels(list(studies)[:MOST_PANELS], "Tasks learnt", "Validation accuracy (%)")
+    legend = {}
+    for panel, study in zip(panels.axes, studies.values(), strict=False):
+        rows = _first_seed(study)
+        for curve in filter(None, (row["val_curve"] for row in rows)):
+            lines = panel.plot(range(1, len(curve) + 1), curve, "x-", color=SKY_BLUE, markevery=[-1], linewidth=0.6)
+            legend["pruned"] = lines[0]
+        finished = [row["trial_id"] for row in rows if row["status"] == "finished"]
+        for _, cells in grid.results.whole.details("accuracy", finished).groupby("trial_id"):
+            means = cells.groupby("after_task").val_accuracy.mean()
+            (legend["finished"],) = panel.plot(means.index + 1, means, "o-", color=BLACK, markevery=[-1])
+        panel.locator_params("x", integer=True, min_n_ticks=1)
+    note = "A line for each search trial. The held-out labels are noisy, so this is not test accuracy."
+    note += part_shown(len(panels.axes), len(studies), "studies")
+    yield Plot("tuning_curves", "Pruning", panels.finish(names.slice({}), legend), note)
+
+
+def _final_scores(studies: dict[str, Study], names: Names) -> Iterator[Plot]:
     if not studies:
         return
     panels = Panels(list(studies)[:MOST_PANELS], "Search trial", "Validation FAA (%)")
     legend = {}
     for panel, study in zip(panels.axes, studies.values(), strict=False):
-        rows = sorted(study.searched, key=end_time)
+        rows = sorted(_first_seed(study), key=end_time)
         scores = np.array([row["val_faa"] if row["status"] == "finished" else None for row in rows], dtype=float)
         order = np.arange(1, len(rows) + 1)
         (legend["trial"],) = panel.plot(order, scores, "o", color=SKY_BLUE)

@@ -74,6 +74,13 @@ def test_the_best_of_each_rung_go_on_as_if_never_stopped_and_the_last_is_retrain
     assert not Store(str(folder)).checkpointed()
 
 
+def test_the_report_names_the_last_survivor_and_draws_the_cuts(halved, cli, tmp_path):
+    assert cli("report", halved[0], "--out", tmp_path / "report")[0] == 0
+    (chosen,) = tmp_path.glob("report/**/chosen.csv")
+    assert f"{halved[1][-1].settings.lr:.10g}" in chosen.read_text()
+    assert list(tmp_path.glob("report/**/tuning_curves.*")) and not list(tmp_path.glob("report/**/tuning_history.*"))
+
+
 def test_a_killed_study_ends_as_an_undisturbed_one_and_survivors_resume(halved, tmp_path):
     ran = []
 
@@ -114,6 +121,14 @@ def test_studies_that_share_trials_each_get_as_much_of_them_as_they_need(tmp_pat
     # Its one score is not ranked against the others' after their first task, which are higher.
     assert set(trials.query("method == 'joint'").status) == {"finished"}
     assert set(trials.query("phase == 'final'").method) == {"joint"}
+
+
+def test_a_method_without_epochs_or_a_buffer_is_tuned_too(tmp_path):
+    tune = {"prune": "halving", "space": {"method": ["ridge", "er_ace"], "lr": [1e-4, 1e-3]}}
+    study(tmp_path, tune)
+    trials = table(tmp_path)
+    assert trials.query("phase == 'search'").method.value_counts().to_dict() == {"er_ace": 2, "ridge": 1}
+    assert trials.query("phase == 'final'").method.tolist() == ["ridge"]
 
 
 def scripted(trial):

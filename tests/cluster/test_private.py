@@ -13,6 +13,7 @@ import pytest
 
 import earl_ray
 from tests.support.processes import family, kill, started, trial_workers, wait_for
+from tests.support.tracking import tensorboard_curves
 from tests.support.trials import ROOT, SMALL, table
 
 pytestmark = pytest.mark.ray
@@ -68,8 +69,11 @@ def swept(tmp_path_factory):
     (folder / "sitecustomize.py").write_text(SPY)
     cases = [{"backbone": "convnet", "seed": 13}, {"backbone": "mlp"}, {"backbone": "convnet"}, {"lr": 1e20}]
     settings = {**SMALL, "tasks": 2, "epochs": 2, "train_per_class": 25, "lr": 0.01, "augment": True}
-    arguments = command(folder, {"settings": settings, "cases": cases, "grid": {"workers": [1, 2]}})
+    arguments = command(
+        folder, {"settings": settings, "cases": cases, "grid": {"workers": [1, 2]}, "track": "tensorboard"}
+    )
     environment = {**os.environ, "PYTHONPATH": f"{folder}{os.pathsep}{ROOT}", "SPY": str(folder)}
+    environment |= {"RAY_TUNE_CALLBACKS": "tests.support.tracking.RecordResults", "TUNE_RESULTS": f"{folder}/told"}
     listeners = set()
     with started(arguments, folder / "log", env=environment) as driver:
 
@@ -111,6 +115,16 @@ def test_a_trial_that_raises_or_diverges_becomes_a_row_and_the_rest_go_on(swept)
     assert set(table(folder / "store", "tasks").trial_id) <= set(trials.query("status == 'finished'").trial_id)
     assert log.endswith(f"Store: {folder / 'store'}\n")
     assert [word for word in ("Traceback", "INFO", "WARNING", "pid=", "\x1b", "Configuration for") if word in log] == []
+
+
+def test_tune_and_tensorboard_hear_from_single_and_train_workers_alike(swept):
+    reports = [json.loads(line) for line in (swept[0] / "told").read_text().splitlines()]
+    curves = {name[-20:]: own for name, own in tensorboard_curves(swept[0] / "store" / "tensorboard").items()}
+    for row in table(swept[0] / "store").query("status == 'finished'").itertuples():
+        last = [report for report in reports if report["trial"] == row.trial_id][-1]
+        assert last["accuracy/mean"] == pytest.approx(row.faa) and f"workers={row.workers}" in last["name"]
+        assert curves[row.trial_id]["accuracy/mean"][-1] == (4, pytest.approx(row.faa))
+        assert [step for step, _ in curves[row.trial_id]["epochs/loss_clean"]] == [1, 2, 3, 4]
 
 
 def test_a_private_ray_listens_on_loopback_only(swept):
