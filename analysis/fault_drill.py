@@ -1,4 +1,4 @@
-"""python -m analysis.fault_drill [--kills 100] [--cases grid halving ridge tuning train merge] [--seed 0]
+"""python -m analysis.fault_drill [--kills 100] [--cases halving ridge grid tuning train merge] [--seed 0]
 
 Kills workers, the driver or the whole cluster at random moments while pandas reads the store, runs the sweep again
 until it ends, and compares its tables and models with those of an undisturbed run. It kills merges in the same way.
@@ -45,7 +45,10 @@ SEARCHES: dict[str, dict[str, Any]] = {
         "grid": {"seed": [0, 1]},
         "tune": {"trials": 16, "prune": "halving", "seeds": 2, "space": _LEARNING_RATES},
     },
-    "ridge": {"settings": {"method": "ridge", "noise_rate": 0.4, "save_model": True}, "grid": {"seed": [*range(6)]}},
+    "ridge": {
+        "settings": {"method": "ridge", "random_features": 1000, "noise_rate": 0.4, "save_model": True},
+        "grid": {"seed": list(range(10))},
+    },
     "tuning": {
         "settings": {"noise_rate": 0.4, "epochs": 20},
         "grid": {"seed": [0, 1]},
@@ -54,7 +57,7 @@ SEARCHES: dict[str, dict[str, Any]] = {
     "train": {"settings": {**_NOISY, "epochs": 8, "workers": 2}, "grid": {"method": ["earl", "derpp"]}},
 }
 # Each case's part of the kills. Train workers get the fewest, because they take longest to start again.
-WEIGHTS = {"grid": 20, "halving": 25, "ridge": 15, "tuning": 15, "train": 10, "merge": 15}
+WEIGHTS = {"halving": 25, "ridge": 15, "grid": 20, "tuning": 15, "train": 10, "merge": 15}
 # No trial loses its worker five times in a row, at which a sweep rightly gives it up.
 _VICTIMS = ("worker", "driver", "cluster", "worker", "worker")
 # A kill comes up to this long after a trial was seen running.
