@@ -36,6 +36,7 @@ class Source(IntEnum):
     AUDIT = 19
     ADMISSION = 20
     BLUR = 21
+    PATCHES = 22
 
 
 def generator(seed: int, source: Source, *position: int) -> np.random.Generator:

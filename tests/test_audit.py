@@ -3,40 +3,24 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import roc_auc_score
 
 import earl_ray
 from earl_ray.data.dataset import Split
-from earl_ray.data.rowfile import RowFile
-from earl_ray.models import audit
 from earl_ray.models.noise_rate import noise_rate
 from tests.support.files import class_folders, measurements, save
-from tests.support.trials import ROOT, digits, finish, mean_of_seeds, run, start
+from tests.support.trials import ROOT, begin, digits, finish, mean_of_seeds, run, start
 
 
-def test_each_sample_is_judged_by_a_discriminant_that_has_not_seen_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(audit, "_SHRINKAGE", 0)
-    random, labels = np.random.default_rng(0), np.array([0, 1, 2] * 3 + [0])
-    features = (random.normal(size=(10, 2)) + labels[:, None] + 50).astype(np.float32)
-    rows = RowFile(save(tmp_path / "rows", features.tobytes()), (10, 2), "float32")
-    judged = audit.cross_validate(rows, labels, np.zeros(10, int), *np.ones((2, 1, 3), bool), random)
-    for row in range(10):
-        others = np.delete(np.arange(10), row)
-        plain = LinearDiscriminantAnalysis().fit(features[others].astype(float), labels[others])
-        pooled = (
-            sum(
-                np.cov(features[others][labels[others] == k].T, bias=True) * (labels[others] == k).sum()
-                for k in range(3)
-            )
-            / 9
-        )
-        distances = np.array(
-            [(features[row] - mean) @ np.linalg.solve(pooled, features[row] - mean) for mean in plain.means_]
-        )
-        shares = np.exp(-distances / 2) / np.exp(-distances / 2).sum()
-        assert judged.losses[row] == pytest.approx(-np.log(shares[labels[row]]), abs=1e-2)
-        assert (judged.best[row], judged.ranks[row]) == (shares.argmax(), (shares > shares[labels[row]]).sum())
+def test_a_network_that_has_memorised_a_tables_labels_does_not_judge_them(tmp_path):
+    random, truth = np.random.default_rng(0), np.arange(600) % 2
+    table = pd.DataFrame(random.normal(size=(600, 30)) + truth[:, None]).add_prefix("x")
+    table["label"] = truth ^ (np.arange(600) < 120)
+    data = save(tmp_path / "t.csv", table.to_csv(index=False))
+    training = begin(data=str(data), method="earl", epochs=60, lr=0.1, test_share=0)
+    assert finish(training).row["estimated_noise_rate"] == pytest.approx(0.2, abs=0.08)
+    audit = training.model.audit(tasks_are_fixed=False)
+    assert np.mean(audit.ids[:120] < 120) > 0.9 and (np.diff(audit.probability_wrong) <= 0).all()
 
 
 @pytest.mark.parametrize("rate", [0, 0.2, 0.6])
@@ -54,13 +38,12 @@ def test_most_confusions_between_two_classes_count_as_noise(rate):
 
 
 @pytest.mark.parametrize(("classes", "gap", "noisy_classes"), [(2, 1.5, 0), (2, 1.5, 2), (6, 4, 2)])
-def test_hard_samples_are_no_noise_and_noise_in_a_few_classes_is(classes, gap, noisy_classes, tmp_path):
+def test_hard_samples_are_no_noise_and_noise_in_a_few_classes_is(classes, gap, noisy_classes):
     random, truth = np.random.default_rng(0), np.arange(12_000) % classes
     features = (gap * np.eye(classes)[truth] + random.normal(size=(len(truth), classes))).astype(np.float32)
     labels = np.where((truth < noisy_classes) & (random.random(len(truth)) < 0.3), (truth + 1) % classes, truth)
-    rows = RowFile(save(tmp_path / "rows", features.tobytes()), features.shape, "float32")
-    judged = audit.cross_validate(rows, labels, np.zeros_like(truth), *np.ones((2, 1, classes), bool), random)
-    estimate = noise_rate(judged.ranks, np.full(len(truth), classes), judged.best, judged.margins)
+    # The features are the logits of the best classifier, up to a factor.
+    estimate = noise_rate(features, labels, np.ones(features.shape, bool))
     assert estimate == pytest.approx(np.mean(labels != truth), abs=0.03)
 
 

@@ -23,6 +23,7 @@ def choices(*settings):
 CASES = [
     *({"method": name} for name, recipe in RECIPES.items() if recipe.takes_gradient_steps),
     {"method": "ridge", "backbone": "linear", "augment": False},
+    {"method": "ridge", "backbone": "patches", "augment": False, "patch_filters": 4, "train_per_class": 2},
     *({"method": name, "buffer_size": 0} for name in ("l2p", "coda_prompt", "slca")),
     *({"method": "earl", **part} for part in choices("eviction", "admission", "consolidation")),
     *({"method": "derpp", "backbone": "mlp", **part} for part in choices("eviction", "admission")),

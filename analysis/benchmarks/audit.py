@@ -2,6 +2,7 @@
 
 import importlib.util
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,60 +14,59 @@ from threadpoolctl import threadpool_limits
 from analysis.trials import start
 from earl_ray.console.text import table
 from earl_ray.data.sources import load_dataset
-from earl_ray.results.card import AUDIT
-from earl_ray.results.tables import from_parquet
 from earl_ray.testing.trials import CPU, finish
+from earl_ray.trial.training import Training
 
-_FROZEN = {"dataset": "cifar100", "backbone": "timm:resnet18.a1_in1k", "freeze": True, "image_size": 128}
-_SYNTHETIC = [*(("symmetric", rate) for rate in (0, 0.2, 0.4, 0.6)), ("asymmetric", 0.4), ("systematic", 0.4)]
+# Lower seeds served to develop the method.
+FIRST_SEED = 10
+FROZEN_RESNET = {"backbone": "timm:resnet18.a1_in1k", "freeze": True, "image_size": 128}
+RANKING_COLUMNS = ["ranking", "AUROC", "wrong in the top 1,000", "CPU seconds"]
+_SYNTHETIC = [("symmetric", 0), ("symmetric", 0.4), ("asymmetric", 0.4)]
 
 
 def measure(cifar100: str | None, human: str | None) -> str:
-    given: dict[str, Any] = {**_FROZEN, "data": cifar100, "epochs": 10, "buffer_size": 2000, "save_model": True}
+    """The rankings of CIFAR-100N's labels, and the estimated noise rates."""
+    given: dict[str, Any] = {"dataset": "cifar100", "data": cifar100, "method": "ridge", "seed": FIRST_SEED}
+    true_labels = load_dataset("cifar100", cifar100).train.labels
+    noises = {f"{noise} {rate}": {"noise": noise, "noise_rate": rate} for noise, rate in _SYNTHETIC}
+    lines = []
     with threadpool_limits(1):
-        lines = []
-        for noise, rate in _SYNTHETIC:
-            row = finish(start(CPU, **given, noise=noise, noise_rate=rate)).row
-            lines.append([f"{noise} {rate}", *_estimates(row)])
-        ranking, row = _beside_cleanlab({**given, "noise": "human", "noise_file": human})
-    estimates = table(["noise", "rate", "estimate", "purity", "estimate"], [*lines, ["human", *_estimates(row)]])
-    return f"{ranking}\n\n{estimates}"
+        for name, noise in {**noises, "human": {"noise": "human", "noise_file": human}}.items():
+            # Its sums do not depend on how the samples are split into tasks.
+            training = start(CPU, **given, **FROZEN_RESNET, **noise, tasks=1)
+            realised = finish(training).row["realised_noise_rate"]
+            lines.append([name, f"{realised:.3f}", f"{training.model.audit(tasks_are_fixed=False).noise_rate:.3f}"])
+        is_wrong = training.model.learner.bench.labels != true_labels
+        # This penalty suits noisy labels far better than scikit-learn's default.
+        ranked = rankings(training, is_wrong, inverse_penalties=[0.001], of_encoder=True)
+    return f"{table(RANKING_COLUMNS, ranked)}\n\n{table(['noise', 'rate', 'estimate'], lines)}"
 
 
-def _estimates(row: dict[str, Any]) -> list[str]:
-    return [
-        f"{row[name]:.3f}" for name in ("realised_noise_rate", "estimated_noise_rate", "purity", "estimated_purity")
-    ]
+def rankings(
+    training: Training, is_wrong: np.ndarray, inverse_penalties: Sequence[float], *, of_encoder: bool = False
+) -> list[list[str]]:
+    """A finished trial's audit, and cleanlab's ranking if that is installed, as lines of `RANKING_COLUMNS`.
 
-
-def _beside_cleanlab(given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    training = start(CPU, **given)
-    bench = training.model.learner.bench
-    is_wrong, began = bench.labels != load_dataset("cifar100", given["data"]).train.labels, time.process_time()
+    cleanlab gets cross-validated logistic regression on the features of the head, or else on those `of_encoder`.
+    """
 
     def line(name: str, suspicion: np.ndarray, since: float) -> list[str]:
-        precision = is_wrong[np.argsort(-suspicion)[:1000]].mean()
-        return [
-            name,
-            f"{roc_auc_score(is_wrong, suspicion):.3f}",
-            f"{precision:.3f}",
-            f"{time.process_time() - since:.0f}",
-        ]
+        auroc, precision = roc_auc_score(is_wrong, suspicion), is_wrong[np.argsort(-suspicion)[:1000]].mean()
+        return [name, f"{auroc:.3f}", f"{precision:.3f}", f"{time.process_time() - since:.0f}"]
 
-    result = finish(training)
-    lines = [
-        line("audit, with its trial", from_parquet(result.files[AUDIT]).sort_by("sample_id")["score"].to_numpy(), began)
-    ]
+    began = time.process_time()
+    audit = training.model.audit(tasks_are_fixed=False)
+    lines = [line("audit", audit.scores[audit.ids.argsort()], began)]
     if importlib.util.find_spec("cleanlab"):
         from cleanlab.rank import get_label_quality_scores
 
-        features = bench.network.embed(bench.inputs, np.arange(len(is_wrong)))
-        # scikit-learn's default, and a penalty that suits noisy labels far better.
-        for inverse_penalty in (1.0, 0.001):
+        bench, ids = training.model.learner.bench, np.arange(len(is_wrong))
+        inputs = bench.inputs
+        features = inputs.apply(inputs.prepare, ids, len(ids)) if of_encoder else bench.network.embed(inputs, ids)
+        for inverse_penalty in inverse_penalties:
             began = time.process_time()
             model = LogisticRegression(C=inverse_penalty)
             shares = cross_val_predict(model, features, bench.labels, method="predict_proba")
-            lines.append(
-                line(f"cleanlab, C={inverse_penalty:g}", -get_label_quality_scores(bench.labels, shares), began)
-            )
-    return table(["ranking", "AUROC", "wrong in the top 1,000", "CPU seconds"], lines), result.row
+            suspicion = -get_label_quality_scores(bench.labels, shares)
+            lines.append(line(f"cleanlab, C={inverse_penalty:g}", suspicion, began))
+    return lines

@@ -4,20 +4,21 @@ The design is that of Coates, Lee and Ng (2011), stacked twice: a layer's filter
 patches of its own inputs, and their rectified responses are pooled.
 """
 
+from contextlib import nullcontext
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
 
-# Images of any other size are scaled to this side, for which the filters and the pooling were chosen.
-SIDE = 32
-# The number of images that `PatchFeatures.fit` needs. More of them change nothing that can be measured.
+from earl_ray.backbones.preprocessing import Standardise
+from earl_ray.spec.backbones import PATCH_SIDE
+
+# The number of images that filters and standardisation are taken from.
 IMAGES_TO_FIT = 1000
 
 _KERNEL = 3
 _FIRST_FILTERS = 32
-# With both signs and four cells, these give 4,608 features, whose Gram matrix takes 42 MB.
-SECOND_FILTERS = 576
 _CELLS_A_SIDE = 2
 # Added to each variance before whitening, as a share of the mean variance. Pixels need nearly full whitening to bring
 # out edges, whereas the weak directions of the first layer's output are mostly noise.
@@ -25,35 +26,63 @@ _FIRST_DAMPING = 0.001
 _SECOND_DAMPING = 0.5
 # The second layer ignores responses weaker than this many standard deviations.
 _THRESHOLD = 0.5
-_PATCHES_TO_FIT = 30_000
+# A layer's filters are fitted to this many patches for each, and to no fewer than so many.
+_PATCHES_FOR_A_FILTER = 40
+_FEWEST_PATCHES = 4000
+# Images in one pass while fitting.
+_BATCH = 32
 _K_MEANS_ROUNDS = 5
 
 
+class PatchEncoder(nn.Module):
+    """From stored images to `width` standardised features. With `precision` bf16, the filters are applied in that."""
+
+    def __init__(self, pixels: nn.Module, patches: "PatchFeatures", precision: str) -> None:
+        super().__init__()
+        self.width = patches.width
+        self.pixels = pixels
+        self.patches = patches.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.standardise = Standardise(self.width)
+        self._is_bf16 = precision == "bf16"
+
+    @torch.no_grad()
+    def fit(self, stored: torch.Tensor, random: np.random.Generator) -> None:
+        """Take the filters and the standardisation from these images."""
+        self.patches.fit(self.pixels(stored), random)
+        self.standardise.fit(self._features(some).cpu().numpy() for some in stored.split(_BATCH))
+
+    def forward(self, stored: torch.Tensor) -> torch.Tensor:
+        return self.standardise(self._features(stored))
+
+    def _features(self, stored: torch.Tensor) -> torch.Tensor:
+        images = self.pixels(stored)
+        with torch.autocast(stored.device.type, torch.bfloat16) if self._is_bf16 else nullcontext():
+            return self.patches(images).to(images.dtype)
+
+
 class PatchFeatures(nn.Module):
-    """Maps images by sample, channel, row and column to `width` features.
+    """Maps normalised images of `PATCH_SIDE` pixels to `width` features.
 
     With `flips`, an image and its mirror image have the same features: the sum of both.
     """
 
     pooling: torch.Tensor
 
-    def __init__(self, channels: int, *, flips: bool, filters: int = SECOND_FILTERS) -> None:
+    def __init__(self, channels: int, *, flips: bool, filters: int) -> None:
         super().__init__()
         self.flips = flips
         self.width = 2 * filters * _CELLS_A_SIDE**2
         self.first = nn.Conv2d(channels, _FIRST_FILTERS, _KERNEL).requires_grad_(False)
         self.second = nn.Conv2d(2 * _FIRST_FILTERS, filters, _KERNEL).requires_grad_(False)
-        side = self.second(self._first_layer(torch.zeros(1, channels, SIDE, SIDE))).shape[-1]
+        side = self.second(self._first_layer(torch.zeros(1, channels, PATCH_SIDE, PATCH_SIDE))).shape[-1]
         self.register_buffer("pooling", _gaussian_pooling(side), persistent=False)
 
     def fit(self, images: torch.Tensor, random: np.random.Generator) -> None:
         """Take the filters of both layers from these images."""
-        images = _at_side(images)
         _fit_filters(self.first, images, _FIRST_DAMPING, random)
         _fit_filters(self.second, self._first_layer(images), _SECOND_DAMPING, random)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        images = _at_side(images)
         pooled = self._pooled(images)
         if self.flips:
             pooled = pooled + self._pooled(images.flip(3))
@@ -72,12 +101,6 @@ class PatchFeatures(nn.Module):
         return torch.cat([positive, negative], 2).flatten(1)
 
 
-def _at_side(images: torch.Tensor) -> torch.Tensor:
-    if images.shape[2:] == (SIDE, SIDE):
-        return images
-    return F.interpolate(images, (SIDE, SIDE), mode="bilinear", antialias=images.shape[2] > SIDE)
-
-
 def _gaussian_pooling(side: int) -> torch.Tensor:
     """Weights by cell and position. Each cell is a Gaussian window whose deviation is half the cell's side."""
     positions = (torch.arange(side) + 0.5) * _CELLS_A_SIDE / side
@@ -89,15 +112,15 @@ def _gaussian_pooling(side: int) -> torch.Tensor:
 def _fit_filters(layer: nn.Conv2d, maps: torch.Tensor, damping: float, random: np.random.Generator) -> None:
     """Make the layer centre and whiten each patch, and compare it with typical patches. Responses have variance 1."""
     windows = maps.unfold(2, _KERNEL, 1).unfold(3, _KERNEL, 1)
-    count = min(_PATCHES_TO_FIT, windows[:, 0, :, :, 0, 0].numel())
+    count = max(_FEWEST_PATCHES, _PATCHES_FOR_A_FILTER * layer.out_channels)
     image, row, column = (random.integers(windows.shape[axis], size=count) for axis in (0, 2, 3))
-    patches = windows[image, :, row, column].flatten(1).double()
+    patches = windows[image, :, row, column].flatten(1)
     mean = patches.mean(0)
     patches -= mean
 
     covariance = patches.T @ patches / count
-    variances, axes = torch.linalg.eigh(covariance)
-    whitening = axes * (variances + damping * variances.mean()).clamp(min=1e-12).rsqrt()
+    variances, axes = torch.linalg.eigh(covariance.double())
+    whitening = (axes * (variances + damping * variances.mean()).clamp(min=1e-12).rsqrt()).to(patches)
     filters = _typical_directions(patches @ whitening, layer.out_channels, random) @ whitening.T
     filters /= ((filters @ covariance) * filters).sum(1).mean().sqrt().clamp(min=1e-12)
 

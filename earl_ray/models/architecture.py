@@ -11,6 +11,7 @@ from torch import nn
 
 from earl_ray.backbones import Classifier, build_classifier, seeded
 from earl_ray.backbones.inference import InferenceEncoder
+from earl_ray.backbones.patches import IMAGES_TO_FIT, PatchEncoder, PatchFeatures
 from earl_ray.backbones.preprocessing import Pixels, Standardise
 from earl_ray.backbones.pretrained import Frozen, build_encoder
 from earl_ray.backbones.table_inputs import EncoderBesideValues, FeaturesBesideValues, TableInputs
@@ -20,10 +21,14 @@ from earl_ray.data.weights import Weights
 from earl_ray.errors import InputError, describe
 from earl_ray.learn.batches import chunks
 from earl_ray.learn.inputs import Arrays, Images, Inputs, TextsBesideValues
-from earl_ray.models.features import Note, SampleSet, encoder_inputs, frozen_features
+from earl_ray.learn.lazy_inputs import EncodedOnDemand
+from earl_ray.models.features import Note, SampleSet, encoder_inputs, frozen_encoder, frozen_features
 from earl_ray.models.folder import SavedModel
 from earl_ray.models.integer_codes import with_integer_codes
+from earl_ray.randomness import Source, generator
 from earl_ray.results.card import Preprocessing
+from earl_ray.spec.backbones import PATCHES
+from earl_ray.spec.catalog import DATASETS
 from earl_ray.spec.recipe import UserPart
 from earl_ray.spec.settings import Settings
 from earl_ray.spec.usercode import TrialCode
@@ -60,7 +65,11 @@ class Architecture:
 
     def fit_preprocessing(self, train: SampleSet, ids: np.ndarray, labels: np.ndarray) -> None:
         """Set the preprocessing up from the first task, which has the samples `ids` with these labels."""
-        if self.settings.freeze:
+        if self._patches:
+            random = generator(self.settings.seed, Source.PATCHES)
+            images = self.stored_inputs(take(train.samples, np.sort(random.permutation(ids)[:IMAGES_TO_FIT])))
+            self._patches.fit(images.fetch(np.arange(min(len(ids), IMAGES_TO_FIT))), random)
+        elif self.settings.freeze:
             features = self._frozen_features(train, ids)
             if train.identity is None and self.settings.reads_features:
                 self._uncached_features = features
@@ -76,7 +85,7 @@ class Architecture:
 
     def shape_preprocessing(self, saved: SavedModel) -> None:
         """Give the preprocessing the sizes that it was saved with. `copy_learnt` then gives it the values."""
-        if self.settings.freeze:
+        if self.settings.freeze and self.weights:
             self.standardise = Standardise(len(saved.tensor(*_FEATURE_MEANS)))
         if self._encodes_table:
             known = self.sample_format
@@ -94,6 +103,8 @@ class Architecture:
     @cached_property
     def preprocess(self) -> nn.Module:
         """The stage just before the classifier."""
+        if self._patches:
+            return self._patches
         if not self.settings.reads_features:
             return self.table_inputs or self._pixels_or_identity()
         assert self.standardise
@@ -108,6 +119,8 @@ class Architecture:
     def inputs(self, sample_set: SampleSet, needed: np.ndarray) -> Inputs:
         """The samples as the classifier reads them. Only the `needed` ones may be fetched."""
         kind, samples = self.sample_format.kind, sample_set.samples
+        if self._patches:
+            return EncodedOnDemand(self.stored_inputs(samples), len(samples), self._patches, self._patches.width)
         if self.settings.reads_features:
             features, self._uncached_features = self._uncached_features, None
             if features is None:
@@ -136,7 +149,7 @@ class Architecture:
         """The classifier that trains, on the CPU. Its random weights follow from the seed."""
         settings = self.settings
         if own := self.code.recipe.classifier:
-            width = self._feature_width if self.standardise else math.prod(self._input_shape)
+            width = self._feature_width if settings.reads_features else math.prod(self._input_shape)
             return own.build(width, self.sample_format, classes, settings)
         if settings.reads_features:
             width = self._feature_width + (self.table_inputs.width if self.table_inputs else 0)
@@ -150,7 +163,7 @@ class Architecture:
     def whole_network(self, predictor: Classifier) -> nn.Sequential:
         """All stages as one module, named `encoder`, `preprocess` and `classifier`."""
         stages: OrderedDict[str, nn.Module] = OrderedDict()
-        if self.settings.reads_features:
+        if self.settings.reads_features and self.weights:
             stages["encoder"] = nn.Sequential(self._pixels_or_identity(), self._encoder)
         if self._has_values_beside_text:
             stages["encoder"] = EncoderBesideValues(stages["encoder"], self.sample_format.table_values)
@@ -158,9 +171,21 @@ class Architecture:
         return nn.Sequential(stages)
 
     @cached_property
+    def _patches(self) -> PatchEncoder | None:
+        """Its filters are learnt from the first task, so it is the `preprocess` stage, and is saved as that."""
+        known, filters = self.sample_format, self.settings.patch_filters
+        if self.settings.backbone != PATCHES or not filters:
+            return None
+        # A flip could turn one of the user's classes into another.
+        flips = known.flips and not DATASETS[self.settings.dataset].is_custom
+        with seeded(0):
+            patches = PatchFeatures(max(known.shape[2], len(known.mean)), flips=flips, filters=filters)
+        return PatchEncoder(self._pixels_or_identity(), patches, self.feature_precision).to(self.device)
+
+    @cached_property
     def _encoder(self) -> nn.Module:
         assert self.weights
-        encoder = build_encoder(self.weights, self.settings.image_size)[0]
+        encoder = frozen_encoder(self.weights, self.settings)
         if self.feature_precision == "fp32":
             # As it was published, because an export's program is traced from it.
             return encoder
@@ -176,6 +201,8 @@ class Architecture:
 
     @property
     def _feature_width(self) -> int:
+        if self._patches:
+            return self._patches.width
         assert self.standardise
         return len(self.standardise.mean)
 

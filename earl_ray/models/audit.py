@@ -1,24 +1,19 @@
-"""Ranking the training labels by how likely each is wrong. It reads no true label and no test sample."""
+"""Ranking the training labels by how likely each is wrong. It reads no true label and no test sample.
 
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
+A label is judged by a leave-one-out prediction: what a ridge head on fixed features would say of the sample had it
+never seen it. A trained network's own features are not used, because they have memorised the labels.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import logsumexp
 
-from earl_ray.backbones.gaussians import discriminant
-from earl_ray.data.rowfile import RowFile
 from earl_ray.data.stream import Stream
-from earl_ray.learn.base import Epoch, Learner
-from earl_ray.learn.divergence import finite
+from earl_ray.learn.base import Epoch
 from earl_ray.models.noise_rate import noise_rate
-from earl_ray.randomness import Source, generator
-
-_FOLDS, _WIDEST, _CHUNK, _SHRINKAGE = 10, 1024, 1024, 0.05
-# The network has trained on the labels that it judges, and the discriminant has not.
-_WEIGHT_OF_DISCRIMINANT = 3
+from earl_ray.models.suspects import judge_labels
 
 
 class Audit(NamedTuple):
@@ -27,111 +22,89 @@ class Audit(NamedTuple):
     ids: np.ndarray
     suggestions: np.ndarray
     scores: np.ndarray  # the share of the samples that are less suspect
+    probability_wrong: np.ndarray
     noise_rate: float
-    purity: float | None
+    purity: float | None  # of the buffer, if there is one
 
 
 class Auditor:
+    """Collects each sample's losses while a model trains, and ranks the labels afterwards.
+
+    Attributes:
+        ids: The samples that it ranks, task by task.
+        losses: For ordinary epochs and for forgetting ones: each sample's summed loss, and how many that sums.
+    """
+
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
-        # For other epochs and for forgetting ones: each sample's summed loss, and how many that sums.
+        self.ids = np.concatenate([task.sample_ids for task in stream.tasks])
+        self._tasks = np.repeat(np.arange(len(stream.tasks)), [len(task.sample_ids) for task in stream.tasks])
         self.losses = torch.zeros(2, 2, len(stream.labels), dtype=torch.float32)
 
     def add_epoch(self, epoch: Epoch) -> None:
+        """Count the losses that the samples had when they were trained on."""
         sums, counts = self.losses.numpy()[int(epoch.forgetting)]
         sums[epoch.sample_ids] += epoch.losses
         counts[epoch.sample_ids] += 1
 
-    def audit(self, learner: Learner, tasks_are_fixed: bool, has_classes_per_task: bool) -> Audit:
-        stream, random = self._stream, generator(learner.settings.seed, Source.AUDIT)
-        ids = np.concatenate([task.sample_ids for task in stream.tasks])
-        tasks = np.repeat(np.arange(len(stream.tasks)), [len(task.sample_ids) for task in stream.tasks])
-        is_own = np.zeros((len(stream.tasks), learner.bench.model.head.out_features), bool)
-        for row, task in zip(is_own, stream.tasks, strict=True):
-            row[np.intersect1d(task.classes, stream.labels)] = True
-        is_seen = np.broadcast_to(is_own.any(0), is_own.shape)
-        # Where the data fixes the tasks, wrong labels spread over a task's own classes.
-        is_rival = np.where((is_own.sum(1) > 1)[:, None] & tasks_are_fixed, is_own, is_seen)
+    def audit(
+        self,
+        held_out_logits: np.ndarray,
+        buffer_ids: np.ndarray,
+        *,
+        tasks_are_fixed: bool,
+        has_classes_per_task: bool,
+        uses_training_losses: bool,
+    ) -> Audit:
+        """Rank the labels, and estimate how many of them are wrong.
+
+        Args:
+            held_out_logits: For each of `ids`, the logits of a model that has not learnt its label.
+            buffer_ids: The samples whose purity is estimated.
+            tasks_are_fixed: The data gives each sample its task, so wrong labels spread over a task's own classes.
+            has_classes_per_task: No sample can belong to a class of another task.
+            uses_training_losses: Whether a sample's mean loss in training counts as much as its held-out loss. A deep
+                network may fit right labels early where fixed features cannot tell the classes apart.
+        """
+        labels = self._stream.labels[self.ids]
+        is_seen, is_rival = self._classes_by_task(held_out_logits.shape[1], tasks_are_fixed)
         is_possible = is_rival if has_classes_per_task else is_seen
-        with tempfile.NamedTemporaryFile() as file:
-            features, final_losses = _embed(learner, ids, Path(file.name), random)
-            judged = cross_validate(features, stream.labels[ids], tasks, is_possible, is_rival, random)
-        sums, counts = self.losses.numpy()[int(self.losses[1].any())][:, ids]
-        evidence = _WEIGHT_OF_DISCRIMINANT * _standard(judged.losses)
-        for task in np.unique(tasks):
-            own = tasks == task
-            evidence[own] += _standard(final_losses[own]) + _standard(sums[own] / np.maximum(1, counts[own]))
-        order = np.argsort(-evidence, kind="stable")
-        rate, held = noise_rate(judged.ranks, is_rival.sum(1)[tasks], judged.best, judged.margins), learner.buffer.ids
-        purity = 1 - float(np.isin(held, ids[order[: round(rate * len(ids))]]).mean()) if len(held) else None
-        return Audit(
-            ids[order], judged.best[order], np.sort(evidence).searchsorted(evidence[order]) / len(ids), rate, purity
-        )
+        logits = np.where(is_possible[self._tasks], held_out_logits, -np.inf)
+        suggestions, probability_wrong = judge_labels(logits, labels)
+
+        held_out_losses = logsumexp(logits, axis=1) - logits[np.arange(len(labels)), labels]
+        if uses_training_losses:
+            suspicion = _standardised(held_out_losses) + self._training_losses()
+            # The probabilities follow the ranking, so that the two never disagree.
+            probability_wrong[suspicion.argsort()] = np.sort(probability_wrong)
+        else:
+            suspicion = held_out_losses
+        order = np.lexsort((-suspicion, -probability_wrong))
+
+        rate = noise_rate(logits, labels, is_rival[self._tasks])
+        likely_wrong = self.ids[order[: round(rate * len(order))]]
+        purity = 1 - float(np.isin(buffer_ids, likely_wrong).mean()) if len(buffer_ids) else None
+        scores = np.arange(len(order))[::-1] / len(order)
+        return Audit(self.ids[order], suggestions[order], scores, probability_wrong[order], rate, purity)
+
+    def _classes_by_task(self, classes: int, tasks_are_fixed: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Two masks by task and class: all classes with samples, and those that a wrong label can have come from."""
+        stream = self._stream
+        is_own = np.zeros((len(stream.tasks), classes), bool)
+        is_own[self._tasks, stream.labels[self.ids]] = True
+        is_seen = np.broadcast_to(is_own.any(0), is_own.shape)
+        has_rivals_of_its_own = tasks_are_fixed & (is_own.sum(1, keepdims=True) > 1)
+        return is_seen, np.where(has_rivals_of_its_own, is_own, is_seen)
+
+    def _training_losses(self) -> np.ndarray:
+        """Each sample's mean loss, standardised within its task. Forgetting epochs show most, so only they count."""
+        had_forgetting_epochs = bool(self.losses[1].any())
+        sums, counts = self.losses.numpy()[int(had_forgetting_epochs)][:, self.ids]
+        means = sums / np.maximum(1, counts)
+        for task in np.unique(self._tasks):
+            means[self._tasks == task] = _standardised(means[self._tasks == task])
+        return means
 
 
-class Judged(NamedTuple):
-    losses: np.ndarray
-    ranks: np.ndarray  # how many rivals are likelier than the label
-    best: np.ndarray
-    margins: np.ndarray  # by how much the best class's logit leads the next
-
-
-def cross_validate(
-    features: RowFile,
-    labels: np.ndarray,
-    tasks: np.ndarray,
-    is_possible: np.ndarray,
-    is_rival: np.ndarray,
-    random: np.random.Generator,
-) -> Judged:
-    """Each sample under a linear discriminant that was fitted without it. The masks are by task and class."""
-    folds = [np.sort(fold) for fold in np.array_split(random.permutation(len(labels)), min(_FOLDS, len(labels)))]
-    classes, width = is_possible.shape[1], features.shape[1]
-    origin = torch.from_numpy(features.take(folds[0][:_CHUNK])).mean(0)
-
-    def chunks(rows: np.ndarray) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
-        for start in range(0, len(rows), _CHUNK):
-            yield (some := rows[start : start + _CHUNK]), torch.from_numpy(features.take(some)) - origin
-
-    sums, products = torch.zeros(len(folds), classes, width), torch.zeros(len(folds), width, width, dtype=torch.float64)
-    for number, fold in enumerate(folds):
-        for some, values in chunks(fold):
-            sums[number].index_add_(0, torch.from_numpy(labels[some]), values.to(sums))
-            products[number] += values.T @ values
-    judged = Judged(*(np.zeros(len(labels), kind) for kind in (float, np.int64, np.int64, float)))
-    for number, fold in enumerate(folds):
-        counts = torch.from_numpy(np.bincount(np.delete(labels, fold), minlength=classes))
-        means = (sums.sum(0) - sums[number]).double() / counts.clamp(min=1)[:, None]
-        covariance = (products.sum(0) - products[number] - (means.T * counts) @ means) / max(1, int(counts.sum()))
-        weights, bias = discriminant(means, covariance, _SHRINKAGE)
-        for some, values in chunks(fold):
-            logits = (values.double() @ weights.T + bias).masked_fill(
-                torch.from_numpy(~is_possible[tasks[some]]), -torch.inf
-            )
-            own = logits.gather(1, torch.from_numpy(labels[some, None]))
-            judged.losses[some], judged.ranks[some] = (
-                logits.logsumexp(1) - own[:, 0],
-                ((logits > own).numpy() & is_rival[tasks[some]]).sum(1),
-            )
-            top = logits.topk(min(2, classes)).values
-            judged.best[some], judged.margins[some] = logits.argmax(1), top[:, 0] - top[:, -1]
-    return judged
-
-
-def _embed(learner: Learner, ids: np.ndarray, path: Path, random: np.random.Generator) -> tuple[RowFile, np.ndarray]:
-    """The final features, on the disk and no wider than a covariance can afford, and the final losses."""
-    bench, width, losses = learner.bench, learner.bench.model.head.in_features, []
-    narrow = random.standard_normal((width, _WIDEST), np.float32) if width > _WIDEST else None
-    with path.open("wb") as file, torch.no_grad():
-        for start in range(0, len(ids), _CHUNK):
-            features = finite(bench.network.embed(bench.inputs, some := ids[start : start + _CHUNK]))
-            logits = learner.predictor.head(torch.from_numpy(features).to(bench.device))[:, bench.classes]
-            losses.append(
-                torch.nn.functional.cross_entropy(logits, bench.targets(some), reduction="none").cpu().numpy()
-            )
-            file.write((features if narrow is None else features @ narrow).astype(np.float32).tobytes())
-    return RowFile(path, (len(ids), min(width, _WIDEST)), "float32"), np.concatenate(losses)
-
-
-def _standard(values: np.ndarray) -> np.ndarray:
-    return (values - values.mean()) / (values.std() + 1e-12)
+def _standardised(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean()) / (values.std() or 1)

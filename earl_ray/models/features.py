@@ -11,6 +11,7 @@ import torch
 
 from earl_ray import progress_bar
 from earl_ray.backbones.inference import InferenceEncoder
+from earl_ray.backbones.inner_layers import with_inner_layers
 from earl_ray.backbones.preprocessing import Pixels
 from earl_ray.backbones.pretrained import build_encoder, load_tokenizer
 from earl_ray.data.dataset import Samples, take
@@ -68,6 +69,14 @@ def encoder_inputs(samples: Samples, weights: Weights, size: int, device: torch.
     return Images(samples, Pixels(*weights.normalisation(brightest), size), device, flips=False)
 
 
+def frozen_encoder(weights: Weights, settings: Settings) -> torch.nn.Module:
+    """The pretrained encoder, with as many of its inner layers as the settings ask for."""
+    encoder = build_encoder(weights, settings.image_size)[0]
+    if settings.inner_layers and settings.image_size:
+        return with_inner_layers(encoder, settings.inner_layers, settings.image_size)
+    return encoder
+
+
 def frozen_features(
     sample_set: SampleSet,
     needed: np.ndarray,
@@ -86,16 +95,17 @@ def frozen_features(
     def load() -> Compute:
         once = " This is done once on each machine." if identity else ""
         note(f"Computing the features of {settings.backbone}.{once}")
-        encoder = InferenceEncoder(build_encoder(weights, settings.image_size)[0], settings.image_size, precision)
+        encoder = InferenceEncoder(frozen_encoder(weights, settings), settings.image_size, precision)
         return encoding(encoder, encoder_inputs(samples, weights, size, device, brightest))
 
     if identity is None:
         compute = load()
         with progress_bar.counting("Encoding samples", len(samples)):
             return compute(np.arange(len(samples)))
-    # An entry holds one precision. Those of fp32 are named without it.
-    name = digest([*identity, weights.revision, size]) + ("" if precision == "fp32" else f"-{precision}")
-    content = Content(digest([weights.revision, size, precision, brightest]), partial(input_digests, samples))
+    # Inner layers and bf16 are named only where they are used, so that entries of older releases keep their names.
+    encoder = [weights.revision, size, *([settings.inner_layers] if settings.inner_layers else [])]
+    name = digest([*identity, *encoder]) + ("" if precision == "fp32" else f"-{precision}")
+    content = Content(digest([*encoder, precision, brightest]), partial(input_digests, samples))
     return computed_once(name, len(samples), needed, load, content)
 
 

@@ -33,6 +33,7 @@ from earl_ray.models.calibration import calibrated
 from earl_ray.models.checking import marked_for_checking
 from earl_ray.models.features import Note, SampleSet
 from earl_ray.models.folder import SavedModel, copy_learnt, learnt_tensors, read_folder
+from earl_ray.models.judge import judge_settings
 from earl_ray.models.learners import build_learner
 from earl_ray.models.novelty import Clusters
 from earl_ray.models.samples import random_samples, stored
@@ -43,7 +44,7 @@ from earl_ray.spec.backbones import is_user_code
 from earl_ray.spec.catalog import DATASETS
 from earl_ray.spec.checks import check_method
 from earl_ray.spec.declarations import declared_settings
-from earl_ray.spec.registry import parts_in_use
+from earl_ray.spec.registry import RECIPES, parts_in_use
 from earl_ray.spec.settings import OPTIMIZER_SETTINGS, PATH_SETTINGS, Settings
 from earl_ray.spec.usercode import TrialCode, find_user_code, loaded_code
 
@@ -240,7 +241,7 @@ class Model:
     def learn(self, task: Task, first_epoch: int = 0) -> Iterator[Epoch]:
         """Train on one task. After each epoch it yields, and `state_dict` may be taken."""
         if first_epoch == 0 and task.index != self._first_task:
-            self.architecture.observe(self._samples, task.sample_ids)
+            self.architecture.observe(self._train.samples, task.sample_ids)
         for epoch in self.learner.learn(task, first_epoch):
             self._auditor.add_epoch(epoch)
             self._whole_network = self._assessment = None
@@ -310,7 +311,16 @@ class Model:
 
     def audit(self, tasks_are_fixed: bool, has_classes_per_task: bool = False) -> Audit:
         """Rank the labels that `start` or the latest `grow` gave it, likeliest wrong first."""
-        return self._auditor.audit(self.learner, tasks_are_fixed, has_classes_per_task)
+        ids = self._auditor.ids
+        logits = self.learner.leave_one_out(ids)
+        is_deep = not (self.settings.is_dense or self.settings.has_fixed_features)
+        return self._auditor.audit(
+            self._judge(ids).learner.leave_one_out(ids) if logits is None else logits,  # type: ignore[arg-type]
+            self.learner.buffer.ids,
+            tasks_are_fixed=tasks_are_fixed,
+            has_classes_per_task=has_classes_per_task,
+            uses_training_losses=is_deep and logits is None,
+        )
 
     def whole_network(self) -> nn.Sequential:
         """A copy that stands alone, from stored samples or tokens to logits, in evaluation mode.
@@ -339,7 +349,7 @@ class Model:
         """Keep only what an export would hold, so that the training samples may go. `grow` takes new ones."""
         self._saved = self.saved()
         self._learner = self._assess = None
-        self._samples: Samples = np.empty(0)
+        self._train = SampleSet(np.empty(0))
 
     def state_dict(self) -> dict[str, Any]:
         """All that training has changed since `start`."""
@@ -389,9 +399,22 @@ class Model:
         self._learner = new_learner(stream.labels, architecture.preprocess)
         self._assess = partial(assess, architecture, self._learner, stream, train_anew, earlier, self.seen_classes)
         self._auditor = Auditor(stream)
-        self._samples = train.samples
+        self._train = train
         self._saved = self._whole_network = self._assessment = None
         self.tasks = [*self.tasks, *(task.classes.tolist() for task in stream.tasks)]
+
+    def _judge(self, ids: np.ndarray) -> "Model":
+        """A ridge model that has learnt these training samples at once, on features that no label has changed."""
+        architecture, labels = self.architecture, self.learner.bench.labels
+        known = architecture.sample_format
+        settings = judge_settings(self.settings, known.kind, len(ids))
+        code = TrialCode(RECIPES[settings.method])
+        judge = Model(settings, code, known, self.class_names, architecture.weights, self.hardware, architecture.note)
+        task = Task(0, np.unique(labels[ids]), ids, epochs=1)
+        judge.start(self._train, Stream(labels, [task]), ids)
+        for _ in judge.learn(task):
+            pass
+        return judge
 
     def _change_settings(self, changes: Mapping[str, Any], has_buffer: bool) -> None:
         """Refuse to go on learning where that would fail or forget."""
@@ -429,7 +452,7 @@ class Model:
             **card_fields,
         )
         tensors = learnt_tensors(architecture.preprocess, learner.predictor)
-        buffer, samples = learner.buffer, take(self._samples, learner.buffer.ids)
+        buffer, samples = learner.buffer, take(self._train.samples, learner.buffer.ids)
         held = held_samples.as_table(buffer, learner.bench.labels, samples) if buffer.size else None
         return SavedModel(card, self.settings, tensors, architecture.weights, held)
 

@@ -1,7 +1,7 @@
 """Settings that are each valid, and still cannot go together."""
 
 from earl_ray.errors import InputError
-from earl_ray.spec.backbones import BACKBONES, PRETRAINED, backbone_facts, is_pretrained
+from earl_ray.spec.backbones import BACKBONES, PATCH_SIDE, PATCHES, PRETRAINED, backbone_facts, is_pretrained
 from earl_ray.spec.catalog import DATASETS, DatasetFacts
 from earl_ray.spec.class_order import class_numbers
 from earl_ray.spec.declarations import Context
@@ -58,6 +58,10 @@ def _check_data(settings: Settings, facts: DatasetFacts) -> None:
             "freeze: an encoder that learns reads text alone, and the table has other inputs too. "
             "Use freeze: true, or name those columns in ignore."
         )
+    if settings.backbone == PATCHES and settings.augment:
+        raise InputError("augment: the features of patches are computed once for each image. Leave augment unset.")
+    if settings.backbone == PATCHES and settings.image_size not in (None, PATCH_SIDE):
+        raise InputError(f"image_size: patches sees every image at {PATCH_SIDE} pixels. Leave image_size unset.")
     if settings.augment and facts.kind != "images":
         raise InputError(f"augment: there is no augmentation for {facts.kind}. Leave augment unset.")
 

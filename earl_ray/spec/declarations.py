@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from typing import Any, get_args, get_type_hints
 
-from earl_ray.spec.backbones import is_pretrained
+from earl_ray.spec.backbones import PATCHES, is_pretrained
 from earl_ray.spec.catalog import DatasetFacts
 
 Scalar = bool | int | float | str
@@ -103,7 +103,8 @@ def uses_sgd(context: Context) -> bool:
 
 def has_fixed_features(context: Context) -> bool:
     """Whether nothing below the head learns."""
-    return context["backbone"] == "linear" or (is_pretrained(context["backbone"]) and bool(context["freeze"]))
+    backbone = context["backbone"]
+    return backbone in ("linear", PATCHES) or (is_pretrained(backbone) and bool(context["freeze"]))
 
 
 def scaled_epochs(in_paper: int) -> Callable[[Context], int]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from earl_ray.errors import InputError
-from earl_ray.spec.backbones import is_pretrained
+from earl_ray.spec.backbones import PATCH_SIDE, PATCHES, is_pretrained
 from earl_ray.spec.catalog import DATASETS, DatasetFacts
 from earl_ray.spec.checks import check_method, check_problem
 from earl_ray.spec.declarations import Context, Setting, declared_settings
@@ -82,6 +82,8 @@ def _choose_common(values: dict[str, Any], given: Mapping[str, Any], recipe: Rec
 
     if recipe.adapts_pretrained or not is_pretrained(values["backbone"]):
         values["freeze"] = None
+    if values["backbone"] == PATCHES:
+        values.update(freeze=True, image_size=given.get("image_size", PATCH_SIDE))
     if values["freeze"] and "augment" not in given:
         values["augment"] = recipe.defaults.get("augment", False)
     if not is_pretrained(values["backbone"]) and values["image_size"] is None:

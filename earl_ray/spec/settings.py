@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
-from earl_ray.spec.backbones import BACKBONES, backbone_facts
+from earl_ray.spec.backbones import BACKBONES, PATCH_FILTERS, PATCHES, backbone_facts
 from earl_ray.spec.catalog import DATASETS
 from earl_ray.spec.class_order import NAMED_ORDERS
 from earl_ray.spec.declarations import (
@@ -73,6 +73,14 @@ def _resizes_images(context: Context) -> bool:
         return False
     is_pretrained = backbone_facts(context["backbone"]).is_pretrained
     return is_pretrained or facts.shape is None or context["image_size"] != facts.shape[0]
+
+
+def _has_patches(context: Context) -> bool:
+    return context["backbone"] == PATCHES
+
+
+def _has_frozen_timm_model(context: Context) -> bool:
+    return context["backbone"].startswith("timm:") and bool(context["freeze"]) and not context["augment"]
 
 
 def _has_text(context: Context) -> bool:
@@ -201,6 +209,19 @@ class Settings:
 
     backbone: str = setting("the network", choices=BACKBONES, form=f"timm:NAME or hf:NAME or {USER_CODE}")
     freeze: bool | None = setting("train only a linear head on a pretrained backbone", default=False)
+    inner_layers: int | None = setting(
+        "earlier stages of a frozen convolutional timm model whose features are added to those of its last",
+        ge=0,
+        le=8,
+        only_if=_has_frozen_timm_model,
+    )
+    patch_filters: int | None = setting(
+        "filters in the second layer of backbone: patches; each gives eight features",
+        default=PATCH_FILTERS,
+        ge=1,
+        le=2048,
+        only_if=_has_patches,
+    )
     image_size: int | None = setting(
         "side of the square image that the network sees", ge=8, le=1024, only_if=_resizes_images
     )

@@ -63,6 +63,7 @@ CASES = [
     *({"method": name, "backbone": "linear"} for name in ("slda", "earl_plus")),
     *({"method": "earl", "noise": name} for name in ("none", "asymmetric")),
     {"method": "ridge", "backbone": "linear"},
+    {"method": "ridge", "backbone": "patches", "patch_filters": 4},
     {"method": "ridge", **VIT, "random_features": 64},
     {"method": "earl", "amnesia": False},
     {"method": "er_ace", "optimizer": "adamw", "lr": 0.003, "weight_decay": 0.1, "consolidation": "fit"},

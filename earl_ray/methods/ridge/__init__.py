@@ -6,9 +6,12 @@ The head is that of ACIL (Zhuang et al., 2022), and its random features follow R
 from dataclasses import dataclass
 
 from earl_ray.errors import InputError
-from earl_ray.spec.backbones import is_pretrained
+from earl_ray.spec.backbones import PATCHES, is_pretrained
 from earl_ray.spec.declarations import Context, has_fixed_features, setting
 from earl_ray.spec.recipe import OwnSettings, Part, Recipe
+
+# A smaller image has too few patches, and its pixels serve as the columns of a table.
+_LEAST_SIDE = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,24 +31,28 @@ class RidgeSettings(OwnSettings):
     def check(self, context: Context) -> None:
         if not has_fixed_features(context):
             raise InputError(
-                f"backbone: {context['method']} trains no network, so it needs fixed features. Use linear, or a timm: "
-                "or hf: backbone with freeze: true. To train this backbone, use method: earl_plus."
+                f"backbone: {context['method']} trains no network, so it needs fixed features. Use linear, patches, "
+                "or a timm: or hf: backbone with freeze: true. To train this backbone, use method: earl_plus."
             )
         if context["augment"]:
             raise InputError(f"augment: {context['method']} sees each sample once, as it is. Leave augment unset.")
 
 
 def _fixed_backbone(context: Context) -> str:
-    """The dataset's backbone if that is pretrained, and else `linear`."""
-    return context["backbone"] if is_pretrained(context["backbone"]) else "linear"
+    """The dataset's backbone if that is pretrained, `patches` for images of 16 pixels or more, and else `linear`."""
+    if is_pretrained(context["backbone"]):
+        return context["backbone"]
+    facts = context.facts
+    side = facts.shape[0] if facts.shape else facts.image_size
+    return PATCHES if facts.kind == "images" and (side or _LEAST_SIDE) >= _LEAST_SIDE else "linear"
 
 
 RIDGE = Recipe(
     about="ridge regression on fixed random features, in one pass and with no buffer",
-    revision=1,
+    revision=2,
     learner=Part("earl_ray.methods.ridge.learner:RidgeLearner"),
     classifier=Part("earl_ray.methods.ridge.classifier:build", RidgeSettings),
-    defaults={"backbone": _fixed_backbone, "freeze": True, "augment": False},
+    defaults={"backbone": _fixed_backbone, "freeze": True, "augment": False, "inner_layers": 2},
     takes_gradient_steps=False,
     takes_stream_loss=False,
     relative_cost=10,

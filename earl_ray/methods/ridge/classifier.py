@@ -11,6 +11,7 @@ from earl_ray.methods.ridge.random_relu import RandomRelu
 from earl_ray.methods.ridge.table_features import TableFeatures
 from earl_ray.methods.ridge.text_and_table import TextAndTableFeatures
 from earl_ray.results.card import Preprocessing
+from earl_ray.spec.backbones import is_pretrained
 from earl_ray.spec.settings import Settings
 
 _FEATURES_OF_A_PART = 1536
@@ -25,7 +26,7 @@ class RidgeClassifier(Classifier):
     def __init__(self, features: TableFeatures | RandomRelu | TextAndTableFeatures, classes: int) -> None:
         nn.Module.__init__(self)
         self.features = features
-        self.head = RidgeHead(classes)
+        self.head = RidgeHead(classes, groups=len(features.smoothing))
         self.forecasts = Forecasts()
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
@@ -44,6 +45,9 @@ def build(columns: int, sample_format: Preprocessing, classes: int, settings: Se
     width, categorical = settings.of(RidgeSettings).random_features, sample_format.categorical
     if not settings.reads_features:
         return RidgeClassifier(TableFeatures(columns, categorical, width), classes)
+    if width is None and not is_pretrained(settings.backbone):
+        # Patch features are many and nonlinear already.
+        width = 0
     if not sample_format.table_values:
         return RidgeClassifier(RandomRelu(columns, width), classes)
     # The two parts share the usual number of features, because the sums grow with its square.

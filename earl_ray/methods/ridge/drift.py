@@ -13,20 +13,31 @@ _SIGNIFICANCE = 2
 _SHARE_OF_THE_PAST = 0.25
 
 
+def has_rivals(earlier: Sums, latest: Sums, smoothing: torch.Tensor) -> bool:
+    """Whether other solutions than the plain one are worth testing on the next task.
+
+    They are only where tasks repeat classes. After the first task that is not known, and only smoothing can differ.
+    """
+    is_known = earlier.class_counts > 0
+    return bool(latest.class_counts[is_known].any() if is_known.any() else (smoothing != 1).any())
+
+
 def rival_solutions(plain: RidgeSolution, sums: Sums, latest: Sums, smoothing: torch.Tensor) -> list[RidgeSolution]:
     """A smoother solution, one that favours the latest task, and one that does both.
 
     `sums` are of all tasks, and are used up. `smoothing` is what each feature's penalty is multiplied by.
     """
-    smooth = RidgeSolution(plain.problem, smoothing * plain.penalties)
+    can_smooth = bool((smoothing != 1).any())
+    smooth = RidgeSolution(plain.problem, smoothing * plain.penalties) if can_smooth else plain
     latest_count = float(latest.class_counts.sum())
     earlier_count = plain.problem.count - latest_count
     if earlier_count <= _SHARE_OF_THE_PAST * latest_count:
         return [smooth, plain, smooth]
-    sums.scale(_SHARE_OF_THE_PAST * latest_count / earlier_count)
-    sums.add(latest, 1 - _SHARE_OF_THE_PAST * latest_count / earlier_count)
-    recent = RidgeProblem(sums)
-    return [smooth, RidgeSolution(recent, plain.penalties), RidgeSolution(recent, smooth.penalties)]
+    earlier_weight = _SHARE_OF_THE_PAST * latest_count / earlier_count
+    sums.scale(earlier_weight)
+    sums.add(latest, 1 - earlier_weight)
+    recent = RidgeSolution(RidgeProblem(sums), plain.penalties)
+    return [smooth, recent, RidgeSolution(recent.problem, smooth.penalties) if can_smooth else recent]
 
 
 class Forecasts(GrowingModule):

@@ -6,11 +6,12 @@ import torch
 import torch.nn.functional as F
 
 from earl_ray.backbones.growing import GrowingModule
+from earl_ray.methods.ridge.penalties import ADJUSTMENTS, best_adjustment, likeliest_penalties
 from earl_ray.methods.ridge.sharpness import SharpnessFit, fit_sharpness
-from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums, likeliest_penalties
+from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
 
-# Leave-one-out predictions may move the likeliest penalties up or down by this factor.
-_ADJUSTMENT = 3.0
+# The penalties are chosen again once there are this many times as many samples.
+_GROWTH_TO_TUNE = 1.25
 # What the earlier tasks' sharpness counts for, in samples. A smaller task cannot adjust the penalties either.
 _SAMPLES_TO_TRUST = 50
 # A class that is r times as rare gains r to this power. On 1:50 tails, 0.25 to 0.5 raised plain and balanced accuracy.
@@ -38,22 +39,24 @@ class RidgeHead(GrowingModule):
     class_sums: torch.Tensor
     class_counts: torch.Tensor
     penalties: torch.Tensor  # the likeliest, by group of features
-    adjustment: torch.Tensor  # what they are multiplied by
+    adjustment: torch.Tensor  # the position in ADJUSTMENTS of what they are multiplied by
+    count_when_tuned: torch.Tensor
     sharpness: torch.Tensor
     weight: torch.Tensor
     bias: torch.Tensor
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, classes: int, groups: int) -> None:
         super().__init__()
         self.out_features = classes
-        for name in ("packed_gram", "penalties"):
-            self.register_buffer(name, torch.zeros(0))
+        self.register_buffer("packed_gram", torch.zeros(0))
+        self.register_buffer("penalties", torch.zeros(groups))
+        self.register_buffer("adjustment", torch.tensor(ADJUSTMENTS.index(1 / 3)))
+        self.register_buffer("count_when_tuned", torch.zeros(()))
+        self.register_buffer("sharpness", torch.ones(()))
         for name in ("class_sums", "weight"):
             self.register_buffer(name, torch.zeros(classes, 0))
         for name in ("class_counts", "bias"):
             self.register_buffer(name, torch.zeros(classes))
-        for name in ("adjustment", "sharpness"):
-            self.register_buffer(name, torch.ones(()))
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         scores = F.linear(features[:, : self.in_features], self.weight, self.bias)
@@ -76,27 +79,35 @@ class RidgeHead(GrowingModule):
         sums.class_counts[:known_classes] = self.class_counts
         return sums
 
-    def fit(self, sums: Sums, groups: torch.Tensor, group_count: int, checks: LabelledFeatures) -> RidgeSolution:
+    def fit(self, sums: Sums, groups: torch.Tensor, checks: LabelledFeatures) -> RidgeSolution:
         """Keep these sums in place of the old ones, choose the penalties, and return the solution under them.
 
         `groups` says which features share a penalty. `checks` are some of the samples among the sums.
         """
+        problem = RidgeProblem(sums)
+        has_new_features = len(groups) > self.in_features
+        has_new_classes = sums.class_counts.count_nonzero() > self.class_counts.count_nonzero()
+        growth = problem.count / max(1.0, float(self.count_when_tuned))
         self.packed_gram = torch.cat([row[: index + 1] for index, row in enumerate(sums.gram)])
         self.class_sums, self.class_counts = sums.class_sums.clone(), sums.class_counts.clone()
-        problem = RidgeProblem(sums)
-        start = self.penalties if len(self.penalties) else None
-        self.penalties, likeliest = likeliest_penalties(problem, groups, group_count, start)
-        self.adjustment.fill_(1)
-        if len(checks.labels) < _SAMPLES_TO_TRUST:
-            return likeliest
-        # The marginal likelihood judges squared errors, whereas a classifier needs only the order of its scores.
-        to_beat = _sharpness_fit(likeliest, checks).log_likelihood
-        for adjustment in (1 / _ADJUSTMENT, _ADJUSTMENT):
-            solution = RidgeSolution(problem, adjustment * self.penalties[groups])
-            if _sharpness_fit(solution, checks).log_likelihood > to_beat:
-                self.adjustment.fill_(adjustment)
+
+        def solve(adjustment: float) -> RidgeSolution:
+            return RidgeSolution(problem, adjustment * self.penalties[groups])
+
+        if has_new_features or growth >= _GROWTH_TO_TUNE:
+            self.count_when_tuned.fill_(problem.count)
+            # Samples that come a second time look like proof that their labels are right, so without anything new
+            # the penalties may fall only slowly.
+            is_more_of_the_same = not (has_new_features or has_new_classes)
+            lowest = self.penalties / growth**2 if is_more_of_the_same else torch.zeros_like(self.penalties)
+            self.penalties = likeliest_penalties(problem, groups, self.penalties).maximum(lowest)
+            if len(checks.labels) >= _SAMPLES_TO_TRUST:
+                position, solution = best_adjustment(
+                    solve, lambda each: _sharpness_fit(each, checks).log_likelihood, int(self.adjustment)
+                )
+                self.adjustment.fill_(position)
                 return solution
-        return likeliest
+        return solve(ADJUSTMENTS[int(self.adjustment)])
 
     def predict_with(self, solution: RidgeSolution, checks: LabelledFeatures) -> None:
         """Take the solution's weights, and calibrate them on the leave-one-out scores of samples that it has learnt."""
@@ -107,7 +118,8 @@ class RidgeHead(GrowingModule):
 
     def solution(self, groups: torch.Tensor) -> RidgeSolution:
         """Solve the kept sums again, for `leverage` and `leave_one_out`. The factor is too large to be kept."""
-        return RidgeSolution(RidgeProblem(self.sums(self.in_features)), self.adjustment * self.penalties[groups])
+        penalties = ADJUSTMENTS[int(self.adjustment)] * self.penalties[groups]
+        return RidgeSolution(RidgeProblem(self.sums(self.in_features)), penalties)
 
     def leave_one_out(self, solution: RidgeSolution, samples: LabelledFeatures) -> torch.Tensor:
         """The logits of samples that it has learnt, each as if it had not."""

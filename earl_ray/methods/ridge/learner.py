@@ -10,7 +10,7 @@ from earl_ray.learn.bench import Bench, Random
 from earl_ray.learn.inputs import upload
 from earl_ray.methods.ridge import RidgeSettings
 from earl_ray.methods.ridge.classifier import RidgeClassifier
-from earl_ray.methods.ridge.drift import rival_solutions
+from earl_ray.methods.ridge.drift import has_rivals, rival_solutions
 from earl_ray.methods.ridge.head import LabelledFeatures, classifier_weights
 from earl_ray.methods.ridge.linear_algebra import as_many_threads_as_torch
 from earl_ray.methods.ridge.solver import Sums
@@ -60,13 +60,13 @@ class RidgeLearner(Learner):
         latest, record = self._sum_up(ids)
         forecasts.add(record)
         sums = head.sums(len(features.groups))
-        may_drift = self.settings.of(RidgeSettings).follow_drift and _repeats_classes(sums, latest)
+        smoothing = head.bias.new_tensor(features.smoothing)[features.groups]
+        may_drift = self.settings.of(RidgeSettings).follow_drift and has_rivals(sums, latest, smoothing)
         sums.add(latest)
 
         checks = self._labelled(shuffled[:_SAMPLES_TO_CHECK])
-        solutions = [head.fit(sums, features.groups, len(features.smoothing), checks)]
+        solutions = [head.fit(sums, features.groups, checks)]
         if may_drift:
-            smoothing = head.bias.new_tensor(features.smoothing)[features.groups]
             solutions += rival_solutions(solutions[0], sums, latest, smoothing)
         forecasts.announce([classifier_weights(each) for each in solutions] if may_drift else [])
         head.predict_with(solutions[forecasts.leader() if may_drift else 0], checks)
@@ -90,9 +90,3 @@ class RidgeLearner(Learner):
     def _labelled(self, ids: np.ndarray) -> LabelledFeatures:
         labels = upload(self.bench.labels[ids].astype(np.int64), self.bench.device)
         return LabelledFeatures(self._model.features(self._inputs(ids)), labels)
-
-
-def _repeats_classes(earlier: Sums, latest: Sums) -> bool:
-    """Whether the next task may well repeat classes too. Nothing is known of that at the first task."""
-    is_known = earlier.class_counts > 0
-    return not is_known.any() or bool(latest.class_counts[is_known].any())

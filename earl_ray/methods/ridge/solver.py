@@ -12,10 +12,6 @@ from earl_ray.methods.ridge.linear_algebra import add_gram, cholesky, solve_lowe
 
 # The number of random vectors that estimate each group's degrees of freedom, in place of a matrix inverse.
 _PROBES = 64
-_MOST_ROUNDS = 8
-# Accuracy does not notice a penalty that is off by less than this, on a logarithmic scale.
-_CLOSE_ENOUGH = 0.3
-_LARGEST_STEP = 100
 # As a share of a feature's sum of squares. A smaller penalty would drown in the rounding of single precision.
 _LEAST_PENALTY = 1e-4
 # If rounding still spoils the factorisation, the least penalties are raised by these factors in turn.
@@ -130,34 +126,3 @@ class RidgeSolution:
 
     def _solve(self, columns: torch.Tensor) -> torch.Tensor:
         return solve_lower(self._factor, solve_lower(self._factor, columns), transposed=True)
-
-
-def likeliest_penalties(
-    problem: RidgeProblem, groups: torch.Tensor, group_count: int, start: torch.Tensor | None = None
-) -> tuple[torch.Tensor, RidgeSolution]:
-    """The penalty of each group of features that maximises the marginal likelihood, and the solution under them.
-
-    This is MacKay's (1992) fixed-point iteration. It needs only the sums, so it serves all tasks so far alike.
-    `groups` has a number for each feature, and `start` the penalties of the last task, if there was one.
-    """
-    members = F.one_hot(groups, group_count).T.to(problem.mean.dtype)
-    least = (members @ problem.least_penalties / members.sum(1).clamp(min=1)).clamp(min=_LEAST_PENALTY)
-    scatters = (members @ problem.scatter.diagonal()).maximum(least)
-    # Here a group has half a degree of freedom at most. It does no harm, and can still return when it matters.
-    largest = 2 * scatters
-    proposed = scatters / problem.count if start is None else start
-    for _ in range(_MOST_ROUNDS):
-        penalties = proposed.clamp(least, largest)
-        solution = RidgeSolution(problem, penalties[groups])
-        noise = (problem.label_scatters - solution.explained).sum() / max(1, problem.count - 1)
-        if noise <= 0:
-            # All labels are the same.
-            break
-        freedom = (members @ solution.degrees_of_freedom()).clamp(min=1e-3)
-        proposed = freedom * noise / (members @ solution.weight.square().sum(0))
-        proposed = proposed.clamp(penalties / _LARGEST_STEP, penalties * _LARGEST_STEP)
-        change = (proposed.clamp(least, largest) / penalties).log().abs()
-        # The penalty of a group with few degrees of freedom cannot be known closely, and need not be.
-        if (change < freedom.rsqrt().clamp(min=_CLOSE_ENOUGH)).all():
-            break
-    return penalties, solution

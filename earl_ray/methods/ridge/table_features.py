@@ -33,10 +33,10 @@ _FOURIER_GROUPS = (
 _LINEAR_GROUP = len(_FOURIER_GROUPS)
 _INDICATOR_GROUP = _LINEAR_GROUP + 1
 
-# A small first task gets fewer Fourier features, so that small tables are learnt at once.
-_FOURIER_FOR_A_ROW = 8
+# The random features that a kernel needs grow with the square root of the rows, so small tables are quick.
+_FOURIER_BY_ROOT_OF_ROWS = 56
 _FEWEST_FOURIER = 256
-_MOST_FOURIER = 2048
+_MOST_FOURIER = 3072
 # The steps of all numbers together, and of one. An income that matters at exact amounts needs about a hundred.
 _STEPS = 1024
 _STEPS_OF_A_COLUMN = 128
@@ -125,7 +125,7 @@ class TableFeatures(GrowingModule):
         started_varying = self._measure(rows)
         if not len(self.groups):
             self.relevance.copy_(torch.from_numpy(self._relevance(rows, labels, random)))
-            usual = int(np.clip(_FOURIER_FOR_A_ROW * len(rows), _FEWEST_FOURIER, _MOST_FOURIER))
+            usual = int(np.clip(_FOURIER_BY_ROOT_OF_ROWS * math.sqrt(len(rows)), _FEWEST_FOURIER, _MOST_FOURIER))
             self._draw_fourier_features(usual if self._width is None else self._width, random)
             self._add_linear_features(random)
         for column in started_varying:

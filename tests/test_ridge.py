@@ -1,0 +1,152 @@
+"""The ridge method: its algebra against scikit-learn's, and the streams that it must cope with."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.linear_model import Ridge
+
+from earl_ray import ContinualClassifier
+from earl_ray.errors import InputError
+from earl_ray.methods.ridge.penalties import likeliest_penalties
+from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
+from earl_ray.spec.resolve import resolve
+from tests.support.trials import begin, finish
+
+
+def sums_of(features, labels, classes, parts=1):
+    sums = Sums.zeros(features.shape[1], classes, like=features)
+    for some in torch.arange(len(labels)).chunk(parts):
+        sums.add_samples(features[some], labels[some])
+    return sums
+
+
+def learnt(*tasks, **settings):
+    model = ContinualClassifier(method="ridge", **{"random_features": 128, **settings})
+    for inputs, labels in tasks:
+        model.partial_fit(inputs, labels)
+    return model
+
+
+def blobs(random, labels, columns=4, gap=6):
+    """Each class lies `gap` deviations along a column of its own."""
+    return gap * np.eye(columns)[labels] + random.normal(size=(len(labels), columns)), labels
+
+
+def test_sums_by_parts_give_scikit_learns_ridge_and_its_leave_one_out():
+    random = np.random.default_rng(0)
+    features, labels = random.normal(2, size=(30, 5)), np.arange(30) % 3
+    sums = sums_of(torch.from_numpy(features), torch.from_numpy(labels), 3, parts=4)
+    solution = RidgeSolution(RidgeProblem(sums), torch.full((5,), 2.0, dtype=torch.float64))
+    targets = np.eye(3)[labels]
+    plain = Ridge(alpha=2).fit(features, targets)
+    np.testing.assert_allclose(solution.weight, plain.coef_)
+    np.testing.assert_allclose(solution.bias, plain.intercept_)
+    left_out = [
+        Ridge(alpha=2).fit(np.delete(features, row, 0), np.delete(targets, row, 0)).predict(features[[row]])[0]
+        for row in range(30)
+    ]
+    np.testing.assert_allclose(solution.leave_one_out(torch.from_numpy(features), torch.from_numpy(labels)), left_out)
+
+
+def test_a_group_of_useless_features_gets_a_far_larger_penalty():
+    features = torch.from_numpy(np.random.default_rng(0).normal(size=(2000, 40)))
+    sums = sums_of(features, features[:, :4].argmax(1), 4)
+    groups = (torch.arange(40) >= 4).long()
+    useful, useless = likeliest_penalties(RidgeProblem(sums), groups, torch.zeros(2, dtype=torch.float64))
+    assert useless > 100 * useful
+
+
+@pytest.mark.parametrize("unit", [1e-9, 5e4])
+def test_a_column_that_was_constant_matters_later_in_any_unit(unit):
+    random = np.random.default_rng(0)
+
+    def task(classes):
+        labels = np.repeat(classes, 100)
+        inputs = blobs(random, labels % 2, columns=2)[0]
+        return np.column_stack([inputs, 7 + unit * (labels >= 2) * random.normal(1, 0.1, len(labels))]), labels
+
+    assert learnt(task([0, 1]), task([2, 3])).score(*task([0, 1, 2, 3])) > 0.97
+
+
+def test_a_mistyped_label_is_never_predicted_and_a_rare_class_is():
+    random = np.random.default_rng(0)
+    inputs, labels = blobs(random, np.repeat([0, 1, 2], [500, 500, 10]))
+    labels[0] = 3
+    test_inputs, test_labels = blobs(random, np.repeat([0, 1, 2], 200))
+    predictions = learnt((inputs, labels)).predict(test_inputs)
+    assert 3 not in predictions
+    assert np.mean(predictions[test_labels == 2] == 2) > 0.85
+
+
+@pytest.mark.parametrize(("reverses", "follows"), [(True, True), (True, False), (False, True)])
+def test_the_latest_task_counts_for_more_only_once_that_has_helped(reverses, follows):
+    random = np.random.default_rng(0)
+
+    def task(is_reversed):
+        inputs, labels = blobs(random, np.arange(100) % 2)
+        return inputs, labels ^ is_reversed
+
+    tasks = [task(reverses and number >= 4) for number in range(6)]
+    accuracy = learnt(*tasks, follow_drift=follows).score(*task(reverses))
+    assert accuracy > 0.95 if follows else accuracy < 0.2
+
+
+def test_a_few_columns_are_found_among_many():
+    inputs = np.random.default_rng(0).normal(size=(1300, 300))
+    labels = inputs[:, 0] * inputs[:, 0] + inputs[:, 1] > 0.7
+    assert learnt((inputs[:1000], labels[:1000])).score(inputs[1000:], labels[1000:]) > 0.85
+
+
+def test_a_thousand_classes():
+    random = np.random.default_rng(0)
+    centres, labels = 4 * random.normal(size=(1000, 30)), np.arange(4000) // 4
+    inputs = centres[labels] + random.normal(size=(4000, 30))
+    model = learnt((inputs[:2000], labels[:2000]), (inputs[2000:], labels[2000:]), random_features=512)
+    assert model.score(centres, np.arange(1000)) > 0.95
+
+
+@pytest.mark.parametrize("labels", [["a"], ["a", "a", "a"], ["a", "b"]])
+def test_the_smallest_tables(labels):
+    inputs = pd.DataFrame({"x": np.arange(len(labels)) / 2})
+    probabilities = ContinualClassifier().fit(inputs, labels).predict_proba(inputs)
+    np.testing.assert_allclose(probabilities.sum(1), 1)
+
+
+def test_a_saved_model_goes_on_as_if_it_had_stayed_and_holds_no_sample(tmp_path):
+    random = np.random.default_rng(0)
+    first, second = blobs(random, np.arange(60) % 2), blobs(random, 2 + np.arange(60) % 2)
+    learnt(first).save(tmp_path / "model")
+    assert not (tmp_path / "model/buffer.parquet").exists()
+    loaded = ContinualClassifier.load(tmp_path / "model").partial_fit(*second)
+    inputs, labels = blobs(random, np.arange(200) % 4)
+    np.testing.assert_allclose(loaded.predict_proba(inputs), learnt(first, second).predict_proba(inputs), atol=1e-6)
+    assert loaded.score(inputs, labels) > 0.95
+
+
+def test_patches_come_from_the_first_task_and_count_as_memory():
+    given = {"backbone": "patches", "patch_filters": 16, "train_per_class": 30, "noise_rate": 0.2, "tasks": 2}
+    training = begin(method="ridge", **given)
+    filters = training.model.architecture.preprocess.patches.second.weight
+    at_start, row = filters.clone(), finish(training).row
+    assert row["faa"] > 80 and torch.equal(filters, at_start)
+    features = 8 * 16
+    gram, class_sums_and_weights = features * (features + 1) // 2, 2 * 10 * features
+    assert row["memory_mb"] == pytest.approx(4e-6 * (gram + class_sums_and_weights + filters.numel()), rel=0.1)
+
+
+def test_inner_layers_add_to_a_convolutional_encoders_features(tiny):
+    def features(inner_layers):
+        given = {"backbone": tiny("test_resnet"), "image_size": 32, "train_per_class": 1, "precision": "fp32"}
+        inputs = begin(method="ridge", inner_layers=inner_layers, **given).model.learner.bench.inputs
+        return inputs.on_host[inputs.on_host.any(1)]
+
+    last, with_inner = features(0), features(2)
+    assert with_inner.shape[1] > last.shape[1]
+    np.testing.assert_allclose(with_inner[:, -last.shape[1] :] ** 2, last, atol=1e-4)
+
+
+@pytest.mark.parametrize("given", [{"backbone": "convnet"}, {"augment": True}, {"image_size": 64}])
+def test_what_would_need_training_is_refused(given):
+    with pytest.raises(InputError, match=f"^{min(given)}: "):
+        resolve({"dataset": "cifar10", "method": "ridge", **given})
