@@ -4,6 +4,8 @@ A label is judged by a leave-one-out prediction: what a ridge head on fixed feat
 never seen it. A trained network's own features are not used, because they have memorised the labels.
 """
 
+import copy
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +48,12 @@ class Auditor:
         sums, counts = self.losses.numpy()[int(epoch.forgetting)]
         sums[epoch.sample_ids] += epoch.losses
         counts[epoch.sample_ids] += 1
+
+    def thinned(self, most_samples: int) -> "Auditor":
+        """One that ranks only evenly spaced samples, at most so many."""
+        thinned, step = copy.copy(self), math.ceil(len(self.ids) / most_samples)
+        thinned.ids, thinned._tasks = self.ids[::step], self._tasks[::step]
+        return thinned
 
     def audit(
         self,

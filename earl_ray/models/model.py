@@ -54,6 +54,8 @@ _PREDICTION_CHUNK = 64
 _DENSE_CHUNK = 1024
 # Other hardware rounds differently, and other code differs by far more than this.
 _PROBE_TOLERANCE = 1e-3
+# With so many samples, the standard error of an estimated noise rate is about 0.01.
+_ENOUGH_TO_ESTIMATE = 20_000
 
 
 class Classified(NamedTuple):
@@ -309,12 +311,16 @@ class Model:
         *before_classifier, classifier, _ = self.whole_network()
         return self._apply(nn.Sequential(*before_classifier, classifier.get_submodule("features")), samples)
 
-    def audit(self, tasks_are_fixed: bool, has_classes_per_task: bool = False) -> Audit:
-        """Rank the labels that `start` or the latest `grow` gave it, likeliest wrong first."""
-        ids = self._auditor.ids
+    def audit(self, tasks_are_fixed: bool, has_classes_per_task: bool = False, *, ranks_all: bool = True) -> Audit:
+        """Rank the labels that `start` or the latest `grow` gave it, likeliest wrong first.
+
+        Without `ranks_all`, it may rank only as many as its estimates need. That of a buffer's purity needs all.
+        """
+        auditor = self._auditor if ranks_all or self.learner.buffer.size else self._auditor.thinned(_ENOUGH_TO_ESTIMATE)
+        ids = auditor.ids
         logits = self.learner.leave_one_out(ids)
         is_deep = not (self.settings.is_dense or self.settings.has_fixed_features)
-        return self._auditor.audit(
+        return auditor.audit(
             self._judge(ids).learner.leave_one_out(ids) if logits is None else logits,  # type: ignore[arg-type]
             self.learner.buffer.ids,
             tasks_are_fixed=tasks_are_fixed,

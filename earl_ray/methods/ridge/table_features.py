@@ -5,6 +5,7 @@ features that were zero for every earlier row: for a column that was constant, a
 """
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -162,7 +163,10 @@ class TableFeatures(GrowingModule):
             max_features=min(max(1, columns // 2), 100),
             random_state=int(random.integers(2**32)),
         )
-        importances = trees.fit(inputs, labels[chosen]).feature_importances_
+        with warnings.catch_warnings():
+            # Few samples of each class are no sign of a regression problem here.
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            importances = trees.fit(inputs, labels[chosen]).feature_importances_
         # Nothing is known of a column that has not varied, or of any if the task has one class.
         is_known = (np.ptp(inputs, axis=0) > 0) & importances.any()
         # Trees give every column some importance by chance, which the square suppresses.
