@@ -73,7 +73,7 @@ BOMB = "a0: &a0 [1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1
         ("grid:\n  seed:", ["seed is empty"]),
         ("settings: {tasks: 11}", ["tasks", "10 classes"]),
         ("settings: {dataset: cifar10, data: nowhere}", ["data", "nowhere", "no such file"]),
-        ("settings: {data: somewhere}", ["data", "embedded"]),
+        ("settings: {dataset: digits, data: somewhere}", ["data", "embedded"]),
         ("name: ../elsewhere", ["name", "no slash"]),
         ("cases: []", ["cases"]),
         ("resources: {gpus: 2}", ["gpus", "set workers"]),

@@ -8,6 +8,8 @@ from torch import nn
 _MISSING = 1e31
 # Standardised numbers are nearly unchanged within this many deviations, and logarithmic beyond.
 _TAIL = 3
+# The two values of an evenly split column lie this far apart once it is standardised. Categories then learn as fast.
+_INDICATOR = 2
 # A network's width is fixed at the first task. So it gets indicators to spare for the values of later tasks: as many
 # as the first task uses, and at least this many.
 _LEAST_SPARE = 256
@@ -17,7 +19,7 @@ _MOST_INDICATORS = 2048
 class TableInputs(nn.Module):
     """Maps float64 rows, in which NaN is missing, to standardised numbers followed by indicators.
 
-    An indicator is 1 for one code of a `categorical` column, or for a missing value in one column. `observe` sets up
+    An indicator is on for one code of a `categorical` column, or for a missing value in one column. `observe` sets up
     only inputs that were 0 for all earlier rows, so what a network has learnt from those rows still holds.
     """
 
@@ -58,7 +60,7 @@ class TableInputs(nn.Module):
         if not len(self.indicator_codes):
             return standard
         indicators = rows.nan_to_num(_MISSING).index_select(1, self.indicator_columns) == self.indicator_codes
-        return torch.cat([standard, indicators.to(self.like)], 1)
+        return torch.cat([standard, indicators.to(self.like).mul_(_INDICATOR)], 1)
 
     def observe(self, rows: np.ndarray) -> int:
         """Adapt to a task's rows. Returns how many new categories found no indicator, and so count as unknown."""

@@ -22,7 +22,8 @@ def main(store: str, out: str, trial: str | None, without_buffer: bool) -> int:
         import_exporter()
         card = write_export(files, weights, folder, with_buffer=not without_buffer)
         warn_of_buffer(folder)
-    print(f"Exported trial {row['trial_id']} ({row['method']}, FAA {card.faa:.2f}) to {out}")
+    tested = "not tested" if card.faa is None else f"FAA {card.faa:.2f}"
+    print(f"Exported trial {row['trial_id']} ({row['method']}, {tested}) to {out}")
     warn_of_calibration(card)
     return 0
 

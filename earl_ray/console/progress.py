@@ -98,7 +98,8 @@ class ProgressDisplay:
         """Print a trial's outcome. Under a bar, only errors get a line."""
         self._ended += not trial.tasks_before
         if row["status"] == "finished":
-            outcome = f"FAA {row['faa']:.2f}" if row["phase"] == "final" else f"validation FAA {row['val_faa']:.2f}"
+            measure, faa = ("FAA", row["faa"]) if row["phase"] == "final" else ("validation FAA", row["val_faa"])
+            outcome = "finished, with nothing to test on" if faa is None else f"{measure} {faa:.2f}"
         elif row["status"] == "pruned" and trial.stop_after:
             curve = row["val_curve"]
             outcome = f"validation accuracy {curve[-1]:.2f} after {len(curve)} of {row['tasks']} tasks"

@@ -21,7 +21,7 @@ _COMPARED_SIDE = 64
 
 def with_duplicate_groups(split: Split) -> Split:
     """The split with `groups` filled in, if any two of its samples have equal inputs."""
-    return replace(split, groups=_numbered_if_repeated(_input_hashes(split.inputs)))
+    return replace(split, groups=_numbered_if_repeated(input_hashes(split.inputs)))
 
 
 def with_own_groups(split: Split) -> Split:
@@ -31,7 +31,7 @@ def with_own_groups(split: Split) -> Split:
 
 def count_shared_inputs(split: Split, other: Split) -> int:
     """How many samples of the split have an input that the other has too."""
-    return int(np.isin(_input_hashes(split.inputs), _input_hashes(other.inputs)).sum())
+    return int(np.isin(input_hashes(split.inputs), input_hashes(other.inputs)).sum())
 
 
 def _numbered_if_repeated(keys: np.ndarray) -> np.ndarray | None:
@@ -39,7 +39,7 @@ def _numbered_if_repeated(keys: np.ndarray) -> np.ndarray | None:
     return groups.astype(np.int64) if len(distinct) < len(keys) else None
 
 
-def _input_hashes(samples: Samples) -> np.ndarray:
+def input_hashes(samples: Samples) -> np.ndarray:
     """64 bits for each sample. A collision would only keep two different samples on one side."""
     if isinstance(samples, Encoded):
         return _image_hashes(samples)

@@ -1,10 +1,9 @@
 """`earl_ray.ContinualClassifier`."""
 
 import logging
-import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from numbers import Integral
 from os import PathLike
@@ -19,17 +18,14 @@ from sklearn.utils import Tags, check_random_state
 
 from earl_ray.data.assets import AssetLoader
 from earl_ray.data.dataset import Samples
-from earl_ray.data.files.encoded import Encoded
 from earl_ray.data.layouts.column_kinds import omission_warning
-from earl_ray.data.reading import reading
 from earl_ray.errors import InputError
-from earl_ray.estimator.inputs import CANNOT_READ, GivenTable, first_samples, later_samples, read_given
+from earl_ray.estimator.inputs import GivenTable, first_samples, later_samples, read_given
 from earl_ray.estimator.labels import GivenLabels, label_type_of, read_given_labels, typed_classes
-from earl_ray.estimator.learning import checked_settings, first_model, taught
+from earl_ray.estimator.learning import audit_of_training, checked_settings, decoded, first_model, sample_hashes, taught
 from earl_ray.models.export import write_export
 from earl_ray.models.folder import read_folder
 from earl_ray.models.model import Model
-from earl_ray.models.samples import stored
 from earl_ray.models.staging import new_folder
 from earl_ray.results.card import CallerFormat
 from earl_ray.spec.columns import COLUMN_SETTINGS, DataOptions
@@ -37,6 +33,8 @@ from earl_ray.spec.search import Values
 
 # The settings that may change from one `partial_fit` to the next.
 _MAY_CHANGE = ("epochs", "batch_size", "lr", "seed")
+# If the model has learnt over this share of some samples, it may just repeat their labels, and cannot judge them.
+_MOSTLY = 0.5
 
 
 class ContinualClassifier(ClassifierMixin, BaseEstimator):
@@ -101,7 +99,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         """
         if not self.__sklearn_is_fitted__():
             return self._fit(X, y, classes)
-        settings = self._checked_settings(AssetLoader())
+        settings = self._checked_settings(_loader())
         changes = self._changes(settings)
         samples, left_out = later_samples(read_given(X), self._model.architecture.sample_format, self._format)
         labels = _one_for_each(y, samples).named_as(self._model.class_names)
@@ -109,6 +107,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         typed_classes(names, self._format.label_type)  # Refuses labels of another type.
         _warn(omission_warning(left_out))
         self._keep(taught(self._model, samples, labels.numbers_among(names), names, changes), self._format, settings)
+        self._learnt_hashes = np.concatenate([self._learnt_hashes, sample_hashes(samples)])
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -129,11 +128,20 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
     def audit(self, X: Any, y: Any) -> pd.DataFrame:
         """Rank these labels, likeliest wrong first, in the table that `earl-ray audit` writes.
 
-        `sample_id` is the sample's position in `X`. Nothing is learnt.
+        `sample_id` is the sample's position in `X`. New samples are judged by the model. Samples that it has learnt
+        are each judged by the others, which takes as long as a fit. The model does not change.
         """
-        with self._stored(X) as samples:
-            labels = _one_for_each(y, samples).named_as(self._model.class_names)
-            audit = self._model.audit_labels(samples, [labels.names[position] for position in labels.positions])
+        samples = self._samples_of(X)
+        labels = _one_for_each(y, samples).named_as(self._model.class_names)
+        known = self._model.architecture.sample_format
+        if np.isin(sample_hashes(samples), self._learnt_hashes).mean() > _MOSTLY and len(labels.names) > 1:
+            loader = _loader()
+            settings = self._checked_settings(loader)
+            with first_model(samples, known.table, labels.positions, labels.names, settings, loader, _note) as judge:
+                audit = audit_of_training(judge, samples, labels.positions)
+        else:
+            with decoded(samples, known) as stored:
+                audit = self._model.audit_labels(stored, [labels.names[position] for position in labels.positions])
         for column in ("label", "suggested_label"):
             positions, names = pd.factorize(audit[column])
             audit[column] = typed_classes(list(names), self._format.label_type)[positions]
@@ -161,6 +169,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         caller_format = card.caller_format or CallerFormat(label_type=label_type_of(card.class_names))
         with Model.restored(saved, note=_note) as model:
             loaded._keep(model, caller_format, None)
+        loaded._learnt_hashes = np.zeros(0, np.uint64)
         return loaded
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -199,22 +208,20 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         super().__setstate__(state)
 
     def _fit(self, X: Any, y: Any, announced: Any) -> Self:
-        loader = AssetLoader()
-        loader.allow_downloads()
+        loader = _loader()
         settings = self._checked_settings(loader)
         given = read_given(X)
         samples, (columns, left_out) = first_samples(given, DataOptions.of(settings))
         labels = _one_for_each(y, samples)
         names = _all_class_names((), labels, announced)
         _warn(omission_warning(left_out))
-        with tempfile.TemporaryDirectory() as scratch:
-            numbers = labels.numbers_among(names)
-            model = first_model(samples, columns, numbers, names, settings, loader, Path(scratch, "train"), _note)
+        with first_model(samples, columns, labels.numbers_among(names), names, settings, loader, _note) as model:
             model.release_samples()
         caller_format = CallerFormat(label_type=labels.label_type)
         if isinstance(given, GivenTable) and not given.is_sequence:
             caller_format.columns, caller_format.given_names = given.names, given.given_names
         self._keep(model, caller_format, settings)
+        self._learnt_hashes = sample_hashes(samples)
         return self
 
     def _keep(self, model: Model, caller_format: CallerFormat, given: Values | None) -> None:
@@ -256,19 +263,19 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("This ContinualClassifier is not fitted yet. Call fit or partial_fit first.")
 
-    @contextmanager
-    def _stored(self, X: Any) -> Iterator[Samples]:
-        """`X` in the form that the model stores. Images are decoded into a file, for as long as this context lasts."""
+    def _samples_of(self, X: Any) -> Samples:
         self._check_fitted()
-        known = self._model.architecture.sample_format
-        samples, _ = later_samples(read_given(X), known, self._format)
-        if not isinstance(samples, Encoded):
-            yield samples
-            return
-        with tempfile.NamedTemporaryFile() as scratch:
-            with reading(CANNOT_READ):
-                decoded = stored([samples], known, Path(scratch.name))
-            yield decoded
+        return later_samples(read_given(X), self._model.architecture.sample_format, self._format)[0]
+
+    def _stored(self, X: Any) -> AbstractContextManager[Samples]:
+        samples = self._samples_of(X)
+        return decoded(samples, self._model.architecture.sample_format)
+
+
+def _loader() -> AssetLoader:
+    loader = AssetLoader()
+    loader.allow_downloads()
+    return loader
 
 
 def _one_for_each(y: Any, samples: Samples) -> GivenLabels:

@@ -23,8 +23,9 @@ from earl_ray.data.layouts.column_kinds import ROLES, ColumnChoice, choose_colum
 from earl_ray.data.layouts.columns import has_image, read_inputs
 from earl_ray.data.reading import reading
 from earl_ray.errors import InputError
+from earl_ray.estimator.few_rows import FEW_ROWS, plain_cells
 from earl_ray.results.card import CallerFormat, Preprocessing
-from earl_ray.spec.columns import COLUMN_SETTINGS, Column, DataOptions
+from earl_ray.spec.columns import COLUMN_SETTINGS, Column, DataOptions, kind_of_samples
 
 # What messages call the inputs, as scikit-learn does.
 NAME = "X"
@@ -56,23 +57,27 @@ class GivenTable(NamedTuple):
 
     def samples(self, columns: Sequence[Column]) -> Samples:
         """The inputs in these columns. Raises ValueError if one is missing, or holds a value of another kind."""
-        if (numbers := self._plain_numbers(columns)) is not None:
-            return numbers
+        position_of = {name: position for position, name in enumerate(self.names)}
+        if kind_of_samples(columns) == "numbers" and all(column.name in position_of for column in columns):
+            positions = [position_of[column.name] for column in columns]
+            if (values := self._plain_values(columns, positions)) is not None:
+                return values
         table = self.as_file_table({column.name for column in columns})
         return read_inputs(_working_directory(), [table], columns)
 
-    def _plain_numbers(self, columns: Sequence[Column]) -> np.ndarray | None:
-        """The values at once if all are numbers in range. Column by column, one wide row would take milliseconds."""
-        position_of = {name: position for position, name in enumerate(self.names)}
-        if not all(column.kind == "number" and column.name in position_of for column in columns):
-            return None
+    def _plain_values(self, columns: Sequence[Column], positions: list[int]) -> np.ndarray | None:
+        """The stored rows by a shortcut, where no cell needs parsing or a message. Otherwise None."""
         types = set(self.cells.dtypes) if isinstance(self.cells, pd.DataFrame) else {self.cells.dtype}
-        if not all(isinstance(each, np.dtype) and each.kind in "biuf" for each in types):
-            return None
-        values = np.asarray(self.cells, np.float64).take([position_of[column.name] for column in columns], 1)
-        # Adding zero turns -0.0 into 0.0, as reading a file does.
-        values += 0.0
-        return None if (values >= LARGEST).any() or (values <= -LARGEST).any() else values
+        has_only_numbers = all(isinstance(each, np.dtype) and each.kind in "biuf" for each in types)
+        if has_only_numbers and all(column.kind == "number" for column in columns):
+            values = np.asarray(self.cells, np.float64).take(positions, 1)
+            # Adding zero turns -0.0 into 0.0, as reading a file does.
+            values += 0.0
+            return None if (values >= LARGEST).any() or (values <= -LARGEST).any() else values
+        if len(self.cells) <= FEW_ROWS and not any(each.kind in "mc" for each in types):
+            cells = self.cells.to_numpy(object) if isinstance(self.cells, pd.DataFrame) else self.cells.astype(object)
+            return plain_cells(cells.take(positions, 1), columns)
+        return None
 
 
 def first_samples(given: GivenTable | EncodedInMemory, options: DataOptions) -> tuple[Samples, ColumnChoice]:

@@ -1,15 +1,21 @@
 """Making and teaching a `Model` from samples in memory, with the defaults that the commands have for a user's data."""
 
+import hashlib
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from earl_ray.data.assets import AssetLoader
-from earl_ray.data.dataset import Samples
+from earl_ray.data.dataset import Samples, texts_of
+from earl_ray.data.describing import describe_samples
+from earl_ray.data.duplicates import input_hashes
 from earl_ray.data.files.encoded import Encoded
 from earl_ray.data.files.pictures import shorter_side
 from earl_ray.data.reading import reading
@@ -17,9 +23,11 @@ from earl_ray.data.stream import Stream, Task
 from earl_ray.errors import InputError
 from earl_ray.estimator.inputs import CANNOT_READ
 from earl_ray.learn.hardware import training_threads
+from earl_ray.models.checking import marked_for_checking
 from earl_ray.models.features import Note, SampleSet
 from earl_ray.models.model import Model
 from earl_ray.models.samples import format_of, stored
+from earl_ray.results.card import Preprocessing
 from earl_ray.spec.catalog import custom_facts
 from earl_ray.spec.columns import COLUMN_SETTINGS, Column, kind_of_samples, stored_values
 from earl_ray.spec.resolve import resolve
@@ -41,6 +49,7 @@ def checked_settings(given: Mapping[str, Any], loader: AssetLoader) -> Values:
     return {name: value for name, value in values.items() if value is not None}
 
 
+@contextmanager
 def first_model(
     samples: Samples,
     columns: Sequence[Column],
@@ -48,10 +57,9 @@ def first_model(
     class_names: Sequence[str],
     given: Values,
     loader: AssetLoader,
-    scratch: Path,
     note: Note,
-) -> Model:
-    """A new model that has learnt these samples as one task. Images are decoded into the file `scratch`."""
+) -> Iterator[Model]:
+    """A new model that has learnt these samples as one task. It has them, and a user's code, only in this context."""
     is_encoded = isinstance(samples, Encoded)
     with reading(CANNOT_READ):
         side = max(shorter_side(*each) for each in samples) if isinstance(samples, Encoded) else 0
@@ -64,17 +72,28 @@ def first_model(
     side = min(side, settings.image_size or side)
     example = np.empty((0, side, side, 3), np.uint8) if is_encoded else samples
     sample_format = format_of(example, columns, facts, settings, weights)
-    with reading(CANNOT_READ):
-        train = SampleSet(stored([samples], sample_format, scratch) if is_encoded else samples)
 
     assert settings.epochs
     ids = np.arange(len(labels))
     task = Task(0, np.unique(labels), ids, settings.epochs)
-    with loaded_code(settings.method, loader.user_folder.of_trial(settings).user_code) as code:
+    user_code = loader.user_folder.of_trial(settings).user_code
+    with loaded_code(settings.method, user_code) as code, decoded(samples, sample_format) as train:
         model = Model(settings, code, sample_format, class_names, weights, note=note)
-        model.start(train, Stream(labels, [task]), ids)
+        model.start(SampleSet(train), Stream(labels, [task]), ids)
         _learn(model, task)
-    return model
+        yield model
+
+
+@contextmanager
+def decoded(samples: Samples, known: Preprocessing) -> Iterator[Samples]:
+    """The samples as a model stores them. Images are decoded into a file, for as long as this context lasts."""
+    if not isinstance(samples, Encoded):
+        yield samples
+        return
+    with tempfile.NamedTemporaryFile() as scratch:
+        with reading(CANNOT_READ):
+            images = stored([samples], known, Path(scratch.name))
+        yield images
 
 
 def taught(model: Model, samples: Samples, labels: np.ndarray, class_names: Sequence[str], changes: Values) -> Model:
@@ -88,9 +107,31 @@ def taught(model: Model, samples: Samples, labels: np.ndarray, class_names: Sequ
     return copy
 
 
+def audit_of_training(model: Model, samples: Samples, labels: np.ndarray) -> pd.DataFrame:
+    """As `Model.audit_labels`, for the samples that a `first_model` has learnt. Each is judged by the others."""
+    audit, names = model.audit(tasks_are_fixed=False), np.array(model.class_names, object)
+    table = pd.DataFrame({"sample_id": audit.ids})
+    if isinstance(samples, pa.Table):
+        table["text"] = describe_samples(texts_of(samples).take(audit.ids), (), {})
+    judged = table.assign(
+        label=names[labels[audit.ids]],
+        suggested_label=names[audit.suggestions],
+        score=audit.scores,
+        probability_wrong=audit.probability_wrong,
+    )
+    return marked_for_checking(judged)
+
+
+def sample_hashes(samples: Samples) -> np.ndarray:
+    """64 bits for each sample, by which it is known again. Unlike `input_hashes`, this writes to no cache."""
+    if not isinstance(samples, Encoded):
+        return input_hashes(samples)
+    with reading(CANNOT_READ):
+        digests = [hashlib.blake2b(content, digest_size=8).digest() for _, content in samples]
+    return np.frombuffer(b"".join(digests), np.uint64)
+
+
 def _learn(model: Model, task: Task) -> None:
     with training_threads(model.settings):
         for _ in model.learn(task):
             pass
-        # While a user's own parts are still importable.
-        model.assess()

@@ -24,7 +24,7 @@ def run_single(
     given: Values,
     store: Store | None,
     on_progress: Callable[[float], None] = lambda share: None,
-    note: Callable[[str], None] = lambda text: None,
+    note: Callable[[str], None] | None = None,
     *,
     warn: Callable[[str], None] = _LOG.warning,
     validation: float | None = None,
@@ -41,6 +41,11 @@ def run_single(
     trial = plan.trials[0]
     if validation is not None:
         trial = plan_trial(*plan.loader.gather(trial.settings), validation=validation)
+    if note is None:
+        # The notes name the columns that are left out, and nobody hears them.
+        note = _LOG.info
+        for text in plan.loader.omissions:
+            warn(text)
     for text in plan.loader.notes:
         note(text)
     if store:

@@ -66,9 +66,12 @@ def read_dates(table: FileTable, column: str, day_first: bool | None = None) -> 
     A time with a zone is taken in UTC. Fractions of a second are dropped, as many formats drop them.
     """
     if is_typed_date(cells := table.columns[column]):
-        seconds = cells.cast(pa.timestamp("ms"), safe=False).cast(pa.int64()).to_numpy() / 1000
-    else:
-        seconds = _parsed(table, column, day_first)
+        return date_parts(cells.cast(pa.timestamp("ms"), safe=False).cast(pa.int64()).to_numpy() / 1000)
+    return date_parts(_parsed(table, column, day_first))
+
+
+def date_parts(seconds: np.ndarray) -> np.ndarray:
+    """For each of these times in seconds since 1970, the numbers that `DATE_PARTS` names."""
     # A spreadsheet's fraction of a day may lie just below a whole second.
     seconds = np.floor(seconds.round(2))
     days, time_of_day = np.divmod(seconds, _SECONDS_A_DAY)

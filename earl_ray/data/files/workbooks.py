@@ -20,7 +20,8 @@ def read_sheets(name: str, content: bytes, most_bytes: int) -> dict[str, list[pa
     try:
         _check_size(name, content, most_bytes)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = {sheet: workbook.get_sheet_by_name(sheet).to_python() for sheet in workbook.sheet_names}
+        names = workbook.sheet_names
+        sheets = {sheet: workbook.get_sheet_by_name(sheet, load_merged_cells=False).to_python() for sheet in names}
     except (CalamineError, zipfile.BadZipFile):
         raise ValueError(f"{name} is not a whole Excel workbook, or has a password. Save it again without") from None
     return {

@@ -185,7 +185,8 @@ def _kind_by_content(
     judged, words = _filled_cells(table, name, rows)
     if not len(words):
         return _Unusable("empty")
-    if is_typed_date(column):
+    # Before the numbers, because 31.01.2026 passes for one with a unit.
+    if is_typed_date(column) or _holds_dates(words):
         return "date"
     is_declared_category = pa.types.is_dictionary(column.type)
     if not is_declared_category and _holds_numbers(words):
@@ -209,6 +210,11 @@ def _filled_cells(table: FileTable, name: str, rows: list[np.ndarray]) -> tuple[
     return np.zeros(0, np.int64), pa.array([], pa.large_string())
 
 
+def _holds_dates(words: pa.Array) -> bool:
+    # The whole pattern takes long to compile, and a column of numbers has no need of it.
+    return bool(matches(words, r"[ ./-].*[ ./-]").any() and matches(words, DATE).mean() >= 0.5)
+
+
 def _holds_numbers(words: pa.Array) -> bool:
     """Whether the column is meant as numbers. A word or a unit in such a column is refused when it is read."""
     is_bare, has_number = number_likeness(words)
@@ -228,8 +234,6 @@ def _holds_serial_dates(words: pa.Array) -> bool:
 
 
 def _kind_of_words(name: str, words: pa.Array, exists: Callable[[str], bool]) -> ColumnKind | _Unusable:
-    if matches(words, DATE).mean() >= 0.5:
-        return "date"
     if _DATE_NAME.fullmatch(name) and matches(words, r"\d{4}").mean() >= 0.5:
         return _Unusable("dates in a form that is not known")
     # A table of measurements may name the photographs that they came from, without having them.

@@ -58,6 +58,9 @@ def read_labelled(
     train, test = _table_files(directory, names, tables)
     if train:
         found = read_tables(directory, train, test, options, expected)
+        # Where each folder lists its own images, a test folder without a list has no labels.
+        if "/" in train[0] and not test and (unlabelled := names_to_test_on(names, "/")):
+            found = found.remarking(f"passed over, because it has no labels: {listed(unlabelled)}")
     else:
         found = read_class_folders(directory, names)
         if not expected and (given := [name for name in COLUMN_SETTINGS if getattr(options, name)]):
