@@ -77,8 +77,8 @@ class Dataset:
     left_out: Mapping[str, str] = field(default_factory=dict)
     # How its categories are spelt, by code. This is only for showing them.
     category_names: Mapping[float, str] = field(default_factory=dict)
-    # In a user's data, the labels that the test samples came with. `test.labels` has the true ones where known.
-    given_test_labels: np.ndarray | None = None
+    # If the test set was split off a user's data: the labels that it came with. `test.labels` has any true ones.
+    held_out_labels: np.ndarray | None = None
     # How the user's own data was read.
     description: str = ""
     # Names that only true labels or test labels have. They are no classes, and are numbered on from the last class.

@@ -64,7 +64,9 @@ _TRIALS = {
     "purity": _real("The share of the buffer's labels that are right, at the end. It needs the true labels."),
     "mean_purity": _real("Purity as a mean over the ends of all tasks."),
     "realised_noise_rate": _real("The share of the training labels that are wrong. It needs the true labels."),
-    "estimated_noise_rate": _real("The audit's estimate of that share, from the noisy labels alone."),
+    "estimated_noise_rate": _real(
+        "The audit's lower bound on that share, from the noisy labels alone. It misses errors on ambiguous samples."
+    ),
     "estimated_purity": _real("The audit's estimate of purity, from the noisy labels alone."),
     "forgetting_time_clean": _real("For `second_split`, the mean number of epochs until a right label is forgotten."),
     "forgetting_time_noisy": _real("The same for a wrong label."),

@@ -3,13 +3,15 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from PIL import Image
 
-from earl_ray.data.dataset import Dataset, take
+from earl_ray.data.dataset import Dataset, sample_ids, take
 from earl_ray.data.describing import describe
 from earl_ray.models.audit import Audit
-from earl_ray.results.card import AUDIT, SUSPECTS
+from earl_ray.models.suspects import ranked_labels
+from earl_ray.results.card import AUDIT, SUSPECTS, Calibration
 from earl_ray.results.tables import to_parquet
 
 # As much as one figure or table of a report has room for.
@@ -18,30 +20,48 @@ _THUMBNAIL_SIDE = 96
 _LONGEST_TEXT = 300
 
 
-def audit_files(audit: Audit, labels: np.ndarray, dataset: Dataset) -> dict[str, bytes]:
+def held_out_audit(dataset: Dataset, logits: np.ndarray, calibration: Calibration | None) -> pd.DataFrame:
+    """The labels that were held out of a user's data to test on, as the final model's logits judge them."""
+    names = np.array([*dataset.facts.class_names, *dataset.other_names], object)
+    return ranked_labels(logits, names[dataset.held_out_labels].tolist(), dataset.facts.class_names, calibration)
+
+
+def audit_files(audit: Audit, labels: np.ndarray, dataset: Dataset, held_out: pd.DataFrame | None) -> dict[str, bytes]:
     """By file name. Samples and classes are named as the user's data names them."""
-    train, names = dataset.train, np.array(dataset.facts.class_names, object)
-    columns = {
-        "sample_id": audit.ids if train.rows is None else train.rows[audit.ids],
-        **({} if train.names is None else {"id": train.names.take(audit.ids)}),
-        "label": names[labels[audit.ids]],
-        "suggested_label": names[audit.suggestions],
-        "score": audit.scores,
-    }
-    table = pa.table(columns, metadata={"estimated_noise_rate": repr(audit.noise_rate)})
-    return {SUSPECTS: to_parquet(_suspects(table, audit.ids, dataset)), AUDIT: to_parquet(table)}
+    train, test, names = dataset.train, dataset.test, np.array(dataset.facts.class_names, object)
+    ranking = pd.DataFrame(
+        {
+            "sample_id": audit.ids,
+            "label": names[labels[audit.ids]],
+            "suggested_label": names[audit.suggestions],
+            "score": audit.scores,
+            "probability_wrong": audit.probability_wrong,
+        }
+    )
+    if held_out is not None:
+        ranking = pd.concat([ranking, held_out.assign(sample_id=len(train.labels) + held_out["sample_id"])])
+        ranking = ranking.sort_values("probability_wrong", ascending=False, kind="stable", ignore_index=True)
+        ranking["score"] = ranking.index[::-1] / len(ranking)
+
+    # Among the training samples followed by the test samples.
+    positions = ranking["sample_id"].to_numpy()
+    ranking["sample_id"] = sample_ids(train, test)[positions]
+    if train.names is not None:
+        own_names = [*train.names.to_pylist(), *([] if test.names is None else test.names.to_pylist())]
+        ranking.insert(1, "id", np.array(own_names, object)[positions])
+    table = pa.Table.from_pandas(ranking).replace_schema_metadata({"estimated_noise_rate": repr(audit.noise_rate)})
+    shown = pa.array([_shown(dataset, position) for position in positions[:_SUSPECTS_SHOWN].tolist()])
+    suspects = table[:_SUSPECTS_SHOWN].append_column("png" if dataset.facts.kind == "images" else "text", shown)
+    return {SUSPECTS: to_parquet(suspects), AUDIT: to_parquet(table)}
 
 
-def _suspects(audit: pa.Table, ids: np.ndarray, dataset: Dataset) -> pa.Table:
-    """The first rows of an audit, whose samples have these ids, with each as a small PNG or as text."""
-    samples = take(dataset.train.inputs, ids[:_SUSPECTS_SHOWN])
-    shown = audit[:_SUSPECTS_SHOWN]
+def _shown(dataset: Dataset, position: int) -> bytes | str:
+    """A training sample or, past the last of those, a test sample: as a small PNG, or as text."""
+    trained = len(dataset.train.labels)
+    split, row = (dataset.train, position) if position < trained else (dataset.test, position - trained)
     if dataset.facts.kind == "images":
-        assert isinstance(samples, np.ndarray)
-        thumbnails = [_thumbnail(pixels, dataset.facts.brightest) for pixels in samples]
-        return shown.append_column("png", pa.array(thumbnails))
-    texts = describe(dataset, dataset.train, ids[:_SUSPECTS_SHOWN]) or [""] * len(shown)
-    return shown.append_column("text", pa.array([text[:_LONGEST_TEXT] for text in texts]))
+        return _thumbnail(np.asarray(take(split.inputs, np.array([row])))[0], dataset.facts.brightest)
+    return (describe(dataset, split, np.array([row])) or [""])[0][:_LONGEST_TEXT]
 
 
 def _thumbnail(pixels: np.ndarray, brightest: int) -> bytes:

@@ -13,13 +13,14 @@ from earl_ray.data.assets import TrialAssets
 from earl_ray.data.stream import hold_out, kept_rows, noisy_labels, split_into_tasks
 from earl_ray.learn.divergence import Diverged
 from earl_ray.learn.hardware import Hardware
+from earl_ray.models.audit import Audit
 from earl_ray.models.features import Note, SampleSet
 from earl_ray.models.model import Model
 from earl_ray.models.samples import format_of
 from earl_ray.results.schema import TrialResult
 from earl_ray.spec.registry import RECIPES
 from earl_ray.spec.usercode import TrialCode
-from earl_ray.trial.audit_files import audit_files
+from earl_ray.trial.audit_files import audit_files, held_out_audit
 from earl_ray.trial.clip_labels import clip_labels
 from earl_ray.trial.curves import curve_points
 from earl_ray.trial.messages import CurvePoint
@@ -60,7 +61,9 @@ class Training:
         sample_format = format_of(dataset.train.inputs, dataset.columns, dataset.facts, settings, assets.weights)
         self.model = Model(settings, code, sample_format, dataset.facts.class_names, assets.weights, hardware, note)
         self.model.start(SampleSet(dataset.train.inputs, (dataset.fingerprint, "train")), self._stream, kept)
-        self._records = Records(dataset, self._stream, self.model, self._evaluation_set(held_out))
+        evaluation_set = self._evaluation_set(held_out)
+        self._evaluation_inputs = evaluation_set.inputs
+        self._records = Records(dataset, self._stream, self.model, evaluation_set)
 
         self._epochs_done = 0
         self._seconds = [0.0] * len(self.tasks)
@@ -123,11 +126,7 @@ class Training:
             audit = self.model.audit(dataset.train.tasks is not None, dataset.facts.has_classes_per_task)
             row.update(estimated_noise_rate=audit.noise_rate, estimated_purity=audit.purity)
             if trial.settings.save_model:
-                # All workers take part, though only the first keeps the result.
-                self.model.assess()
-            if trial.settings.save_model and self._hardware.process_group.rank == 0:
-                files = audit_files(audit, self._stream.labels, dataset)
-                files |= self.model.saved(trial_id=trial.id, faa=row["faa"]).files()
+                files = self._kept_files(audit, row["faa"])
         return TrialResult(row, details, files)
 
     def checkpoint(self) -> bytes:
@@ -158,6 +157,19 @@ class Training:
         """The task and the epoch that come next."""
         task = bisect.bisect_right(self._task_ends, self._epochs_done)
         return task, self._epochs_done - (self._task_ends[task - 1] if task else 0)
+
+    def _kept_files(self, audit: Audit, faa: float) -> dict[str, bytes]:
+        """The model and its audit. All workers compute together, and only the first makes the files."""
+        dataset, model = self._dataset, self.model
+        calibration, held_out = model.assess().calibration, None
+        if dataset.held_out_labels is not None:
+            logits = model.evaluate(self._evaluation_inputs, np.arange(len(dataset.held_out_labels)))
+            is_seen = np.isin(np.arange(logits.shape[1]), model.seen_classes)
+            held_out = held_out_audit(dataset, np.where(is_seen, logits, -np.inf), calibration)
+        if self._hardware.process_group.rank > 0:
+            return {}
+        files = audit_files(audit, self._stream.labels, dataset, held_out)
+        return files | model.saved(trial_id=self._trial.id, faa=faa).files()
 
     def _evaluation_set(self, held_out: np.ndarray | None) -> EvaluationSet:
         dataset = self._dataset

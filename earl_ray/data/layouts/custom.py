@@ -114,7 +114,7 @@ def _dataset(found: Labelled, held_out: bool) -> Dataset:
             columns=tuple(found.columns),
             left_out=dict(found.left_out),
             category_names=dict(found.category_names),
-            given_test_labels=test.labels,
+            held_out_labels=test.labels if held_out else None,
             noisy_test_labels=is_noisy,
             description=" ".join([*_sentences_about(found, held_out, is_noisy), *remarks]),
             other_names=found.class_names[found.trained :],
