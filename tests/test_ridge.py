@@ -10,6 +10,7 @@ from earl_ray import ContinualClassifier
 from earl_ray.errors import InputError
 from earl_ray.methods.ridge.penalties import likeliest_penalties
 from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
+from earl_ray.spec.catalog import custom_facts
 from earl_ray.spec.resolve import resolve
 from tests.support.trials import begin, finish
 
@@ -144,6 +145,21 @@ def test_inner_layers_add_to_a_convolutional_encoders_features(tiny):
     last, with_inner = features(0), features(2)
     assert with_inner.shape[1] > last.shape[1]
     np.testing.assert_allclose(with_inner[:, -last.shape[1] :] ** 2, last, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("given", "method"),
+    [
+        ({}, "ridge"),
+        ({"seed": 1, "noise_rate": 0.2, "backbone": "linear", "random_features": 10}, "ridge"),
+        *(({name: value}, "earl_plus") for name, value in {"epochs": 5, "lr": 0.1, "buffer_size": 50}.items()),
+        *(({name: value}, "earl_plus") for name, value in {"alpha": 0.5, "backbone": "mlp"}.items()),
+    ],
+)
+def test_ridge_is_the_default_for_custom_data_unless_a_setting_asks_for_training(given, method):
+    facts = custom_facts("numbers", ("a", "b"), 100, 0, None)
+    assert resolve({"dataset": "custom", **given}, facts).method == method
+    assert resolve({"dataset": "cifar100"}).method == "earl"
 
 
 @pytest.mark.parametrize("given", [{"backbone": "convnet"}, {"augment": True}, {"image_size": 64}])

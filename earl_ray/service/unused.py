@@ -25,6 +25,9 @@ def unused_remarks(search: Search, combinations: Sequence[Combination]) -> Itera
 
 
 def _uses(combination: Combination, name: str) -> bool:
+    if name == "epochs" and not any(settings.takes_gradient_steps for settings in combination.resolved):
+        # Such a method always makes one pass.
+        return False
     # `alpha: auto` is stored as auto_alpha.
     names = (name, f"auto_{name}")
     return any(settings.flat().get(each) is not None for settings in combination.resolved for each in names)

@@ -40,6 +40,8 @@ class DatasetFacts:
     # It ships with a dependency, and is read from no file.
     is_embedded: bool = False
     is_custom: bool = False
+    # Of custom data: how many training samples it has.
+    samples: int | None = None
     # Its samples are a table's numbers, categories and dates, or have such values beside their texts.
     has_table_values: bool = False
     # A class has a meaning only within its task, so no sample belongs to a class of another.
@@ -53,6 +55,8 @@ class DatasetFacts:
     paper_warmup_epochs: int = 10
     # Where to get a dataset that cannot be downloaded.
     by_hand: str | None = None
+    # The default method in place of the protocol's, unless a given setting is one that it has no use for.
+    preferred_method: str | None = None
     defaults: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -205,6 +209,8 @@ def custom_facts(kind: Kind, class_names: tuple[str, ...], samples: int, side: i
         class_names=class_names,
         image_size=min(max(8, side), _THUMBNAIL) if kind == "images" else None,
         fixed_tasks=tasks,
+        samples=samples,
+        preferred_method="ridge",
         # A flip could turn one of the user's classes into another, and on easy data earl can leave a class out of its
         # buffer altogether.
         defaults=_protocol(

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from earl_ray.errors import InputError
-from earl_ray.spec.backbones import PATCH_SIDE, PATCHES, is_pretrained
+from earl_ray.spec.backbones import PATCH_SIDE, PATCHES, is_pretrained, patch_filters_for
 from earl_ray.spec.catalog import DATASETS, DatasetFacts
 from earl_ray.spec.checks import check_method, check_problem
 from earl_ray.spec.declarations import Context, Setting, declared_settings
 from earl_ray.spec.recipe import Recipe, UserPart
 from earl_ray.spec.registry import RECIPES, parts_in_use
-from earl_ray.spec.settings import COMMON_SETTINGS, OPTIMIZER_SETTINGS, PART_SETTINGS, Settings
+from earl_ray.spec.settings import BUILT_IN_SETTINGS, COMMON_SETTINGS, OPTIMIZER_SETTINGS, PART_SETTINGS, Settings
 from earl_ray.spec.values import parse_own_value
 
 _PLAIN_DEFAULTS = {name: declared.default for name, declared in COMMON_SETTINGS.items()}
@@ -36,6 +36,9 @@ def resolve(
             f"{unusable[0]}: this is for your own data, and {given['dataset']} has a protocol. Leave it unset."
         )
     values = {**_PLAIN_DEFAULTS, **facts.defaults, **_implied_noise(given)}
+    preferred = facts.preferred_method
+    if preferred and "method" not in given and _suits(RECIPES[preferred], given, values["backbone"]):
+        values["method"] = preferred
     recipe = recipe or RECIPES[given.get("method", values["method"])]
     context = Context(values, facts)
 
@@ -62,6 +65,18 @@ def dataset_name(given: Mapping[str, Any]) -> str:
     return given.get("dataset") or ("custom" if given.get("data") else _PLAIN_DEFAULTS["dataset"])
 
 
+def _suits(recipe: Recipe, given: Mapping[str, Any], protocol_backbone: str) -> bool:
+    """Whether a method that trains no network can honour all that was given."""
+    own = {name for part in recipe.fixed_parts for name in declared_settings(part.settings)}
+    of_other_parts = BUILT_IN_SETTINGS.keys() - COMMON_SETTINGS.keys() - own
+    of_training = {"epochs", "buffer_size", *OPTIMIZER_SETTINGS, *PART_SETTINGS, *of_other_parts}
+    # Without a backbone, an image size is for the one of the protocol, which may be trained.
+    backbone = given.get("backbone", protocol_backbone if "image_size" in given else "linear")
+    can_be_fixed = backbone in ("linear", PATCHES) or is_pretrained(backbone)
+    asks_for_training = given.keys() & of_training or given.get("augment") or given.get("freeze") is False
+    return can_be_fixed and not asks_for_training
+
+
 def _implied_noise(given: Mapping[str, Any]) -> dict[str, str]:
     if "noise" not in given and "noise_file" in given and "noise_rate" in given:
         raise InputError("noise: there is both a noise_rate and a noise_file. Say which counts, as in noise: file.")
@@ -84,6 +99,8 @@ def _choose_common(values: dict[str, Any], given: Mapping[str, Any], recipe: Rec
         values["freeze"] = None
     if values["backbone"] == PATCHES:
         values.update(freeze=True, image_size=given.get("image_size", PATCH_SIDE))
+        if context.facts.samples and "patch_filters" not in given:
+            values["patch_filters"] = patch_filters_for(context.facts.samples)
     if values["freeze"] and "augment" not in given:
         values["augment"] = recipe.defaults.get("augment", False)
     if not is_pretrained(values["backbone"]) and values["image_size"] is None:

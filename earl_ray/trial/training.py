@@ -123,7 +123,9 @@ class Training:
         files: dict[str, bytes] = {}
         needs_audit = trial.settings.save_model or (dataset.truth < 0).any()
         if is_finished and trial.validation is None and needs_audit:
-            audit = self.model.audit(dataset.train.tasks is not None, dataset.facts.has_classes_per_task)
+            audit = self.model.audit(
+                dataset.train.tasks is not None, dataset.facts.has_classes_per_task, ranks_all=trial.settings.save_model
+            )
             row.update(estimated_noise_rate=audit.noise_rate, estimated_purity=audit.purity)
             if trial.settings.save_model:
                 files = self._kept_files(audit, row["faa"])
