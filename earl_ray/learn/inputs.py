@@ -111,9 +111,13 @@ class Images(Arrays):
         top, left, flip = views[:, :, None].unbind(1)
         rows = top + self._rows
         columns = left + torch.where(flip == 1, self._columns.flip(0), self._columns)
-        samples = torch.arange(len(pixels), device=pixels.device)
         padded = F.pad(pixels, (0, 0, *[self._padding] * 4))
-        return padded[samples[:, None, None], rows[:, :, None], columns[:, None, :]]
+        count, height, width, channels = padded.shape
+        # One index for each pixel is faster than three for each of its channels.
+        first_rows = height * torch.arange(count, device=pixels.device)
+        row_starts = width * (first_rows[:, None] + rows)
+        positions = row_starts[:, :, None] + columns[:, None, :]
+        return padded.reshape(-1, channels).index_select(0, positions.flatten()).view(pixels.shape)
 
 
 class Texts(Inputs):

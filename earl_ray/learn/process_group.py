@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 import torch.distributed as dist
+
+from earl_ray.learn.shared_memory import SharedMemory
 
 
 class PeerLost(RuntimeError):
@@ -19,6 +22,8 @@ class ProcessGroup:
 
     rank: int = 0
     size: int = 1
+    # Whether workers on the CPUs of one machine may bypass torch's backend.
+    may_share_memory: bool = True
 
     def shard(self, rows: int) -> slice:
         """This worker's part of a batch. It may be empty."""
@@ -40,13 +45,16 @@ class ProcessGroup:
     def all_reduce(self, tensor: torch.Tensor) -> torch.Tensor:
         """Replace the tensor by its sum over the workers."""
         if self.size > 1:
-            with _blaming_peers():
-                dist.all_reduce(tensor)
+            self.start_all_reduce(tensor)()
         return tensor
 
     def start_all_reduce(self, tensor: torch.Tensor) -> Callable[[], None]:
         """The same in the background. The tensor holds the sum once the returned function has been called."""
         with _blaming_peers():
+            if tensor.device.type == "cpu" and self._shared_memory:
+                # At once, because a thread in the background would need the same cores.
+                self._shared_memory.all_reduce(tensor)
+                return lambda: None
             work: Any = dist.all_reduce(tensor, async_op=True)
 
         def wait() -> None:
@@ -55,6 +63,10 @@ class ProcessGroup:
 
         return wait
 
+    @cached_property
+    def _shared_memory(self) -> SharedMemory | None:
+        return SharedMemory.join(self.rank, self.size) if self.may_share_memory else None
+
 
 @contextmanager
 def _blaming_peers() -> Iterator[None]:
@@ -62,7 +74,7 @@ def _blaming_peers() -> Iterator[None]:
         yield
     except torch.OutOfMemoryError:
         raise
-    except RuntimeError as error:
+    except (RuntimeError, ConnectionError) as error:
         raise PeerLost(str(error)) from error
 
 
