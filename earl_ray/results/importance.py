@@ -57,7 +57,9 @@ def importances(study: Study) -> dict[str, float]:
         replayed.add_trial(optuna.trial.create_trial(params=used, distributions=own, value=ranks[merit]))
 
     wanted = max(_TOP_SHARE * len(points), _FEWEST_TOP_POINTS)
-    top = min(wanted, len(points) / 2, scored)
+    # If the best reached down to the worst, ties would bring in every point.
+    above_worst = len(merits) - merits.count(min(merits))
+    top = min(wanted, len(points) / 2, above_worst or scored)
     with warnings.catch_warnings():
         # It warns where all points tie, and then gives equal importances, which is right.
         warnings.simplefilter("ignore")

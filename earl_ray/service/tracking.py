@@ -32,7 +32,7 @@ Note = Callable[[str], None]
 def check_trackers(names: Sequence[str]) -> None:
     """Refuse a tracker that could not work here. Nothing is imported or contacted."""
     for name in names:
-        if name in _OPTIONAL and importlib.util.find_spec(name) is None:
+        if name in _OPTIONAL and not _is_installed(name):
             raise InputError(f"track: {name} is not installed. Run: pip install 'earl-ray[{name}]'")
     if "mlflow" in names and not os.environ.get("MLFLOW_TRACKING_URI"):
         raise InputError("track: mlflow needs its server's address. Set MLFLOW_TRACKING_URI where the sweep runs.")
@@ -147,6 +147,12 @@ def tracked(names: Sequence[str], search: str, files: Files, scratch: Path, note
         yield tracking
     finally:
         tracking.close()
+
+
+def _is_installed(package: str) -> bool:
+    # A plain folder of that name, such as the one that W&B logs into, is found too, but has no origin.
+    found = importlib.util.find_spec(package)
+    return found is not None and found.origin is not None
 
 
 def _final_measures(row: Row, run: TrackedRun) -> dict[str, float]:

@@ -81,6 +81,15 @@ def test_the_report_names_the_last_survivor_and_draws_the_cuts(halved, cli, tmp_
     assert list(tmp_path.glob("report/**/tuning_curves.*")) and not list(tmp_path.glob("report/**/tuning_history.*"))
 
 
+def test_a_merged_study_is_replayed_from_its_rows_and_can_be_extended(halved, cli, tmp_path):
+    assert cli("merge", halved[0], "--out", tmp_path / "merged")[0] == 0
+    assert study(tmp_path / "merged") == ([], 0)
+    ran, _ = study(tmp_path / "merged", {**HALVING, "trials": 12})
+    assert sum(trial.stop_after == 1 for trial in ran) == 2
+    trials = table(tmp_path / "merged")
+    assert trials.trial_id.is_unique and trials.lr[trials.val_faa.idxmax()] in set(trials.query("phase == 'final'").lr)
+
+
 def test_a_killed_study_ends_as_an_undisturbed_one_and_survivors_resume(halved, tmp_path):
     ran = []
 
@@ -147,6 +156,15 @@ def test_further_seeds_overrule_a_lucky_first_and_the_report_agrees(tmp_path):
     assert announced == 8 and study(tmp_path, tune, spoil=scripted) == ([], 0)
     (found,) = find_studies(earl_ray.load(tmp_path))
     assert max(found.searched, key=found.standing)["lr"] == 0.2
+
+
+def test_importance_is_not_blurred_by_the_many_points_that_tie_at_chance(tmp_path):
+    def at_chance_unless_fast(trial):
+        return scripted(trial) if trial.settings.lr > 0.3 else TrialResult(trial.row("finished", val_faa=10.0))
+
+    space = {"lr": [0.01, 0.02, 0.03, 0.04, 0.5], "alpha": [0.25, 0.5, 0.75]}
+    study(tmp_path, {"space": space}, spoil=at_chance_unless_fast)
+    assert importances(find_studies(earl_ray.load(tmp_path))[0])["lr"] > 0.8
 
 
 def test_importance_reads_the_order_of_the_pruned_points(tmp_path):
