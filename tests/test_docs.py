@@ -5,8 +5,10 @@ import shutil
 import subprocess
 import sys
 
+import pandas as pd
+
 import earl_ray
-from tests.support.docs import BLOCK
+from tests.support.docs import BLOCK, follow
 from tests.support.trials import ROOT, SMALL
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("searches/**/*.md")]
@@ -40,6 +42,18 @@ def test_every_link_leads_to_a_file_and_a_heading():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.relative_to(ROOT)}: {path}#{anchor}")
     assert broken == []
+
+
+def test_the_tutorial_goes_from_a_noisy_table_to_an_updated_model(tmp_path):
+    shutil.copytree(ROOT / "searches/own_data", tmp_path / "searches/own_data")
+    printed = follow("docs/tutorials/noisy-table.md", tmp_path)
+    assert int(re.search(r"Predictions that are right: (\d+)%", printed)[1]) >= 90
+    top = pd.read_csv(tmp_path / "checked.csv").head(100)
+    assert (top.label != top.verified_label).mean() > 0.9 and top.probability_wrong.mean() > 0.8
+    truth = pd.read_csv(ROOT / "searches/own_data/machines.csv", index_col="id").true_label
+    march = pd.read_csv(tmp_path / "predictions.csv")
+    is_new_fault = march.id.map(truth) == "blocked filter"
+    assert ((march.novelty > 1) == is_new_fault).mean() > 0.9
 
 
 def test_the_loops_of_the_page_on_extending_keep_the_contract(tmp_path, monkeypatch):
