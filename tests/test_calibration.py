@@ -77,6 +77,17 @@ def test_a_network_that_memorises_its_labels_is_calibrated_on_others(tmp_path):
     assert confidences.mean() == pytest.approx(accuracy, abs=0.08)
 
 
+def test_copies_of_a_sample_do_not_vouch_for_it(tmp_path):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(600, 10))
+    table = pd.DataFrame(rows[:300]).add_prefix("x").assign(label=random.integers(4, size=300))
+    data = str(save(tmp_path / "t.csv", pd.concat([table] * 5).to_csv(index=False)))
+    training = begin(dataset="custom", data=data, method="ridge", random_features=256, tasks=1)
+    for _ in training.epochs():
+        pass
+    assert training.model.predict(rows[300:])[1].mean() < 0.4
+
+
 def test_novelty_is_low_wherever_any_batch_has_been():
     random = np.random.default_rng(0)
 

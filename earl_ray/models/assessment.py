@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from earl_ray.data.dataset import Samples
 from earl_ray.data.stream import Stream
 from earl_ray.learn.base import Learner
 from earl_ray.models.architecture import Architecture
@@ -28,6 +29,7 @@ def assess(
     architecture: Architecture,
     learner: Learner,
     stream: Stream,
+    samples: Samples,
     train_anew: Callable[[Stream], Learner],
     earlier: Assessment,
     earlier_classes: np.ndarray,
@@ -43,7 +45,7 @@ def assess(
         # Nothing is known of how common the earlier classes were.
         counts[earlier_classes] += round(new_counts[new_counts > 0].mean())
 
-    predictions = held_out_predictions(learner, stream, train_anew, random)
+    predictions = held_out_predictions(learner, stream, samples, train_anew, random)
     has_all_classes = bool(new_counts[counts > 0].all())
     calibration = fit_calibration(
         predictions.logits, predictions.labels, counts, earlier.calibration, may_reorder=has_all_classes

@@ -25,18 +25,25 @@ _MOST_LOGITS = 500_000
 _FEWEST_SAMPLES = 1000
 # After an update, all earlier evidence counts as at most so many samples, because it was of another model.
 _EARLIER_SAMPLES = 1000
-# The logarithm of the sharpness (for gaps in median margins), the power and the rank's weight each have a normal prior.
-# It favours a plain temperature, with odds of e^2 to 1 at the median margin.
-_PRIOR_MEANS = (np.log(2), 1.0, 0.0)
-_PRIOR_DEVIATIONS = (1.5, 0.3, 0.5)
-# Classes lie apart if their median margin is at least so many deviations from 0. Overlapping ones give about 1.2.
-_APART = 2.5
+# A few hundred labels hardly tell a sure model under much noise from an unsure one under little. So the logarithm of
+# the sharpness, the power and the rank's weight each have a normal prior, around a plain temperature. The priors were
+# chosen on ten small tables, clean and with 20% of their labels flipped.
+_PRIOR_DEVIATIONS = (0.6, 0.2, 0.5)
+# Among two classes, the rank's term would only be a jump at the boundary.
+_RANK_DEVIATION_FOR_TWO = 0.05
+# The log odds expected at the median margin grow with Cohen's kappa on the labels, up to this kappa.
+_USUAL_KAPPA = 0.35
+_LOWEST_LOG_ODDS = 0.1
+_USUAL_LOG_ODDS = 2.7
+# They are higher if the median margin is at least so many deviations from 0. Overlapping classes give about 1.4.
+_APART = 1.8
+_HIGHEST_LOG_ODDS = 8
 _FEWEST_KINDS = 10
-_DEVIATION_IF_APART = 0.5
-_HIGHEST_LOG_ODDS = 20
-# The share of random labels has a prior as if so many more labels had been seen not to be random. Without it, a model
-# that has learnt nothing could be taken for a perfect one under labels that are all random.
-_PRIOR_TRUE_LABELS = 3
+# From so many deviations on, classes are too far apart for a sure prediction to be a confusion.
+_FAR_APART = 2.5
+# A model that has learnt nothing must not pass for a perfect one under labels that are all random. So at a kappa of 0,
+# the share of random labels has a prior as if so many more labels had been seen not to be random.
+_PRIOR_TRUE_LABELS = 10
 _LEAST_RANDOM_SHARE = 1e-6
 # The ranges of the three numbers above, and of the share of random labels.
 _BOUNDS = [(-5.0, 5.0), (0.2, 2.0), (0.0, 3.0), (_LEAST_RANDOM_SHARE, 0.95)]
@@ -152,15 +159,19 @@ class _Likelihood:
         self._log_ranks = _log_ranks(torch.from_numpy(gaps)).numpy()
         self._is_behind = gaps > 0
         self._labels = labels
-        self._prior_means, self._prior_deviations = np.array(_PRIOR_MEANS), np.array(_PRIOR_DEVIATIONS)
+        separation = _separation(predictions, margins)
+        if separation >= _FAR_APART:
+            self._labels = _as_if_random(labels, predictions, margins > margin / 2, len(label_counts))
+        skill = float(np.clip(_kappa(predictions, labels) / _USUAL_KAPPA, 0, 1))
+        self._prior_true_labels = _PRIOR_TRUE_LABELS * (1 - skill)
+        self._prior_means = np.array([np.log(_expected_log_odds(skill, separation, labels)), 1, 0])
+        self._prior_deviations = np.array(_PRIOR_DEVIATIONS)
         self._bounds = _BOUNDS
-        if np.ptp(predictions) == 0 and np.ptp(labels) > 0:
-            # A model with one answer to everything cannot show that the other labels are wrong.
+        if np.ptp(predictions) == 0:
+            # A model with one answer to everything cannot show that any label is wrong.
             self._bounds = [*_BOUNDS[:-1], (_LEAST_RANDOM_SHARE, _LEAST_RANDOM_SHARE)]
-        elif (separation := _separation(predictions, margins)) >= _APART:
-            # Between Gaussian classes so far apart, these are the log odds.
-            self._prior_means[0] = np.log(min(2 * separation**2, _HIGHEST_LOG_ODDS))
-            self._prior_deviations[0] = _DEVIATION_IF_APART
+        if len(label_counts) == 2:
+            self._prior_deviations[-1] = _RANK_DEVIATION_FOR_TWO
         self._log_frequencies = _log_frequencies(label_counts)
 
     def maximise(self, least_frequency_weight: float, most_frequency_weight: float) -> _Fit:
@@ -203,14 +214,47 @@ class _Likelihood:
                 -np.vdot(slopes, penalties),
                 -np.vdot(slopes, penalties * self._log_gaps),
                 -np.vdot(slopes, self._log_ranks),
-                ((own - 1 / classes) / likelihoods).sum() + _PRIOR_TRUE_LABELS / (1 - fit.random_share),
+                ((own - 1 / classes) / likelihoods).sum() + self._prior_true_labels / (1 - fit.random_share),
                 slopes.sum(0) @ self._log_frequencies,
             ]
         )
-        deviations = (values[: len(_PRIOR_MEANS)] - self._prior_means) / self._prior_deviations
+        deviations = (values[: len(_PRIOR_DEVIATIONS)] - self._prior_means) / self._prior_deviations
         gradient[: len(deviations)] += deviations / self._prior_deviations
-        log_prior = _PRIOR_TRUE_LABELS * np.log(1 - fit.random_share) - deviations @ deviations / 2
+        log_prior = self._prior_true_labels * np.log(1 - fit.random_share) - deviations @ deviations / 2
         return -(log_prior + np.log(likelihoods).sum()) / samples, gradient / samples
+
+
+def _as_if_random(labels: np.ndarray, predictions: np.ndarray, is_sure: np.ndarray, classes: int) -> np.ndarray:
+    """The labels, with those that a sure prediction disputes spread evenly over the other classes.
+
+    Labels that were flipped between two classes then count as noise too. That does not hold for the labels of a class
+    that the model mostly misses, which it may have forgotten.
+    """
+    is_learnt = np.bincount(labels, predictions == labels) > np.bincount(labels) / 2
+    flipped = np.flatnonzero(is_sure & (predictions != labels) & is_learnt[labels])
+    spread = labels.copy()
+    spread[flipped] = (predictions[flipped] + 1 + np.arange(len(flipped)) % (classes - 1)) % classes
+    return spread
+
+
+def _kappa(predictions: np.ndarray, labels: np.ndarray) -> float:
+    """Cohen's: 0 if the two agree only by chance, and 1 if they always do."""
+    classes = max(predictions.max(), labels.max()) + 1
+    by_chance = np.bincount(predictions, minlength=classes) @ np.bincount(labels, minlength=classes) / len(labels) ** 2
+    return (np.mean(predictions == labels) - by_chance) / (1 - by_chance) if by_chance < 1 else 1
+
+
+def _expected_log_odds(skill: float, separation: float, labels: np.ndarray) -> float:
+    """At the median margin, before the fit. `skill` is from 0 to 1."""
+    if skill < 1:
+        # Even without skill, the commonest class is likelier than the others.
+        counts = np.bincount(labels) + 1
+        by_frequency = (
+            np.log(counts.max() * (len(counts) - 1) / (counts.sum() - counts.max())) if len(counts) > 1 else 0
+        )
+        return float(np.clip(max(skill * _USUAL_LOG_ODDS, by_frequency), _LOWEST_LOG_ODDS, _USUAL_LOG_ODDS))
+    # Between Gaussian classes so far apart, these are the log odds.
+    return min(2 * separation**2, _HIGHEST_LOG_ODDS) if separation >= _APART else _USUAL_LOG_ODDS
 
 
 def _separation(predictions: np.ndarray, margins: np.ndarray) -> float:

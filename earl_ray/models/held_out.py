@@ -6,7 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
+from earl_ray.data.dataset import Samples, Split, values_of
+from earl_ray.data.duplicates import with_duplicate_groups
 from earl_ray.data.stream import Stream
 from earl_ray.learn.base import Learner
 from earl_ray.learn.divergence import Diverged, finite
@@ -19,6 +23,8 @@ _HELD_OUT_SHARE = 0.2
 _LONGEST_SECONDS = 120
 # What a backbone's cost is given for.
 _COST_BATCH = 32
+# Inputs that each recur more often than this are no copies. They are the few kinds that new samples will be of too.
+_MOST_COPIES = 20
 
 
 class Predictions(NamedTuple):
@@ -31,7 +37,11 @@ class Predictions(NamedTuple):
 
 
 def held_out_predictions(
-    learner: Learner, stream: Stream, train_anew: Callable[[Stream], Learner], random: np.random.Generator
+    learner: Learner,
+    stream: Stream,
+    samples: Samples,
+    train_anew: Callable[[Stream], Learner],
+    random: np.random.Generator,
 ) -> Predictions:
     """By leave-one-out if the learner can, or else by a second model, which `train_anew` trains without some samples.
 
@@ -39,20 +49,34 @@ def held_out_predictions(
     """
     ids = random.permutation(np.concatenate([task.sample_ids for task in stream.tasks]))
     enough = samples_to_calibrate(learner.bench.model.head.out_features)
-    some = np.sort(ids[:enough])
-    if (logits := learner.leave_one_out(some)) is not None:
+    groups = _groups_of_copies(samples, stream.labels)[ids]
+    # A sample is not held out while a copy of it is learnt.
+    alone = ids[np.bincount(groups)[groups] == 1]
+    some = np.sort(alone[:enough])
+    if len(alone) >= len(ids) / 2 and (logits := learner.leave_one_out(some)) is not None:
         return Predictions(logits, stream.labels[some])
 
     # One sample of each class stays, so that the second model knows them all.
-    spare = np.delete(ids, np.unique(stream.labels[ids], return_index=True)[1])
-    held = np.sort(spare[: min(enough, int(_HELD_OUT_SHARE * len(ids)))])
+    must_stay = groups[np.unique(stream.labels[ids], return_index=True)[1]]
+    spare = pd.unique(groups[~np.isin(groups, must_stay)])
+    share = min(_HELD_OUT_SHARE, enough / len(ids))
+    held = np.sort(ids[np.isin(groups, spare[: int(share * len(pd.unique(groups)))])])
     if len(held) and _is_quick(learner, stream):
         with suppress(Diverged):
             return Predictions(_logits(train_anew(_without(stream, held)), held), stream.labels[held])
 
     unreplayed = ids[~np.isin(ids, learner.buffer.ids)]
-    some = np.sort(unreplayed[:enough]) if len(unreplayed) else some
+    some = np.sort((unreplayed if len(unreplayed) else ids)[:enough])
     return Predictions(_logits(learner, some), stream.labels[some], are_held_out=False)
+
+
+def _groups_of_copies(samples: Samples, labels: np.ndarray) -> np.ndarray:
+    """By sample id, a number that equal rows or texts share. Images are not compared."""
+    if isinstance(samples, pa.Table) or values_of(samples) is not None:
+        groups = with_duplicate_groups(Split(samples, labels)).groups
+        if groups is not None and len(groups) <= _MOST_COPIES * (groups.max() + 1):
+            return groups
+    return np.arange(len(labels))
 
 
 def _is_quick(learner: Learner, stream: Stream) -> bool:

@@ -403,7 +403,9 @@ class Model:
 
         earlier = self.assess()
         self._learner = new_learner(stream.labels, architecture.preprocess)
-        self._assess = partial(assess, architecture, self._learner, stream, train_anew, earlier, self.seen_classes)
+        self._assess = partial(
+            assess, architecture, self._learner, stream, train.samples, train_anew, earlier, self.seen_classes
+        )
         self._auditor = Auditor(stream)
         self._train = train
         self._saved = self._whole_network = self._assessment = None
