@@ -6,6 +6,7 @@ import pytest
 
 import earl_ray
 from earl_ray.cli import main
+from earl_ray.models.model import Model
 from tests.support.files import class_folders, measurements, save
 from tests.support.trials import ROOT
 
@@ -36,6 +37,16 @@ def test_an_audit_covers_held_out_rows_and_shows_each_sample(cli, trained):
     assert IS_WRONG[audit.sample_id[:80]].mean() > 0.95 and audit.score.is_monotonic_decreasing
     assert np.abs(audit.probability_wrong - IS_WRONG[audit.sample_id]).mean() < 0.05
     assert "Lower bound on the noise rate" in printed and "200 rows marked in random_check" in printed
+
+
+def test_flips_among_the_classes_of_a_month_are_noise_and_no_doubt(cli, tmp_path):
+    table = pd.read_csv(ROOT / "searches/own_data/machines.csv").query("task < '2026-03'")
+    data = save(tmp_path / "t.csv", table.drop(columns="true_label").to_csv(index=False))
+    row = earl_ray.run(store="store", data=data, save_model=True)
+    audit = audited(cli, "store")[0]
+    assert np.abs(audit.probability_wrong - (table.label != table.true_label).to_numpy()[audit.sample_id]).mean() < 0.1
+    with Model.opened(tmp_path / "store/models" / row.trial_id) as model:
+        assert model.predict(table[model.architecture.sample_format.columns].to_numpy())[1].mean() > 0.9
 
 
 def test_checked_labels_give_a_rate_and_then_correct_the_data(cli, tmp_path, trained):

@@ -39,8 +39,6 @@ _USUAL_LOG_ODDS = 2.7
 _APART = 1.8
 _HIGHEST_LOG_ODDS = 8
 _FEWEST_KINDS = 10
-# From so many deviations on, classes are too far apart for a sure prediction to be a confusion.
-_FAR_APART = 2.5
 # A model that has learnt nothing must not pass for a perfect one under labels that are all random. So at a kappa of 0,
 # the share of random labels has a prior as if so many more labels had been seen not to be random.
 _PRIOR_TRUE_LABELS = 10
@@ -160,8 +158,10 @@ class _Likelihood:
         self._is_behind = gaps > 0
         self._labels = labels
         separation = _separation(predictions, margins)
-        if separation >= _FAR_APART:
-            self._labels = _as_if_random(labels, predictions, margins > margin / 2, len(label_counts))
+        # How likely each label is if it was drawn at random.
+        self._if_random = np.full(len(labels), 1 / len(label_counts))
+        if separation >= _APART:
+            self._if_random *= _excess_of_flips(labels, predictions, margins > margin / 2, len(label_counts))
         skill = float(np.clip(_kappa(predictions, labels) / _USUAL_KAPPA, 0, 1))
         self._prior_true_labels = _PRIOR_TRUE_LABELS * (1 - skill)
         self._prior_means = np.array([np.log(_expected_log_odds(skill, separation, labels)), 1, 0])
@@ -198,12 +198,12 @@ class _Likelihood:
 
     def _loss(self, values: np.ndarray) -> tuple[float, np.ndarray]:
         """The negative log posterior for each sample, and its gradient."""
-        fit, (samples, classes) = _Fit(*values), self._log_gaps.shape
+        fit, samples = _Fit(*values), len(self._labels)
         penalties = self._gap_penalties(fit)
         probabilities = np.exp(self._logits(fit, penalties))
         probabilities /= probabilities.sum(1, keepdims=True)
         own = probabilities[np.arange(samples), self._labels]
-        likelihoods = (1 - fit.random_share) * own + fit.random_share / classes
+        likelihoods = (1 - fit.random_share) * own + fit.random_share * self._if_random
 
         # The gradient for the calibrated logits is the softmax's, times the chance that the label is not random.
         slopes = probabilities
@@ -214,7 +214,7 @@ class _Likelihood:
                 -np.vdot(slopes, penalties),
                 -np.vdot(slopes, penalties * self._log_gaps),
                 -np.vdot(slopes, self._log_ranks),
-                ((own - 1 / classes) / likelihoods).sum() + self._prior_true_labels / (1 - fit.random_share),
+                ((own - self._if_random) / likelihoods).sum() + self._prior_true_labels / (1 - fit.random_share),
                 slopes.sum(0) @ self._log_frequencies,
             ]
         )
@@ -224,17 +224,23 @@ class _Likelihood:
         return -(log_prior + np.log(likelihoods).sum()) / samples, gradient / samples
 
 
-def _as_if_random(labels: np.ndarray, predictions: np.ndarray, is_sure: np.ndarray, classes: int) -> np.ndarray:
-    """The labels, with those that a sure prediction disputes spread evenly over the other classes.
+def _excess_of_flips(labels: np.ndarray, predictions: np.ndarray, is_sure: np.ndarray, classes: int) -> np.ndarray:
+    """For each label, how many times likelier than an even draw a wrong label of its predicted class is to be that one.
 
-    Labels that were flipped between two classes then count as noise too. That does not hold for the labels of a class
-    that the model mostly misses, which it may have forgotten.
+    Between classes that lie apart, a sure prediction is no confusion. So the labels that sure predictions dispute show
+    where wrong labels go. Those of a class that the model mostly misses do not, because it may have forgotten it.
     """
     is_learnt = np.bincount(labels, predictions == labels) > np.bincount(labels) / 2
-    flipped = np.flatnonzero(is_sure & (predictions != labels) & is_learnt[labels])
-    spread = labels.copy()
-    spread[flipped] = (predictions[flipped] + 1 + np.arange(len(flipped)) % (classes - 1)) % classes
-    return spread
+    is_disputed = (predictions != labels) & is_learnt[labels]
+    is_flip = is_disputed & is_sure
+
+    def other_flips(kinds: np.ndarray) -> np.ndarray:
+        positions = np.unique(kinds, return_inverse=True)[1]
+        return np.bincount(positions, is_flip)[positions] - is_flip
+
+    # Laplace's rule of succession.
+    shares = (other_flips(predictions * classes + labels) + 1) / (other_flips(predictions) + classes - 1)
+    return np.where(is_disputed, np.maximum(1, shares * (classes - 1)), 1)
 
 
 def _kappa(predictions: np.ndarray, labels: np.ndarray) -> float:
