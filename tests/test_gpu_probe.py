@@ -127,6 +127,15 @@ def test_a_gpu_that_takes_no_second_process_keeps_its_graphs(started, monkeypatc
     assert (profile.cuda_graphs, profile.trials_per_gpu) == (True, 1) and "busy or unavailable" in profile.about_packing
 
 
+@pytest.mark.parametrize("settings", [{"method": "ridge", "random_features": 8}, {"method": "gdumb"}])
+def test_a_method_with_a_loop_of_its_own_can_be_timed(started, monkeypatch, settings):
+    SimulatedGpu().install(monkeypatch.setattr)
+    monkeypatch.setenv("EARL_RAY_CUDA_GRAPHS", "0")
+    monkeypatch.setattr(measure, "_LEAST_GAIN", 0)
+    profile = probed(ROOMY._replace(trials=2), **settings)
+    assert (profile.trials_per_gpu, profile.packing_fault) == (2, None)
+
+
 def test_a_probe_that_cannot_start_asks_for_eager_steps(monkeypatch):
     SimulatedGpu().install(monkeypatch.setattr)
     monkeypatch.setattr("sys.executable", "/no/such/python")

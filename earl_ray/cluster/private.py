@@ -156,7 +156,7 @@ def data_parallel_trainer(*arguments: Any, **options: Any) -> Any:
         def _initialize_and_run_controller(self, **parts: Any) -> Any:
             needless = DatasetsCallback | PlacementGroupCleanerCallback
             parts["callbacks"] = [each for each in parts["callbacks"] if not isinstance(each, needless)]
-            parts["scaling_policy"] = WithoutRequests(self.scaling_config)
+            parts["scaling_policy"] = WithoutRequests(parts["scaling_policy"].scaling_config)
             return super()._initialize_and_run_controller(**parts)
 
     return WithoutHelpers(*arguments, **options)

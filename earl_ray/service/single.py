@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from earl_ray.data.assets import AssetLoader
-from earl_ray.errors import InputError, describe
+from earl_ray.errors import InputError
 from earl_ray.probe.profile import LEAST_COST_TO_PROBE
 from earl_ray.results.schema import Row, TrialResult
 from earl_ray.results.store import Store, complete_row
@@ -96,9 +96,13 @@ def execute_here(
         hardware = replace(hardware, cuda_graphs=profile.cuda_graphs)
     if hardware.uses_graphs:
         try:
-            return run(cuda_graphs=True)
+            result = run(cuda_graphs=True)
         except RuntimeError as error:
-            note(f"The trial failed ({describe(error).splitlines()[0]}), and now runs without CUDA graphs.")
+            result = trial.failure(error)
+        if not (cause := result.row["error"]):
+            return result
+        # A divergence too, because it would be stored for good.
+        note(f"The trial stopped ({cause.splitlines()[0].rstrip('.')}), and now runs without CUDA graphs.")
     return run(cuda_graphs=False)
 
 

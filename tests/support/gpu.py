@@ -4,6 +4,7 @@ A capture records operations with their tensors and their Python numbers, has no
 A replay runs the recorded operations alone, on the same tensors.
 """
 
+import gc
 import os
 import signal
 import time
@@ -56,6 +57,8 @@ class SimulatedGpu:
         }
         for name, function in functions.items():
             patch(torch.cuda, name, function)
+        # There is no memory to give back, and each collection takes a third of a second.
+        patch(gc, "collect", lambda: 0)
         patch(Hardware, "is_gpu", True)
         patch(devices, "usable_gpu", lambda find=None: torch.device("cpu"))
         return self
