@@ -7,6 +7,7 @@ from typing import Any
 
 import ray
 
+from earl_ray.cluster.shared_rows import RowKeeper
 from earl_ray.data.assets import TrialAssets
 from earl_ray.data.cache import made_once
 from earl_ray.data.dataset import Dataset, Split
@@ -17,8 +18,8 @@ from earl_ray.data.weights import Weights
 _PIECE = 2**24
 
 
-class Depot:
-    """The actor that serves the files, on the driver's node."""
+class Depot(RowKeeper):
+    """The actor that serves the files and keeps the frozen features, on the driver's node."""
 
     def weight_files(self, weights: Weights) -> list[Path]:
         """The files of these pretrained weights."""

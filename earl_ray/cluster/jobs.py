@@ -21,7 +21,7 @@ from earl_ray.cluster.mailbox import Attempt, Claim, Halt, Mailbox, Message, Pro
 from earl_ray.data.assets import AssetLoader, TrialAssets
 from earl_ray.errors import SweepError
 from earl_ray.results.schema import TrialResult
-from earl_ray.trial.messages import Checkpoint, Notice, OutOfMemory, Printed, Progress
+from earl_ray.trial.messages import Checkpoint, Encoding, Notice, OutOfMemory, Printed, Progress
 from earl_ray.trial.plan import Trial
 
 # A trial that loses its worker this often, with no checkpoint gained in between, is likely what kills it.
@@ -43,7 +43,7 @@ class Supervisor(Protocol):
     def checkpoint(self, trial: Trial) -> bytes | None:
         """What the trial resumes from, if anything."""
 
-    def receive(self, message: Progress | Notice | Checkpoint | Printed | TrialResult) -> None:
+    def receive(self, message: Progress | Encoding | Notice | Checkpoint | Printed | TrialResult) -> None:
         """Take a message from a trial."""
 
     def retrying(self, trial: Trial, reason: str) -> None:
@@ -142,6 +142,8 @@ class Jobs:
         if halt:
             raise SweepError(halt.reason)
         for number, cause in ended.items():
+            if self._depot:
+                self._depot.release.remote(number)
             self._close(self.out.pop(number), cause)
         self._enforce_time_limit()
         self._supervisor.tick()
@@ -174,7 +176,7 @@ class Jobs:
             self._note_probe(job, message)
         elif isinstance(message, Attempt):
             self._note_attempt(job, message)
-        elif isinstance(message, Progress | Notice):
+        elif isinstance(message, Progress | Encoding | Notice):
             self._supervisor.receive(message)
         elif isinstance(message, Checkpoint):
             job.losses = 0

@@ -9,7 +9,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from earl_ray.probe.profile import GpuProfile
 from earl_ray.results.schema import TrialResult
-from earl_ray.trial.messages import Checkpoint, Notice, OutOfMemory, Printed, Progress
+from earl_ray.trial.messages import Checkpoint, Encoding, Notice, OutOfMemory, Printed, Progress
 from earl_ray.trial.plan import Trial
 
 
@@ -63,7 +63,7 @@ class Halt(NamedTuple):
     reason: str
 
 
-Message = Probed | Attempt | Progress | Notice | Checkpoint | Printed | OutOfMemory | TrialResult | Halt
+Message = Probed | Attempt | Progress | Encoding | Notice | Checkpoint | Printed | OutOfMemory | TrialResult | Halt
 
 
 class Mailbox:

@@ -17,14 +17,16 @@ from earl_ray.cluster.depot import on_this_node
 from earl_ray.cluster.devices import usable_gpu
 from earl_ray.cluster.mailbox import Attempt, Claim, Halt, Message, Probed
 from earl_ray.cluster.nodes import own_resources
+from earl_ray.cluster.shared_rows import sharing_rows
 from earl_ray.data.assets import TrialAssets
 from earl_ray.errors import SweepError, describe
 from earl_ray.learn.hardware import Hardware
 from earl_ray.learn.process_group import PeerLost, ProcessGroup
 from earl_ray.probe.measure import Room, probe
 from earl_ray.probe.profile import GpuProfile
+from earl_ray.progress_bar import reported_to
 from earl_ray.trial.execution import execute
-from earl_ray.trial.messages import Notice, OutOfMemory, Printed
+from earl_ray.trial.messages import Encoding, Notice, OutOfMemory, Printed
 
 Post = Callable[[Message], None]
 # What this process has probed, by kind of trial. Jobs that were handed out before the probe ended lack its findings.
@@ -56,8 +58,9 @@ def work(
         raise
     torch.set_num_threads(max(1, int(demand.cpus)))
     while claim := next_claim():
-        if chosen := _as_probed(claim, hardware, demand, post):
-            _run_trial(claim, chosen, post)
+        with sharing_rows(claim.depot, job):
+            if chosen := _as_probed(claim, hardware, demand, post):
+                _run_trial(claim, chosen, post)
         # What this trial leaves would count against the next, and against its neighbours on the GPU.
         gc.collect()
         torch.cuda.empty_cache()
@@ -99,7 +102,10 @@ def _run_trial(claim: Claim, hardware: Hardware, post: Post) -> None:
     trial, process_group = claim.trial, hardware.process_group
     post(attempt := _new_attempt(trial.id, hardware))
     try:
-        with captured(attempt.output_file, lambda content: post(Printed(trial.id, attempt.output_name, content))):
+        with (
+            captured(attempt.output_file, lambda content: post(Printed(trial.id, attempt.output_name, content))),
+            reported_to(lambda share: post(Encoding(trial.id, share))),
+        ):
             result = execute(trial, assets_of(claim), hardware, claim.checkpoint, post)
     except (PeerLost, ray.exceptions.RayError):
         # Not this trial's doing. The job is started again and resumes it.

@@ -47,6 +47,8 @@ class ProgressDisplay:
         ]
         self._bar = Progress(*columns, console=self._console, transient=True, refresh_per_second=4)
         self._task = self._bar.add_task("starting", total=1, left="", stalled="")
+        self._encoding = self._bar.add_task("Encoding samples", total=1, visible=False, left="", stalled="")
+        self._encoded = 1.0
         self._ended, self._share = 0, 0.0
         self._first_progress: tuple[float, float] | None = None
         self._started_at = self._last_line = time.monotonic()
@@ -92,7 +94,13 @@ class ProgressDisplay:
             state = ""
             if running is not None:
                 state = f"{len(running)} running" if running else "waiting for workers or nodes"
-            self.note(f"{', '.join(filter(None, [done, state, without_progress]))}  {self._time_left()}")
+            encoded = f"{self._encoded:.0%} of the samples encoded" if self._encoded < 1 else ""
+            self.note(f"{', '.join(filter(None, [done, state, encoded, without_progress]))}  {self._time_left()}")
+
+    def show_encoding(self, share: float) -> None:
+        """Move a second bar, which shows only while a sweep's trials compute frozen features."""
+        self._encoded = share
+        self._bar.update(self._encoding, completed=share, visible=share < 1)
 
     def trial_ended(self, trial: Trial, row: Row) -> None:
         """Print a trial's outcome. Under a bar, only errors get a line."""

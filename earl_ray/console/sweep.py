@@ -14,6 +14,7 @@ from earl_ray.service.estimate import estimate_training
 from earl_ray.service.guessing import guessing_remarks
 from earl_ray.service.planning import Plan, TunedCombination, make_plan
 from earl_ray.service.runner import run_plan
+from earl_ray.service.scaling import scaling_remarks
 from earl_ray.service.tracking import check_trackers
 from earl_ray.service.unused import unused_remarks
 from earl_ray.spec.search import parse_overrides, read_search
@@ -44,7 +45,7 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
     tuned = list(search.tuning.space) if search.tuning else []
     names = list(dict.fromkeys([*_axes(plan), *tuned, "seed"]))
     count = f"{backlog.total} trials, {backlog.to_run} to run"
-    for note in [*plan.loader.notes, *unused_remarks(search, plan.combinations)]:
+    for note in [*plan.loader.notes, *unused_remarks(search, plan.combinations), *scaling_remarks(plan.combinations)]:
         print(note)
     if dry_run:
         print(listing(plan, backlog, names))

@@ -93,7 +93,7 @@ def frozen_features(
     assert size
 
     def load() -> Compute:
-        once = " This is done once on each machine." if identity else ""
+        once = " This is done only once." if identity else ""
         note(f"Computing the features of {settings.backbone}.{once}")
         encoder = InferenceEncoder(frozen_encoder(weights, settings), settings.image_size, precision)
         return encoding(encoder, encoder_inputs(samples, weights, size, device, brightest))

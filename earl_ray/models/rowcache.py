@@ -1,4 +1,4 @@
-"""A vector for each sample, computed once on a machine. Trials that start together share the work.
+"""A vector for each sample, computed once on a machine or a cluster. Trials that start together share the work.
 
 A row counts as computed only while it matches its checksum, so a damaged row is computed again. An entry is
 for one set of samples. It copies from other entries the rows whose inputs have the same content.
@@ -8,10 +8,11 @@ import io
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache, cached_property
 from pathlib import Path
 from tokenize import TokenError
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -29,9 +30,6 @@ _BLOCK = 1024
 _IS_COMPUTED = 2**32
 # Part of a folder's name, so that releases with other files can share a cache.
 _FORMAT = 2
-# Timeouts of a lock.
-_DO_NOT_WAIT = 0
-_WAIT = -1
 # The type of an input's digest. Of 16 bytes, no two are equal by chance. An empty one is not known.
 KEY_TYPE = np.dtype("S16")
 # What NumPy raises for a damaged file.
@@ -47,46 +45,103 @@ class Content(NamedTuple):
     keys: Callable[[np.ndarray], np.ndarray]
 
 
+class Entry:
+    """The cache's vectors for one set of `count` samples. If it is new, `width` is asked for their length."""
+
+    def __init__(self, name: str, count: int, width: Callable[[], int]) -> None:
+        def create(folder: Path) -> None:
+            np.save(folder / "values.npy", np.zeros((count, width()), np.float32))
+            np.save(folder / "checksums.npy", np.zeros(count, np.uint64))
+
+        self.name, self.count = name, count
+        self.folder = made_once("features", _folder_name(name), create, lambda folder: _has_whole_arrays(folder, count))
+        self.values = np.load(self.folder / "values.npy", mmap_mode="r+")
+        self._checksums = np.load(self.folder / "checksums.npy", mmap_mode="r+")
+
+    @classmethod
+    def existing(cls, name: str, count: int) -> "Entry | None":
+        """The entry, if this machine's cache has it."""
+        folder = cache_folder("features") / _folder_name(name)
+        if not _has_whole_arrays(folder, count):
+            return None
+        width = np.load(folder / "values.npy", mmap_mode="r").shape[1]
+        return cls(name, count, lambda: width)
+
+    def lacks(self, rows: np.ndarray) -> np.ndarray:
+        """For each of these rows, whether it has yet to be computed."""
+        return self._checksums[rows] != _checksums(self.values, rows)
+
+    def write(self, rows: np.ndarray, values: np.ndarray) -> None:
+        """Fill these rows."""
+        self.values[rows] = values
+        self._checksums[rows] = _checksums(self.values, rows)
+
+
+class OtherMachines(Protocol):
+    """Machines that need the same entries, and share the work of filling them."""
+
+    def width(self, name: str, count: int) -> int | None:
+        """The length of that entry's vectors, if they know it."""
+
+    def fill(self, entry: Entry, block: int, rows: np.ndarray, compute: Compute, wait: bool) -> bool:
+        """Fetch what they have of a block's rows, and compute the rest for all.
+
+        Returns False if another machine is at that block, and it is not to `wait`.
+        """
+
+
+# A cluster's worker sets this while it runs a trial.
+OTHER_MACHINES: ContextVar[OtherMachines | None] = ContextVar("other_machines", default=None)
+
+
 def computed_once(
     name: str, count: int, needed: np.ndarray, load: Callable[[], Compute], content: Content | None = None
 ) -> np.ndarray:
     """A map of `count` rows, of which at least the `needed` are filled. `load` is called only if no entry has some."""
-    compute = cache(load)
-    if content:
-        reuse = _Reuse(content, count, needed, compute)
-        compute = cache(lambda: reuse.compute)
+    loaded = cache(load)
+    reuse = _Reuse(content, count, needed, loaded) if content else None
+    others = OTHER_MACHINES.get()
 
-    def create(folder: Path) -> None:
-        width = compute()(needed[:1]).shape[1]
-        np.save(folder / "values.npy", np.zeros((count, width), np.float32))
-        np.save(folder / "checksums.npy", np.zeros(count, np.uint64))
+    def compute(ids: np.ndarray) -> np.ndarray:
+        return reuse.compute(ids) if reuse else loaded()(ids)
 
-    folder = made_once(
-        "features", f"{name}-{_FORMAT}", create, is_intact=lambda folder: _has_whole_arrays(folder, count)
-    )
-    values = np.load(folder / "values.npy", mmap_mode="r+")
-    checksums = np.load(folder / "checksums.npy", mmap_mode="r+")
-
-    if content:
-        reuse.offer(folder)
-
-    def missing_among(rows: np.ndarray) -> np.ndarray:
-        return rows[checksums[rows] != _checksums(values, rows)]
-
-    missing = missing_among(needed)
+    if not (entry := Entry.existing(name, count)):
+        # Asked before the new entry is locked, because the answer may come from a process that waits for that lock.
+        width = others.width(name, count) if others else None
+        entry = Entry(name, count, lambda: width or compute(needed[:1]).shape[1])
+    if reuse:
+        reuse.offer(entry.folder)
+    missing = needed[entry.lacks(needed)]
+    blocks = {block: missing[missing // _BLOCK == block] for block in np.unique(missing // _BLOCK).tolist()}
     with progress_bar.counting("Encoding samples", len(missing)):
         # First the blocks that no one else is working on.
-        for timeout in (_DO_NOT_WAIT, _WAIT):
-            for block in np.unique(missing // _BLOCK):
-                with suppress(Timeout), FileLock(folder / f"{block}.lock", timeout=timeout):
-                    rows = missing_among(missing[missing // _BLOCK == block])
-                    if len(rows):
-                        values[rows] = compute()(rows)
-                        checksums[rows] = _checksums(values, rows)
-            missing = missing_among(missing)
-    filled = np.asarray(values)
+        left = [block for block, rows in blocks.items() if not _fill(entry, block, rows, compute, wait=False)]
+        for block in left:
+            _fill(entry, block, blocks[block], compute, wait=True)
+    filled = np.asarray(entry.values)
     filled.flags.writeable = False
     return filled
+
+
+def _fill(entry: Entry, block: int, rows: np.ndarray, compute: Compute, wait: bool) -> bool:
+    """Fill a block's rows. Returns False if another process is at that block, and it is not to `wait`."""
+    try:
+        lock = FileLock(entry.folder / f"{block}.lock").acquire(blocking=wait)
+    except Timeout:
+        return False
+    with lock:
+        missing = rows[entry.lacks(rows)]
+        if len(missing) and (others := OTHER_MACHINES.get()):
+            if not others.fill(entry, block, missing, compute, wait):
+                return False
+        elif len(missing):
+            entry.write(missing, compute(missing))
+    progress_bar.count(len(rows) - len(missing))
+    return True
+
+
+def _folder_name(name: str) -> str:
+    return f"{name}-{_FORMAT}"
 
 
 class _Reuse:

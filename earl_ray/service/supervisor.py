@@ -13,7 +13,7 @@ from earl_ray.service.backlog import Backlog
 from earl_ray.service.outage import stopping_on_outage
 from earl_ray.service.study import RunningStudy
 from earl_ray.service.tracking import Tracking
-from earl_ray.trial.messages import Checkpoint, Notice, Printed, Progress
+from earl_ray.trial.messages import Checkpoint, Encoding, Notice, Printed, Progress
 from earl_ray.trial.plan import Trial
 
 # If a sweep begins with this many failures of one kind, the cause is likely common to all its trials.
@@ -41,6 +41,9 @@ class Display(Protocol):
     def advance(self, ended: int, cost_done: float, running: Mapping[str, RunningTrial]) -> None:
         """Show the sweep's state. `cost_done` sums `Trial.cost` over the work done."""
 
+    def show_encoding(self, share: float) -> None:
+        """Show how far the trials are with their frozen features. At 1, there is nothing to show."""
+
     def trial_ended(self, trial: Trial, row: Row) -> None:
         """Show a trial's outcome."""
 
@@ -55,11 +58,17 @@ class _TrialClock:
         self._label, self._share = label, 0.0
         self._started_at = self._reported_at = time.monotonic()
         self._longest_silence = 0.0
+        # The share of its frozen features that it has. It is 1 unless it is computing some.
+        self.encoded = 1.0
 
     def report(self, share: float) -> None:
         now = time.monotonic()
         self._longest_silence = max(self._longest_silence, now - self._reported_at)
         self._share, self._reported_at = share, now
+
+    def report_encoding(self, share: float) -> None:
+        self.encoded = share
+        self.report(self._share)
 
     def read(self) -> RunningTrial:
         now = time.monotonic()
@@ -116,7 +125,7 @@ class SweepSupervisor:
         with stopping_on_outage(self._store):
             return self._store.checkpoint(trial.id)
 
-    def receive(self, message: Progress | Notice | Checkpoint | Printed | TrialResult) -> None:
+    def receive(self, message: Progress | Encoding | Notice | Checkpoint | Printed | TrialResult) -> None:
         """Store or show a trial's message."""
         trial = self.trials[message.trial_id]
         if isinstance(message, Progress):
@@ -124,6 +133,9 @@ class SweepSupervisor:
                 self._running[trial.id] = _TrialClock(self._display.label(trial))
             self._running[trial.id].report(message.share)
             self._tracking.add(trial, self.label(trial), message.points)
+        elif isinstance(message, Encoding):
+            if clock := self._running.get(trial.id):
+                clock.report_encoding(message.share)
         elif isinstance(message, Notice):
             self._note_once(message.text)
         elif isinstance(message, Checkpoint):
@@ -151,6 +163,7 @@ class SweepSupervisor:
         seconds = time.monotonic() - self._started_at
         activity = Activity(self._search, self._to_run, self._ended, running, time.time(), seconds)
         under_way = sum(each.share * self.trials[trial_id].cost for trial_id, each in running.items())
+        self._display.show_encoding(min((clock.encoded for clock in self._running.values()), default=1))
         self._display.advance(self._ended, self._cost_done + under_way, running)
         self.heartbeat.beat(activity)
         if self.interrupted:

@@ -22,7 +22,7 @@ def clip_labels(dataset: Dataset, needed: np.ndarray, weights: Weights, device: 
     samples, facts = dataset.train.inputs, dataset.facts
 
     def load() -> Compute:
-        note("Labelling the training set with CLIP. This is done once on each machine.")
+        note("Labelling the training set with CLIP. This is done only once.")
         assert weights.image_size
         zero_shot = _ZeroShot(load_transformer(weights), load_tokenizer(weights), facts.class_names)
         return encoding(zero_shot, encoder_inputs(samples, weights, weights.image_size, device, facts.brightest))

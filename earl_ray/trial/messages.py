@@ -23,6 +23,14 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Encoding:
+    """The trial is computing frozen features, and has this share of those that it lacked. At 1 it is done."""
+
+    trial_id: str
+    share: float
+
+
+@dataclass(frozen=True)
 class Notice:
     """Something the user should know, shown once however many trials say it."""
 

@@ -107,6 +107,14 @@ def plan_trial(
     )
 
 
+def network_milliseconds(settings: Settings, shape: Sequence[int] | None) -> float:
+    """Roughly how long one core takes to train the network on one sample, which is stored in this shape."""
+    if settings.reads_features:
+        return _STEP_MILLISECONDS / _REFERENCE_BATCH
+    side = settings.image_size or (shape[0] if shape else _REFERENCE_SIDE)
+    return backbone_facts(settings.backbone).cost * (side / _REFERENCE_SIDE) ** 2 / _REFERENCE_BATCH
+
+
 def _cost(settings: Settings, assets: "TrialAssets") -> float:
     facts = assets.dataset.facts
     recipe = RECIPES[assets.base_method or settings.method]
@@ -120,10 +128,6 @@ def _cost(settings: Settings, assets: "TrialAssets") -> float:
     trained_samples = samples * epochs * (1 + replayed_batches) * recipe.relative_cost
     trained_samples += sum(own.extra_work(context, samples) for own in settings.of_each_part(recipe))
 
-    side = settings.image_size or (facts.shape[0] if facts.shape else _REFERENCE_SIDE)
-    batch_milliseconds = backbone_facts(settings.backbone).cost * (side / _REFERENCE_SIDE) ** 2
-    if settings.reads_features:
-        batch_milliseconds = _STEP_MILLISECONDS
     step_size = settings.batch_size or _REFERENCE_BATCH
-    sample_milliseconds = _STEP_MILLISECONDS / step_size + batch_milliseconds / _REFERENCE_BATCH
+    sample_milliseconds = _STEP_MILLISECONDS / step_size + network_milliseconds(settings, facts.shape)
     return trained_samples * sample_milliseconds / 1000
