@@ -20,5 +20,5 @@ tune:
     alpha: [0.5, 0.75, 0.9]   # er_ace has no alpha, so its study tunes lr alone
   # validation: 0.2       # share of the training data that is held out
   # parallel: 2           # trials of one study that run side by side
-  # prune: halving        # only the best go on after each task; true stops those below the median
+  # prune: halving        # only the best go on after 2 and 4 tasks; true stops those below the median
   # seeds: 2              # score the best three points on so many seeds

@@ -65,8 +65,8 @@ def test_it_scales_the_time_of_like_trials_and_leaves_out_the_others(dry_run, tm
     study = {"settings": {"method": "er", "epochs": 10}}
     tune = {"space": {"lr": {"low": 0.01, "high": 0.1}}}
     assert "about 0:21:00" in dry_run(**study, tune=tune)
-    # 20, 9, 4, 2 and 1 points learn a fifth each, and one final trial all.
-    assert "about 0:08:12" in dry_run(**study, tune={**tune, "prune": "halving"})
+    # 12 points learn two tasks, 4 two more and 2 the last, which is 34 fifths. One final trial follows.
+    assert "about 0:07:48" in dry_run(**study, tune={**tune, "prune": "halving"})
 
 
 def empty_details():

@@ -22,9 +22,10 @@ from earl_ray.trial.execution import execute
 
 _LR = {"low": 0.003, "high": 0.3, "log": True}
 _ALPHA = {"low": 0.1, "high": 0.9}
+# The first two have their default numbers of points, 20 and 12.
 _STUDIES: dict[str, dict[str, Any]] = {
-    "full": {"trials": 20},
-    "halving": {"trials": 20, "prune": "halving"},
+    "full": {},
+    "halving": {"prune": "halving"},
     "short": {"trials": 7},
 }
 # A winner's FAA varies by several points between seeds, so each is retrained on this many.

@@ -97,7 +97,7 @@ class RunningStudy:
     def _search_by_halving(self) -> _Stage:
         """Train every point to the first rung, and only the best of each rung to the next.
 
-        The points are random. Scores after the first task say too little about the last to guide a sampler.
+        The points are random, because they all start before any has a score.
         """
         tried = list(self._ask(self._budget.trials, at_random=True).values())
         survivors, tasks_done = tried, 0

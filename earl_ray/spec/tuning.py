@@ -18,10 +18,14 @@ from earl_ray.spec.values import parse_own_value, parse_value, plain_key
 HALVING = "halving"
 # With `seeds`, so many of the best points are scored again.
 CONFIRMED_POINTS = 3
-# Halving cuts the stream into so many parts, or into its tasks if they are fewer.
-_STAGES = 5
-# The share of the trials that goes on from each rung. Keeping a full half would cost over 40% of a full study.
-_SURVIVING_SHARE = 0.45
+# Halving's default number of points. On five tasks, these take about a third of the time of a full study.
+_HALVING_TRIALS = 12
+# The first task shows no forgetting, and ranks the points little better than chance.
+_FEWEST_TASKS_TO_RANK = 2
+# On a long stream, the first rung comes after this share of the tasks.
+_FIRST_RUNG_SHARE = 0.2
+# One trial in so many goes on from each rung.
+_REDUCTION = 3
 
 
 class Range(SearchSection):
@@ -60,14 +64,13 @@ class Rung(NamedTuple):
 
 
 def halving_rungs(points: int, tasks: int, fewest_survivors: int) -> list[Rung]:
-    """The cuts for so many points on a stream of so many tasks. There is none that would keep every trial."""
-    ends = sorted({round(tasks * stage / _STAGES) for stage in range(1, _STAGES)} - {0, tasks})
+    """The cuts for so many points on a stream of so many tasks. Each comes after twice the tasks of the one before."""
     rungs, running = [], points
-    for cuts, end in enumerate(ends, start=1):
-        survivors = max(fewest_survivors, round(points * _SURVIVING_SHARE**cuts))
-        if survivors < running:
-            rungs.append(Rung(end, survivors))
-            running = survivors
+    end = max(_FEWEST_TASKS_TO_RANK, round(_FIRST_RUNG_SHARE * tasks))
+    while end < tasks and running > fewest_survivors:
+        running = max(fewest_survivors, math.ceil(running / _REDUCTION))
+        rungs.append(Rung(end, running))
+        end *= 2
     return rungs
 
 
@@ -126,6 +129,8 @@ def parse_tuning(raw: Any, base: Path) -> Tuning:
         raise InputError(
             "tune: parallel has no effect with prune: halving, which starts all points at once. Remove it."
         )
+    if budget.prune == HALVING and "trials" not in options:
+        budget = budget.model_copy(update={"trials": _HALVING_TRIALS})
     if not dimensions:
         raise InputError("tune needs a space, such as space: {lr: {low: 3e-3, high: 0.3, log: true}}.")
     space = {(name := plain_key(key)): _parse_dimension(name, value, base) for key, value in dimensions.items()}

@@ -43,25 +43,25 @@ def halved(tmp_path_factory):
 @pytest.mark.parametrize(
     ("points", "tasks", "fewest", "expected"),
     [
-        (20, 5, 1, [(1, 9), (2, 4), (3, 2), (4, 1)]),
-        (20, 10, 3, [(2, 9), (4, 4), (6, 3)]),
-        (20, 2, 1, [(1, 9)]),
-        (20, 1, 1, []),
+        (12, 5, 1, [(2, 4), (4, 2)]),
+        (20, 10, 1, [(2, 7), (4, 3), (8, 1)]),
+        (20, 20, 3, [(4, 7), (8, 3)]),
+        (20, 2, 1, []),
         (3, 5, 3, []),
     ],
 )
-def test_rungs_lie_at_the_fifths_of_the_stream(points, tasks, fewest, expected):
+def test_a_third_goes_on_to_twice_the_tasks(points, tasks, fewest, expected):
     assert halving_rungs(points, tasks, fewest) == expected
 
 
-def test_the_best_of_each_rung_go_on_as_if_never_stopped_and_the_last_is_retrained(halved):
+def test_the_best_of_each_rung_go_on_as_if_never_stopped_and_the_winner_is_retrained(halved):
     folder, ran = halved
     curves = {}
     for trial in ran[:10]:
         whole = execute(replace(trial, stop_after=None), assets.TrialAssets(digits()), CPU, None, print)
         curves[trial.id] = whole.details["accuracy"].to_pandas().groupby("after_task").val_accuracy.mean().tolist()
     alive, reached = list(curves), {}
-    for tasks, survivors in [(1, 4), (2, 2), (3, 1)]:
+    for tasks, survivors in [(2, 4), (4, 2), (5, 1)]:
         reached |= dict.fromkeys(alive, tasks)
         alive = sorted(alive, key=lambda each, tasks=tasks: -curves[each][tasks - 1])[:survivors]
 
@@ -70,11 +70,11 @@ def test_the_best_of_each_rung_go_on_as_if_never_stopped_and_the_last_is_retrain
         assert list(row.val_curve) == pytest.approx(curves[trial_id][: reached[trial_id]]) and row.train_seconds > 0
     winner, final = trials.loc[alive[0]], trials.query("phase == 'final'")
     assert winner.val_faa == pytest.approx(curves[alive[0]][-1]) and final.lr.tolist() == [winner.lr]
-    assert trials.status.value_counts().to_dict() == {"pruned": 9, "finished": 2}
+    assert trials.status.value_counts().to_dict() == {"pruned": 8, "finished": 3}
     assert not Store(str(folder)).checkpointed()
 
 
-def test_the_report_names_the_last_survivor_and_draws_the_cuts(halved, cli, tmp_path):
+def test_the_report_names_the_winner_and_draws_the_cuts(halved, cli, tmp_path):
     assert cli("report", halved[0], "--out", tmp_path / "report")[0] == 0
     (chosen,) = tmp_path.glob("report/**/chosen.csv")
     assert f"{halved[1][-1].settings.lr:.10g}" in chosen.read_text()
@@ -85,7 +85,7 @@ def test_a_merged_study_is_replayed_from_its_rows_and_can_be_extended(halved, cl
     assert cli("merge", halved[0], "--out", tmp_path / "merged")[0] == 0
     assert study(tmp_path / "merged") == ([], 0)
     ran, _ = study(tmp_path / "merged", {**HALVING, "trials": 12})
-    assert sum(trial.stop_after == 1 for trial in ran) == 2
+    assert sum(trial.stop_after == 2 and trial.id not in {each.id for each in halved[1]} for trial in ran) == 2
     trials = table(tmp_path / "merged")
     assert trials.trial_id.is_unique and trials.lr[trials.val_faa.idxmax()] in set(trials.query("phase == 'final'").lr)
 
@@ -96,7 +96,7 @@ def test_a_killed_study_ends_as_an_undisturbed_one_and_survivors_resume(halved, 
     def check_checkpoint(trial):
         assert (trial.id in Store(str(tmp_path)).checkpointed()) == bool(trial.tasks_before)
 
-    for at_most in (3, 7, 2, 3, 1, 1, 1):
+    for at_most in (3, 7, 2, 3, 1, 1):
         ran += study(tmp_path, at_most=at_most, newest_first=True, spoil=check_checkpoint)[0]
     assert Counter(ran) == Counter(halved[1]) and study(tmp_path) == ([], 0)
     assert rows(tmp_path).equals(rows(halved[0]))
@@ -113,13 +113,14 @@ def test_shuffled_test_labels_change_no_cut(halved, tmp_path, monkeypatch):
     assert ours[columns].equals(theirs[columns]) and ours.faa.max() < theirs.faa.max()
 
 
-def test_the_next_best_takes_the_place_of_a_last_survivor_that_fails(halved, tmp_path):
-    last = halved[1][-2]
-    study(tmp_path, spoil=lambda trial: trial == last and trial.failure("out of disk"))
-    trials = table(tmp_path).set_index("trial_id")
-    runner_up = next(trial for trial in halved[1] if trial.stop_after == 3 and trial.id != last.id)
-    assert trials.error[last.id] == "out of disk"
-    assert trials.query("phase == 'final'").lr.tolist() == [runner_up.settings.lr]
+def test_the_next_best_takes_the_place_of_survivors_that_fail(halved, tmp_path):
+    last_two = halved[1][-3:-1]
+    study(tmp_path, spoil=lambda trial: trial in last_two and trial.failure("out of disk"))
+    trials = table(tmp_path)
+    assert set(trials.query("error == 'out of disk'").trial_id) == {trial.id for trial in last_two}
+    pruned = table(halved[0]).query("status == 'pruned'").itertuples()
+    next_best = max(pruned, key=lambda row: (len(row.val_curve), row.val_curve[-1]))
+    assert trials.query("phase == 'final'").lr.tolist() == [next_best.lr]
 
 
 def test_studies_that_share_trials_each_get_as_much_of_them_as_they_need(tmp_path):
@@ -127,7 +128,7 @@ def test_studies_that_share_trials_each_get_as_much_of_them_as_they_need(tmp_pat
     study(tmp_path, tune, {"buffer_size": [5, 10]})
     assert study(tmp_path, tune, {"buffer_size": [5, 10]})[0] == []
     trials = table(tmp_path)
-    # Its one score is not ranked against the others' after their first task, which are higher.
+    # Its one score is not ranked against the others' after two tasks, which are higher.
     assert set(trials.query("method == 'joint'").status) == {"finished"}
     assert set(trials.query("phase == 'final'").method) == {"joint"}
 
@@ -170,4 +171,4 @@ def test_importance_is_not_blurred_by_the_many_points_that_tie_at_chance(tmp_pat
 def test_importance_reads_the_order_of_the_pruned_points(tmp_path):
     study(tmp_path, {**HALVING, "trials": 20, "space": {**SPACE, "alpha": {"low": 0.1, "high": 0.9}}}, spoil=scripted)
     (found,) = find_studies(earl_ray.load(tmp_path))
-    assert len(found.scores) == 1 and importances(found)["lr"] > 0.8
+    assert len(found.scores) == 3 and importances(found)["lr"] > 0.8

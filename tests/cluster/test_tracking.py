@@ -128,7 +128,7 @@ def test_a_jobs_curves_are_read_back_from_all_three_trackers(cluster, mlflow_ser
     import mlflow
 
     search = {
-        "settings": {**SMALL, "epochs": 2, "tasks": 2},
+        "settings": {**SMALL, "epochs": 2, "tasks": 3},
         "tune": {"prune": "halving", "space": {"lr": [0.03, 0.1]}},
         "track": ["tensorboard", "mlflow", "wandb"],
     }
@@ -160,15 +160,15 @@ def test_a_jobs_curves_are_read_back_from_all_three_trackers(cluster, mlflow_ser
 def stored_curves(store, row):
     """Some of a trial's curves, as the store has them. Each task has two epochs."""
     if row.status == "pruned":
-        return {"val_accuracy/mean": [(2, row.val_curve[0])]}
+        return {"val_accuracy/mean": list(zip([2, 4], row.val_curve, strict=True))}
     epochs, accuracy, tasks = (
         table(store, name).set_index("trial_id").loc[[row.trial_id]] for name in ("epochs", "accuracy", "tasks")
     )
     kind, final = ("accuracy", "faa") if row.phase == "final" else ("val_accuracy", "val_faa")
     return {
         "epochs/loss_noisy": list(enumerate(epochs.loss_noisy, start=1)),
-        "tasks/purity": list(zip([2, 4], tasks.purity, strict=True)),
-        f"{kind}/mean": list(zip([2, 4], accuracy.groupby("after_task")[kind].mean(), strict=True)),
-        f"{kind}/task_1": [(4, accuracy[kind].iloc[-1])],
-        f"final/{final}": [(4, getattr(row, final))],
+        "tasks/purity": list(zip([2, 4, 6], tasks.purity, strict=True)),
+        f"{kind}/mean": list(zip([2, 4, 6], accuracy.groupby("after_task")[kind].mean(), strict=True)),
+        f"{kind}/task_2": [(6, accuracy[kind].iloc[-1])],
+        f"final/{final}": [(6, getattr(row, final))],
     }
