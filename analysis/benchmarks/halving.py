@@ -12,9 +12,9 @@ from earl_ray.console.text import table
 from earl_ray.learn.hardware import keep_freed_memory
 from earl_ray.results.schema import Row
 from earl_ray.results.store import Store, complete_row
-from earl_ray.service.agenda import Agenda
 from earl_ray.service.planning import make_plan
 from earl_ray.service.study import RunningStudy
+from earl_ray.service.trial_queue import TrialQueue
 from earl_ray.spec.search import Search, Values
 from earl_ray.spec.tuning import parse_tuning
 from earl_ray.testing.trials import CPU
@@ -94,8 +94,8 @@ def _run(search: Search, store: Store, seconds: dict[str, float]) -> _Outcome:
     (study,) = plan.studies
     running = RunningStudy(study, OptunaSampler(study.combination.tuning.space, study.combination.seeds[0]), store)
     rows: dict[str, Row] = {}
-    agenda = Agenda([], [running], store, on_reuse=lambda trial, row: rows.update({trial.id: row}))
-    while job := agenda.next_job(workers=1, concurrency=1):
+    queue = TrialQueue([], [running], store, on_reuse=lambda trial, row: rows.update({trial.id: row}))
+    while job := queue.next_job(workers=1, concurrency=1):
         (trial,) = job
         assets, checkpoint = plan.loader.gather(trial.settings)[1], store.checkpoint(trial.id)
         started = time.process_time()
@@ -103,7 +103,7 @@ def _run(search: Search, store: Store, seconds: dict[str, float]) -> _Outcome:
         seconds[trial.id] += time.process_time() - started
         store.commit(result)
         rows[trial.id] = complete_row(result.row)
-        agenda.record(rows[trial.id])
+        queue.record(rows[trial.id])
     finals = [row for row in rows.values() if row["phase"] == "final"]
     return _Outcome(
         # A winner that diverges on some seed has learnt nothing there.

@@ -15,7 +15,7 @@ import ray
 
 from earl_ray.cluster.capacity import Capacity, Demand
 from earl_ray.cluster.capture import take_leftover
-from earl_ray.cluster.depot import Depot
+from earl_ray.cluster.data_server import DataServer
 from earl_ray.cluster.gpu_policy import GpuPolicy
 from earl_ray.cluster.mailbox import Attempt, Claim, Halt, Mailbox, Message, Probed, on_node, start_beside_driver
 from earl_ray.data.assets import AssetLoader, TrialAssets
@@ -96,7 +96,7 @@ class Jobs:
         self.gpu_policy = gpu_policy
         self.mailbox = start_beside_driver(Mailbox)
         self.out: dict[int, Job] = {}
-        self._depot: Any = None
+        self._data_server: Any = None
         self._shared: dict[TrialAssets, ray.ObjectRef] = {}
         self._numbers = itertools.count()
         self._retries: deque[Job] = deque()
@@ -142,8 +142,8 @@ class Jobs:
         if halt:
             raise SweepError(halt.reason)
         for number, cause in ended.items():
-            if self._depot:
-                self._depot.release.remote(number)
+            if self._data_server:
+                self._data_server.release.remote(number)
             self._close(self.out.pop(number), cause)
         self._enforce_time_limit()
         self._supervisor.tick()
@@ -157,12 +157,12 @@ class Jobs:
         if assets not in self._shared:
             # The object store holds one copy for each node, which its trials read in place.
             self._shared[assets] = ray.put(assets)
-        if assets.has_files and self._depot is None:
-            self._depot = start_beside_driver(Depot)
+        if assets.has_files and self._data_server is None:
+            self._data_server = start_beside_driver(DataServer)
         node = ray.get_runtime_context().get_node_id()
         checkpoint = self._supervisor.checkpoint(trial)
         order = None if job.is_fallback else self.gpu_policy.order(trial, job.demand, self._under_way)
-        return Claim(trial, self._shared[assets], self._depot, node, checkpoint, order, job.is_fallback)
+        return Claim(trial, self._shared[assets], self._data_server, node, checkpoint, order, job.is_fallback)
 
     def _receive(self, job: Job, message: Message) -> None:
         assert not isinstance(message, Halt)

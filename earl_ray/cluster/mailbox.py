@@ -28,7 +28,7 @@ class Claim(NamedTuple):
 
     trial: Trial
     assets: ray.ObjectRef
-    depot: Any
+    data_server: Any
     driver_node: str
     checkpoint: bytes | None
     probe_order: ProbeOrder | None = None

@@ -35,7 +35,7 @@ class Answer(NamedTuple):
 
 
 class RowKeeper:
-    """The part of the depot that keeps the rows, and knows which job is computing which block."""
+    """The part of the data server that keeps the rows, and knows which job is computing which block."""
 
     def __init__(self) -> None:
         self._job_by_block: dict[Block, int] = {}
@@ -75,9 +75,9 @@ class RowKeeper:
 
 
 @contextmanager
-def sharing_rows(depot: Any, job: int) -> Iterator[None]:
+def sharing_rows(data_server: Any, job: int) -> Iterator[None]:
     """Within this context, the job's worker fills its cache together with the cluster's other workers."""
-    token = OTHER_MACHINES.set(_Cluster(depot, job) if depot else None)
+    token = OTHER_MACHINES.set(_Cluster(data_server, job) if data_server else None)
     try:
         yield
     finally:
@@ -87,15 +87,15 @@ def sharing_rows(depot: Any, job: int) -> Iterator[None]:
 class _Cluster:
     """The `OtherMachines` of a worker, which documents the methods."""
 
-    def __init__(self, depot: Any, job: int) -> None:
-        self._depot, self._job = depot, job
+    def __init__(self, data_server: Any, job: int) -> None:
+        self._data_server, self._job = data_server, job
 
     def width(self, name: str, count: int) -> int | None:
-        return ray.get(self._depot.width.remote(name, count))
+        return ray.get(self._data_server.width.remote(name, count))
 
     def fill(self, entry: Entry, block: int, rows: np.ndarray, compute: Compute, wait: bool) -> bool:
         wanted = Block(entry.name, entry.count, block)
-        while (answer := ray.get(self._depot.take.remote(self._job, wanted, rows))) is None:
+        while (answer := ray.get(self._data_server.take.remote(self._job, wanted, rows))) is None:
             if not wait:
                 return False
             time.sleep(_ASK_AGAIN_SECONDS)
@@ -109,5 +109,5 @@ class _Cluster:
                 entry.write(rest, values)
         finally:
             if len(rest):
-                ray.get(self._depot.give_back.remote(self._job, wanted, rest, values))
+                ray.get(self._data_server.give_back.remote(self._job, wanted, rest, values))
         return True

@@ -13,7 +13,7 @@ import torch
 
 from earl_ray.cluster.capacity import Demand
 from earl_ray.cluster.capture import captured
-from earl_ray.cluster.depot import on_this_node
+from earl_ray.cluster.data_server import on_this_node
 from earl_ray.cluster.devices import usable_gpu
 from earl_ray.cluster.mailbox import Attempt, Claim, Halt, Message, Probed
 from earl_ray.cluster.nodes import own_resources
@@ -58,7 +58,7 @@ def work(
         raise
     torch.set_num_threads(max(1, int(demand.cpus)))
     while claim := next_claim():
-        with sharing_rows(claim.depot, job):
+        with sharing_rows(claim.data_server, job):
             if chosen := _as_probed(claim, hardware, demand, post):
                 _run_trial(claim, chosen, post)
         # What this trial leaves would count against the next, and against its neighbours on the GPU.
@@ -95,7 +95,7 @@ def _as_probed(claim: Claim, hardware: Hardware, demand: Demand, post: Post) -> 
 
 def assets_of(claim: Claim) -> TrialAssets:
     """The trial's data, weights and code, with their files on this node."""
-    return on_this_node(ray.get(claim.assets), claim.depot, claim.driver_node)
+    return on_this_node(ray.get(claim.assets), claim.data_server, claim.driver_node)
 
 
 def _run_trial(claim: Claim, hardware: Hardware, post: Post) -> None:

@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from earl_ray.results.card import CARD
 from earl_ray.results.schema import COMPLETE, Row
 from earl_ray.results.store import Store
-from earl_ray.service.agenda import answers
 from earl_ray.service.planning import Plan, TunedCombination
 from earl_ray.trial.plan import Trial
 
@@ -59,6 +59,19 @@ def find_backlog(plan: Plan, store: Store) -> Backlog:
         to_run=len(trials) + sum(study_trials.values()) + without_data,
         cost=sum(trial.cost for trial in trials) + sum(study_costs.values()),
     )
+
+
+def answers(row: Row, trial: Trial, store: Store) -> bool:
+    """Whether a stored row makes running the trial needless."""
+    if row["status"] == "finished" and trial.validation is None and trial.settings.save_model:
+        return store.kept(trial.id, CARD) is not None
+    return row["status"] in COMPLETE or (row["status"] == "pruned" and is_pruned_alike(row, trial))
+
+
+def is_pruned_alike(row: Row, trial: Trial) -> bool:
+    """Whether the trial would come no further than a pruned row has. A study's own pruning by the median stands."""
+    is_own_pruning = bool(trial.pruning_thresholds) and row["study_id"] == trial.study_id
+    return is_own_pruning or trial.stops_at(row.get("val_curve") or [])
 
 
 def _left_of_studies(plan: Plan, store: Store) -> dict[str, _TrialsLeft]:

@@ -42,12 +42,12 @@ def _run_backlog(
         studies = [_running(study, store) for study in plan.studies]
         supervisor = SweepSupervisor(search.name, store, backlog, studies, display, has_success, tracking)
         capacity = read_capacity()
-        worker_counts = supervisor.agenda.worker_counts()
+        worker_counts = supervisor.queue.worker_counts()
         if not capacity.can_grow:
             await_starting_nodes(lambda: capacity.holds_best_demand(search.resources, worker_counts[-1]), display.note)
         demands = [capacity.demand(search.resources, workers) for workers in worker_counts]
         of_studies = [each for study in plan.studies for each in [study.example] * backlog.study_trials[study.id]]
-        policy = GpuPolicy(capacity, search.resources, backlog.trials + of_studies, supervisor.agenda.count_waiting)
+        policy = GpuPolicy(capacity, search.resources, backlog.trials + of_studies, supervisor.queue.count_waiting)
         jobs = Jobs(supervisor, plan.loader, capacity, search.resources.minutes, policy)
         # Only now, so that Tune is imported while the mailbox's process starts.
         from earl_ray.cluster.scheduling import run_jobs

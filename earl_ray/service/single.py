@@ -10,7 +10,7 @@ from earl_ray.errors import InputError
 from earl_ray.probe.profile import LEAST_COST_TO_PROBE
 from earl_ray.results.schema import Row, TrialResult
 from earl_ray.results.store import Store, complete_row
-from earl_ray.service.agenda import answers
+from earl_ray.service.backlog import answers
 from earl_ray.service.guessing import guessing_remarks
 from earl_ray.service.planning import make_plan
 from earl_ray.spec.search import Search, Values

@@ -8,11 +8,11 @@ from earl_ray.errors import Interrupted, SweepError
 from earl_ray.results.activity import Activity, Heartbeat, RunningTrial
 from earl_ray.results.schema import Row, TrialResult
 from earl_ray.results.store import Store
-from earl_ray.service.agenda import Agenda
 from earl_ray.service.backlog import Backlog
 from earl_ray.service.outage import stopping_on_outage
 from earl_ray.service.study import RunningStudy
 from earl_ray.service.tracking import Tracking
+from earl_ray.service.trial_queue import TrialQueue
 from earl_ray.trial.messages import Checkpoint, Encoding, Notice, Printed, Progress
 from earl_ray.trial.plan import Trial
 
@@ -93,7 +93,7 @@ class SweepSupervisor:
         """`has_success` says that the store already has a complete trial of this search."""
         self._search, self._store, self._to_run, self._display = search, store, backlog.to_run, display
         self._tracking = tracking or Tracking({}, display.note)
-        self.agenda = Agenda(backlog.trials, studies, store, self._reuse)
+        self.queue = TrialQueue(backlog.trials, studies, store, self._reuse)
         self.heartbeat = Heartbeat(store.files)
         self.interrupted = False
         # Every trial that was handed out or reused.
@@ -108,11 +108,11 @@ class SweepSupervisor:
         self._notices: set[str] = set()
 
     def next_job(self, workers: int, concurrency: int) -> list[Trial]:
-        """The agenda's next trials. While all have failed alike, one from elsewhere in the queue goes first."""
+        """The queue's next trials. While all have failed alike, one from elsewhere in the queue goes first."""
         if self._all_fail_alike and len(self._failures) >= _PROBE_AFTER and len(self._probes) < len(_PROBE_POSITIONS):
-            probe = self.agenda.bring_forward(workers, _PROBE_POSITIONS[len(self._probes)])
+            probe = self.queue.bring_forward(workers, _PROBE_POSITIONS[len(self._probes)])
             self._probes += [probe.id] if probe else []
-        job = self.agenda.next_job(workers, concurrency)
+        job = self.queue.next_job(workers, concurrency)
         self.trials.update((trial.id, trial) for trial in job)
         return job
 
@@ -150,7 +150,7 @@ class SweepSupervisor:
             self._count(trial, row)
             self._display.trial_ended(trial, row)
             self._tracking.end(trial, self.label(trial), row)
-            self.agenda.record(row)
+            self.queue.record(row)
 
     def retrying(self, trial: Trial, reason: str) -> None:
         """Say that the trial will be started again."""

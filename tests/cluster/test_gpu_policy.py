@@ -51,7 +51,7 @@ def sweep(tmp_path, monkeypatch):
         monkeypatch.setattr(gpu_policy, "LEAST_COST_TO_PROBE", least_cost)
         supervisor, backlog = supervise(tmp_path, {"seed": list(range(trials))})
         capacity, rooms = Capacity(lambda: [Node(8, 1)] * nodes, None), []
-        policy = gpu_policy.GpuPolicy(capacity, Resources(**resources), backlog.trials, supervisor.agenda.count_waiting)
+        policy = gpu_policy.GpuPolicy(capacity, Resources(**resources), backlog.trials, supervisor.queue.count_waiting)
         jobs = jobs_module.Jobs(supervisor, AssetLoader(), capacity, None, policy)
         asked = capacity.demand(Resources(**resources), 1)
 

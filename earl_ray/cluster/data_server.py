@@ -18,7 +18,7 @@ from earl_ray.data.weights import Weights
 _PIECE = 2**24
 
 
-class Depot(RowKeeper):
+class DataServer(RowKeeper):
     """The actor that serves the files and keeps the frozen features, on the driver's node."""
 
     def weight_files(self, weights: Weights) -> list[Path]:
@@ -32,13 +32,13 @@ class Depot(RowKeeper):
             return file.read(_PIECE)
 
 
-def on_this_node(assets: TrialAssets, depot: Any, driver_node: str) -> TrialAssets:
+def on_this_node(assets: TrialAssets, data_server: Any, driver_node: str) -> TrialAssets:
     """The same assets, with their files in this node's cache."""
 
     def copy(paths: list[Path], folder: Path) -> None:
         for path in paths:
             with (folder / path.name).open("wb") as file:
-                while piece := ray.get(depot.read.remote(path, file.tell())):
+                while piece := ray.get(data_server.read.remote(path, file.tell())):
                     file.write(piece)
 
     def of_split(split: Split) -> Split:
@@ -52,7 +52,7 @@ def on_this_node(assets: TrialAssets, depot: Any, driver_node: str) -> TrialAsse
 
     def of_weights(weights: Weights) -> Weights:
         def fill(folder: Path) -> None:
-            copy(ray.get(depot.weight_files.remote(weights)), folder)
+            copy(ray.get(data_server.weight_files.remote(weights)), folder)
 
         return replace(weights, folder=made_once("weights", weights.revision, fill))
 

@@ -3,9 +3,9 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 
-from earl_ray.results.card import CARD
-from earl_ray.results.schema import COMPLETE, Row
+from earl_ray.results.schema import Row
 from earl_ray.results.store import Store
+from earl_ray.service.backlog import answers, is_pruned_alike
 from earl_ray.service.outage import stopping_on_outage
 from earl_ray.service.study import RunningStudy
 from earl_ray.trial.plan import Trial
@@ -16,7 +16,7 @@ TRAIN_JOB_SECONDS = 200
 _FULL_SHARE = 0.999
 
 
-class Agenda:
+class TrialQueue:
     """A queue of trials for each number of workers. When one is empty, the studies are asked for more."""
 
     def __init__(
@@ -71,7 +71,7 @@ class Agenda:
     def record(self, row: Row) -> None:
         """Give a trial's row to the studies that wait for it."""
         for study, trial in self._awaiting.pop(row["trial_id"], []):
-            if row["status"] == "pruned" and not _is_pruned_alike(row, trial):
+            if row["status"] == "pruned" and not is_pruned_alike(row, trial):
                 # Another study has stopped it sooner than this one would.
                 self._enqueue(study, trial)
             else:
@@ -108,16 +108,3 @@ class Agenda:
         if trial.id not in self._awaiting:
             self._queues[study.workers].append(trial)
         self._awaiting.setdefault(trial.id, []).append((study, trial))
-
-
-def answers(row: Row, trial: Trial, store: Store) -> bool:
-    """Whether a stored row makes running the trial needless."""
-    if row["status"] == "finished" and trial.validation is None and trial.settings.save_model:
-        return store.kept(trial.id, CARD) is not None
-    return row["status"] in COMPLETE or (row["status"] == "pruned" and _is_pruned_alike(row, trial))
-
-
-def _is_pruned_alike(row: Row, trial: Trial) -> bool:
-    """Whether the trial would come no further than a pruned row has. A study's own pruning by the median stands."""
-    is_own_pruning = bool(trial.pruning_thresholds) and row["study_id"] == trial.study_id
-    return is_own_pruning or trial.stops_at(row.get("val_curve") or [])
