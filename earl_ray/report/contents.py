@@ -11,14 +11,21 @@ from earl_ray.report.answer import answer
 from earl_ray.report.axis_plots import axis_plots
 from earl_ray.report.buffer_plot import buffer_composition
 from earl_ray.report.canvas import house_style
+from earl_ray.report.classes import class_table, confusion_matrices
 from earl_ray.report.differences import difference_tables
 from earl_ray.report.focus import Focus
 from earl_ray.report.loss_plots import buffer_loss_gap, stream_losses
 from earl_ray.report.names import Names
-from earl_ray.report.parts import Plot, Section
+from earl_ray.report.parts import Plot, Section, Table
 from earl_ray.report.scores import Published, score_tables
 from earl_ray.report.suspects import suspects
-from earl_ray.report.task_plots import accuracy_against_time, accuracy_matrices, across_tasks
+from earl_ray.report.task_plots import (
+    accuracy_against_memory,
+    accuracy_against_time,
+    accuracy_matrices,
+    across_tasks,
+    along_the_stream,
+)
 from earl_ray.report.tuning import tuning_history, tuning_tables
 from earl_ray.results.grid import Grid
 from earl_ray.results.load import Results
@@ -50,10 +57,12 @@ def plots(results: Results, *, rename: Mapping[str, str] | None = None) -> dict[
         return {part.name: part.figure for part in parts if isinstance(part, Plot)}
 
 
-def _detail_plots(grid: Grid, names: Names) -> Iterator[str | Plot]:
+def _detail_plots(grid: Grid, names: Names) -> Iterator[str | Plot | Table]:
     focus = Focus(grid, names)
     if focus.note:
         yield focus.note
+    yield from along_the_stream(focus)
+    yield from across_tasks(focus, "seen_accuracy", "Accuracy", unit=" (%)")
     yield from accuracy_matrices(focus)
     yield from across_tasks(focus, "purity", "Purity")
     yield from stream_losses(focus)
@@ -61,3 +70,6 @@ def _detail_plots(grid: Grid, names: Names) -> Iterator[str | Plot]:
     yield from across_tasks(focus, "lipschitz", "Lipschitz estimate")
     yield from buffer_composition(focus)
     yield from accuracy_against_time(focus)
+    yield from accuracy_against_memory(focus)
+    yield from confusion_matrices(focus)
+    yield from class_table(focus)

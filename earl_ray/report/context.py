@@ -69,6 +69,9 @@ def _what_was_run(grid: Grid) -> Iterator[str]:
     shared = {name: value for name, value in grid.constants().items() if None not in grid.off_axis[name]}
     if headline := {name: value for name, value in shared.items() if name in _HEADLINE and value != "none"}:
         yield f"In every cell: {label(headline, headline.values())}."
+    if baselines := [mean for cell in grid.cells if (mean := cell.mean("majority_baseline")) is not None]:
+        span = " to ".join(dict.fromkeys(f"{each:.1f}%" for each in (min(baselines), max(baselines))))
+        yield f"Always answering the commonest class gives an accuracy of {span}."
     if chosen := [f"{name}={','.join(map(shown, values))}" for name, values in grid.results.chosen.items()]:
         yield f"Only trials with {'; '.join(chosen)}."
     if searched := sum(row["phase"] == "search" for row in rows):

@@ -12,13 +12,20 @@ from earl_ray.report.canvas import SMALLEST_FONT_SIZE
 # Text is slow to draw, and more of it would be too small to read.
 _MOST_NUMBERS = 400
 _MOST_COLUMNS = 10
+# A larger matrix goes into a PDF as an image, since each shape makes the file slower to write and to open.
+_MOST_SHAPES = 1000
 _COLOUR_MAP = "viridis"
 # From this point of the colour map on, black text is the easier to read.
 _LIGHT_FROM = 0.55
 
 
 def draw_heat(
-    axes: Sequence[Axes], matrices: Sequence[np.ndarray], digits: int, limits: tuple[float, float] | None = None
+    axes: Sequence[Axes],
+    matrices: Sequence[np.ndarray],
+    digits: int,
+    limits: tuple[float, float] | None = None,
+    *,
+    with_numbers: bool = True,
 ) -> ScalarMappable:
     """Draw a matrix in each panel, with its numbers where they fit. Returns the colours, for a colour bar."""
     known = np.concatenate([matrix[np.isfinite(matrix)] for matrix in matrices])
@@ -27,9 +34,10 @@ def draw_heat(
     scale = Normalize(low, max(high, low + 10**-digits))
     for panel, matrix in zip(axes, matrices, strict=True):
         rows, columns = matrix.shape
-        panel.pcolormesh(np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5, matrix, norm=scale, cmap=_COLOUR_MAP)
+        edges = np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5
+        panel.pcolormesh(*edges, matrix, norm=scale, cmap=_COLOUR_MAP, rasterized=matrix.size > _MOST_SHAPES)
         panel.set_ylim(rows - 0.5, -0.5)
-        if len(known) <= _MOST_NUMBERS and columns <= _MOST_COLUMNS:
+        if with_numbers and len(known) <= _MOST_NUMBERS and columns <= _MOST_COLUMNS:
             _write_numbers(panel, matrix, scale(matrix) > _LIGHT_FROM, digits)
     return ScalarMappable(scale, _COLOUR_MAP)
 

@@ -54,6 +54,7 @@ _PROPER_NAMES = {
         "ntu60": "NTU-60",
         "custom": "Custom data",
     },
+    "noise": {"instance": "instance-dependent", "open_set": "open-set"},
     "backbone": {
         "mlp": "MLP",
         "convnet": "ConvNet",
@@ -64,11 +65,18 @@ _PROPER_NAMES = {
 }
 _ALPHA = "\N{GREEK SMALL LETTER ALPHA}"
 # Any other built-in setting is written with spaces for its underscores.
-_SETTING_WORDS = {"lr": "learning rate", "alpha": _ALPHA, "train_per_class": "samples per class"}
+_SETTING_WORDS = {
+    "lr_schedule": "schedule",
+    "open_set_share": "open-set share",
+    "lr": "learning rate",
+    "alpha": _ALPHA,
+    "train_per_class": "samples per class",
+}
 # Their values need no name before them.
 _SELF_EXPLAINING = ("method", "dataset", "backbone", "tuning")
 # A figure names these where they are the same in every cell.
-_HEADLINE = ("dataset", "noise", "noise_rate", "buffer_size")
+_HEADLINE = ("dataset", "imbalance", "blur", "noise", "noise_rate", "buffer_size")
+_GO_WITHOUT_SAYING = (("imbalance", "none"), ("blur", 0))
 
 
 class RowName(NamedTuple):
@@ -126,7 +134,7 @@ class Names:
         for name in settings:
             if text.startswith(words := self.setting(name)):
                 return self.heading(name) + text.removeprefix(words)
-        return text[0].upper() + text[1:] if re.match(r"[a-z]+ noise\b", text) else text
+        return text[0].upper() + text[1:] if re.match(r"[a-z-]+ noise\b", text) else text
 
     def method_and_others(self, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         """The name of the method or of its renamed row, and the settings that this name does not stand for."""
@@ -157,7 +165,9 @@ class Names:
     def slice(self, fixed: Mapping[str, Any]) -> str:
         """Which part of the results a figure shows: the values that it fixes, after those that all cells share."""
         shared = [*_HEADLINE, *(name for name in self._grid.results.chosen if name != "method")]
-        return self.title({name: self._constants[name] for name in shared if name in self._constants} | dict(fixed))
+        constants = {name: self._constants[name] for name in shared if name in self._constants}
+        unusual = {name: value for name, value in constants.items() if (name, value) not in _GO_WITHOUT_SAYING}
+        return self.title(unusual | dict(fixed))
 
     def _phrase(self, name: str, value: Any) -> str:
         setting, text = self.setting(name), self.value(name, value)

@@ -30,11 +30,28 @@ class Measure(NamedTuple):
     has_best: bool = False
 
 
+def _percentage(column: str, name: str) -> Measure:
+    return Measure(column, name, f"{name} (%)", name, digits=2, has_best=True)
+
+
 FAA = Measure("faa", "FAA", "FAA (%)", "FAA ± sd (FF)", digits=2, has_best=True)
 PURITY = Measure("purity", "Purity", "Buffer purity", "Purity", digits=3, has_best=True)
 _MEMORY = Measure("memory_mb", "Memory", "Memory (MB)", "Memory (MB)", digits=2)
 _ESTIMATED_PURITY = Measure("estimated_purity", "Purity", "Purity", "Purity (estimate)", digits=3)
-_ESTIMATED_NOISE = Measure("estimated_noise_rate", "Noise rate", "Noise rate", "Noise rate (estimate)", digits=3)
+_ESTIMATED_NOISE = Measure("estimated_noise_rate", "Noise rate", "Noise rate", "Noise rate (lower bound)", digits=3)
+# These follow the main tables, by the name and the title of the table that holds a group if there is only one problem.
+_FURTHER_MEASURES = {
+    ("stream", "Over the whole stream"): (
+        _percentage("average_incremental_accuracy", "Average incremental accuracy"),
+        _percentage("anytime_accuracy", "Anytime accuracy"),
+        _percentage("backward_transfer", "Backward transfer"),
+    ),
+    ("test_set", "On the whole test set"): (
+        _percentage("test_accuracy", "Accuracy"),
+        _percentage("balanced_accuracy", "Balanced accuracy"),
+        _percentage("macro_f1", "Macro F1"),
+    ),
+}
 
 # More columns do not fit on a page.
 _PROBLEMS_IN_A_TABLE = 4
@@ -59,7 +76,7 @@ def score_tables(grid: Grid, names: Names, published: Published | None) -> Itera
     if not grid.cells:
         return
     optional = (_MEMORY, PURITY, _ESTIMATED_PURITY, _ESTIMATED_NOISE)
-    measures = [FAA, *(measure for measure in optional if any(_has(cell, measure) for cell in grid.cells))]
+    measures = [FAA, *_present(grid, optional)]
     data = summary_frame(grid)
     problems = _problems(grid)
     if len(problems) > _MOST_PROBLEMS:
@@ -69,14 +86,26 @@ def score_tables(grid: Grid, names: Names, published: Published | None) -> Itera
     # Memory has no table of its own, since it belongs beside accuracy.
     beside_faa = [measure for measure in measures if measure in (FAA, _MEMORY)]
     separately = [beside_faa, *([measure] for measure in measures if measure not in beside_faa)]
-    for together in separately if grid.problem else [measures]:
+
+    def tables(name: str, title: str, together: list[Measure], folded: bool = False) -> Iterator[Table]:
         for number, group in enumerate(groups, 1):
             layout = _ScoreTable(grid, names, {key: problems[key] for key in group}, together, published)
-            name = together[0].column + (f"_{number}" if number > 1 else "")
-            title = together[0].heading if grid.problem else "Accuracy and purity"
-            title += f", {number} of {len(groups)}" if len(groups) > 1 else ""
+            own_name = name + (f"_{number}" if number > 1 else "")
+            own_title = title + (f", {number} of {len(groups)}" if len(groups) > 1 else "")
             inside = [cell in layout.cells for cell in grid.cells]
-            yield Table(name, title, layout.header, layout.rows, layout.note, data[inside], layout.rules)
+            yield Table(
+                own_name, own_title, layout.header, layout.rows, layout.note, data[inside], layout.rules, folded
+            )
+
+    for together in separately if grid.problem else [measures]:
+        yield from tables(together[0].column, together[0].heading if grid.problem else "Accuracy and purity", together)
+    for (name, title), further in _FURTHER_MEASURES.items():
+        present = _present(grid, further)
+        if grid.problem:
+            for measure in present:
+                yield from tables(measure.column, measure.heading, [measure], folded=True)
+        elif present:
+            yield from tables(name, title, present)
 
     # With the names that are typed, which --only takes.
     rows = [
@@ -91,6 +120,10 @@ def score_tables(grid: Grid, names: Names, published: Published | None) -> Itera
 def has_noisy_test(cell: Cell) -> bool:
     """Whether the cell's accuracy is measured against labels that may be wrong."""
     return any(row.get("noisy_test_labels") for row in cell.rows)
+
+
+def _present(grid: Grid, measures: Sequence[Measure]) -> list[Measure]:
+    return [measure for measure in measures if any(_has(cell, measure) for cell in grid.cells)]
 
 
 def _problems(grid: Grid) -> dict[Key, _Problem]:

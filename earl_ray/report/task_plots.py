@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
-from matplotlib.ticker import LogLocator, StrMethodFormatter
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator, StrMethodFormatter
 
 from earl_ray.report.canvas import COLOURS, COLUMN_WIDTH, GREY, PAGE_WIDTH, look
 from earl_ray.report.captions import over_seeds
@@ -13,9 +15,14 @@ from earl_ray.report.panels import Panels
 from earl_ray.report.parts import Plot
 from earl_ray.report.scores import FAA
 from earl_ray.results.columns import spans_a_decade
+from earl_ray.results.summary import Cell
 
 # In inches, for one panel as wide as a page.
 _WIDE_PANEL_HEIGHT = 2.6
+# On one curve. More would hide it.
+_MOST_MARKERS = 10
+# Cells whose memory is within this factor get no figure against it.
+_LIKE_MEMORY = 1.25
 
 
 def accuracy_matrices(focus: Focus) -> Iterator[Plot]:
@@ -37,55 +44,89 @@ def accuracy_matrices(focus: Focus) -> Iterator[Plot]:
     yield Plot("accuracy_matrices", "Accuracy on each task", figure, note)
 
 
-def across_tasks(focus: Focus, column: str, title: str) -> Iterator[Plot]:
-    """A column of the `tasks` table. Few cells share a panel, and many get one each."""
-    frames = focus.details("tasks", column)
-    curves = {name: frame[column].astype(float).groupby(frame.task).mean() for name, frame in frames.items()}
-    if not curves:
-        return
-    note, legend = "At the end of each task, as the mean over seeds.", {}
-    if len(curves) <= len(COLOURS):
-        panels = Panels([""], "Task", title)
-        for index, (name, curve) in enumerate(curves.items()):
-            (legend[name],) = panels.axes[0].plot(curve, **look(index))
-    else:
-        panels = Panels(list(curves), "Task", title)
-        # One line with breaks draws faster than many.
-        others = np.concatenate([[*curve.items(), (np.nan, np.nan)] for curve in curves.values()])
-        for panel, curve in zip(panels.axes, curves.values(), strict=True):
-            panel.plot(*others.T, color=GREY, linewidth=0.6)
-            panel.plot(curve, **look(0))
-        note += " The other cells are in grey."
-    panels.axes[0].locator_params("x", integer=True, min_n_ticks=1)
-    yield Plot(f"{column}_across_tasks", f"{title} across tasks", panels.finish(focus.heading, legend), note)
+def across_tasks(focus: Focus, column: str, title: str, unit: str = "") -> Iterator[Plot]:
+    """A column of the `tasks` table."""
+    if curves := _mean_curves(focus, "tasks", "task", column):
+        figure, remark = _curve_figure(focus, curves, "Task", title + unit)
+        note = f"At the end of each task, as the mean over seeds.{remark}"
+        yield Plot(f"{column}_across_tasks", f"{title} across tasks", figure, note)
+
+
+def along_the_stream(focus: Focus) -> Iterator[Plot]:
+    """The tests that `anytime_every` asked for."""
+    if curves := _mean_curves(focus, "anytime", "samples_seen", "accuracy"):
+        figure, remark = _curve_figure(focus, curves, "Samples seen", "Accuracy (%)")
+        note = f"Mean over seeds. A curve's mean height is the anytime accuracy.{remark}"
+        yield Plot("anytime_accuracy", "Accuracy along the stream", figure, note)
 
 
 def accuracy_against_time(focus: Focus) -> Iterator[Plot]:
     """A point for each cell: its FAA against its training time."""
-    cells = {name: cell for name, cell in focus.cells.items() if cell.mean("train_seconds") and cell.measured("faa")}
-    if not cells:
+    if not (cells := _having(focus, "train_seconds")):
         return
-    points = {name: (cell.mean("train_seconds") or 0, cell.mean("faa") or 0) for name, cell in cells.items()}
-    # Many names need a page's width for their legend.
-    width, height = (COLUMN_WIDTH, None) if len(cells) <= len(COLOURS) else (PAGE_WIDTH, _WIDE_PANEL_HEIGHT)
-    panels = Panels([""], "Training seconds", FAA.label, width=width, height=height)
-    (panel,), handles = panels.axes, {}
-    for index, (name, point) in enumerate(points.items()):
-        (handles[name],) = panel.plot(*point, linestyle="", markersize=5, **look(index))
-    seconds = [seconds for seconds, _ in points.values()]
-    if spans_a_decade(seconds):
-        panel.set_xscale("log")
-        panel.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter=StrMethodFormatter("{x:g}"))
-        panel.minorticks_off()
-    else:
-        panel.set_xlim(0, 1.1 * max(seconds))
-    # From the top down, as the points are.
-    legend = {name: handles[name] for name in sorted(points, key=lambda name: -points[name][1])}
-
     devices = sorted({row["device"] for cell in cells.values() for row in cell.measured("device")})
     note = f"Means {over_seeds(cells.values())}."
     if devices:
         note += f" Timed on {', '.join(devices)}."
     if len(devices) > 1:
         note += " Times from different devices do not compare."
-    yield Plot("accuracy_against_time", "Accuracy against time", panels.finish(focus.heading, legend), note)
+    figure = _cost_figure(focus, cells, "train_seconds", "Training seconds")
+    yield Plot("accuracy_against_time", "Accuracy against time", figure, note)
+
+
+def accuracy_against_memory(focus: Focus) -> Iterator[Plot]:
+    """A point for each cell, if they differ in how much they hold."""
+    cells = _having(focus, "memory_mb")
+    sizes = [cell.mean("memory_mb") or 0 for cell in cells.values()]
+    if cells and max(sizes) > _LIKE_MEMORY * min(sizes):
+        note = f"Means {over_seeds(cells.values())}. Memory is all that a learner carries from task to task."
+        figure = _cost_figure(focus, cells, "memory_mb", "Memory (MB)")
+        yield Plot("accuracy_against_memory", "Accuracy against memory", figure, note)
+
+
+def _mean_curves(focus: Focus, table: str, x: str, y: str) -> dict[str, pd.Series]:
+    return {name: frame[y].astype(float).groupby(frame[x]).mean() for name, frame in focus.details(table, y).items()}
+
+
+def _curve_figure(focus: Focus, curves: dict[str, pd.Series], x: str, y: str) -> tuple[Figure, str]:
+    """Few cells share a panel, and many get one each. Also gives a remark for the caption."""
+    legend, remark = {}, ""
+    if len(curves) <= len(COLOURS):
+        panels = Panels([""], x, y)
+        for index, (name, curve) in enumerate(curves.items()):
+            (legend[name],) = panels.axes[0].plot(curve, markevery=-(-len(curve) // _MOST_MARKERS), **look(index))
+    else:
+        panels = Panels(list(curves), x, y)
+        # One line with breaks draws faster than many.
+        others = np.concatenate([[*curve.items(), (np.nan, np.nan)] for curve in curves.values()])
+        for panel, curve in zip(panels.axes, curves.values(), strict=True):
+            panel.plot(*others.T, color=GREY, linewidth=0.6)
+            panel.plot(curve, markevery=-(-len(curve) // _MOST_MARKERS), **look(0))
+        remark = " The other cells are in grey."
+    panels.axes[0].locator_params("x", integer=True, min_n_ticks=1)
+    panels.axes[0].xaxis.set_major_formatter(EngFormatter(sep=""))
+    return panels.finish(focus.heading, legend), remark
+
+
+def _having(focus: Focus, cost: str) -> dict[str, Cell]:
+    return {name: cell for name, cell in focus.cells.items() if cell.mean(cost) and cell.measured("faa")}
+
+
+def _cost_figure(focus: Focus, cells: dict[str, Cell], cost: str, label: str) -> Figure:
+    points = {name: (cell.mean(cost) or 0, cell.mean("faa") or 0) for name, cell in cells.items()}
+    # Many names need a page's width for their legend.
+    width, height = (COLUMN_WIDTH, None) if len(cells) <= len(COLOURS) else (PAGE_WIDTH, _WIDE_PANEL_HEIGHT)
+    panels = Panels([""], label, FAA.label, width=width, height=height)
+    (panel,), handles = panels.axes, {}
+    for index, (name, point) in enumerate(points.items()):
+        (handles[name],) = panel.plot(*point, linestyle="", markersize=5, **look(index))
+    costs = [cost for cost, _ in points.values()]
+    if spans_a_decade(costs):
+        panel.set_xscale("log")
+        panel.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter=StrMethodFormatter("{x:g}"))
+        panel.minorticks_off()
+    else:
+        panel.set_xlim(0, 1.1 * max(costs))
+    # From the top down, as the points are.
+    legend = {name: handles[name] for name in sorted(points, key=lambda name: -points[name][1])}
+    return panels.finish(focus.heading, legend)
