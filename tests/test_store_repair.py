@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import earl_ray
+from earl_ray.models.folder import read_folder
 from earl_ray.results import integrity
 from earl_ray.results.schema import SCHEMAS
 from earl_ray.results.store import Store
@@ -49,6 +50,19 @@ def zeroed(content):
     return content[:60] + bytes(40) + content[100:]
 
 
+def one_bit_flipped(content):
+    return content[:-1] + bytes([content[-1] ^ 1])
+
+
+def test_a_model_whose_weights_were_altered_is_refused(store):
+    folder = store / "models" / trial().id
+    assert read_folder(folder).tensors
+    weights = folder / "model.safetensors"
+    weights.write_bytes(one_bit_flipped(weights.read_bytes()))
+    with pytest.raises(earl_ray.InputError, match="does not match its checksum"):
+        read_folder(folder)
+
+
 def test_readers_pass_over_strays_and_a_sweep_sets_them_aside(cli, store, whole_store):
     row_file = f"trials/trial-{trial().id}"
     row = (store / f"{row_file}.parquet").read_bytes()
@@ -75,6 +89,7 @@ def test_readers_pass_over_strays_and_a_sweep_sets_them_aside(cli, store, whole_
         ("epochs/trial-{}.parquet", None, 1),
         ("classes/trial-{}.parquet", None, 1),
         ("models/{}/model.safetensors", cut, 1),
+        ("models/{}/model.safetensors", one_bit_flipped, 1),
         ("models/{}/model.json", cut, 1),
         ("models/{}/suspects.parquet", cut, 0),
         ("trials/columns.parquet", lambda content: b"", 0),

@@ -17,6 +17,7 @@ from earl_ray.data.weights import Weights, find_weights, read_weights
 from earl_ray.errors import InputError
 from earl_ray.models import held_samples
 from earl_ray.results.card import BUFFER, CARD, PRETRAINED, TENSORS, Card, read_card
+from earl_ray.results.integrity import TENSORS_CHECKSUM, is_whole, tensors_checksum
 from earl_ray.results.tables import from_parquet, to_parquet
 from earl_ray.spec.backbones import is_pretrained, is_user_code
 from earl_ray.spec.registry import RECIPES
@@ -82,6 +83,9 @@ def read_folder(folder: Path) -> SavedModel:
         tensors = safetensors.torch.load_file(folder / TENSORS)
     except (OSError, SafetensorError) as error:
         raise InputError(f"Cannot read {folder / TENSORS}: {error}") from None
+    with pa.OSFile(str(folder / TENSORS)) as file:
+        if not is_whole(TENSORS, file):
+            raise InputError(f"{folder / TENSORS} is damaged: it does not match its checksum. Copy or export it again.")
     buffer = folder / BUFFER if (folder / BUFFER).is_file() else None
     return SavedModel(card, settings, tensors, weights, buffer, folder)
 
@@ -113,7 +117,7 @@ def copy_learnt(saved: SavedModel, preprocess: nn.Module, predictor: nn.Module) 
 
 
 def as_safetensors(tensors: dict[str, torch.Tensor]) -> bytes:
-    """The content of a safetensors file."""
-    return safetensors.torch.save(
-        {name: each.cpu().clone(memory_format=torch.contiguous_format) for name, each in tensors.items()}
-    )
+    """The content of a safetensors file. The format has no checksum of its own, so one goes into its metadata."""
+    copies = {name: each.cpu().clone(memory_format=torch.contiguous_format) for name, each in tensors.items()}
+    checksum = tensors_checksum(pa.BufferReader(safetensors.torch.save(copies)))
+    return safetensors.torch.save(copies, {TENSORS_CHECKSUM: checksum})

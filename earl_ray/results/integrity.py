@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,19 @@ PARSE_ERRORS = (OSError, pa.ArrowException, UnicodeDecodeError)
 _THREADS = 8
 # A safetensors file starts with the length of its JSON header, in this many bytes.
 _LENGTH_BYTES = 8
+# In a safetensors header's metadata, the checksum of all bytes after the header. Older releases wrote none.
+TENSORS_CHECKSUM = "crc32"
+_BYTES_AT_ONCE = 2**22
+
+
+def tensors_checksum(file: pa.NativeFile) -> str:
+    """The checksum of the tensors in a safetensors file, which is read from its start."""
+    file.seek(0)
+    file.seek(_LENGTH_BYTES + int.from_bytes(file.read(_LENGTH_BYTES), "little"))
+    checksum = 0
+    while part := file.read(_BYTES_AT_ONCE):
+        checksum = zlib.crc32(part, checksum)
+    return f"{checksum:08x}"
 
 
 def is_whole(name: str, file: pa.NativeFile) -> bool:
@@ -80,13 +94,14 @@ class CheckedFiles:
 
 
 def _has_every_tensor(file: pa.NativeFile) -> bool:
-    """Only the header is read, because the weights in a store can add up to many gigabytes."""
     header_length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
     if header_length > file.size():
         return False
     try:
         header = json.loads(file.read(header_length))
         ends = [tensor["data_offsets"][1] for name, tensor in header.items() if name != "__metadata__"]
+        checksum = header.get("__metadata__", {}).get(TENSORS_CHECKSUM)
     except (ValueError, KeyError, TypeError, AttributeError):
         return False
-    return _LENGTH_BYTES + header_length + max(ends, default=0) == file.size()
+    has_its_length = _LENGTH_BYTES + header_length + max(ends, default=0) == file.size()
+    return has_its_length and (checksum is None or checksum == tensors_checksum(file))
