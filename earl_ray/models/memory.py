@@ -11,6 +11,7 @@ import torch
 from earl_ray.data.cache import made_once
 from earl_ray.data.dataset import Samples
 from earl_ray.learn import state
+from earl_ray.models.features import frozen_encoder
 from earl_ray.models.model import Model
 from earl_ray.spec.identity import digest
 
@@ -49,15 +50,17 @@ def _sample_bytes(samples: Samples, ids: np.ndarray) -> int:
 
 
 def _frozen_encoder_bytes(model: Model) -> int:
-    """Cached, because a trial on cached features would otherwise build the encoder only to measure it."""
-    architecture = model.architecture
-    assert architecture.weights
+    """As it was published, in fp32, so that the figure does not depend on the hardware.
+
+    It is cached, because a trial on cached features would otherwise build the encoder only to measure it.
+    """
+    weights, settings = model.architecture.weights, model.settings
+    assert weights
 
     def measure(folder: Path) -> None:
-        encoder = architecture.whole_network(model.learner.predictor).get_submodule("encoder")
-        (folder / _SIZE_FILE).write_text(str(_distinct_bytes(encoder.state_dict())))
+        (folder / _SIZE_FILE).write_text(str(_distinct_bytes(frozen_encoder(weights, settings).state_dict())))
 
-    folder = made_once("encoder_sizes", digest([architecture.weights.revision, model.settings.image_size]), measure)
+    folder = made_once("encoder_bytes", digest([weights.revision, settings.image_size]), measure)
     return int((folder / _SIZE_FILE).read_text())
 
 
