@@ -77,6 +77,7 @@ def test_an_epoch_reads_from_the_device_a_few_times_at_most(method, forgetting_r
         {"method": "earl_derpp", "momentum": 0.5, "consolidation": "fit", "consolidation_epochs": 1},
         {"method": "er_ace", "optimizer": "adam"},
         {"method": "earl_plus"},
+        {"method": "er", "lr_schedule": "cosine", "anytime_every": 10},
         *({"method": name, "backbone": "test_vit"} for name in ("earl_l2p", "earl_coda_prompt", "earl_slca")),
     ],
     ids=lambda case: " ".join(map(str, case.values())),

@@ -46,6 +46,7 @@ CASES = [
     {"method": "er_ace", "backbone": "mlp", "optimizer": "adam"},
     {"method": "er", "backbone": "convnet", "eviction": "rainbow", "rainbow_views": 2, "consolidation": "dividemix"},
     {"method": "puridiver", "backbone": "mlp", "admission": "gmm"},
+    {"method": "er_ace", "blur": 0.4, "noise": "instance", "imbalance": 2, "lr_schedule": "steps", "anytime_every": 9},
 ]
 
 
@@ -77,7 +78,8 @@ def train_all(rank, size, folder, vit):
         with prepared({**COMMON, **case, **backbone}) as trial:
             training = trial.start(Hardware(torch.device("cpu"), groups[index % 2]))
             result = finish(training)
-        outcomes.append((state_of(training), result.details["buffer"]["sample_id"].to_pylist(), result.row["faa"]))
+        measures = [result.row[name] for name in ("faa", "anytime_accuracy")]
+        outcomes.append((state_of(training), result.details["buffer"]["sample_id"].to_pylist(), measures))
     torch.save([*outcomes, in_bf16], folder / f"{size}-{rank}.pt")
     dist.destroy_process_group()
 
