@@ -70,7 +70,7 @@ def _audit_with_export(folder: Path, source: str, label_column: str | None) -> p
 
     with Model.opened(folder, note=print) as model:
         model.caches_features = True
-        audit = audit_new_labels(model, source, label_column)
+        audit = audit_new_labels(model, source, label_column, print)
     is_judged = audit["probability_wrong"].notna()
     unknown = [f"{name!r} ({count:,})" for name, count in audit["label"][~is_judged].value_counts().items()]
     if not is_judged.any():

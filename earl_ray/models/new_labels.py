@@ -10,16 +10,18 @@ from earl_ray.data.dataset import sample_ids
 from earl_ray.data.describing import with_samples
 from earl_ray.data.reading import reading
 from earl_ray.models.checking import marked_for_checking
+from earl_ray.models.features import Note
 from earl_ray.models.model import Model
 from earl_ray.models.samples import stored
 from earl_ray.models.update import read_new_data
 
 
-def audit_new_labels(model: Model, location: str, label_column: str | None) -> pd.DataFrame:
+def audit_new_labels(model: Model, location: str, label_column: str | None, note: Note) -> pd.DataFrame:
     """All the data's labels, those of any test rows too, likeliest wrong first."""
     new = read_new_data(model, location, label_column)[0]
     train, test = new.train, new.test
     labels = np.array(new.class_names, object)[np.concatenate([train.labels, test.labels])]
+    note(f"Data: {len(labels):,} samples; {new.how}.")
     with tempfile.NamedTemporaryFile() as scratch:
         with reading(f"Cannot read {location}"):
             samples = stored([train.inputs, test.inputs], model.architecture.sample_format, Path(scratch.name))
