@@ -7,6 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+# Added to each feature's variance, as a share of their mean. Else one that was nearly constant would be blown up.
+_VARIANCE_FLOOR = 0.01
+
 
 class Pixels(nn.Module):
     """Bytes by height, width and channel become normalised inputs of the given side, channels-last in memory."""
@@ -16,21 +19,27 @@ class Pixels(nn.Module):
 
     def __init__(self, mean: tuple[float, ...], std: tuple[float, ...], side: int) -> None:
         super().__init__()
-        self.side, self._shifts = side, any(mean)
+        self.side = side
+        self._is_centred = any(mean)
+        # (pixel - mean) / std is pixel * scale + shift.
         self.register_buffer("scale", torch.tensor(1 / np.array(std), dtype=torch.float32))
         self.register_buffer("shift", torch.tensor(-np.array(mean) / np.array(std), dtype=torch.float32))
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        # A grey image spreads over the three channels of a pretrained model.
-        inputs = pixels * self.scale if pixels.shape[3] == 1 < len(self.scale) else pixels.float().mul_(self.scale)
-        inputs = (inputs.add_(self.shift) if self._shifts else inputs).permute(0, 3, 1, 2)
-        if pixels.shape[1] == self.side:
+        stored_side, channels = pixels.shape[1], pixels.shape[3]
+        # A grey image spreads over the three channels of a pretrained model, which cannot happen in place.
+        gains_channels = channels == 1 and len(self.scale) > 1
+        inputs = pixels * self.scale if gains_channels else pixels.float().mul_(self.scale)
+        if self._is_centred:
+            inputs.add_(self.shift)
+        inputs = inputs.permute(0, 3, 1, 2)
+        if stored_side == self.side:
             return inputs
-        return F.interpolate(inputs, (self.side, self.side), mode="bilinear", antialias=pixels.shape[1] > self.side)
+        return F.interpolate(inputs, (self.side, self.side), mode="bilinear", antialias=stored_side > self.side)
 
 
 class Standardise(nn.Module):
-    """A network's features, by the mean and deviation of those it was fitted on.
+    """Centres and scales a network's features, by the mean and the deviation of those that it was fitted on.
 
     Later tasks may lie far from these, so the deviations get a common floor.
     """
@@ -44,14 +53,19 @@ class Standardise(nn.Module):
         self.register_buffer("scale", torch.ones(width))
 
     def fit(self, chunks: Iterable[np.ndarray]) -> "Standardise":
-        count, origin, sums, squares = 0, None, 0.0, 0.0
+        """Take the mean and the deviation from these vectors, which come a few rows at a time."""
+        count, sums, squares = 0, 0.0, 0.0
+        origin = None
         for chunk in chunks:
             # Measured from the first row, so that a large offset does not swallow the variance.
-            origin = chunk[0].astype(np.float64) if origin is None else origin
+            if origin is None:
+                origin = chunk[0].astype(np.float64)
             shifted = chunk - origin
-            count, sums, squares = count + len(chunk), sums + shifted.sum(0), squares + np.square(shifted).sum(0)
+            count += len(chunk)
+            sums += shifted.sum(0)
+            squares += np.square(shifted).sum(0)
         variance = np.maximum(squares / count - np.square(sums / count), 0)
-        variance += 0.01 * variance.mean()
+        variance += _VARIANCE_FLOOR * variance.mean()
         self.mean.copy_(torch.tensor(origin + np.asarray(sums / count)))
         self.scale.copy_(torch.tensor(np.where(variance > 0, variance, 1) ** -0.5))
         return self
