@@ -104,7 +104,7 @@ def build_parser() -> argparse.ArgumentParser:
         of_model.add_argument("model", metavar="MODEL_DIR")
         of_model.add_argument("source", metavar=source)
     predict.add_argument("--probabilities", action="store_true", help="add a column of probabilities for each class")
-    add_set(update, "KEY=VALUE", "label_column, tasks, epochs, batch_size, lr or seed")
+    add_set(update, "KEY=VALUE", "label_column, corrections, tasks, epochs, batch_size, lr or seed")
     for to_file in (audit, predict):
         to_file.add_argument("--out", metavar="FILE.csv", required=True)
     for to_folder in (export, update):

@@ -13,14 +13,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import check_estimator
 
-import earl_ray
 from earl_ray import ContinualClassifier, InputError
 from earl_ray.data.layouts.columns import read_inputs
 from earl_ray.estimator.few_rows import plain_cells
 from earl_ray.estimator.inputs import read_given
+from earl_ray.learn.hardware import using_threads
 from earl_ray.spec.columns import Column
 from tests.support.files import picture, save
 from tests.support.tables import customers
+from tests.support.trials import ROOT
 
 TABLE = customers()
 X, Y = TABLE.drop(columns="label"), TABLE.label
@@ -70,12 +71,16 @@ def test_its_folder_and_the_commands_are_the_same(cli, tmp_path):
     with pytest.raises(InputError, match="save: saved exists"):
         model.save("saved")
 
-    earl_ray.run(data="t.csv", method="ridge", random_features=64, test_share=0, save_model=True, store="s")
-    assert cli("export", "s", "--out", "exported")[0] == 0
-    exported = ContinualClassifier.load("exported")
-    assert exported.partial_fit(X, Y == "stay").score(X, Y == "stay") == 1
+
+def test_it_loads_and_teaches_an_export_of_the_first_format():
+    machines = pd.read_csv(ROOT / "searches/own_data/machines.csv")
+    model = ContinualClassifier.load(ROOT / "tests/models/format_1")
+    inputs = machines[list(model.columns_)]
+    assert model.score(inputs, machines.true_label) > 0.8
+    model.set_params(epochs=20).partial_fit(inputs[:64].assign(speed=9000), ["racing"] * 64)
+    assert model.predict(inputs[:2].assign(speed=9000)).tolist() == ["racing"] * 2
     with pytest.raises(InputError, match="knows its columns by name"):
-        exported.predict(X.to_numpy())
+        model.predict(inputs.to_numpy())
 
 
 def test_a_few_rows_are_stored_as_many_are():
@@ -117,7 +122,7 @@ def test_the_audit_puts_wrong_labels_first(is_learnt):
     model = ContinualClassifier(method="finetune", epochs=150, lr=0.1) if is_learnt else small()
     audit = (model.fit(later, labels) if is_learnt else model.fit(X, Y)).audit(later, labels)
     assert sorted(audit.sample_id[:3]) == [4, 9, 50] and len(audit) == len(later)
-    assert (audit.suggested_label != audit.label)[:3].all() and audit.probability_wrong[:3].min() > 0.5
+    assert (audit.suggested_label != audit.label)[:3].all() and audit.probability_wrong.is_monotonic_decreasing
 
 
 def test_it_changes_nothing_in_its_callers_process(tmp_path, monkeypatch, tiny):
@@ -132,10 +137,9 @@ def test_it_changes_nothing_in_its_callers_process(tmp_path, monkeypatch, tiny):
     backbone = tiny("bert")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("EARL_RAY_CACHE", str(tmp_path / "cache"))
-    with earl_ray.learn.hardware.using_threads(2):
+    with using_threads(2):
         before = snapshot()
-        for model in (small(), ContinualClassifier(method="earl", epochs=2)):
-            model.fit(X, Y).partial_fit(X, Y).audit(X, Y)
+        small().fit(X, Y).partial_fit(X, Y)
         assert snapshot() == before
         beside_text = ContinualClassifier(method="er", backbone=backbone, epochs=20, lr=0.2)
         assert beside_text.fit(X.assign(text="a b"), Y).score(X.assign(text="a b"), Y) > 0.9

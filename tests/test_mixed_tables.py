@@ -145,6 +145,13 @@ def test_a_folder_with_a_list_of_its_images_is_read_by_the_images(tmp_path):
     assert "has no labels: test/" in load_dataset("custom", str(tmp_path)).description
 
 
+def test_the_names_of_the_two_tables_may_end_in_their_roles(tmp_path):
+    for name, rows in {"Sales-train.csv": TABLE[:100], "Sales-test.csv": TABLE[100:], "old-test.csv": TABLE}.items():
+        save(tmp_path / name, rows.to_csv(index=False))
+    said = custom(tmp_path).description
+    assert said.startswith("100 training and 20 test samples") and "files not used: old-test.csv" in said
+
+
 def test_an_unlabelled_test_set_is_passed_over(tmp_path):
     class_folders(tmp_path / "images/train", ["a", "b"])
     save(tmp_path / "images/test/0.png", picture(0))
@@ -155,7 +162,7 @@ def test_an_unlabelled_test_set_is_passed_over(tmp_path):
         assert dataset.noisy_test_labels and "passed over, because it has no labels: test" in dataset.description
 
 
-def test_test_share_zero_trains_on_every_row(cli, tmp_path):
+def test_test_share_zero_trains_on_every_row_and_the_audit_covers_them_all(cli, tmp_path):
     save(tmp_path / "t.csv", TABLE.to_csv(index=False))
     for share, trained in ((0, 120), (0.5, 60)):
         settings = ["data=t.csv", f"test_share={share}", "method=ridge", "random_features=16", "save_model=true"]
@@ -163,6 +170,8 @@ def test_test_share_zero_trains_on_every_row(cli, tmp_path):
         results = earl_ray.load(tmp_path / f"s{share}")
         assert status == 0 and abs(results.tasks.samples.sum() - trained) <= 1, said
         assert results.trials.faa.isna().all() == (share == 0)
+        assert cli("audit", f"s{share}", "--out", f"a{share}.csv")[0] == 0
+        assert sorted(pd.read_csv(f"a{share}.csv").sample_id) == list(range(120))
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -270,7 +279,7 @@ def test_corrections_replace_labels_and_leave_the_split_alone(tmp_path, key):
     assert np.array_equal(before.test.rows, after.test.rows) and before.fingerprint != after.fingerprint
     names = np.array(after.facts.class_names)
     assert names[after.train.labels].tolist() == TABLE.label[after.train.rows].tolist()
-    assert names[after.given_test_labels].tolist() == TABLE.label[after.test.rows].tolist()
+    assert names[after.held_out_labels].tolist() == TABLE.label[after.test.rows].tolist()
     assert np.array_equal(after.truth, after.train.labels)
     assert f"100 labels verified, of which {(table.label != TABLE.label).sum()} changed" in after.description
 

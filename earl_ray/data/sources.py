@@ -1,13 +1,12 @@
 """Finding a dataset's files, and reading its labels."""
 
-from importlib.metadata import distribution
-
 import numpy as np
 
-from earl_ray.data.dataset import Dataset, Split, fingerprint
+from earl_ray.data.dataset import Dataset
 from earl_ray.data.decoding import with_fingerprint
 from earl_ray.data.download import download
 from earl_ray.data.layouts.custom import read_custom
+from earl_ray.data.layouts.embedded import EMBEDDED
 from earl_ray.data.layouts.layout import find
 from earl_ray.data.layouts.nli import NLI_LAYOUTS
 from earl_ray.data.layouts.ntu import NTU
@@ -38,24 +37,6 @@ def load_dataset(dataset: str, location: str | None = None, options: DataOptions
         content = layout.read(dataset, directory, names)
         _check_labels(content)
         return with_fingerprint(content)
-
-
-def _digits() -> Dataset:
-    # The file behind `sklearn.datasets.load_digits`. Importing scikit-learn takes longer than a trial on it.
-    file = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
-    rows = np.loadtxt(str(file), np.uint8, delimiter=",")
-    pixels = rows[:, :-1].reshape(-1, 8, 8, 1)
-    labels = rows[:, -1].astype(np.int64)
-    # The set comes without a split: every fifth image of each class is for testing.
-    is_test = np.zeros(len(labels), bool)
-    for label in np.unique(labels):
-        is_test[np.flatnonzero(labels == label)[2::5]] = True
-    train, test = Split(pixels, labels).divide(is_test)
-    return Dataset(DATASETS["digits"], train, test, fingerprint(train, test))
-
-
-# The datasets that need no files.
-EMBEDDED = {"digits": _digits}
 
 
 def _check_labels(dataset: Dataset) -> None:

@@ -25,7 +25,7 @@ _TEXT_NAMES = ("text", "text_pair")
 _ID = re.compile(r"(.*[_.])?id|id_.*|index|idx|level_\d+|__index_level_\d+__|unnamed:_.*|row_?(names?|number)")
 # Another version of the label would give the answer away.
 _LABEL = re.compile(r".*labels?|labels?[_.\d].*|ground_?truth|y_true")
-_DATE_NAME = re.compile(r"(.*[_.])?(date|date_?time|time_?stamp)|(created|updated)_?at")
+_DATE_NAME = re.compile(r"(.*[_.])?(date|date_?time|time_?stamp)|date_.*|.*ed_?at")
 
 # A column's kind is judged by at most this many cells, evenly spread.
 _CELLS_JUDGED = 10_000

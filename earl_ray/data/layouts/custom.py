@@ -1,5 +1,6 @@
 """The user's own data, from class folders or tables, as a dataset with a test set and a protocol."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -81,6 +82,11 @@ def _table_files(directory: Directory, names: list[str], tables: list[str]) -> t
         return names, []
     if train := named(tables, TRAIN + _REST_OF_NAME):
         return train, names_to_test_on(tables, _REST_OF_NAME)
+    if len(train := named(tables, rf".*[-_.]{TRAIN}\.\w+")) == 1:
+        # As in sales_train.csv and sales_test.csv.
+        start = re.sub(rf"{TRAIN}\.\w+$", "", train[0].lower())
+        by_ending = {name[len(start) :]: name for name in tables if name.lower().startswith(start)}
+        return train, [by_ending[ending] for ending in names_to_test_on(list(by_ending), r"\.\w+")]
     # Class folders are at least two, so a lone table beside one folder or none has the labels.
     if len(tables) == 1 and len(folders) < 2 and not named(folders, TRAIN + "/"):
         return tables, []

@@ -6,7 +6,9 @@ import math
 import pickletools
 import tarfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,10 +29,15 @@ _IDX_UNSIGNED_BYTE = 8
 # A CIFAR image is stored by channel, height and width.
 _CIFAR_PLANES = (3, 32, 32)
 _CIFAR_BYTES = math.prod(_CIFAR_PLANES)
-# How many bytes of labels start a record of the binary version. The last of them is the class.
-_CIFAR_LABEL_BYTES = {"cifar10": 1, "cifar100": 2}
-# The key of the classes in the Python version.
-_CIFAR_LABEL_KEY = {"cifar10": "labels", "cifar100": "fine_labels"}
+
+
+class _CifarFormat(NamedTuple):
+    """Where the classes are in a batch. CIFAR-100 also has superclasses there."""
+
+    # How many bytes of labels start a record of the binary version. The last of them is the class.
+    label_bytes: int
+    # The key of the classes in the Python version.
+    label_key: str
 
 
 def _packed(about: str, patterns: tuple[str, ...], decode: Decode) -> Layout:
@@ -120,10 +127,10 @@ def _parquet_shard(dataset: str, name: str, content: bytes) -> Split:
     return Split(pixels, labels.to_numpy().astype(np.int64), positions=positions)
 
 
-def _decode_cifar(dataset: str, files: Files) -> tuple[Split, Split]:
+def _decode_cifar(form: _CifarFormat, dataset: str, files: Files) -> tuple[Split, Split]:
     def batch(name: str) -> Split:
         parse = _cifar_records if name.endswith(".bin") else _cifar_pickle
-        planes, labels = parse(dataset, files[name])
+        planes, labels = parse(form, files[name])
         if not len(labels) or planes.size != _CIFAR_BYTES * len(labels):
             raise ValueError(f"{name} is not a batch of {dataset}")
         return Split(planes.reshape(-1, *_CIFAR_PLANES).transpose(0, 2, 3, 1), labels.astype(np.int64))
@@ -135,15 +142,14 @@ def _decode_cifar(dataset: str, files: Files) -> tuple[Split, Split]:
     return _joined(train), _joined(test)
 
 
-def _cifar_records(dataset: str, content: bytes) -> tuple[np.ndarray, np.ndarray]:
-    label_bytes = _CIFAR_LABEL_BYTES[dataset]
+def _cifar_records(form: _CifarFormat, content: bytes) -> tuple[np.ndarray, np.ndarray]:
+    label_bytes = form.label_bytes
     records = np.frombuffer(content, np.uint8).reshape(-1, label_bytes + _CIFAR_BYTES)
     return records[:, label_bytes:], records[:, label_bytes - 1]
 
 
-def _cifar_pickle(dataset: str, content: bytes) -> tuple[np.ndarray, np.ndarray]:
+def _cifar_pickle(form: _CifarFormat, content: bytes) -> tuple[np.ndarray, np.ndarray]:
     """Take the pixels and labels from the opcodes. Unpickling would run whatever the file asks for."""
-    label_key = _CIFAR_LABEL_KEY[dataset]
     pixels, labels, key = b"", [], ""
     for opcode, argument, _ in pickletools.genops(content):
         if isinstance(argument, str | bytes | bytearray):
@@ -152,12 +158,15 @@ def _cifar_pickle(dataset: str, content: bytes) -> tuple[np.ndarray, np.ndarray]
             pixels = max(pixels, text, key=len)
             if opcode.name != "GLOBAL" and text != b"latin1":
                 key = text[:20].decode("latin-1")
-        elif key == label_key and opcode.name.startswith("BININT"):
+        elif key == form.label_key and opcode.name.startswith("BININT"):
             labels.append(argument)
     return np.frombuffer(pixels, np.uint8), np.array(labels)
 
 
-def _archive_of(layout: Layout, pattern: str) -> Layout:
+def _cifar_layouts(about: str, patterns: tuple[str, ...], archive_pattern: str, form: _CifarFormat) -> list[Layout]:
+    """The batches as files, and the official archive that holds them."""
+    layout = _packed(about, patterns, partial(_decode_cifar, form))
+
     def decode(dataset: str, files: Files) -> tuple[Split, Split]:
         members: Files = {}
         with tarfile.open(fileobj=io.BytesIO(next(iter(files.values())))) as archive:
@@ -169,9 +178,9 @@ def _archive_of(layout: Layout, pattern: str) -> Layout:
         names = layout.pick(list(members))
         if not names:
             raise ValueError(f"the archive lacks {layout.about}")
-        return _decode_cifar(dataset, {name: members[name] for name in names})
+        return _decode_cifar(form, dataset, {name: members[name] for name in names})
 
-    return _packed("the official .tar.gz", (pattern,), decode)
+    return [layout, _packed("the official .tar.gz", (archive_pattern,), decode)]
 
 
 _PARQUET = _packed("train*.parquet and test*.parquet", (r"train.*\.parquet", r"test.*\.parquet"), _decode_parquet)
@@ -180,15 +189,21 @@ _IDX = _packed(
     tuple(rf"{split}-{part}[-.]idx\d-ubyte(\.gz)?" for split in ("train", "t10k") for part in ("images", "labels")),
     _decode_idx,
 )
-_CIFAR10 = _packed(
+_CIFAR10 = _cifar_layouts(
     "data_batch_1 to data_batch_5 and test_batch",
     (*(rf"data_batch_{number}(\.bin)?" for number in range(1, 6)), r"test_batch(\.bin)?"),
-    _decode_cifar,
+    r"cifar-10-.*\.tar(\.gz)?",
+    _CifarFormat(label_bytes=1, label_key="labels"),
 )
-_CIFAR100 = _packed("the files train and test", (r"train(\.bin)?", r"test(\.bin)?"), _decode_cifar)
+_CIFAR100 = _cifar_layouts(
+    "the files train and test",
+    (r"train(\.bin)?", r"test(\.bin)?"),
+    r"cifar-100-.*\.tar(\.gz)?",
+    _CifarFormat(label_bytes=2, label_key="fine_labels"),
+)
 
 PACKED: dict[str, list[Layout]] = {
     "fashion_mnist": [_IDX, _PARQUET],
-    "cifar10": [_CIFAR10, _archive_of(_CIFAR10, r"cifar-10-.*\.tar(\.gz)?"), _PARQUET],
-    "cifar100": [_CIFAR100, _archive_of(_CIFAR100, r"cifar-100-.*\.tar(\.gz)?"), _PARQUET],
+    "cifar10": [*_CIFAR10, _PARQUET],
+    "cifar100": [*_CIFAR100, _PARQUET],
 }
