@@ -18,6 +18,7 @@ from earl_ray.service.planning import make_plan
 from earl_ray.spec.search import read_search
 from earl_ray.testing.trials import CPU, finish
 
+IS_SPEED_TARGET = True
 _GRID: dict[str, list[Any]] = {
     "method": ["er", "er_ace", "derpp", "earl", "earl_derpp"],
     "eviction": ["reservoir", "bifold", "lass", "balanced"],
@@ -26,14 +27,29 @@ _GRID: dict[str, list[Any]] = {
 }
 
 
-def measure() -> str:
-    """A table of the time and memory for 1,000 and 10,000 trials, without the cached copy and with it."""
-    lines = []
-    for seeds in (5, 50):
-        with tempfile.TemporaryDirectory() as folder:
-            count, command = fill_store(Path(folder), seeds), [sys.executable, "-m", "earl_ray", "report", "store"]
-            lines.append([count, *("{:.0f} s, {} MB".format(*timed(command, folder)) for _ in range(2))])
-    return table(["trials", "first read", "again"], lines)
+def measure(before: str | None, seeds: int = 5) -> str:
+    """Wall time and memory for 200 cells of so many seeds, without the cached copy of the store and with it."""
+    checkouts = {"before": before, "now": None} if before else {"now": None}
+    with tempfile.TemporaryDirectory() as folder:
+        count, command = fill_store(Path(folder), seeds), [sys.executable, "-m", "earl_ray", "report", "../store"]
+        for name in checkouts:
+            # Each release gets a cache of its own.
+            Path(folder, name).mkdir()
+        first, again = (
+            {name: timed(command, f"{folder}/{name}", checkout) for name, checkout in checkouts.items()}
+            for _ in range(2)
+        )
+    reference, _ = next(iter(again.values()))
+    lines = [
+        [
+            name,
+            count,
+            *("{:.1f} s, {} MB".format(*each[name]) for each in (first, again)),
+            f"{again[name][0] / reference:.2f}",
+        ]
+        for name in checkouts
+    ]
+    return table(["release", "trials", "first read", "again", "share of the time"], lines)
 
 
 def fill_store(folder: Path, seeds: int) -> int:

@@ -47,14 +47,16 @@ def write_search(folder: str, trials: int, epochs: int) -> Path:
     return path
 
 
-def timed(command: list[str], folder: str) -> tuple[float, int]:
-    """Seconds from start to exit, and peak megabytes."""
+def timed(command: list[str], folder: str, checkout: str | None = None) -> tuple[float, int]:
+    """Seconds from start to exit, and peak megabytes. Python imports the project from `checkout`, if one is given."""
     # Through a small process, because a child inherits the peak of the one that starts it.
     wrapper = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)"
     )
     environment = {**os.environ, "EARL_RAY_CACHE": f"{folder}/cache"}
+    if checkout:
+        environment["PYTHONPATH"] = str(Path(checkout).absolute())
     started = time.perf_counter()
     output = subprocess.check_output([sys.executable, "-c", wrapper, *command], cwd=folder, env=environment)
     return time.perf_counter() - started, int(output)

@@ -1,6 +1,8 @@
 """`earl-ray report`."""
 
 import gc
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,6 +15,8 @@ from earl_ray.results.load import load
 
 # New objects between two collections, where Python's default is 700 or 2,000.
 _COLLECTION_THRESHOLD = 200_000
+# Rendering a figure takes about twice as long as making it, so more processes would only wait.
+_MOST_PROCESSES = 4
 
 
 def main(
@@ -33,9 +37,17 @@ def main(
             baseline={name: value for name, (value,) in typed(against, results).items()},
             published=paper_values(results),
             rename=dict(rename),
+            processes=_rendering_processes(),
         )
     print(f"Report: {page}")
     return 0
+
+
+def _rendering_processes() -> int:
+    """One for each core on Linux. Elsewhere a fork is not safe."""
+    if sys.platform != "linux":
+        return 1
+    return min(len(os.sched_getaffinity(0)), _MOST_PROCESSES)
 
 
 @contextmanager
