@@ -41,7 +41,7 @@ _ADULT_COLUMNS = (
 )
 
 
-def measure(data: str | None, cifar100: str | None, human: str | None, seeds: int = 3) -> str:
+def measure(data: str | None, cifar100: str | None, human: str | None, seeds: int = 2) -> str:
     """Means over seeds, with the default method."""
     if data is None:
         return "This needs --data."
@@ -54,7 +54,7 @@ def measure(data: str | None, cifar100: str | None, human: str | None, seeds: in
 
 def calibration(own: Path, folder: Path, seeds: range, **settings: Any) -> str:
     """Expected calibration error against true labels, before and after calibration, and novelty on banking77."""
-    sources = {
+    sources: dict[str, dict[str, Any]] = {
         "letter": {"data": own / "letter.csv"},
         "Adult": {"data": _adult(own / "adult", folder)},
         "banking77": {"data": own / "banking77", "label_column": "category"},
@@ -63,7 +63,7 @@ def calibration(own: Path, folder: Path, seeds: range, **settings: Any) -> str:
     lines = []
     for name, source in sources.items():
         for noise in (0, 0.2):
-            runs = []
+            runs: list[list[Any]] = []
             for seed in seeds:
                 model, test = _trained(**source, **settings, noise_rate=noise, seed=seed)
                 probabilities, novelty = model.classify(test.inputs)
@@ -127,7 +127,7 @@ def intervals(own: Path, folder: Path, cifar100: str | None, human: str | None) 
         verified = truth[audit["sample_id"]]
         is_wrong = verified != audit["label"]
         random, rate = np.random.default_rng(_FIRST_SEED), is_wrong.mean()
-        draws = [audit["random_check"], *(random.permutation(len(audit)) < _CHECKED for _ in range(_DRAWS))]
+        draws = [audit["random_check"].to_numpy(), *(random.permutation(len(audit)) < _CHECKED for _ in range(_DRAWS))]
         marked, *others = (estimate_noise(audit.assign(verified_label=np.where(each, verified, ""))) for each in draws)
         assert marked
         coverage = np.mean([each is not None and each.low <= rate <= each.high for each in others])

@@ -98,7 +98,7 @@ def load_transformer(weights: Weights) -> Any:
     import transformers
 
     # A model's config may name a kernel from the hub. None asks for torch's own.
-    options = {"trust_remote_code": False, "attn_implementation": None, "experts_implementation": None}
+    options: dict[str, Any] = {"trust_remote_code": False, "attn_implementation": None, "experts_implementation": None}
     if not weights.has_tensors:
         config = transformers.AutoConfig.from_pretrained(weights.folder, trust_remote_code=False)
         return transformers.AutoModel.from_config(config, dtype=torch.float32, **options)

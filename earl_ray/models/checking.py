@@ -40,14 +40,14 @@ def marked_for_checking(audit: pd.DataFrame) -> pd.DataFrame:
     """
     ids = np.sort(audit["sample_id"].to_numpy())
     chosen = generator(0, Source.AUDIT).choice(ids, min(len(ids), _RANDOM_SAMPLE), replace=False)
-    return audit.assign(**{RANDOM_CHECK: audit["sample_id"].isin(chosen), VERIFIED: ""})
+    return audit.assign(random_check=audit["sample_id"].isin(chosen), verified_label="")
 
 
 def with_verified_labels(audit: pd.DataFrame, location: str) -> pd.DataFrame:
     """The audit with the verified labels of this file filled in. Raises ValueError if it is not of these labels."""
     verified = read_verified(location, audit, {*audit["label"].unique(), *audit["suggested_label"].unique()})
     if "label" in verified and (differs := verified["label"] != audit["label"][verified.index]).any():
-        row = differs.idxmax()
+        row = verified.index[differs][0]
         raise ValueError(
             f"it is of other labels: sample_id {audit['sample_id'][row]} has the label {audit['label'][row]!r} here, "
             f"and {verified['label'][row]!r} there. Labels that were corrected cannot show how noisy the others are"

@@ -45,7 +45,7 @@ class LabelLikelihood:
     """The posterior of a calibration, given held-out logits and their noisy labels."""
 
     def __init__(self, logits: np.ndarray, labels: np.ndarray, label_counts: np.ndarray) -> None:
-        logits = np.nan_to_num(logits.astype(np.float64), neginf=np.finfo(np.float32).min)
+        logits = np.nan_to_num(logits.astype(np.float64), neginf=float(np.finfo(np.float32).min))
         gaps = logits.max(1, keepdims=True) - logits
         predictions, margins = gaps.argmin(1), np.partition(gaps, 1, axis=1)[:, 1]
         margin = np.median(margins) or 1.0
