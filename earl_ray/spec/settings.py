@@ -246,7 +246,11 @@ class Settings:
         "fixes noise, order, initial weights and every other draw", default=0, ge=0, le=LARGEST_INT, tunable=False
     )
     workers: int = setting("Ray Train workers that share each batch", default=1, ge=1, le=1024, tunable=False)
-    precision: str = setting("arithmetic of the network", default="auto", choices=["auto", "fp32", "bf16"])
+    precision: str = setting(
+        "arithmetic of the network. auto is bf16 where the device has it natively, except in an MLP or a linear head",
+        default="auto",
+        choices=["auto", "fp32", "bf16"],
+    )
     diagnostics: bool = setting(
         "also measure the buffer's losses and the Lipschitz estimate", default=False, formerly=False, tunable=False
     )
