@@ -77,8 +77,9 @@ def test_it_loads_and_teaches_an_export_of_the_first_format():
     model = ContinualClassifier.load(ROOT / "tests/models/format_1")
     inputs = machines[list(model.columns_)]
     assert model.score(inputs, machines.true_label) > 0.8
-    model.set_params(epochs=20).partial_fit(inputs[:64].assign(speed=9000), ["racing"] * 64)
-    assert model.predict(inputs[:2].assign(speed=9000)).tolist() == ["racing"] * 2
+    model.partial_fit(inputs[:64].assign(speed=9000), ["racing"] * 64)
+    assert model.score(inputs[:50].assign(speed=9000), ["racing"] * 50) > 0.8
+    assert model.score(inputs, machines.true_label) > 0.8
     with pytest.raises(InputError, match="knows its columns by name"):
         model.predict(inputs.to_numpy())
 

@@ -64,7 +64,7 @@ def _check_same_data(verified: pd.DataFrame, given: np.ndarray, samples: pd.Data
     in_data = given[verified.index]
     is_foreign = (verified["label"] != "") & (verified["label"] != in_data) & (verified[VERIFIED] != in_data)
     if is_foreign.any():
-        sample = is_foreign.idxmax()
+        sample = int(verified.index[is_foreign][0])
         raise ValueError(
             f"it says that sample_id {samples['sample_id'][sample]} is labelled {verified['label'][sample]!r}, and the "
             f"data has {given[sample]!r} there. Have the data's rows moved? If not, remove the file's column label"

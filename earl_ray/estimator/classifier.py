@@ -67,6 +67,9 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         model.save("pump_model")
     """
 
+    # By these, an audit knows the samples that the model has learnt.
+    _learnt_hashes: np.ndarray
+
     def __init__(
         self,
         *,
@@ -235,7 +238,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         self.settings_ = {name: value for name, value in model.settings.flat().items() if value is not None}
         self.columns_ = model.architecture.sample_format.column_kinds()
         for name in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if caller_format.columns:
             self.n_features_in_ = len(caller_format.columns)
         if caller_format.given_names:

@@ -204,7 +204,7 @@ def _as_arrow(column: pd.Series | np.ndarray) -> pa.ChunkedArray:
     if column.dtype.kind == "c":
         raise ValueError("complex numbers are not supported")
     if column.dtype.kind == "m":
-        column = column / np.timedelta64(1, "s")
+        column = np.asarray(column) / np.timedelta64(1, "s")
     try:
         converted = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):
