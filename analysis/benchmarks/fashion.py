@@ -49,15 +49,16 @@ def _contenders(given: dict[str, Any]) -> dict[str, Contender]:
     steps = [-(-len(task.sample_ids) // 32) * task.epochs // 2 for task in tasks]
     contenders: dict[str, Contender] = {
         "bare": partial(bare_steps, settings.dataset, "mlp", [[(32, count), (64, count)] for count in steps]),
-        "earl": partial(_product, {**given, "method": "earl"}),
-        "er_ace": partial(_product, {**given, "method": "er_ace"}),
+        "earl": partial(product_tasks, {**given, "method": "earl"}),
+        "er_ace": partial(product_tasks, {**given, "method": "er_ace"}),
     }
     if importlib.util.find_spec("avalanche"):
-        contenders["avalanche er_ace"] = partial(_avalanche, given)
+        contenders["avalanche er_ace"] = partial(avalanche_tasks, given)
     return contenders
 
 
-def _product(given: dict[str, Any]) -> Iterator[Any]:
+def product_tasks(given: dict[str, Any]) -> Iterator[Any]:
+    """A contender whose slices are the tasks of this trial."""
     training = start(CPU, **given)
     yield None
     for share in training.epochs():
@@ -65,7 +66,7 @@ def _product(given: dict[str, Any]) -> Iterator[Any]:
             yield training.result().row if share == 1 else None
 
 
-def _avalanche(given: dict[str, Any]) -> Iterator[Any]:
+def avalanche_tasks(given: dict[str, Any]) -> Iterator[Any]:
     """On the same noisy labels, as ready tensors, with no logging and no metrics of its own."""
     from avalanche.benchmarks import nc_benchmark
     from avalanche.training import ER_ACE

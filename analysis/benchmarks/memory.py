@@ -24,6 +24,6 @@ def measure() -> str:
                     parents=True, exist_ok=True
                 )
                 Image.fromarray(random.integers(256, size=(64, 64, 3), dtype=np.uint8)).save(path)
-            seconds, megabytes = timed(command, folder)
+            seconds, _, megabytes = timed(command, folder)
         lines.append([count, round(count * 64 * 64 * 3 / 2**20), megabytes, f"{seconds:.0f}"])
     return table(["images", "decoded MB", "peak MB", "seconds"], lines)

@@ -39,14 +39,9 @@ def measure(before: str | None, seeds: int = 5) -> str:
             {name: timed(command, f"{folder}/{name}", checkout) for name, checkout in checkouts.items()}
             for _ in range(2)
         )
-    reference, _ = next(iter(again.values()))
+    reference = next(iter(again.values())).seconds
     lines = [
-        [
-            name,
-            count,
-            *("{:.1f} s, {} MB".format(*each[name]) for each in (first, again)),
-            f"{again[name][0] / reference:.2f}",
-        ]
+        [name, count, str(first[name]), str(again[name]), f"{again[name].seconds / reference:.2f}"]
         for name in checkouts
     ]
     return table(["release", "trials", "first read", "again", "share of the time"], lines)

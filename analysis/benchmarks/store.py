@@ -15,23 +15,22 @@ from earl_ray.spec.search import read_search
 from earl_ray.testing.trials import CPU, finish
 
 IS_SPEED_TARGET = True
+_TRIALS = 10_000
 
 
 def measure() -> str:
     """One real trial, stored under the ids of a whole grid, and read before and after a merge."""
     real = finish(start(CPU, noise_rate=0.4, epochs=1))
-    counts, commands, columns = (1000, 10_000), _store_commands(), []
-    for count in counts:
-        with tempfile.TemporaryDirectory() as folder:
-            (store := Store(f"{folder}/store")).prepare()
-            for trial in make_plan(read_search(write_search(folder, count, epochs=1))).trials:
-                details = {
-                    name: rows.set_column(0, "trial_id", pa.repeat(trial.id, len(rows)))
-                    for name, rows in real.details.items()
-                }
-                store.commit(TrialResult({**real.row, **trial.row("finished")}, details), "search")
-            columns.append(["{:.1f} s, {} MB".format(*timed(command, folder)) for command in commands.values()])
-    return table(["command", *(f"{count:,} trials" for count in counts)], list(zip(commands, *columns, strict=True)))
+    with tempfile.TemporaryDirectory() as folder:
+        (store := Store(f"{folder}/store")).prepare()
+        for trial in make_plan(read_search(write_search(folder, _TRIALS, epochs=1))).trials:
+            details = {
+                name: rows.set_column(0, "trial_id", pa.repeat(trial.id, len(rows)))
+                for name, rows in real.details.items()
+            }
+            store.commit(TrialResult({**real.row, **trial.row("finished")}, details), "search")
+        lines = [[name, str(timed(command, folder))] for name, command in _store_commands().items()]
+    return table(["command", f"on {_TRIALS:,} trials"], lines)
 
 
 def _store_commands() -> dict[str, list[str]]:
@@ -42,8 +41,7 @@ def _store_commands() -> dict[str, list[str]]:
         "pandas": [*python, "import pandas; pandas.read_parquet('store/trials')"],
         "load, first": load,
         "load, again": load,
-        "dry run, first": [*SWEEP, "--dry-run"],
-        "dry run, again": [*SWEEP, "--dry-run"],
+        "dry run": [*SWEEP, "--dry-run"],
         "merge": [*earl_ray, "merge", "store", "--out", "merged"],
         "pandas, merged": [*python, "import pandas; pandas.read_parquet('merged/trials')"],
         "dry run, merged": [*earl_ray, "sweep", "search.yaml", "--store", "merged", "--dry-run"],

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -20,7 +21,7 @@ def measure() -> str:
     for count in (20, 200):
         with tempfile.TemporaryDirectory() as folder:
             write_search(folder, count, epochs=30)
-            seconds, megabytes = timed(SWEEP, folder)
+            seconds, _, megabytes = timed(SWEEP, folder)
             trials = pd.read_parquet(f"{folder}/store/trials")
         began = trials.ended_at - pd.to_timedelta(trials.train_seconds, unit="s")
         # Start-up is over when the first trial begins.
@@ -47,16 +48,29 @@ def write_search(folder: str, trials: int, epochs: int) -> Path:
     return path
 
 
-def timed(command: list[str], folder: str, checkout: str | None = None) -> tuple[float, int]:
-    """Seconds from start to exit, and peak megabytes. Python imports the project from `checkout`, if one is given."""
+class Usage(NamedTuple):
+    """What a command took. Its CPU seconds suffer less from a busy machine than its wall seconds do."""
+
+    seconds: float
+    cpu_seconds: float
+    megabytes: int
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s ({self.cpu_seconds:.1f} CPU), {self.megabytes} MB"
+
+
+def timed(command: list[str], folder: str, checkout: str | None = None) -> Usage:
+    """Run a command to its end. Python imports the project from `checkout`, if one is given."""
     # Through a small process, because a child inherits the peak of the one that starts it.
     wrapper = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(used.ru_utime + used.ru_stime, used.ru_maxrss // 1024)"
     )
     environment = {**os.environ, "EARL_RAY_CACHE": f"{folder}/cache"}
     if checkout:
         environment["PYTHONPATH"] = str(Path(checkout).absolute())
     started = time.perf_counter()
     output = subprocess.check_output([sys.executable, "-c", wrapper, *command], cwd=folder, env=environment)
-    return time.perf_counter() - started, int(output)
+    cpu_seconds, megabytes = output.split()
+    return Usage(time.perf_counter() - started, float(cpu_seconds), int(megabytes))

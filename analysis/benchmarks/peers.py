@@ -1,0 +1,90 @@
+"""EARL beside Mammoth's and ER-ACE beside Avalanche's, on the first tasks of the Fashion protocol.
+
+Avalanche is timed if `avalanche-lib` can be imported. Mammoth is timed if `--mammoth` names a checkout of it, and
+`--fashion` a folder with the dataset's four .gz files.
+"""
+
+import gzip
+import importlib
+import importlib.util
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from analysis.benchmarks.fashion import PROTOCOL, avalanche_tasks, product_tasks
+from analysis.benchmarks.turns import Contender, take_turns, total
+from earl_ray.console.text import table
+from earl_ray.spec.resolve import resolve
+
+IS_SPEED_TARGET = True
+# Of the protocol's five. Each has all its epochs. The peers' ER-ACE does not replay in the first, which favours them.
+_TASKS = 2
+
+
+def measure(fashion: str | None, mammoth: str | None) -> str:
+    """CPU seconds of training and testing, without start-up."""
+    given = {**PROTOCOL, "data": fashion}
+    peers: dict[str, tuple[str, Contender]] = {}
+    if mammoth and fashion:
+        peers["earl"] = "Mammoth", partial(_mammoth, Path(mammoth).absolute(), Path(fashion).absolute())
+    if importlib.util.find_spec("avalanche"):
+        peers["er_ace"] = "Avalanche", partial(_first_tasks, partial(avalanche_tasks, given))
+    if not peers:
+        return "Neither Mammoth nor Avalanche is there to be timed."
+    ours = {method: partial(_first_tasks, partial(product_tasks, {**given, "method": method})) for method in peers}
+    seconds = {name: total(slices) for name, slices in take_turns({**ours, **dict(peers.values())}).items()}
+    lines = [
+        [method, f"{seconds[method]:.1f}", peer, f"{seconds[peer]:.1f}", f"{seconds[peer] / seconds[method]:.1f}"]
+        for method, (peer, _) in peers.items()
+    ]
+    return table(["method", "seconds", "peer", "its seconds", "times its speed"], lines)
+
+
+def _first_tasks(contender: Contender) -> Iterator[Any]:
+    # A contender's first slice is its set-up.
+    return islice(contender(), 1 + _TASKS)
+
+
+def _mammoth(checkout: Path, fashion: Path) -> Iterator[None]:
+    """Its own training loop, on Fashion-MNIST's files in the place of MNIST's."""
+    settings = resolve(PROTOCOL)
+    options = {
+        "dataset": "seq-mnist",
+        "model": "er_ace_aer_abs",
+        "lr": settings.lr,
+        "batch_size": settings.batch_size,
+        "minibatch_size": settings.batch_size,
+        "buffer_size": settings.buffer_size,
+        "n_epochs": settings.epochs,
+        "noise_type": "symmetric",
+        "noise_rate": settings.noise_rate,
+        "seed": settings.seed,
+        "stop_after": _TASKS,
+        # One thread, as for all contenders, and no progress bar.
+        "num_workers": 0,
+        "non_verbose": 1,
+    }
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
+        # It reads MNIST through two classes, and torchvision gives each a folder.
+        for reader in ("MNIST", "MyMNIST"):
+            (raw := Path(folder, "MNIST", reader, "raw")).mkdir(parents=True)
+            for packed in fashion.glob("*-ubyte.gz"):
+                (raw / packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
+        sys.path.insert(0, str(checkout))
+        options |= {"base_path": folder, "checkpoint_path": folder, "disable_noisy_labels_cache": 1}
+        sys.argv = ["main.py", *(f"--{name}={value}" for name, value in options.items())]
+        model, dataset, arguments = importlib.import_module("main").initialize()
+        # Its EARL reads this, and its MNIST leaves it unset.
+        model.normalization_transform = None
+        torch.set_num_threads(1)
+        train = importlib.import_module("utils.training").train
+        yield None
+        train(model, dataset, arguments)
+        yield None
