@@ -212,16 +212,16 @@ class Jobs:
 
     def _store_or_fall_back(self, job: Job, trial: Trial, result: TrialResult) -> None:
         """A failure counts only once it has happened without CUDA graphs and without the probe's packing."""
-        suspects = {
-            "CUDA graphs": any(attempt.cuda_graphs for attempt in job.attempts),
-            "other trials on its GPU": self.gpu_policy.is_packed(job.demand),
-        }
-        if not (result.failed and any(suspects.values())):
+        had_graphs = any(attempt.cuda_graphs for attempt in job.attempts)
+        suspects = {"CUDA graphs": had_graphs, "other trials on its GPU": self.gpu_policy.is_packed(job.demand)}
+        # A diverged trial is never run again, so faulty graphs must not be able to cause one.
+        is_doubtful = any(suspects.values()) if result.failed else had_graphs and result.row["status"] == "diverged"
+        if not is_doubtful:
             self._supervisor.receive(result)
             return
         without = " or ".join(name for name, was_used in suspects.items() if was_used)
         cause = result.row["error"].splitlines()[0].rstrip(".")
-        self._supervisor.retrying(trial, f"it failed ({cause}), and now runs without {without}")
+        self._supervisor.retrying(trial, f"it stopped ({cause}), and now runs without {without}")
         self._retries.append(Job({trial.id: trial}, self.gpu_policy.unpacked(job.demand), is_fallback=True))
 
     def _enforce_time_limit(self) -> None:

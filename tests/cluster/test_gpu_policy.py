@@ -133,6 +133,15 @@ def test_a_failure_counts_only_without_graphs_and_packing(sweep, tmp_path):
     assert sorted(table(tmp_path).status) == ["failed", "finished"]
 
 
+def test_a_divergence_counts_only_without_graphs(sweep, tmp_path):
+    def diverges(trial):
+        return TrialResult(trial.row("diverged", error="Diverged in task 0"))
+
+    run = sweep(trials=1)
+    assert [run.play(diverges), run.play(diverges)] == [(1, True), (1, False)]
+    assert table(tmp_path).status.tolist() == ["diverged"]
+
+
 def test_running_out_of_memory_raises_the_share_for_later_trials_too_and_then_drops_graphs(sweep, tmp_path):
     run = sweep()
     assert [run.play(), run.play(runs_out_of_memory), run.play()] == ["returned", (0.25, True), (0.5, True)]
