@@ -13,7 +13,7 @@ import numpy as np
 import ray
 
 from earl_ray import progress_bar
-from earl_ray.models.rowcache import OTHER_MACHINES, Compute, Entry
+from earl_ray.models.rowcache import OTHER_MACHINES, CacheEntry, Compute
 
 # Short beside the seconds that a block takes.
 _ASK_AGAIN_SECONDS = 0.25
@@ -43,14 +43,14 @@ class RowKeeper:
 
     def width(self, name: str, entry_rows: int) -> int | None:
         """The length of that entry's vectors, if there is one."""
-        entry = Entry.existing(name, entry_rows)
+        entry = CacheEntry.existing(name, entry_rows)
         return entry.values.shape[1] if entry else None
 
     def take(self, job: int, block: Block, rows: np.ndarray) -> Answer | None:
         """None while the block is being computed. If the answer lacks rows, the job must `give_back` the block."""
         if block in self._job_by_block:
             return None
-        entry = Entry.existing(block.name, block.entry_rows)
+        entry = CacheEntry.existing(block.name, block.entry_rows)
         present = rows[~entry.lacks(rows)] if entry else rows[:0]
         # A worker that was given up for lost may still ask, and no one would release its block.
         if len(present) < len(rows) and job not in self._ended_jobs:
@@ -64,7 +64,7 @@ class RowKeeper:
         if values is not None:
             # If this disk is full, each node computes its own.
             with suppress(OSError):
-                entry = Entry(block.name, block.entry_rows, lambda: values.shape[1])
+                entry = CacheEntry(block.name, block.entry_rows, lambda: values.shape[1])
                 is_new = entry.lacks(rows)
                 entry.write(rows[is_new], values[is_new])
 
@@ -93,7 +93,7 @@ class _Cluster:
     def width(self, name: str, count: int) -> int | None:
         return ray.get(self._data_server.width.remote(name, count))
 
-    def fill(self, entry: Entry, block: int, rows: np.ndarray, compute: Compute, wait: bool) -> bool:
+    def fill(self, entry: CacheEntry, block: int, rows: np.ndarray, compute: Compute, wait: bool) -> bool:
         wanted = Block(entry.name, entry.count, block)
         while (answer := ray.get(self._data_server.take.remote(self._job, wanted, rows))) is None:
             if not wait:

@@ -45,7 +45,7 @@ class Content(NamedTuple):
     keys: Callable[[np.ndarray], np.ndarray]
 
 
-class Entry:
+class CacheEntry:
     """The cache's vectors for one set of `count` samples. If it is new, `width` is asked for their length."""
 
     def __init__(self, name: str, count: int, width: Callable[[], int]) -> None:
@@ -59,7 +59,7 @@ class Entry:
         self._checksums = np.load(self.folder / "checksums.npy", mmap_mode="r+")
 
     @classmethod
-    def existing(cls, name: str, count: int) -> "Entry | None":
+    def existing(cls, name: str, count: int) -> "CacheEntry | None":
         """The entry, if this machine's cache has it."""
         folder = cache_folder("features") / _folder_name(name)
         if not _has_whole_arrays(folder, count):
@@ -83,7 +83,7 @@ class OtherMachines(Protocol):
     def width(self, name: str, count: int) -> int | None:
         """The length of that entry's vectors, if they know it."""
 
-    def fill(self, entry: Entry, block: int, rows: np.ndarray, compute: Compute, wait: bool) -> bool:
+    def fill(self, entry: CacheEntry, block: int, rows: np.ndarray, compute: Compute, wait: bool) -> bool:
         """Fetch what they have of a block's rows, and compute the rest for all.
 
         Returns False if another machine is at that block, and it is not to `wait`.
@@ -105,10 +105,10 @@ def computed_once(
     def compute(ids: np.ndarray) -> np.ndarray:
         return reuse.compute(ids) if reuse else loaded()(ids)
 
-    if not (entry := Entry.existing(name, count)):
+    if not (entry := CacheEntry.existing(name, count)):
         # Asked before the new entry is locked, because the answer may come from a process that waits for that lock.
         width = others.width(name, count) if others else None
-        entry = Entry(name, count, lambda: width or compute(needed[:1]).shape[1])
+        entry = CacheEntry(name, count, lambda: width or compute(needed[:1]).shape[1])
     if reuse:
         reuse.offer(entry.folder)
     missing = needed[entry.lacks(needed)]
@@ -123,7 +123,7 @@ def computed_once(
     return filled
 
 
-def _fill(entry: Entry, block: int, rows: np.ndarray, compute: Compute, wait: bool) -> bool:
+def _fill(entry: CacheEntry, block: int, rows: np.ndarray, compute: Compute, wait: bool) -> bool:
     """Fill a block's rows. Returns False if another process is at that block, and it is not to `wait`."""
     try:
         lock = FileLock(entry.folder / f"{block}.lock").acquire(blocking=wait)
