@@ -40,6 +40,7 @@ CASES = [
         if recipe.several_workers
     ),
     {"method": "earl_plus", "backbone": "linear"},
+    {"method": "ridge", "blur": 0.3, "tasks": 3},
     {"method": "own_parts:robust_earl", "backbone": "own_parts:one_hidden_layer", "width": 8},
     {"method": "earl", "backbone": "convnet", "augment": True, "momentum": 0.9},
     {"method": "earl_derpp", "backbone": "convnet", "amnesia": False},

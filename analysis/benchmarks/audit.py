@@ -19,7 +19,7 @@ from earl_ray.trial.training import Training
 
 # Lower seeds served to develop the method.
 FIRST_SEED = 10
-FROZEN_RESNET = {"backbone": "timm:resnet18.a1_in1k", "freeze": True, "image_size": 128}
+FROZEN_RESNET: dict[str, Any] = {"backbone": "timm:resnet18.a1_in1k", "freeze": True, "image_size": 128}
 RANKING_COLUMNS = ["ranking", "AUROC", "wrong in the top 1,000", "CPU seconds"]
 _SYNTHETIC = [("symmetric", 0), ("symmetric", 0.4), ("asymmetric", 0.4)]
 
@@ -28,10 +28,13 @@ def measure(cifar100: str | None, human: str | None) -> str:
     """The rankings of CIFAR-100N's labels, and the estimated noise rates."""
     given: dict[str, Any] = {"dataset": "cifar100", "data": cifar100, "method": "ridge", "seed": FIRST_SEED}
     true_labels = load_dataset("cifar100", cifar100).train.labels
-    noises = {f"{noise} {rate}": {"noise": noise, "noise_rate": rate} for noise, rate in _SYNTHETIC}
+    noises: dict[str, dict[str, Any]] = {
+        f"{noise} {rate}": {"noise": noise, "noise_rate": rate} for noise, rate in _SYNTHETIC
+    }
+    noises["human"] = {"noise": "human", "noise_file": human}
     lines = []
     with threadpool_limits(1):
-        for name, noise in {**noises, "human": {"noise": "human", "noise_file": human}}.items():
+        for name, noise in noises.items():
             # Its sums do not depend on how the samples are split into tasks.
             training = start(CPU, **given, **FROZEN_RESNET, **noise, tasks=1)
             realised = finish(training).row["realised_noise_rate"]

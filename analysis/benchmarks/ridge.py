@@ -17,7 +17,7 @@ FEATURES: dict[str, dict[str, Any]] = {"patches": {"backbone": "patches"}, "froz
 
 def measure(cifar100: str | None, human: str | None, seeds: int = 3) -> str:
     """The seconds are those of a whole trial. The ResNet's features are cached, so only its first trial has them."""
-    noises = {
+    noises: dict[str, dict[str, Any]] = {
         "40% symmetric": {"noise": "symmetric", "noise_rate": 0.4},
         "human": {"noise": "human", "noise_file": human},
         "clean": {},

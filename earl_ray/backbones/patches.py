@@ -41,7 +41,7 @@ class PatchEncoder(nn.Module):
         super().__init__()
         self.width = patches.width
         self.pixels = pixels
-        self.patches = patches.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.patches = patches
         self.standardise = Standardise(self.width)
         self._is_bf16 = precision == "bf16"
 

@@ -14,7 +14,7 @@ from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
 _GROWTH_TO_TUNE = 1.25
 # What the earlier tasks' sharpness counts for, in samples. A smaller task cannot adjust the penalties either.
 _SAMPLES_TO_TRUST = 50
-# A class that is r times as rare gains r to this power. On 1:50 tails, 0.25 to 0.5 raised plain and balanced accuracy.
+# A class that is r times as rare gains r to this power. A power of 1 would treat all classes as equally common.
 _RARITY_POWER = 0.4
 # Added to each class's count, so that a class of one mistyped label gains little.
 _COUNT_SMOOTHING = 10
@@ -110,14 +110,14 @@ class RidgeHead(GrowingModule):
         return solve(ADJUSTMENTS[int(self.adjustment)])
 
     def predict_with(self, solution: RidgeSolution, checks: LabelledFeatures) -> None:
-        """Take the solution's weights, and calibrate them on the leave-one-out scores of samples that it has learnt."""
+        """Take the solution's weights, and scale them to fit the leave-one-out scores of samples that it has learnt."""
         is_first = not self.in_features
         self.weight, self.bias = classifier_weights(solution)
         trust = 1 if is_first else len(checks.labels) / (len(checks.labels) + _SAMPLES_TO_TRUST)
         self.sharpness = self.sharpness ** (1 - trust) * _sharpness_fit(solution, checks).sharpness ** trust
 
     def solution(self, groups: torch.Tensor) -> RidgeSolution:
-        """Solve the kept sums again, for `leverage` and `leave_one_out`. The factor is too large to be kept."""
+        """Solve the kept sums again, for `leave_one_out`. The factor is too large to be kept."""
         penalties = ADJUSTMENTS[int(self.adjustment)] * self.penalties[groups]
         return RidgeSolution(RidgeProblem(self.sums(self.in_features)), penalties)
 

@@ -24,7 +24,7 @@ class _FourierGroup(NamedTuple):
     columns: int | None = None  # how many columns each feature reads, if not all
 
 
-# The head gives each group its own ridge after every task, so no bandwidth is final.
+# The head gives each group its own penalty as tasks arrive, so no bandwidth is final.
 _FOURIER_GROUPS = (
     _FourierGroup(share=1 / 8, frequency=0.6, by_relevance=False),
     _FourierGroup(share=1 / 2, frequency=1.5, by_relevance=False),
@@ -38,7 +38,7 @@ _INDICATOR_GROUP = _LINEAR_GROUP + 1
 _FOURIER_BY_ROOT_OF_ROWS = 56
 _FEWEST_FOURIER = 256
 _MOST_FOURIER = 3072
-# The steps of all numbers together, and of one. An income that matters at exact amounts needs about a hundred.
+# The steps of all numbers together, and of one. A column may matter at exact amounts, so it can have many.
 _STEPS = 1024
 _STEPS_OF_A_COLUMN = 128
 # The Gram matrix grows with the square of these. Beyond them, columns are projected and new categories are ignored.
@@ -46,6 +46,7 @@ _MOST_LINEAR = 2048
 _MOST_CATEGORIES = 2048
 # Standardised numbers are nearly unchanged within this many deviations, and logarithmic beyond.
 _TAIL = 3
+# The trees that weigh the columns see at most so many rows, which keeps them quick.
 _ROWS_FOR_RELEVANCE = 5000
 # Codes are never negative, so this one is free to stand for a missing value.
 _MISSING = -1.0
@@ -54,10 +55,10 @@ _MISSING = -1.0
 class TableFeatures(GrowingModule):
     """Maps float64 rows, in which NaN is missing, to Fourier features, standardised numbers, steps and categories.
 
-    The `categorical` columns hold codes from 0. A code that no task has had counts as none of the known ones.
+    The `categorical` columns hold codes, which are whole numbers from 0 up. A code that no task had is unknown.
     """
 
-    # What each group's ridge is multiplied by for a prediction that extrapolates safely.
+    # What each group's penalty is multiplied by for a prediction that extrapolates safely.
     smoothing = (*[1000.0] * len(_FOURIER_GROUPS), 1.0, 30.0)
 
     is_categorical: torch.Tensor
@@ -154,8 +155,8 @@ class TableFeatures(GrowingModule):
 
         chosen = random.permutation(len(rows))[:_ROWS_FOR_RELEVANCE]
         rows, columns = rows[chosen], rows.shape[1]
-        inputs = torch.where(self.is_categorical, self._codes(rows), self._standardised(rows).nan_to_num(0))
-        inputs = inputs.cpu().numpy()
+        numbers = self._standardised(rows).nan_to_num(0)
+        inputs = torch.where(self.is_categorical, self._codes(rows), numbers).cpu().numpy()
         trees = ExtraTreesClassifier(
             n_estimators=40,
             # Large leaves keep the trees from fitting wrong labels.
