@@ -14,7 +14,7 @@ FORMAT_VERSION = 2
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
-class Column(NamedTuple):
+class ColumnLayout(NamedTuple):
     """A column's type, and its meaning in whole sentences for the reference."""
 
     type: pa.DataType
@@ -25,10 +25,10 @@ class TableLayout(NamedTuple):
     """What a table has a row for, and its columns by name. Every table also has `trial_id`."""
 
     row_for_each: str
-    columns: dict[str, Column]
+    columns: dict[str, ColumnLayout]
 
 
-_text, _whole, _real, _flag = (partial(Column, _ARROW_TYPES[kind]) for kind in (str, int, float, bool))
+_text, _whole, _real, _flag = (partial(ColumnLayout, _ARROW_TYPES[kind]) for kind in (str, int, float, bool))
 
 _TRIALS = {
     "search": _text("The search that ran the trial. It is null for a single run."),
@@ -38,7 +38,7 @@ _TRIALS = {
     "phase": _text("`search` for a trial that a study made while tuning, and `final` for any other."),
     "study_id": _text("The study that the trial belongs to."),
     "validation": _real("The share of the training data that was held out for tuning."),
-    **{name: Column(_ARROW_TYPES[each.type], each.about) for name, each in BUILT_IN_SETTINGS.items()},
+    **{name: ColumnLayout(_ARROW_TYPES[each.type], each.about) for name, each in BUILT_IN_SETTINGS.items()},
     "own_settings": _text("The settings that your own parts bring, joined by commas. Each has a column too."),
     "backbone_settings": _text("Those of `own_settings` that belong to your backbone."),
     "noise_settings": _text("Those of `own_settings` that belong to your noise model."),
@@ -58,7 +58,7 @@ _TRIALS = {
     "balanced_accuracy": _real("The mean recall of the test set's classes after the last task."),
     "macro_f1": _real("The mean F1 score of the classes that are a test label or a prediction, after the last task."),
     "val_faa": _real("FAA on held-out training data with its noisy labels. Only a study's search trials have it."),
-    "val_curve": Column(
+    "val_curve": ColumnLayout(
         pa.list_(pa.float64()), "For a pruned trial, its accuracy on that held-out data after each task that it learnt."
     ),
     "purity": _real("The share of the buffer's labels that are right, at the end. It needs the true labels."),
@@ -93,7 +93,7 @@ _TRIALS = {
     "earl_ray_version": _text("The release that ran the trial."),
     "torch_version": _text("The version of PyTorch."),
     "numpy_version": _text("The version of NumPy."),
-    "ended_at": Column(pa.timestamp("us", tz="UTC"), "When the trial ended."),
+    "ended_at": ColumnLayout(pa.timestamp("us", tz="UTC"), "When the trial ended."),
 }
 _ACCURACY = {
     "after_task": _whole("The latest task that had been learnt."),
@@ -104,8 +104,10 @@ _ACCURACY = {
 }
 _TASKS = {
     "task": _whole("The task. `joint` has one row, which is numbered as the last task."),
-    "classes": Column(pa.list_(pa.int64()), "The numbers of its classes. With `blur`, these are its major classes."),
-    "class_names": Column(pa.list_(pa.string()), "The names of its classes."),
+    "classes": ColumnLayout(
+        pa.list_(pa.int64()), "The numbers of its classes. With `blur`, these are its major classes."
+    ),
+    "class_names": ColumnLayout(pa.list_(pa.string()), "The names of its classes."),
     "samples": _whole("The number of its training samples."),
     "seen_accuracy": _real("The accuracy on the test samples of all tasks so far. Each sample counts equally."),
     "purity": _real("The share of the buffer's labels that are right."),
@@ -148,10 +150,12 @@ _CLASSES = {
     ),
     "class_recall": _real("The share of its test samples that are predicted correctly. It is null if there are none."),
     "class_f1": _real("The harmonic mean of precision and recall, or 0 if no prediction of this class is right."),
-    "predicted_as": Column(
+    "predicted_as": ColumnLayout(
         pa.list_(pa.int64()), "Its row of the confusion matrix: the classes that its test samples are predicted as."
     ),
-    "predicted_counts": Column(pa.list_(pa.int64()), "How many of its test samples are predicted as each of those."),
+    "predicted_counts": ColumnLayout(
+        pa.list_(pa.int64()), "How many of its test samples are predicted as each of those."
+    ),
 }
 _ANYTIME = {
     "task": _whole("The task that was being learnt."),
