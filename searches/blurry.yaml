@@ -12,6 +12,6 @@ settings:
   anytime_every: 200
   consolidation_epochs: 15
 grid:
-  method: [earl, earl_plus, er_ace, er, derpp, gdumb, puridiver, ridge]
+  method: [earl, earl_plus, er_ace, er, derpp, gdumb, puridiver]
   noise_rate: [0.2, 0.6]
   seed: [0, 1, 2]

@@ -66,6 +66,17 @@ def test_a_thousand_classes_give_a_short_table_and_a_small_matrix(tmp_path):
     assert drawn.shape == (100, 100) and drawn[77, 0] == pytest.approx(100 * 27 / 117)
 
 
+def test_rivals_share_a_panel_for_each_problem_and_keep_their_colours(tmp_path):
+    methods = ["earl", "er_ace", "er", "derpp", "finetune"]
+    # The first problem lacks a method, which must not shift the others' colours.
+    rows = [row(method, noise_rate=rate) for rate in (0.2, 0.6) for method in methods][1:]
+    tests = [{"samples_seen": 100, "accuracy": 20.0}, {"samples_seen": 200, "accuracy": 30.0}]
+    (plot,) = parts(along_the_stream, stored(tmp_path, rows, details={"anytime": tests}))
+    assert [panel.get_title() for panel in plot.figure.axes] == ["Noise rate 0.2", "Noise rate 0.6"]
+    low, high = ([line.get_color() for line in panel.lines] for panel in plot.figure.axes)
+    assert low == high[1:] and len(set(high)) == len(plot.figure.legends[0].texts) == 5
+
+
 @pytest.mark.usefixtures("no_plots")
 def test_new_measures_are_reported_beside_trials_from_before_they_existed(tmp_path):
     shutil.copytree(ROOT / "tests/stores/format_1", tmp_path / "store")

@@ -23,6 +23,7 @@ class SampleVectors:
         if are_images:
             self._stride = -(-max(samples.shape[1:3]) // _LARGEST_SIDE)
         else:
+            assert isinstance(samples, np.ndarray)
             # Otherwise the column with the largest unit would decide alone.
             known = np.ma.masked_invalid(samples)
             self._means = known.mean(0, np.float64).filled(0)

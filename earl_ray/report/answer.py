@@ -87,7 +87,8 @@ def _best_where(grid: Grid, names: Names, leaders: list[_Leader]) -> list[str]:
         if len(led) == 1:
             low, *_, high = sorted(leaders, key=lambda leader: leader.faa)
             span = f"from {low.faa:.1f} ({names.describe(low.terms)}) to {high.faa:.1f} ({names.describe(high.terms)})"
-            sentences.append(f"{name} has the highest mean FAA at all {places}, {span}.")
+            everywhere = f"both {places.removeprefix('2 ')}" if len(leaders) == 2 else f"all {places}"
+            sentences.append(f"{name} has the highest mean FAA at {everywhere}, {span}.")
         elif sentences:
             sentences.append(f"{name} has it at {len(led[name]):,}{_where(names, led[name], leaders)}.")
         else:

@@ -55,6 +55,7 @@ _STYLE = {
     "pdf.fonttype": 42,
 }
 _DOTS_PER_INCH = 200
+_PDF_IMAGE_DOTS_PER_INCH = 400
 _UNBROKEN = "\N{NO-BREAK SPACE}"
 
 
@@ -88,7 +89,7 @@ def as_png_and_pdf(figure: Figure) -> tuple[bytes, bytes]:
     """The contents of a figure's two files. The same figure always gives the same bytes."""
     png, pdf = io.BytesIO(), io.BytesIO()
     figure.savefig(png, format="png", dpi=_DOTS_PER_INCH)
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    figure.savefig(pdf, format="pdf", dpi=_PDF_IMAGE_DOTS_PER_INCH, metadata={"CreationDate": None})
     return png.getvalue(), pdf.getvalue()
 
 

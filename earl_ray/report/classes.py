@@ -16,7 +16,7 @@ from earl_ray.results.metrics import Confusion
 
 # Of the table on the page. Its CSV file has every class.
 _MOST_ROWS = 48
-_MOST_MATRICES = 12
+_MOST_MATRICES = 16
 # With more classes than this, their names do not fit along a matrix.
 _MOST_NAMED = 20
 # With more classes than this, neighbours share a row, or a row would be thinner than a printer's dot.
@@ -24,9 +24,9 @@ _MOST_MATRIX_ROWS = 100
 _LONGEST_CLASS_NAME = 14
 # In inches, for one line of the smallest text.
 _ROW_HEIGHT = 0.11
-# In inches, so that a matrix is about square: alone in a column, and among others on a page.
-_SINGLE_HEIGHT = 2.1
-_LEAST_HEIGHT = 1.25
+# In inches, so that a matrix is about square: its side alone in a column, and the sum of the sides across a page.
+_LARGEST_HEIGHT = 2.1
+_ROOM_ACROSS = 5.0
 _NUMBERED_TICKS = 5
 _SCORES = ["precision", "recall", "f1"]
 
@@ -75,20 +75,20 @@ def confusion_matrices(focus: Focus) -> Iterator[Plot]:
     are_named = most_classes <= _MOST_NAMED
     together = -(-most_classes // _MOST_MATRIX_ROWS)
     are_alike = len({tuple(tested.names.items()) for tested in cells.values()}) == 1
-    height = max(_LEAST_HEIGHT, _ROW_HEIGHT * most_classes if are_named else 0)
     # Named rows and columns need a wider panel than a curve does.
-    across = 2 if are_named and (most_classes > _MOST_NAMED // 2 or not are_alike) else None
+    across = 2 if are_named and (most_classes > _MOST_NAMED // 2 or not are_alike) else 4
+    square = min(_LARGEST_HEIGHT, _ROOM_ACROSS / min(len(cells), across))
     panels = Panels(
         list(cells),
         "Predicted class",
         "Test label",
         share="xy" if are_alike else "",
         width=COLUMN_WIDTH if len(cells) == 1 else PAGE_WIDTH,
-        height=_SINGLE_HEIGHT if len(cells) == 1 else height,
+        height=max(square, _ROW_HEIGHT * most_classes if are_named else 0),
         across=across,
     )
     matrices = [_shares(tested, together) for tested in cells.values()]
-    colours = draw_heat(panels.axes, matrices, digits=0, limits=(0, 100), with_numbers=len(cells) == 1)
+    colours = draw_heat(panels.axes, matrices, digits=0, limits=(0, 100), with_numbers=len(cells) <= 2)
     for panel, tested in zip(panels.axes, cells.values(), strict=True):
         if are_named:
             _name_classes(panel, list(tested.names.values()))

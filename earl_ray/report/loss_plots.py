@@ -52,7 +52,7 @@ def _draw(frames: dict[str, pd.DataFrame], lines: dict[str, str], y: str, headin
                 (legend[name],) = panel.plot(*_broken_at_tasks(epochs, column), marker=".", markersize=2, **style)
         legend |= _shade(panel, epochs)
         panel.locator_params("x", integer=True, min_n_ticks=1)
-    note = "Mean over seeds. The line breaks where a task ends."
+    note = "Mean over seeds. The line breaks where a task of several epochs ends."
     if any(len(part) < len(whole) for part, whole in zip(chosen, every, strict=True)):
         note += f" Shows the last task, and as many before it as fit in {_MOST_EPOCHS} epochs."
     return panels.finish(heading, legend), note
@@ -72,8 +72,8 @@ def _last_tasks(epochs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _broken_at_tasks(epochs: pd.DataFrame, column: str) -> list[np.ndarray]:
-    """The x and y of a line, with a NaN between tasks."""
-    starts = np.flatnonzero(np.diff(epochs.task)) + 1
+    """The x and y of a line, with a NaN between tasks. With one epoch a task, no line would be left, so it is whole."""
+    starts = np.flatnonzero(np.diff(epochs.task) * (not epochs.task.is_unique)) + 1
     return [np.insert(values.to_numpy(float), starts, np.nan) for values in (epochs.index, epochs[column])]
 
 

@@ -47,7 +47,7 @@ _FURTHER_MEASURES = {
         _percentage("backward_transfer", "Backward transfer"),
     ),
     ("test_set", "On the whole test set"): (
-        _percentage("test_accuracy", "Accuracy"),
+        _percentage("test_accuracy", "Test accuracy"),
         _percentage("balanced_accuracy", "Balanced accuracy"),
         _percentage("macro_f1", "Macro F1"),
     ),

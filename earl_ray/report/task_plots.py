@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, LogLocator, StrMethodFormatter
 
-from earl_ray.report.canvas import COLOURS, COLUMN_WIDTH, GREY, PAGE_WIDTH, look
+from earl_ray.report.canvas import COLUMN_WIDTH, GREY, PAGE_WIDTH, look
 from earl_ray.report.captions import over_seeds
-from earl_ray.report.focus import Focus
+from earl_ray.report.focus import Focus, Series
 from earl_ray.report.heat import draw_heat
 from earl_ray.report.panels import Panels
 from earl_ray.report.parts import Plot
@@ -89,23 +91,32 @@ def _mean_curves(focus: Focus, table: str, x: str, y: str) -> dict[str, pd.Serie
 
 
 def _curve_figure(focus: Focus, curves: dict[str, pd.Series], x: str, y: str) -> tuple[Figure, str]:
-    """Few cells share a panel, and many get one each. Also gives a remark for the caption."""
+    """Cells share panels where they can, and otherwise get one each. Also gives a remark for the caption."""
     legend, remark = {}, ""
-    if len(curves) <= len(COLOURS):
-        panels = Panels([""], x, y)
-        for index, (name, curve) in enumerate(curves.items()):
-            (legend[name],) = panels.axes[0].plot(curve, markevery=-(-len(curve) // _MOST_MARKERS), **look(index))
+    if shared := focus.shared_panels(curves):
+        panels = _side_by_side(list(shared), x, y)
+        for panel, rivals in zip(panels.axes, shared.values(), strict=True):
+            for each in rivals:
+                legend[each.label] = _draw_curve(panel, curves[each.cell], each.look)
     else:
         panels = Panels(list(curves), x, y)
         # One line with breaks draws faster than many.
         others = np.concatenate([[*curve.items(), (np.nan, np.nan)] for curve in curves.values()])
         for panel, curve in zip(panels.axes, curves.values(), strict=True):
             panel.plot(*others.T, color=GREY, linewidth=0.6)
-            panel.plot(curve, markevery=-(-len(curve) // _MOST_MARKERS), **look(0))
+            _draw_curve(panel, curve, 0)
         remark = " The other cells are in grey."
     panels.axes[0].locator_params("x", integer=True, min_n_ticks=1)
     panels.axes[0].xaxis.set_major_formatter(EngFormatter(sep=""))
     return panels.finish(focus.heading, legend), remark
+
+
+def _draw_curve(panel: Axes, curve: pd.Series, index: int) -> Line2D:
+    return panel.plot(curve, markevery=-(-len(curve) // _MOST_MARKERS), **look(index))[0]
+
+
+def _side_by_side(titles: list[str], x: str, y: str) -> Panels:
+    return Panels(titles, x, y, width=COLUMN_WIDTH if len(titles) == 1 else PAGE_WIDTH)
 
 
 def _having(focus: Focus, cost: str) -> dict[str, Cell]:
@@ -114,12 +125,19 @@ def _having(focus: Focus, cost: str) -> dict[str, Cell]:
 
 def _cost_figure(focus: Focus, cells: dict[str, Cell], cost: str, label: str) -> Figure:
     points = {name: (cell.mean(cost) or 0, cell.mean("faa") or 0) for name, cell in cells.items()}
-    # Many names need a page's width for their legend.
-    width, height = (COLUMN_WIDTH, None) if len(cells) <= len(COLOURS) else (PAGE_WIDTH, _WIDE_PANEL_HEIGHT)
-    panels = Panels([""], label, FAA.label, width=width, height=height)
-    (panel,), handles = panels.axes, {}
-    for index, (name, point) in enumerate(points.items()):
-        (handles[name],) = panel.plot(*point, linestyle="", markersize=5, **look(index))
+    if shared := focus.shared_panels(cells):
+        panels = _side_by_side(list(shared), label, FAA.label)
+    else:
+        # Many names need a page's width for their legend.
+        shared = {"": [Series(name, name, index) for index, name in enumerate(cells)]}
+        panels = Panels([""], label, FAA.label, width=PAGE_WIDTH, height=_WIDE_PANEL_HEIGHT)
+    legend = {}
+    for panel, rivals in zip(panels.axes, shared.values(), strict=True):
+        # The legend goes from the top down, as the points do.
+        for each in sorted(rivals, key=lambda each: -points[each.cell][1]):
+            (legend[each.label],) = panel.plot(*points[each.cell], linestyle="", markersize=5, **look(each.look))
+    # The panels share their scales.
+    panel = panels.axes[0]
     costs = [cost for cost, _ in points.values()]
     if spans_a_decade(costs):
         panel.set_xscale("log")
@@ -127,6 +145,4 @@ def _cost_figure(focus: Focus, cells: dict[str, Cell], cost: str, label: str) ->
         panel.minorticks_off()
     else:
         panel.set_xlim(0, 1.1 * max(costs))
-    # From the top down, as the points are.
-    legend = {name: handles[name] for name in sorted(points, key=lambda name: -points[name][1])}
     return panels.finish(focus.heading, legend)
