@@ -98,7 +98,8 @@ def test_each_column_is_an_input_or_is_named(tmp_path, caplog):
 
 def test_a_column_of_sentences_is_found_and_a_phrase_is_a_category(tmp_path):
     titles = [f"the news of day {row}" for row in range(len(TABLE))]
-    assert kinds(read(tmp_path, TABLE[["label"]].assign(title=titles))) == {"title": "text"}
+    alone = read(tmp_path, TABLE[["label"]].assign(title=["", *titles[1:]]))
+    assert kinds(alone) == {"title": "text"} and "empty texts: 1" in alone.description
     mixed = read(tmp_path, TABLE[["label"]].assign(title=titles, degree="some years of college"))
     assert kinds(mixed) == {"degree": "category", "title": "text"}
     assert kinds(read(tmp_path, TABLE[["label", "plan"]], text_column="plan")) == {"plan": "text"}
@@ -119,6 +120,12 @@ def test_a_column_of_sentences_is_found_and_a_phrase_is_a_category(tmp_path):
 def test_what_is_unclear_is_refused(tmp_path, table, options, message):
     with pytest.raises(earl_ray.InputError, match=message):
         read(tmp_path, table, **options)
+
+
+@pytest.mark.parametrize("given", [{"ignore": "a"}, {"test_share": 0.5}, {"corrections": "checked.csv"}])
+def test_a_public_dataset_refuses_the_settings_of_own_data(given):
+    with pytest.raises(earl_ray.InputError, match="is for your own data"):
+        earl_ray.run(dataset="digits", **given)
 
 
 def test_an_unclear_or_broken_workbook_is_refused(tmp_path):

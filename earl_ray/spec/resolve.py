@@ -7,6 +7,7 @@ from earl_ray.errors import InputError
 from earl_ray.spec.backbones import PATCH_SIDE, PATCHES, is_pretrained, patch_filters_for
 from earl_ray.spec.catalog import DATASETS, DatasetFacts
 from earl_ray.spec.checks import check_method, check_problem
+from earl_ray.spec.columns import COLUMN_SETTINGS
 from earl_ray.spec.declarations import Context, Setting, declared_settings
 from earl_ray.spec.recipe import Recipe, UserPart
 from earl_ray.spec.registry import RECIPES, parts_in_use
@@ -31,7 +32,7 @@ def resolve(
     given = {name: value for name, value in given.items() if value is not None}
     given["dataset"] = dataset_name(given)
     facts = facts or DATASETS[given["dataset"]]
-    if not facts.is_custom and (unusable := sorted(given.keys() & {"corrections", "test_share"})):
+    if not facts.is_custom and (unusable := sorted(given.keys() & {*COLUMN_SETTINGS, "corrections", "test_share"})):
         raise InputError(
             f"{unusable[0]}: this is for your own data, and {given['dataset']} has a protocol. Leave it unset."
         )

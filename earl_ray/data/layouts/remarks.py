@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from earl_ray.data.classes import listed
 from earl_ray.data.dataset import Samples, values_of
@@ -21,6 +23,8 @@ def remarks_on_columns(
             yield f"{heading} in {listed(names)}"
     if left_out:
         yield f"not used: {with_reasons(left_out)}"
+    if isinstance(inputs, pa.Table) and (empty := pc.sum(pc.equal(inputs["text"], "")).as_py()):
+        yield f"empty texts: {empty:,}"
     if (values := values_of(inputs)) is None:
         return
     # The parts of a date are named by their column, a space and the part.
