@@ -9,12 +9,12 @@ import torch.nn.functional as F
 from scipy.spatial.distance import jensenshannon
 
 import earl_ray
-from earl_ray.learn import augment
+from earl_ray.learn import augment, schedules
 from earl_ray.methods.cltr import learner as cltr
 from earl_ray.methods.cnll import learner as cnll
 from earl_ray.methods.slca import alignment as slca
 from earl_ray.methods.spr import learner as spr
-from earl_ray.parts import contrastive, schedules
+from earl_ray.parts import contrastive
 from earl_ray.parts import semisupervised as semi
 from earl_ray.parts.consolidation import mixing, relabelling, supervised
 from earl_ray.spec.resolve import resolve
