@@ -1,4 +1,7 @@
-"""Two operations, written so that a CPU runs them faster than torch's own. The results differ only by rounding."""
+"""Two operations, written so that a CPU runs them faster in bf16 than torch's own. In fp32, torch's are faster.
+
+The results differ only by rounding.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -34,9 +34,10 @@ class InferenceEncoder(nn.Module):
         self.encoder = encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        if not self._is_bf16:
+            return self.encoder(inputs)
         kernels = FasterCpuKernels() if inputs.device.type == "cpu" else nullcontext()
-        arithmetic = torch.autocast(inputs.device.type, torch.bfloat16) if self._is_bf16 else nullcontext()
-        with arithmetic, kernels:
+        with torch.autocast(inputs.device.type, torch.bfloat16), kernels:
             return self.encoder(inputs).float()
 
 
