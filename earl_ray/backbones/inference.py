@@ -31,7 +31,7 @@ class InferenceEncoder(nn.Module):
             for layer in encoder.modules():
                 if type(layer) in (nn.Linear, nn.Conv2d):
                     layer.bfloat16()
-        self.encoder = encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.encoder = encoder.to(memory_format=torch.channels_last)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         if not self._is_bf16:
