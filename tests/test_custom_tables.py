@@ -3,12 +3,11 @@ import pandas as pd
 import pytest
 
 import earl_ray
-from analysis.trials import start
 from earl_ray.data.sources import load_dataset
 from earl_ray.spec.search import read_search
-from earl_ray.testing.trials import CPU, finish
+from earl_ray.testing.trials import finish
 from tests.support.files import as_bytes, custom, measurements, picture, save
-from tests.support.trials import ROOT, bit_equal, state_of
+from tests.support.trials import ROOT, begin, bit_equal, state_of
 
 TABLE = measurements()
 CLEAN = TABLE.to_csv(index=False)
@@ -159,8 +158,8 @@ def test_true_labels_are_for_measuring_only(tmp_path):
         true_label=TABLE.label, kind=TABLE.label.where(TABLE.index >= 8, TABLE.label.shift(-1)), label=3
     )
     given = {"dataset": "custom", "label_column": "Kind", "epochs": 2}
-    known = start(CPU, data=str(save(tmp_path / "known.csv", noisy.to_csv())), **given)
-    unknown = start(CPU, data=str(save(tmp_path / "unknown.csv", noisy.drop(columns="true_label").to_csv())), **given)
+    known = begin(data=str(save(tmp_path / "known.csv", noisy.to_csv())), **given)
+    unknown = begin(data=str(save(tmp_path / "unknown.csv", noisy.drop(columns="true_label").to_csv())), **given)
     row, rows = finish(known).row, known._dataset.train.rows
     assert row["realised_noise_rate"] == np.mean(rows < 8) > 0 and not row["noisy_test_labels"]
     assert finish(unknown).row["purity"] is None and bit_equal(state_of(known), state_of(unknown))
@@ -169,7 +168,7 @@ def test_true_labels_are_for_measuring_only(tmp_path):
 
 def test_numbers_are_standardised_by_the_first_tasks_training_rows(tmp_path):
     table = TABLE.assign(split=["train"] * 32 + ["test"] * 8, x0=TABLE.x0 + 1e12, constant=5)
-    training = start(CPU, dataset="custom", data=str(save(tmp_path / "table.parquet", table.to_parquet())))
+    training = begin(method="earl_plus", data=str(save(tmp_path / "table.parquet", table.to_parquet())))
     first = table[table.label.isin(["NA", "b"]) & (table.split == "train")][["constant", "x0", "x1", "x2", "x3"]]
     standardise = training.model.learner.bench.inputs.preprocess
     np.testing.assert_allclose(standardise.mean, first.mean(), rtol=1e-12)

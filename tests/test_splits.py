@@ -5,14 +5,13 @@ import pandas as pd
 import pytest
 
 import earl_ray
-from analysis.trials import start
 from earl_ray.data.holdout import held_out_rows
 from earl_ray.data.sources import load_dataset
 from earl_ray.testing.trials import CPU, finish
 from earl_ray.trial.plan import plan_trial
 from earl_ray.trial.training import Training
 from tests.support.files import class_folders, custom, gathered, measurements, picture, save
-from tests.support.trials import bit_equal, state_of
+from tests.support.trials import begin, bit_equal, state_of
 
 NAMES = ("a", "b", "c", "d")
 
@@ -93,10 +92,8 @@ def test_true_labels_outside_the_classes_change_nothing_that_a_learner_sees(tmp_
     if has_split:
         table["split"] = ["train"] * 96 + ["test"] * 24
     given = {"dataset": "custom", "method": "er", "noise_rate": 0.2}
-    known = start(CPU, data=str(save(tmp_path / "a.csv", table.to_csv())), epochs=2, **given)
-    unknown = start(
-        CPU, data=str(save(tmp_path / "b.csv", table.drop(columns="true_label").to_csv())), epochs=2, **given
-    )
+    known = begin(data=str(save(tmp_path / "a.csv", table.to_csv())), epochs=2, **given)
+    unknown = begin(data=str(save(tmp_path / "b.csv", table.drop(columns="true_label").to_csv())), epochs=2, **given)
     row = finish(known).row
     finish(unknown)
     assert bit_equal(state_of(known), state_of(unknown))
