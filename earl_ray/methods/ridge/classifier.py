@@ -26,7 +26,9 @@ class RidgeClassifier(Classifier):
     def __init__(self, features: TableFeatures | RandomRelu | TextAndTableFeatures, classes: int) -> None:
         nn.Module.__init__(self)
         self.features = features
-        self.head = RidgeHead(classes, groups=len(features.smoothing))
+        self.head = RidgeHead(
+            classes, groups=len(features.smoothing), tunes_by_accuracy=isinstance(features, RandomRelu)
+        )
         self.forecasts = Forecasts()
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:

@@ -18,6 +18,8 @@ _SAMPLES_TO_TRUST = 50
 _RARITY_POWER = 0.4
 # Added to each class's count, so that a class of one mistyped label gains little.
 _COUNT_SMOOTHING = 10
+# A change of the penalties must gain this share of accuracy, which is about two standard errors.
+_LEAST_ACCURACY_GAIN = 0.015
 # The logit of a class without samples. It is finite, so that losses and exported programs stay finite.
 _NEVER = -1e4
 
@@ -33,6 +35,8 @@ class RidgeHead(GrowingModule):
     """Maps features to logits, whose softmax estimates the probability of the true class.
 
     It keeps no sample. New features and new classes are added at the end, and count as zero for earlier samples.
+    With `tunes_by_accuracy`, the penalties follow the accuracy of leave-one-out predictions and not their likelihood.
+    On an encoder's features, the likelihood favours penalties that are many times too strong.
     """
 
     packed_gram: torch.Tensor  # the lower triangle, row by row
@@ -45,12 +49,13 @@ class RidgeHead(GrowingModule):
     weight: torch.Tensor
     bias: torch.Tensor
 
-    def __init__(self, classes: int, groups: int) -> None:
+    def __init__(self, classes: int, groups: int, *, tunes_by_accuracy: bool) -> None:
         super().__init__()
+        self._merit = _accuracy_merit if tunes_by_accuracy else _log_likelihood
         self.out_features = classes
         self.register_buffer("packed_gram", torch.zeros(0))
         self.register_buffer("penalties", torch.zeros(groups))
-        self.register_buffer("adjustment", torch.tensor(ADJUSTMENTS.index(1 / 3)))
+        self.register_buffer("adjustment", torch.tensor(ADJUSTMENTS.index(1 / 9 if tunes_by_accuracy else 1 / 3)))
         self.register_buffer("count_when_tuned", torch.zeros(()))
         self.register_buffer("sharpness", torch.ones(()))
         for name in ("class_sums", "weight"):
@@ -103,7 +108,7 @@ class RidgeHead(GrowingModule):
             self.penalties = likeliest_penalties(problem, groups, self.penalties).maximum(lowest)
             if len(checks.labels) >= _SAMPLES_TO_TRUST:
                 position, solution = best_adjustment(
-                    solve, lambda each: _sharpness_fit(each, checks).log_likelihood, int(self.adjustment)
+                    solve, lambda each: self._merit(each, checks), int(self.adjustment)
                 )
                 self.adjustment.fill_(position)
                 return solution
@@ -151,6 +156,15 @@ def _gains(solution: RidgeSolution) -> torch.Tensor:
     explained = solution.explained / problem.label_scatters
     shortfall = (explained[commonest] / explained).nan_to_num(1)
     return torch.minimum((counts[commonest] / counts) ** _RARITY_POWER, shortfall).clamp(min=1)
+
+
+def _accuracy_merit(solution: RidgeSolution, checks: LabelledFeatures) -> float:
+    is_right = held_out_scores(solution, checks).argmax(1) == checks.labels
+    return float(is_right.double().mean()) / _LEAST_ACCURACY_GAIN
+
+
+def _log_likelihood(solution: RidgeSolution, checks: LabelledFeatures) -> float:
+    return _sharpness_fit(solution, checks).log_likelihood
 
 
 def _sharpness_fit(solution: RidgeSolution, checks: LabelledFeatures) -> SharpnessFit:

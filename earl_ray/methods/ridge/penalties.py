@@ -17,7 +17,7 @@ _CLOSE_ENOUGH = 0.5
 _LARGEST_STEP = 100
 # What the likeliest penalties may be multiplied by. Images gain most near the low end.
 ADJUSTMENTS = (1 / 27, 1 / 9, 1 / 3, 1.0, 3.0)
-# A gain in the log-likelihood of leave-one-out predictions that is worth a change.
+# A gain in merit, such as the log-likelihood of leave-one-out predictions, that is worth a change.
 _LEAST_GAIN = 1.0
 
 
@@ -50,15 +50,15 @@ def likeliest_penalties(problem: RidgeProblem, groups: torch.Tensor, start: torc
 
 
 def best_adjustment(
-    solve: Callable[[float], RidgeSolution], log_likelihood: Callable[[RidgeSolution], float], start: int
+    solve: Callable[[float], RidgeSolution], merit: Callable[[RidgeSolution], float], start: int
 ) -> tuple[int, RidgeSolution]:
     """Climb from one of the `ADJUSTMENTS`, by its position, to the best nearby. Also gives the solution there."""
     best, best_solution = start, solve(ADJUSTMENTS[start])
-    to_beat = log_likelihood(best_solution) + _LEAST_GAIN
+    to_beat = merit(best_solution) + _LEAST_GAIN
     for direction in (range(start - 1, -1, -1), range(start + 1, len(ADJUSTMENTS))):
         for position in direction:
             solution = solve(ADJUSTMENTS[position])
-            if (reached := log_likelihood(solution)) <= to_beat:
+            if (reached := merit(solution)) <= to_beat:
                 break
             best, best_solution, to_beat = position, solution, reached + _LEAST_GAIN
         if best != start:
