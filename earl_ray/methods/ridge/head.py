@@ -20,6 +20,8 @@ _RARITY_POWER = 0.4
 _COUNT_SMOOTHING = 10
 # A change of the penalties must gain this share of accuracy, which is about two standard errors.
 _LEAST_ACCURACY_GAIN = 0.015
+# On an encoder's features, a first task of this size starts from weaker penalties. A small one would overfit.
+_SAMPLES_FOR_A_WEAK_START = 1000
 # The logit of a class without samples. It is finite, so that losses and exported programs stay finite.
 _NEVER = -1e4
 
@@ -51,11 +53,11 @@ class RidgeHead(GrowingModule):
 
     def __init__(self, classes: int, groups: int, *, tunes_by_accuracy: bool) -> None:
         super().__init__()
-        self._merit = _accuracy_merit if tunes_by_accuracy else _log_likelihood
+        self._tunes_by_accuracy = tunes_by_accuracy
         self.out_features = classes
         self.register_buffer("packed_gram", torch.zeros(0))
         self.register_buffer("penalties", torch.zeros(groups))
-        self.register_buffer("adjustment", torch.tensor(ADJUSTMENTS.index(1 / 9 if tunes_by_accuracy else 1 / 3)))
+        self.register_buffer("adjustment", torch.tensor(ADJUSTMENTS.index(1 / 3)))
         self.register_buffer("count_when_tuned", torch.zeros(()))
         self.register_buffer("sharpness", torch.ones(()))
         for name in ("class_sums", "weight"):
@@ -99,6 +101,9 @@ class RidgeHead(GrowingModule):
         def solve(adjustment: float) -> RidgeSolution:
             return RidgeSolution(problem, adjustment * self.penalties[groups])
 
+        merit = _accuracy_merit if self._tunes_by_accuracy else _log_likelihood
+        if self._tunes_by_accuracy and not self.in_features and problem.count >= _SAMPLES_FOR_A_WEAK_START:
+            self.adjustment.fill_(ADJUSTMENTS.index(1 / 9))
         if has_new_features or growth >= _GROWTH_TO_TUNE:
             self.count_when_tuned.fill_(problem.count)
             # Samples that come a second time look like proof that their labels are right, so without anything new
@@ -107,9 +112,7 @@ class RidgeHead(GrowingModule):
             lowest = self.penalties / growth**2 if is_more_of_the_same else torch.zeros_like(self.penalties)
             self.penalties = likeliest_penalties(problem, groups, self.penalties).maximum(lowest)
             if len(checks.labels) >= _SAMPLES_TO_TRUST:
-                position, solution = best_adjustment(
-                    solve, lambda each: self._merit(each, checks), int(self.adjustment)
-                )
+                position, solution = best_adjustment(solve, lambda each: merit(each, checks), int(self.adjustment))
                 self.adjustment.fill_(position)
                 return solution
         return solve(ADJUSTMENTS[int(self.adjustment)])
