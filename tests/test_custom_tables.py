@@ -221,5 +221,6 @@ def test_the_hubs_layout_is_read_with_its_class_names(real_data):
 
 
 def test_the_shipped_example_learns():
-    row = earl_ray.run(dataset="custom", data=ROOT / "searches/own_data/machines.csv")
+    assert earl_ray.run(data=ROOT / "searches/own_data/machines.csv").faa > 80
+    row = earl_ray.run(data=ROOT / "searches/own_data/machines.csv", method="earl_plus")
     assert row.faa > 80 and row.purity > 1 - row.realised_noise_rate + 0.1

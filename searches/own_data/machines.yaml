@@ -5,5 +5,5 @@ settings:
   dataset: custom
   data: machines.csv
 grid:
-  method: [finetune, er_ace, earl, earl_plus]
+  method: [finetune, er_ace, earl, earl_plus, ridge]
   seed: [0, 1, 2]
