@@ -88,7 +88,7 @@ def test_cltr_trains_the_sum_of_both_weight_sets():
     )
     ids = np.flatnonzero(bench.labels >= 0)
     expected = F.cross_entropy(bench.view(ids, None).flatten(1) @ weight.T + bias, T(bench.labels[ids]))
-    assert next(training.model.learner.learn(training._tasks[0])).losses.mean() == pytest.approx(
+    assert next(training.model.learner.learn(training.tasks[0])).losses.mean() == pytest.approx(
         expected.item(), rel=1e-5
     )
 
