@@ -3,6 +3,9 @@
 import difflib
 from collections.abc import Iterable
 
+# An error's description goes into a trial's row, and some messages hold whole tensors.
+_LONGEST_DESCRIPTION = 2000
+
 
 class InputError(ValueError):
     """Something the user gave is wrong, and nothing was started. Exit status 2."""
@@ -24,4 +27,5 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"[:2000]
+    """The error's type and message, cut to a length that can be shown and stored."""
+    return f"{type(error).__name__}: {error}"[:_LONGEST_DESCRIPTION]

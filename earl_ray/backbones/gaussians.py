@@ -10,7 +10,7 @@ _CLASSES_AT_ONCE = 32
 # A class's own covariance counts as much as the shared one once it has so many samples for each direction.
 _PRIOR_SAMPLES_PER_DIRECTION = 4
 # The bias of a class that has no sample, so that it is never predicted.
-_NEVER = -1e30
+_UNSEEN_CLASS_LOGIT = -1e30
 
 
 def discriminant(means: torch.Tensor, covariance: torch.Tensor, shrinkage: float) -> tuple[torch.Tensor, torch.Tensor]:
@@ -95,7 +95,7 @@ class GaussianHead(nn.Module):
         covariance = self.scatter.double() / self.counts.sum().clamp(min=1)
         weight, bias = discriminant(self.means.double(), covariance, shrinkage)
         self.weight.copy_(weight)
-        self.bias.copy_(bias.masked_fill(self.counts == 0, _NEVER))
+        self.bias.copy_(bias.masked_fill(self.counts == 0, _UNSEEN_CLASS_LOGIT))
 
     def fit_class_covariances(self, shrinkage: float, weight: float) -> None:
         """After `fit`: add, with this weight, what each class's own covariance changes in its log density."""

@@ -117,6 +117,7 @@ def load_transformer(weights: Weights) -> Any:
 
 
 def load_tokenizer(weights: Weights) -> Any:
+    """The model's tokenizer. It pads on the right, with the end-of-text token if it has no padding token."""
     import transformers
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(

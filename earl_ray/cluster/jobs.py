@@ -68,7 +68,7 @@ class Job:
     # An entry for each worker of the latest trial, and when the first of them took it up.
     attempts: list[Attempt] = field(default_factory=list)
     started_at: float = 0.0
-    # The id of the trial for whose sake the workers were killed.
+    # The id of the trial that ran over the time limit, once its workers have been killed.
     overdue: str | None = None
 
     @property

@@ -1,4 +1,4 @@
-"""Storing a few rows cell by cell. Reading by column has a fixed cost for each, which one row cannot spread."""
+"""Storing a few rows cell by cell. Reading by column has a fixed cost per column, which dominates for a few rows."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from earl_ray.data.files.dates import date_parts
 from earl_ray.data.files.numbers import LARGEST
 from earl_ray.spec.columns import Column
 
-# From here on, reading by column is quicker.
+# With more rows than this, reading by column is quicker.
 FEW_ROWS = 32
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?", re.ASCII)
 

@@ -35,7 +35,7 @@ from earl_ray.spec.search import Search, Values, parse_settings
 from earl_ray.spec.settings import COMMON_SETTINGS
 from earl_ray.spec.usercode import loaded_code
 
-# The other settings that are not tunable describe a benchmark or a cluster, and the caller's program has that part.
+# The classifier takes the tunable settings and these. The rest describe a benchmark or a cluster, which it has none of.
 _ALSO_TAKEN = ("seed", *COLUMN_SETTINGS)
 
 

@@ -1,4 +1,4 @@
-"""What every learner is to a model: it takes tasks epoch by epoch, and can be saved between any two."""
+"""The interface of a learner: it takes tasks epoch by epoch, and can be saved between any two epochs."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

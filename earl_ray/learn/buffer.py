@@ -9,8 +9,8 @@ import torch
 class Buffer:
     """Entries in slots 0 to `size` - 1. `ids`, `tasks` and `scores` are arrays by slot.
 
-    `samples` is how many there are in all, so that a huge `capacity` reserves no more room than can be filled. With a
-    `logit_width`, it also keeps each entry's `logits`.
+    `samples` is the size of the training set, so that a huge `capacity` reserves no more room than can be filled. With
+    a `logit_width`, it also keeps each entry's `logits`.
     """
 
     def __init__(self, capacity: int, samples: int, logit_width: int | None, device: torch.device) -> None:

@@ -37,7 +37,7 @@ def using_threads(count: int | None) -> Iterator[None]:
 
 
 def training_threads(settings: Settings) -> AbstractContextManager[None]:
-    """More threads slow a small dense network down, and many times over when the machine is busy."""
+    """Use one thread for a small dense network. More slow it down, and many times over when the machine is busy."""
     return using_threads(1 if settings.is_dense and settings.takes_gradient_steps else None)
 
 

@@ -64,7 +64,7 @@ class ReplayLoop(Learner):
             on_device = []
             for step, batch in enumerate(batches):
                 on_device.append(self._train(step, batch, replay, policy))
-                # While it forgets, the model that it would answer with is the one that it will return to.
+                # A forgetting epoch is undone, so anytime tests use the model from before it.
                 if not forgetting:
                     self.bench.streamed(len(batch.ids))
             losses = finite(torch.cat(on_device).cpu().numpy()) if on_device else np.zeros(0)

@@ -97,7 +97,7 @@ def clipped(gradients: Sequence[torch.Tensor], largest_norm: float) -> Sequence[
 
 
 def in_layout_of(weights: Sequence[torch.Tensor], gradients: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    """Fused Adam walks raw memory, so each gradient needs the memory layout of its weight."""
+    """Each gradient in the memory layout of its weight, which fused Adam needs because it ignores strides."""
     return [
         gradient if gradient.stride() == weight.stride() else torch.empty_like(weight).copy_(gradient)
         for weight, gradient in zip(weights, gradients, strict=True)

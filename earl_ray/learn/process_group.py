@@ -50,7 +50,7 @@ class ProcessGroup:
 
     def start_all_reduce(self, tensor: torch.Tensor) -> Callable[[], None]:
         """The same in the background. The tensor holds the sum once the returned function has been called."""
-        with _blaming_peers():
+        with _raising_peer_lost():
             if tensor.device.type == "cpu" and self._shared_memory:
                 # At once, because a thread in the background would need the same cores.
                 self._shared_memory.all_reduce(tensor)
@@ -58,7 +58,7 @@ class ProcessGroup:
             work: Any = dist.all_reduce(tensor, async_op=True)
 
         def wait() -> None:
-            with _blaming_peers():
+            with _raising_peer_lost():
                 work.wait()
 
         return wait
@@ -69,7 +69,7 @@ class ProcessGroup:
 
 
 @contextmanager
-def _blaming_peers() -> Iterator[None]:
+def _raising_peer_lost() -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError:

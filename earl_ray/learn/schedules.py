@@ -25,7 +25,7 @@ def cosine_decay(epoch: int, epochs: int) -> float:
 
 
 def warm_restarts(epochs: int) -> list[float]:
-    """Cosines, each about twice as long as the one before.
+    """Each epoch's share under cosine annealing with warm restarts. Each period is about twice as long as the last.
 
     For 255 epochs this is torch's CosineAnnealingWarmRestarts. For any other number it still ends low, because the
     lengths are counted from the end.

@@ -20,7 +20,9 @@ _MOST_WORKERS = 4
 _SLOT_BYTES = 2**21
 # A worker writes to its slots in turn. It is back at one only after all have announced the next, and so have read it.
 _SLOTS = 2
+# An announcement is the number of bytes written, as a 64-bit integer.
 _ANNOUNCEMENT_BYTES = 8
+# PATH_MAX on Linux.
 _LONGEST_PATH_BYTES = 4096
 # As long as gloo waits.
 _TIMEOUT_SECONDS = 30 * 60
@@ -50,7 +52,7 @@ class SharedMemory:
             if rank == 0 and machine:
                 own_folder = cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
                 _create_files(Path(own_folder), size)
-            first_machine, folder = _first_workers_text(machine), Path(_first_workers_text(own_folder))
+            first_machine, folder = _broadcast_text(machine), Path(_broadcast_text(own_folder))
             can_share = torch.tensor(int(bool(machine) and machine == first_machine and folder.is_dir()))
             dist.all_reduce(can_share, dist.ReduceOp.MIN)
             if not can_share:
@@ -67,14 +69,14 @@ class SharedMemory:
             self._turn = (self._turn + 1) % _SLOTS
             by_worker = self._slots[self._turn].view(piece.dtype)[:, : len(piece)].unbind()
             by_worker[self._rank].copy_(piece)
-            self._meet(piece.nbytes)
+            self._synchronise(piece.nbytes)
             torch.add(by_worker[0], by_worker[1], out=piece)
             for further in by_worker[2:]:
                 piece.add_(further)
         if not tensor.is_contiguous():
             tensor.detach().copy_(summed)
 
-    def _meet(self, written_bytes: int) -> None:
+    def _synchronise(self, written_bytes: int) -> None:
         """Announce what this worker has written, and wait until all others have announced the same."""
         announcement = written_bytes.to_bytes(_ANNOUNCEMENT_BYTES)
         for outgoing in self._outgoing:
@@ -88,8 +90,8 @@ class SharedMemory:
                 raise ConnectionError("The workers made different exchanges." if answer else "Another worker ended.")
 
 
-def _first_workers_text(text: str) -> str:
-    """As plain bytes, because torch's broadcast of objects would unpickle what comes from the network."""
+def _broadcast_text(text: str) -> str:
+    """Rank 0's text, sent as bytes because torch's broadcast of objects would unpickle what comes from the network."""
     encoded = torch.tensor(list(os.fsencode(text).ljust(_LONGEST_PATH_BYTES, b"\0")), dtype=torch.uint8)
     dist.broadcast(encoded, src=0)
     return os.fsdecode(encoded.numpy().tobytes().rstrip(b"\0"))

@@ -39,7 +39,7 @@ class LabelReplay:
         pass
 
     def loss(self, logits: torch.Tensor, labels: torch.Tensor, stored: torch.Tensor | None) -> torch.Tensor:
-        """Of the step's replay batches, laid end to end."""
+        """The loss of the step's replay batches, which are concatenated."""
         return F.cross_entropy(logits, labels)
 
     def gradient(self, logits: torch.Tensor, labels: torch.Tensor, stored: torch.Tensor | None) -> torch.Tensor:

@@ -19,7 +19,7 @@ from earl_ray.results.card import Calibration
 
 
 class Assessment(NamedTuple):
-    """A model of format 1 has neither part until it is updated."""
+    """A model's calibration, and the clusters for its novelty. One of format 1 has neither until it is updated."""
 
     calibration: Calibration | None = None
     clusters: Clusters | None = None
@@ -34,7 +34,7 @@ def assess(
     earlier: Assessment,
     earlier_classes: np.ndarray,
 ) -> Assessment:
-    """After the learner has learnt this stream. `earlier` and `earlier_classes` are from before that."""
+    """Calibrate and cluster after the learner has learnt this stream. The `earlier` arguments are from before that."""
     random = generator(learner.settings.seed, Source.AUDIT, stream.tasks[-1].index)
     ids = np.concatenate([task.sample_ids for task in stream.tasks])
     new_counts = np.bincount(stream.labels[ids], minlength=learner.bench.model.head.out_features)
@@ -58,7 +58,7 @@ def assess(
 def logits_and_novelty(
     architecture: Architecture, network: nn.Sequential, clusters: Clusters | None, stored: torch.Tensor
 ) -> torch.Tensor:
-    """For a batch of stored samples, in one pass of the whole network. The last column is the novelty."""
+    """The logits of a batch of stored samples, with their novelty as a last column, from one forward pass."""
     *before_classifier, classifier, only_seen = network
     inputs = stored
     for stage in before_classifier:

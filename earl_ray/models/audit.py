@@ -19,7 +19,7 @@ from earl_ray.models.suspects import judge_labels
 
 
 class Audit(NamedTuple):
-    """The arrays are from the most suspect sample to the least."""
+    """A ranking of the training labels. The arrays are from the most suspect sample to the least."""
 
     ids: np.ndarray
     suggestions: np.ndarray

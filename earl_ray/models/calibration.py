@@ -20,6 +20,7 @@ from earl_ray.results.card import Calibration
 
 # Five numbers are fitted, so more held-out samples than these would only cost time.
 _MOST_SAMPLES = 8000
+# With many classes it takes fewer, to stay within this many logits, but never fewer than `_FEWEST_SAMPLES`.
 _MOST_LOGITS = 500_000
 _FEWEST_SAMPLES = 1000
 # After an update, all earlier evidence counts as at most so many samples, because it was of another model.

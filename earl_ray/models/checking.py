@@ -12,7 +12,7 @@ RANDOM_CHECK = "random_check"
 CONFIDENCE = 0.95
 # So many labels give an interval of at most 7 points on either side.
 _RANDOM_SAMPLE = 200
-# Rows that were not marked count as a random sample unless their ranks are less even than one in so many would be.
+# Checked rows that were not marked count as a random sample unless a test of their ranks has a p-value below this.
 _LEAST_P_VALUE = 0.001
 # With fewer, that test could not tell.
 _FEWEST_UNMARKED = 30

@@ -21,9 +21,9 @@ from earl_ray.spec.backbones import backbone_facts
 _HELD_OUT_SHARE = 0.2
 # A deep network is trained a second time only if one core would take about so long at most.
 _LONGEST_SECONDS = 120
-# What a backbone's cost is given for.
+# The batch size that `BackboneFacts.cost` is given for.
 _COST_BATCH = 32
-# Inputs that each recur more often than this are no copies. They are the few kinds that new samples will be of too.
+# If inputs recur more often than this on average, new samples will repeat them too. They do not count as duplicates.
 _MOST_COPIES = 20
 
 

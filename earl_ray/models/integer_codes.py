@@ -14,6 +14,7 @@ _SIGNIFICANCE = 1e-4
 _LEAST_RATIO = 1.4
 # The chi-squared test of values against classes holds only if each value has this many rows on average.
 _ROWS_FOR_A_VALUE = 5
+# A larger table is thinned evenly to about this many rows, to save time.
 _ROWS_JUDGED = 50_000
 
 

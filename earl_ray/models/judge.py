@@ -9,6 +9,7 @@ from earl_ray.spec.settings import OPTIMIZER_SETTINGS, PART_SETTINGS, Settings
 # A ranking gains next to nothing from more of either, and its time grows with their square.
 _MOST_RANDOM_FEATURES = 1024
 _MOST_PATCH_FILTERS = 256
+# A small dataset gets fewer random features, in proportion to its size.
 _RANDOM_FEATURES_FOR_A_SAMPLE = 4
 
 

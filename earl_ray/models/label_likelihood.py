@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-# A few hundred labels hardly tell a sure model under much noise from an unsure one under little. So the logarithm of
+# A few hundred labels hardly tell a good model under much noise from a poor one under little. So the logarithm of
 # the sharpness, the power and the rank's weight each have a normal prior, around a plain temperature. The priors were
 # chosen on ten small tables, clean and with 20% of their labels flipped.
 _PRIOR_DEVIATIONS = (0.6, 0.2, 0.5)
@@ -15,15 +15,18 @@ _RANK_DEVIATION_FOR_TWO = 0.05
 _USUAL_KAPPA = 0.35
 _LOWEST_LOG_ODDS = 0.1
 _USUAL_LOG_ODDS = 2.7
-# They are higher if the median margin is at least so many deviations from 0. Overlapping classes give about 1.4.
-_APART = 1.8
+# They are higher if the median margin is at least this many deviations from 0. Overlapping classes give about 1.4.
+_WELL_SEPARATED = 1.8
 _HIGHEST_LOG_ODDS = 8
-_FEWEST_KINDS = 10
+# Separation is measured only if the margins have more distinct values than this.
+_FEWEST_DISTINCT_MARGINS = 10
+# The quantile of a normal distribution that lies one standard deviation below its median.
+_ONE_DEVIATION_BELOW = 0.16
 # A model that has learnt nothing must not pass for a perfect one under labels that are all random. So at a kappa of 0,
 # the share of random labels has a prior as if so many more labels had been seen not to be random.
 _PRIOR_TRUE_LABELS = 10
 _LEAST_RANDOM_SHARE = 1e-6
-# The ranges of the three numbers above, and of the share of random labels.
+# The ranges of the logarithm of the sharpness, the power, the rank's weight and the share of random labels.
 _BOUNDS = [(-5.0, 5.0), (0.2, 2.0), (0.0, 3.0), (_LEAST_RANDOM_SHARE, 0.95)]
 # The likelihood may have one maximum with few random labels and one with many, so the search starts twice.
 _FIRST_RANDOM_SHARES = (0.01, 0.3)
@@ -57,7 +60,7 @@ class LabelLikelihood:
         separation = _separation(predictions, margins)
         # How likely each label is if it was drawn at random.
         self._if_random = np.full(len(labels), 1 / len(label_counts))
-        if separation >= _APART:
+        if separation >= _WELL_SEPARATED:
             self._if_random *= _excess_of_flips(labels, predictions, margins > margin / 2, len(label_counts))
         skill = float(np.clip(_kappa(predictions, labels) / _USUAL_KAPPA, 0, 1))
         self._prior_true_labels = _PRIOR_TRUE_LABELS * (1 - skill)
@@ -142,20 +145,20 @@ def _excess_of_flips(labels: np.ndarray, predictions: np.ndarray, is_sure: np.nd
 
 
 def _kappa(predictions: np.ndarray, labels: np.ndarray) -> float:
-    """Cohen's: 0 if the two agree only by chance, and 1 if they always do."""
+    """Cohen's kappa: 0 if the two agree only by chance, and 1 if they always do."""
     classes = max(predictions.max(), labels.max()) + 1
     by_chance = np.bincount(predictions, minlength=classes) @ np.bincount(labels, minlength=classes) / len(labels) ** 2
     return (np.mean(predictions == labels) - by_chance) / (1 - by_chance) if by_chance < 1 else 1
 
 
 def _expected_log_odds(skill: float, separation: float, counts: np.ndarray) -> float:
-    """At the median margin, before the fit. `skill` is from 0 to 1, and `counts` are of the labels."""
+    """The prior's log odds at the median margin. `skill` is from 0 to 1, and `counts` are of the labels."""
     if skill < 1:
         # Even without skill, the commonest class is likelier than the others.
         by_frequency = np.log((counts.max() + 1) / (np.delete(counts, counts.argmax()).mean() + 1))
         return float(np.clip(max(skill * _USUAL_LOG_ODDS, by_frequency), _LOWEST_LOG_ODDS, _USUAL_LOG_ODDS))
     # Between Gaussian classes so far apart, these are the log odds.
-    return min(2 * separation**2, _HIGHEST_LOG_ODDS) if separation >= _APART else _USUAL_LOG_ODDS
+    return min(2 * separation**2, _HIGHEST_LOG_ODDS) if separation >= _WELL_SEPARATED else _USUAL_LOG_ODDS
 
 
 def _separation(predictions: np.ndarray, margins: np.ndarray) -> float:
@@ -164,11 +167,13 @@ def _separation(predictions: np.ndarray, margins: np.ndarray) -> float:
     Where all samples have about the same margin, their labels cannot tell the model's errors from noise. But few
     samples near a boundary mean few errors.
     """
-    # Inputs of only a few kinds lie apart even if their classes overlap.
-    if len(np.unique(margins.astype(np.float32))) <= max(_FEWEST_KINDS, len(margins) / 2):
+    # With only a few distinct inputs, the margins look separated even if the classes overlap.
+    if len(np.unique(margins.astype(np.float32))) <= max(_FEWEST_DISTINCT_MARGINS, len(margins) / 2):
         return 0
     weights = 1 / np.bincount(predictions)[predictions]
-    one_deviation_below, median = np.quantile(margins, [0.16, 0.5], weights=weights, method="inverted_cdf")
+    one_deviation_below, median = np.quantile(
+        margins, [_ONE_DEVIATION_BELOW, 0.5], weights=weights, method="inverted_cdf"
+    )
     return float(median / (median - one_deviation_below)) if median > one_deviation_below else 0
 
 

@@ -7,7 +7,7 @@ from earl_ray.spec.registry import chosen_parts
 
 
 def build_learner(bench: Bench) -> Learner:
-    """After the learner's own parts come the consolidation, the recipe's task parts, and last a user's `end_task`."""
+    """The recipe's learner. After its own parts run the consolidation, the task parts, and a user's `end_task`."""
     recipe, settings = bench.recipe, bench.settings
     if users := recipe.user_parts.get("learner"):
         learner = users.code(bench, **users.keywords(settings.own))

@@ -38,7 +38,7 @@ def memory_mb(model: Model, samples: Samples) -> float:
 def _held_ids(model: Model) -> np.ndarray:
     learner = model.learner
     if learner.bench.recipe.merges_tasks:
-        # Joint training is possible only for one who keeps every sample.
+        # Joint training has to keep every sample.
         return np.flatnonzero(learner.bench.labels >= 0)
     return np.unique(np.concatenate([buffer.ids for buffer in (learner.buffer, *learner.other_buffers)]))
 

@@ -52,7 +52,7 @@ from earl_ray.spec.usercode import TrialCode, find_user_code, loaded_code
 _PREDICTION_CHUNK = 64
 # The same, where only a few linear layers run.
 _DENSE_CHUNK = 1024
-# Other hardware rounds differently, and other code differs by far more than this.
+# For the logits that check a user's backbone: above the rounding of other hardware, and far below a change of code.
 _PROBE_TOLERANCE = 1e-3
 # With so many samples, the standard error of an estimated noise rate is about 0.01.
 _ENOUGH_TO_ESTIMATE = 20_000
@@ -183,7 +183,7 @@ class Model:
 
     @property
     def learner(self) -> Learner:
-        """The method at work, with its bench and its buffer."""
+        """The method's learner, with its bench and its buffer."""
         if self._learner is None:
             raise RuntimeError("The model has no training samples. Call start or grow first.")
         return self._learner

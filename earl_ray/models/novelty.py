@@ -1,6 +1,6 @@
 """How unlike the training samples an input is: its distance to the nearest of their k-means centres.
 
-It reads no label, so wrong labels do not affect it. A centre is the mean of several samples, so it shows none.
+It reads no label, so wrong labels do not affect it. A centre is the mean of several samples, so it reveals none.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,20 +10,24 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-# So many samples of each batch are clustered.
+# At most this many samples are clustered after a trial, and after each update.
 SAMPLES_TO_CLUSTER = 8192
 # On banking77 and letter, 400 centres found unseen classes with an AUROC of 0.85, and 64 centres with 0.72.
 _MOST_CENTRES = 512
 _SAMPLES_PER_CENTRE = 6
-# A smaller cluster is of outliers, and its centre would show them.
+# A smaller cluster is of outliers, and its centre would reveal them.
 _SMALLEST_CLUSTER = 3
+# Of k-means. The centres only have to cover the samples, so it need not converge.
 _ITERATIONS = 4
+# Where nearly all samples lie on their centres, as with a few categories, the radius would be a rounding error.
+_LEAST_RADIUS = 1e-3
 # This share of the training samples has a novelty below 1.
 _USUAL_SHARE = 0.99
 # A number's distance from its column's mean is compressed beyond so many deviations.
 _TAIL = 3
 # A category becomes the sines of its code times each of these, so unequal codes lie about equally far apart.
 _CATEGORY_FREQUENCIES = (2**0.5, 7**0.5, 19**0.5, 29**0.5)
+# Of the clusters' tensors among those of a saved model.
 _PREFIX = "novelty."
 
 
@@ -83,8 +87,7 @@ def cluster(
     radius = distances.quantile(_USUAL_SHARE)
     if earlier:
         radius = earlier.radius.lerp(radius, len(new) / float(weights.sum()))
-    # Where nearly all samples lie on their centres, as with a few categories, the radius would be a rounding error.
-    return Clusters(centres, sizes, radius.clamp(min=1e-3), means, scales)
+    return Clusters(centres, sizes, radius.clamp(min=_LEAST_RADIUS), means, scales)
 
 
 def _most_distinct(centres: torch.Tensor) -> torch.Tensor:
@@ -106,7 +109,7 @@ def _column_moments(rows: torch.Tensor, categorical: Sequence[int] | None) -> tu
 def _as_points(
     vectors: torch.Tensor, categorical: Sequence[int] | None, means: torch.Tensor, scales: torch.Tensor
 ) -> torch.Tensor:
-    """Features count by their direction alone. A table's columns each count about equally, and a gap as the mean."""
+    """Features count by direction alone. A table's columns count about equally, with the mean for a missing value."""
     if categorical is None:
         return F.normalize(vectors.flatten(1).float())
     numbers = _TAIL * ((vectors - means) * scales / _TAIL).asinh()

@@ -97,7 +97,7 @@ OTHER_MACHINES: ContextVar[OtherMachines | None] = ContextVar("other_machines", 
 def computed_once(
     name: str, count: int, needed: np.ndarray, load: Callable[[], Compute], content: Content | None = None
 ) -> np.ndarray:
-    """A map of `count` rows, of which at least the `needed` are filled. `load` is called only if no entry has some."""
+    """A memory map of `count` rows, with at least the `needed` filled. `load` is called only to compute new rows."""
     loaded = cache(load)
     reuse = _Reuse(content, count, needed, loaded) if content else None
     others = OTHER_MACHINES.get()

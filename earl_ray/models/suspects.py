@@ -8,7 +8,7 @@ import pandas as pd
 from earl_ray.models.calibration import calibrated, fit_calibration, samples_to_calibrate
 from earl_ray.results.card import Calibration
 
-# Before any label is seen, the share of random labels is taken to be as if one of ten had been.
+# The prior on the share of random labels, as pseudo-counts: one random label among ten.
 _PRIOR_RANDOM = 1
 _PRIOR_LABELS = 10
 # Steps of expectation maximisation for that share.
@@ -33,7 +33,7 @@ def judge_labels(
 
 
 def probability_wrong(own: np.ndarray, classes: int) -> np.ndarray:
-    """By Bayes' rule, from the probability that the model gives each label's class before it sees the label.
+    """Each label's posterior of being wrong. `own` is what a model that has not seen the label gives its class.
 
     How far a label is believed follows from the share of random labels among these, which is estimated too.
     """

@@ -23,6 +23,7 @@ from earl_ray.results.card import Calibration
 from earl_ray.results.words import counted
 from earl_ray.spec.columns import DataOptions
 
+# The settings that an update takes. All others stay as the model was trained.
 MAY_BE_SET = ("label_column", "corrections", "tasks", "epochs", "batch_size", "lr", "seed")
 
 

@@ -1,4 +1,4 @@
-"""Telling two populations apart in one list of values. scikit-learn and SciPy are slow to import, so they wait."""
+"""Two-component mixtures of one-dimensional values. scikit-learn and SciPy are slow to import, so they load on use."""
 
 import warnings
 
@@ -7,10 +7,12 @@ import numpy as np
 # SPR's settings: its iterations, and the percentiles beyond which values are left out of the fit.
 _BETA_ITERATIONS = 10
 _BETA_PERCENTILES = (5, 95)
-# So few values cannot spare their ends.
+# With no more values than this, the fit uses them all.
 _TOO_FEW_TO_TRIM = 20
 # A Beta density may be infinite at 0 and at 1, so values keep this far from them.
 _BETA_MARGIN = 1e-3
+# Values within a smaller range differ only by rounding.
+_LEAST_RANGE = 1e-9
 
 
 def posterior_of_lower(values: np.ndarray) -> np.ndarray:
@@ -33,7 +35,7 @@ def posterior_of_upper_beta(values: np.ndarray) -> np.ndarray:
     from scipy.special import betaln, softmax
 
     low, high = np.percentile(values, _BETA_PERCENTILES)
-    if high - low < 1e-9:
+    if high - low < _LEAST_RANGE:
         return np.ones(len(values))
     scaled = ((values - low) / (high - low)).clip(_BETA_MARGIN, 1 - _BETA_MARGIN)
     fitted = scaled[(low <= values) & (values <= high)] if len(values) > _TOO_FEW_TO_TRIM else scaled

@@ -33,7 +33,7 @@ def sharpen(probabilities: torch.Tensor, temperature: float) -> torch.Tensor:
 
 
 def refine(one_hot: torch.Tensor, trust: torch.Tensor, predicted: torch.Tensor) -> torch.Tensor:
-    """Each label, as far as it is trusted, and the prediction for the rest."""
+    """Label refinement: the mean of each label and its prediction, in which the label has the weight `trust`."""
     return predicted.lerp(one_hot, trust.to(one_hot).unsqueeze(1))
 
 
@@ -68,7 +68,7 @@ def mean_prediction(bench: Bench, models: Sequence[nn.Module], views: Sequence[t
 def dividemix_loss(
     bench: Bench, models: Sequence[nn.Module], division: Division, unlabelled_weight: float, random: Random
 ) -> torch.Tensor:
-    """For the first model. It refines the labelled samples' targets alone, and all guess those of the unlabelled."""
+    """DivideMix's loss for the first model. It alone refines the labels, and all the models guess the missing ones."""
     mixing = bench.settings.of(MixingSettings)
     view_count = _VIEWS if bench.settings.augment else 1
     inputs, targets = [], []

@@ -13,7 +13,7 @@ from typing import Any
 from earl_ray.errors import describe
 
 # Enough of what a crashed process printed last to tell the cause.
-_LAST_WORDS_BYTES = 300
+_OUTPUT_TAIL_BYTES = 300
 
 
 class ProbeFailed(Exception):
@@ -74,7 +74,7 @@ class Isolated:
         status = self._process.wait()
         if self._has_hung:
             return f"the probe gave no answer in {self._patience_seconds:g} seconds"
-        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - _OUTPUT_TAIL_BYTES))
         last_line = self._output.read().decode(errors="replace").strip().rpartition("\n")[2]
         ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         return f"the probe crashed ({ending}{f': {last_line}' if last_line else ''})"

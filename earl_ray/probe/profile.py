@@ -10,7 +10,7 @@ from earl_ray.trial.plan import Trial
 MOST_PER_GPU = 8
 # A probe takes some seconds. Work that a single CPU core does in two minutes cannot win those back.
 LEAST_COST_TO_PROBE = 120
-# Of the numeric settings, these change the shapes in a step. The others only change values in it, or how often it runs.
+# Of the numeric settings, these set the shape of a step's inputs. Trials that differ only in others share a profile.
 _SHAPE_SETTINGS = ("batch_size", "image_size", "max_tokens", "workers")
 # These are not numbers, and still leave the step as it is.
 _OUTSIDE_THE_STEP = (*PATH_SETTINGS, "noise", "noise_column", "class_order", "save_model")
@@ -59,7 +59,7 @@ class GpuProfile:
 
 
 def trial_kind(trial: Trial) -> str:
-    """Equal for trials whose steps run the same operations on the same shapes, whatever their seed, rates or length."""
+    """Equal for trials whose steps run the same operations on inputs of one shape, whatever their seed or rates."""
     choices = {
         name: value
         for name, value in trial.settings.flat().items()

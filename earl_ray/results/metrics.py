@@ -97,6 +97,7 @@ def accuracy_among(logits: np.ndarray, labels: np.ndarray, classes: np.ndarray) 
 
 
 def final_average_accuracy(matrix: Matrix) -> float | None:
+    """FAA: the mean accuracy over the tasks, after the last one. Tasks without test samples are left out."""
     tested = [accuracy for accuracy in matrix[-1] if accuracy is not None]
     return float(np.mean(tested)) if tested else None
 

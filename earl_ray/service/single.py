@@ -32,7 +32,7 @@ def run_single(
 ) -> Row:
     """The trial's row, from the store if it is there. An error is stored as a failure, and raised.
 
-    `note` hears how the run goes, and `warn` what the user must not miss. With `validation`, the trial is measured
+    `note` gets remarks on the run, and `warn` what the user must not miss. With `validation`, the trial is measured
     on that share of the training data, as in tuning. `while_training` is entered only if the trial has to train.
     """
     if (given.get("workers") or 1) > 1:
@@ -42,7 +42,7 @@ def run_single(
     if validation is not None:
         trial = plan_trial(*plan.loader.gather(trial.settings), validation=validation)
     if note is None:
-        # The notes name the columns that are left out, and nobody hears them.
+        # Without `note`, notes are only logged, so the columns that are left out need a warning.
         note = _LOG.info
         for text in plan.loader.omissions:
             warn(text)

@@ -20,7 +20,7 @@ from earl_ray.trial.plan import Trial
 GIVE_UP_AFTER = 5
 # Neighbours in the queue are much alike, so before giving up the sweep tries the queue's end and its middle.
 _PROBE_POSITIONS = (1.0, 0.5)
-# One failure may be chance. The probes start after this many.
+# One failure may be chance, so those trials are brought forward only after this many.
 _PROBE_AFTER = 2
 # Errors are of one kind if they agree in this many letters. Later come the details that differ.
 _KIND_LETTERS = 80

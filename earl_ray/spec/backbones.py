@@ -63,7 +63,7 @@ def is_user_code(value: object) -> bool:
 
 
 def backbone_facts(backbone: str) -> BackboneFacts:
-    """For any value of the setting."""
+    """The facts for any value of `backbone`: built in, pretrained or a user's own."""
     if is_user_code(backbone):
         return _USERS_OWN
     return PRETRAINED[backbone.partition(":")[0]] if is_pretrained(backbone) else BACKBONES[backbone]

@@ -24,16 +24,18 @@ class DatasetFacts:
     shape: tuple[int, int, int] | None = None
     # Otherwise, the side that a network trained from scratch sees.
     image_size: int | None = None
-    # Its input is (pixel - mean) / std, in the units of the stored bytes. These are ImageNet's.
+    # Such a network's input is (pixel - mean) / std, in the units of the stored bytes. The defaults are ImageNet's.
     mean: tuple[float, ...] = _in_bytes(0.485, 0.456, 0.406)
     std: tuple[float, ...] = _in_bytes(0.229, 0.224, 0.225)
     # The value of a white pixel.
     brightest: int = 255
+    # Whether a mirrored image keeps its class.
     flips: bool = True
-    # Asymmetric noise goes round blocks of this many consecutive classes, or else round all.
+    # Asymmetric noise cycles within blocks of this many consecutive classes. With None, it cycles through all.
     noise_block: int | None = None
     # The numbers of the classes in each superclass. All superclasses are of one size.
     superclasses: tuple[tuple[int, ...], ...] = ()
+    # False: its own labels are noisy, so the true ones are not known.
     labels_are_true: bool = True
     # People have labelled it again, for `noise: human`.
     has_human_labels: bool = False
@@ -61,7 +63,7 @@ class DatasetFacts:
 
     @property
     def classes(self) -> int:
-        """How many there are."""
+        """The number of classes."""
         return len(self.class_names)
 
 
@@ -188,8 +190,9 @@ DATASETS: dict[str, DatasetFacts] = {
 
 # Up to this side, images are seldom the photographs that a pretrained network knows.
 _THUMBNAIL = 64
-# A task gets about this many training steps, within 10 to 100 epochs.
+# A task gets about this many training steps at the default batch size, within 10 to 100 epochs.
 _STEPS_PER_TASK = 1000
+_DEFAULT_BATCH_SIZE = 32
 
 
 def custom_facts(kind: Kind, class_names: tuple[str, ...], samples: int, side: int, tasks: int | None) -> DatasetFacts:
@@ -201,7 +204,9 @@ def custom_facts(kind: Kind, class_names: tuple[str, ...], samples: int, side: i
         "numbers": "mlp",
     }[kind]
     task_count = tasks or min(5, max(1, len(class_names) // 2))
-    epochs = 2 * min(50, max(5, round(_STEPS_PER_TASK * 32 * task_count / samples / 2)))
+    # An even number, because amnesia alternates two kinds of epoch.
+    epochs = 2 * min(50, max(5, round(_STEPS_PER_TASK * _DEFAULT_BATCH_SIZE * task_count / samples / 2)))
+    # The papers' 500, or 20 for each class. Small data keeps only a tenth of its samples, or 10 for each class.
     buffer_size = min(max(500, 20 * len(class_names)), max(10 * len(class_names), samples // 10))
     return replace(
         DATASETS["custom"],

@@ -51,4 +51,5 @@ NLI = tuple(f"{task}:{label}" for task, labels in NLI_TASKS.items() for label in
 
 
 def numbered(count: int, form: str = "{}", first: int = 0) -> tuple[str, ...]:
+    """Names for classes that have only numbers: `form` filled in with each, counting from `first`."""
     return tuple(form.format(number) for number in range(first, first + count))

@@ -26,13 +26,13 @@ class Fingerprints(NamedTuple):
 
 
 def trial_id(settings: Settings, content: Fingerprints, validation: float | None = None) -> str:
-    """`validation` is the share held out by a search trial, and None for a final one."""
+    """A hash of all that decides the result. `validation` is the share that a search trial holds out, or None."""
     values = {
         name: value
         for name, value in settings.flat().items()
         if name not in _NO_PART_OF_AN_ID and value not in (None, _FORMER_VALUES.get(name))
     }
-    # Content stands for the names that led to it.
+    # Fingerprints replace names and paths, so the same content gives the same id wherever it is.
     if content.weights_revision:
         values["backbone"] = content.weights_revision
     if content.noise_fingerprint:

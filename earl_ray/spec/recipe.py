@@ -14,7 +14,7 @@ ANY_INPUT: tuple[Kind, ...] = ("images", "text", "numbers", "skeletons")
 
 @dataclass(frozen=True, kw_only=True)
 class OwnSettings:
-    """The settings of one part. A subclass declares each as a field, and overrides what they bear on."""
+    """The settings of one part. A subclass declares each as a field, and overrides the methods that they affect."""
 
     def check(self, context: Context) -> None:
         """Raise an InputError if these do not go with the trial's other settings."""
@@ -106,6 +106,7 @@ class Recipe:
     joins_batches: bool = False
     # The buffer keeps each entry's logits.
     stores_logits: bool = False
+    # Samples enter the buffer only during a task's first epoch.
     fills_in_first_epoch: bool = False
     # It learns all tasks as one.
     merges_tasks: bool = False
@@ -126,11 +127,12 @@ class Recipe:
     takes_lr_schedule: bool = True
 
     # What it needs.
-    least_buffer: int = 1
+    least_buffer: int = 1  # the smallest `buffer_size`
     needs_learning_backbone: bool = False
     # It decides itself what of a pretrained backbone learns, and restarts its optimizer with each task.
     adapts_pretrained: bool = False
     needs_vit: bool = False
+    # False: on fixed features, it can be updated from an export that has no buffer.
     needs_buffer_on_fixed_features: bool = True
 
     # Roughly how many times the work of the replay loop its learner does. It only orders and weighs trials.

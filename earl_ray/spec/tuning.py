@@ -16,7 +16,7 @@ from earl_ray.spec.settings import COMMON_SETTINGS
 from earl_ray.spec.values import parse_own_value, parse_value, plain_key
 
 HALVING = "halving"
-# With `seeds`, so many of the best points are scored again.
+# With `seeds` above 1, this many of the best points are scored again on the further seeds.
 CONFIRMED_POINTS = 3
 # Halving's default number of points. On five tasks, these take about a third of the time of a full study.
 _HALVING_TRIALS = 12
@@ -24,7 +24,7 @@ _HALVING_TRIALS = 12
 _FEWEST_TASKS_TO_RANK = 2
 # On a long stream, the first rung comes after this share of the tasks.
 _FIRST_RUNG_SHARE = 0.2
-# One trial in so many goes on from each rung.
+# The reduction factor of successive halving: one trial in this many goes on from each rung.
 _REDUCTION = 3
 
 

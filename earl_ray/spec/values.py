@@ -89,7 +89,9 @@ def parse_own_value(declared: Setting, raw: object) -> Scalar:
         return text
     value = _convert(declared, text if isinstance(raw, str) else raw)
     if value is None:
-        raise InputError(f"{declared.name}: {reprlib.repr(raw)} is not {expected(declared)}.{_fix(declared, text)}")
+        raise InputError(
+            f"{declared.name}: {reprlib.repr(raw)} is not {expected(declared)}.{_number_hint(declared, text)}"
+        )
     return value
 
 
@@ -136,7 +138,7 @@ def _convert(declared: Setting, raw: object) -> Scalar | None:
     return value + 0.0 if isinstance(value, float) else value
 
 
-def _fix(declared: Setting, text: str) -> str:
+def _number_hint(declared: Setting, text: str) -> str:
     """A sentence on the likely slip behind a bad number, or nothing."""
     if "," in text:
         return " Write numbers with a decimal point and no commas, and several values as a [list] under grid."
@@ -150,10 +152,10 @@ def _fix(declared: Setting, text: str) -> str:
 def _matching_choice(choices: tuple[str, ...], text: str) -> str | None:
     if text in choices:
         return text
-    return next((choice for choice in choices if _bare(choice) == _bare(text)), None)
+    return next((choice for choice in choices if _normalised(choice) == _normalised(text)), None)
 
 
-def _bare(word: str) -> str:
+def _normalised(word: str) -> str:
     letters = re.sub(r"[\s_.-]", "", word.lower())
     for theirs, ours in _OTHER_SPELLINGS.items():
         letters = letters.replace(theirs, ours)

@@ -14,6 +14,7 @@ import yaml
 from earl_ray.errors import InputError
 from earl_ray.spec.values import plain_key
 
+# Far above any real search. They keep a wrong file, or aliases that expand exponentially, from exhausting memory.
 MAX_BYTES = 2**20
 MAX_DEPTH = 16
 MAX_VALUES = 10**6
@@ -28,6 +29,7 @@ class _TextLoader(yaml.CSafeLoader):
 
 
 def read_yaml(path: Path) -> Any:
+    """The file's document, or None if it is empty. Raises InputError if it is invalid or over a limit."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

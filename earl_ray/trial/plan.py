@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     # The mailbox actor holds trials, and starts sooner without the readers of data.
     from earl_ray.data.assets import TrialAssets
 
-# A traceback's end says most, and a recursion error's would fill the row.
+# Only the end of a traceback is stored. It has the cause, and that of a recursion error is very long.
 _LONGEST_TRACEBACK = 20_000
 # For the estimate of a trial's cost: what a step takes beside its backbone, and what a head on fixed features takes.
 _STEP_MILLISECONDS = 0.2

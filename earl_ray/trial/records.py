@@ -1,4 +1,4 @@
-"""Measuring a learner from outside. This is the only place where true labels and test data are read."""
+"""Measuring a learner from outside. It reads the true labels and the test data, which the learner never sees."""
 
 import resource
 import sys

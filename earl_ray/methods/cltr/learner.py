@@ -51,15 +51,15 @@ class Cltr(Learner):
         pilot = bench.new_model(random)
         pilot.load_state_dict(bench.model.state_dict())
         optimizer = bench.optimizer(pilot.parameters())
-        right_by_epoch = []
+        correct_by_epoch = []
         for _ in range(task.epochs):
             for stream in bench.batches(rest, size, random):
                 ids = np.concatenate([stream, self.buffer.ids[self.buffer.draw(size, random)]])
                 logits = bench.logits(pilot, bench.view(ids, random))
                 bench.minimise(F.cross_entropy(logits, bench.targets(ids)), optimizer)
             predicted = bench.classes[bench.judge(pilot, held_out)[1].argmax(1)]
-            right_by_epoch.append(float((predicted == bench.labels[held_out]).sum()))
-        self._progress[: task.epochs] = progress(right_by_epoch)
+            correct_by_epoch.append(float((predicted == bench.labels[held_out]).sum()))
+        self._progress[: task.epochs] = progress(correct_by_epoch)
 
     def run_epoch(self, task: Task, index: int, random: Generators) -> Epoch:
         bench, own, views = self.bench, self._own, random(Source.METHOD)
@@ -84,7 +84,7 @@ class Cltr(Learner):
 def penalty(
     moved: Sequence[torch.Tensor], noisy: Sequence[torch.Tensor], so_far: float, anchor: float, decay: float
 ) -> torch.Tensor:
-    """On how far the clean weights have moved and on the noisy weights' size, traded by the pilot's progress."""
+    """The penalties on the clean weights' movement and the noisy weights' size, weighted by the pilot's progress."""
     return anchor * so_far * _joint_norm(moved) + decay * (1 - so_far) * _joint_norm(noisy)
 
 

@@ -16,6 +16,8 @@ from earl_ray.randomness import Source
 # The authors keep 25 clean and 50 noisy samples for replay from each delay buffer of 500.
 _CLEAN_SHARE_REPLAYED = 25 / 500
 _NOISY_SHARE_REPLAYED = 50 / 500
+# Stands in for a sum of probabilities that has underflowed to 0.
+_TINY = 1e-300
 
 
 class Cnll(Learner):
@@ -67,7 +69,7 @@ class Cnll(Learner):
         """At the mean divergence, among the task's own classes. Each part starts with its lowest divergence."""
         classes = np.sort(task.classes)
         among_own = probabilities[:, self.bench.classes.searchsorted(classes)]
-        among_own /= np.maximum(among_own.sum(1, keepdims=True), 1e-300)
+        among_own /= np.maximum(among_own.sum(1, keepdims=True), _TINY)
         divergences = divergence_from_label(among_own, classes.searchsorted(self.bench.labels[delayed]))
         return np.split(delayed[divergences.argsort(kind="stable")], [(divergences <= divergences.mean()).sum()])
 

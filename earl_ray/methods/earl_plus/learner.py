@@ -33,6 +33,8 @@ _DRIFT_RIDGE = 0.1
 _OWN_COVARIANCE_WEIGHT = 0.4
 # No sample weighs exactly 0, so that a class always has a mean.
 _LEAST_WEIGHT = 1e-6
+# Keeps the drift regression solvable if the old features are constant.
+_LEAST_RIDGE = 1e-12
 
 
 def with_gaussian_head(model: Classifier, settings: Settings) -> Classifier:
@@ -162,7 +164,7 @@ def follow_drift(
     joint = joint_covariance.double()
     of_old, crossed, of_change = joint[:width, :width], joint[:width, width:], joint[width:, width:]
     identity = torch.eye(width).to(joint)
-    ridge = _DRIFT_RIDGE * of_old.diagonal().mean() + 1e-12
+    ridge = _DRIFT_RIDGE * of_old.diagonal().mean() + _LEAST_RIDGE
     slope = torch.linalg.solve(of_old + ridge * identity, crossed)
     missed = of_change - crossed.T @ slope - slope.T @ crossed + slope.T @ of_old @ slope
     moved_means = means + joint_mean[width:] + (means - joint_mean[:width]).double() @ slope

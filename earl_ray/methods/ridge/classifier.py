@@ -14,6 +14,7 @@ from earl_ray.results.card import Preprocessing
 from earl_ray.spec.backbones import is_pretrained
 from earl_ray.spec.settings import Settings
 
+# Random features for a text, and as many for the table beside it: each gets half of what it would have alone.
 _FEATURES_OF_A_PART = 1536
 
 
@@ -40,7 +41,7 @@ class RidgeClassifier(Classifier):
 
 
 def build(columns: int, sample_format: Preprocessing, classes: int, settings: Settings) -> RidgeClassifier:
-    """For inputs of this many numbers, which are an encoder's features or else count as a table's columns.
+    """The classifier for inputs of `columns` numbers: an encoder's features, or else a table's columns.
 
     The values that a text has beside it follow its features, and are not counted in `columns`.
     """

@@ -5,8 +5,8 @@ import torch
 from earl_ray.backbones.growing import GrowingModule
 from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
 
-# What the evidence of earlier tasks still counts for after each new one.
-_MEMORY = 0.9
+# The counts of earlier tasks are multiplied by this after each new one.
+_RECORD_DECAY = 0.9
 # A forecast must lead the plain predictor by this many standard errors.
 _SIGNIFICANCE = 2
 # In a solution that favours the latest task, all earlier tasks together count for this share of it.
@@ -16,7 +16,7 @@ _SHARE_OF_THE_PAST = 0.25
 def has_rivals(earlier: Sums, latest: Sums, smoothing: torch.Tensor) -> bool:
     """Whether other solutions than the plain one are worth testing on the next task.
 
-    They are only where tasks repeat classes. After the first task that is not known, and only smoothing can differ.
+    They are if the latest task repeats an earlier class. After the first task, they are if smoothing changes anything.
     """
     is_known = earlier.class_counts > 0
     return bool(latest.class_counts[is_known].any() if is_known.any() else (smoothing != 1).any())
@@ -74,7 +74,7 @@ class Forecasts(GrowingModule):
 
     def add(self, record: torch.Tensor) -> None:
         """Add a whole task's record."""
-        self.record = _MEMORY * self.record + record
+        self.record = _RECORD_DECAY * self.record + record
 
     def leader(self) -> int:
         """The forecast furthest ahead of the plain one beyond chance (McNemar's test), or else the plain one."""

@@ -12,9 +12,9 @@ from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
 
 # The penalties are chosen again once there are this many times as many samples.
 _GROWTH_TO_TUNE = 1.25
-# What the earlier tasks' sharpness counts for, in samples. A smaller task cannot adjust the penalties either.
+# The weight, in samples, of the earlier sharpness when it is refitted. A task with fewer does not adjust the penalties.
 _SAMPLES_TO_TRUST = 50
-# A class that is r times as rare gains r to this power. A power of 1 would treat all classes as equally common.
+# The scores of a class that is r times as rare are scaled by r to this power. With 1, all classes would count alike.
 _RARITY_POWER = 0.4
 # Added to each class's count, so that a class of one mistyped label gains little.
 _COUNT_SMOOTHING = 10
@@ -23,7 +23,7 @@ _LEAST_ACCURACY_GAIN = 0.015
 # On an encoder's features, a first task of this size starts from weaker penalties. A small one would overfit.
 _SAMPLES_FOR_A_WEAK_START = 1000
 # The logit of a class without samples. It is finite, so that losses and exported programs stay finite.
-_NEVER = -1e4
+_UNSEEN_CLASS_LOGIT = -1e4
 
 
 class LabelledFeatures(NamedTuple):
@@ -67,9 +67,9 @@ class RidgeHead(GrowingModule):
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         scores = F.linear(features[:, : self.in_features], self.weight, self.bias)
-        logits = (self.sharpness * scores).masked_fill(self.class_counts == 0, _NEVER)
+        logits = (self.sharpness * scores).masked_fill(self.class_counts == 0, _UNSEEN_CLASS_LOGIT)
         # A saved head that is to learn more classes has no rows for them yet.
-        return F.pad(logits, (0, self.out_features - len(self.bias)), value=_NEVER)
+        return F.pad(logits, (0, self.out_features - len(self.bias)), value=_UNSEEN_CLASS_LOGIT)
 
     @property
     def in_features(self) -> int:
@@ -106,7 +106,7 @@ class RidgeHead(GrowingModule):
             self.adjustment.fill_(ADJUSTMENTS.index(1 / 9))
         if has_new_features or growth >= _GROWTH_TO_TUNE:
             self.count_when_tuned.fill_(problem.count)
-            # Samples that come a second time look like proof that their labels are right, so without anything new
+            # Repeated samples make their labels look more reliable than they are, so without new features or classes
             # the penalties may fall only slowly.
             is_more_of_the_same = not (has_new_features or has_new_classes)
             lowest = self.penalties / growth**2 if is_more_of_the_same else torch.zeros_like(self.penalties)
@@ -131,7 +131,7 @@ class RidgeHead(GrowingModule):
 
     def leave_one_out(self, solution: RidgeSolution, samples: LabelledFeatures) -> torch.Tensor:
         """The logits of samples that it has learnt, each as if it had not."""
-        return (self.sharpness * held_out_scores(solution, samples)).clamp(min=_NEVER)
+        return (self.sharpness * held_out_scores(solution, samples)).clamp(min=_UNSEEN_CLASS_LOGIT)
 
 
 def classifier_weights(solution: RidgeSolution) -> tuple[torch.Tensor, torch.Tensor]:

@@ -11,10 +11,14 @@ import torch.nn.functional as F
 
 from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution
 
+# Each round of the fixed-point iteration costs a Cholesky factorisation.
 _MOST_ROUNDS = 8
 # Accuracy does not notice a penalty that is off by less than this, on a logarithmic scale.
 _CLOSE_ENOUGH = 0.5
+# One round changes a penalty by at most this factor.
 _LARGEST_STEP = 100
+# Keeps a group's estimated degrees of freedom positive, and so its penalty.
+_LEAST_FREEDOM = 1e-3
 # What the likeliest penalties may be multiplied by. Images gain most near the low end.
 ADJUSTMENTS = (1 / 27, 1 / 9, 1 / 3, 1.0, 3.0)
 # A gain in merit, such as the log-likelihood of leave-one-out predictions, that is worth a change.
@@ -30,7 +34,7 @@ def likeliest_penalties(problem: RidgeProblem, groups: torch.Tensor, start: torc
     members = F.one_hot(groups, len(start)).T.to(start)
     least = (members @ problem.least_penalties / members.sum(1).clamp(min=1)).clamp(min=problem.least_penalties.min())
     scatters = (members @ problem.scatter.diagonal()).maximum(least)
-    # Here a group has half a degree of freedom at most. It does no harm, and can still return when it matters.
+    # This penalty leaves a group half a degree of freedom at most, and can still fall again at a later task.
     largest = 2 * scatters
     penalties = torch.where(start > 0, start, scatters / problem.count).clamp(least, largest)
     for _ in range(_MOST_ROUNDS):
@@ -39,7 +43,7 @@ def likeliest_penalties(problem: RidgeProblem, groups: torch.Tensor, start: torc
         if noise <= 0:
             # All labels are the same.
             break
-        freedom = (members @ solution.degrees_of_freedom()).clamp(min=1e-3)
+        freedom = (members @ solution.degrees_of_freedom()).clamp(min=_LEAST_FREEDOM)
         proposed = freedom * noise / (members @ solution.weight.square().sum(0))
         proposed = proposed.clamp(penalties / _LARGEST_STEP, penalties * _LARGEST_STEP).clamp(least, largest)
         change, penalties = (proposed / penalties).log().abs(), proposed

@@ -7,6 +7,7 @@ import torch
 
 from earl_ray.backbones.growing import GrowingModule
 
+# The default number of random features. The head's memory grows with its square.
 _USUAL_WIDTH = 3072
 
 

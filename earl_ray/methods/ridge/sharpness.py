@@ -6,7 +6,7 @@ import torch
 
 # Ridge scores lie about between 0 and 1, so these span everything from guessing to certainty.
 _SHARPNESSES = torch.logspace(0, 2.2, 34, dtype=torch.float64).tolist()
-# None is 0, so that one stray label cannot make the likelihood collapse.
+# The shares of random labels that are tried. They exclude 0, so that one stray label cannot zero the likelihood.
 _RANDOM_SHARES = (0.001, 0.003, *(percent / 100 for percent in range(1, 100)))
 # Log-likelihoods that are closer than this are as good as each other.
 _TIE = 0.5

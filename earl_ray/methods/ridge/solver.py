@@ -16,6 +16,8 @@ _PROBES = 64
 _LEAST_PENALTY = 1e-4
 # If rounding still spoils the factorisation, the least penalties are raised by these factors in turn.
 _SAFETY_FACTORS = (1, 10, 100, 10_000)
+# Leave-one-out scores divide by 1 - leverage, which can round to 0 for an outlier.
+_LEAST_DIVISOR = 1e-6
 
 
 @dataclass
@@ -58,7 +60,7 @@ class Sums:
 
 
 class RidgeProblem:
-    """The sums about their means, which leaves the intercept without a penalty."""
+    """The sums, centred on their means, which leaves the intercept without a penalty."""
 
     def __init__(self, sums: Sums) -> None:
         self.count = float(sums.class_counts.sum())
@@ -91,12 +93,12 @@ class RidgeSolution:
 
     @cached_property
     def weight(self) -> torch.Tensor:
-        """By class and feature."""
+        """The coefficients, by class and feature."""
         return self._solve(self.problem.targets).T.contiguous()
 
     @cached_property
     def bias(self) -> torch.Tensor:
-        """By class."""
+        """The intercepts, by class."""
         return self.problem.priors - self.weight @ self.problem.mean
 
     @cached_property
@@ -115,7 +117,7 @@ class RidgeSolution:
         leverage = self.leverage(features)[:, None]
         scores = F.linear(features, self.weight, self.bias)
         given = F.one_hot(labels, len(self.bias))
-        return (scores - leverage * given) / (1 - leverage).clamp(min=1e-6)
+        return (scores - leverage * given) / (1 - leverage).clamp(min=_LEAST_DIVISOR)
 
     def degrees_of_freedom(self) -> torch.Tensor:
         """By feature, the share of it that the data determine. Hutchinson's estimate: use only sums over many."""

@@ -38,7 +38,8 @@ _INDICATOR_GROUP = _LINEAR_GROUP + 1
 _FOURIER_BY_ROOT_OF_ROWS = 56
 _FEWEST_FOURIER = 256
 _MOST_FOURIER = 3072
-# The steps of all numbers together, and of one. A column may matter at exact amounts, so it can have many.
+# A step is a feature that says on which side of a threshold a number lies. These are the most steps of all columns
+# together, and of one. A column may matter at exact amounts, so it can have many.
 _STEPS = 1024
 _STEPS_OF_A_COLUMN = 128
 # The Gram matrix grows with the square of these. Beyond them, columns are projected and new categories are ignored.
@@ -48,6 +49,11 @@ _MOST_CATEGORIES = 2048
 _TAIL = 3
 # The trees that weigh the columns see at most so many rows, which keeps them quick.
 _ROWS_FOR_RELEVANCE = 5000
+# Their number, and the most columns that a split tries, are small for the same reason.
+_TREES = 40
+_MOST_COLUMNS_IN_A_SPLIT = 100
+# A leaf has at least the rows divided by this. Large leaves keep the trees from fitting wrong labels.
+_MOST_LEAVES = 200
 # Codes are never negative, so this one is free to stand for a missing value.
 _MISSING = -1.0
 
@@ -158,10 +164,9 @@ class TableFeatures(GrowingModule):
         numbers = self._standardised(rows).nan_to_num(0)
         inputs = torch.where(self.is_categorical, self._codes(rows), numbers).cpu().numpy()
         trees = ExtraTreesClassifier(
-            n_estimators=40,
-            # Large leaves keep the trees from fitting wrong labels.
-            min_samples_leaf=max(2, len(rows) // 200),
-            max_features=min(max(1, columns // 2), 100),
+            n_estimators=_TREES,
+            min_samples_leaf=max(2, len(rows) // _MOST_LEAVES),
+            max_features=min(max(1, columns // 2), _MOST_COLUMNS_IN_A_SPLIT),
             random_state=int(random.integers(2**32)),
         )
         with warnings.catch_warnings():
@@ -215,7 +220,7 @@ class TableFeatures(GrowingModule):
             values, counts = codes[:, column][~codes[:, column].isnan()].unique(return_counts=True)
             found = zip(counts.tolist(), values.tolist(), strict=True)
             new += [(-count, column, code) for count, code in found if (column, code) not in taken]
-        # The commonest come first, and half the room stays free, so that a column of names shuts out nothing better.
+        # The commonest come first, and half the room stays free, so that a column of unique names cannot fill it.
         new = sorted(new)[: (_MOST_CATEGORIES - len(taken)) // 2]
         if not new:
             return

@@ -25,7 +25,8 @@ _CONTRASTIVE_BATCH = 500
 # The contrastive learning rate holds for so many epochs before it decays.
 _STEADY_EPOCHS = 10
 _FINETUNE_BATCH = 16
-# The supervised learning rate falls to a tenth after every so many steps.
+# The supervised learning rate is multiplied by this factor after every so many steps.
+_FINETUNE_DECAY = 0.1
 _FINETUNE_DECAY_STEPS = 300
 # The weight of a missing edge. It keeps the graph connected, so that its leading eigenvector is unique.
 _NO_EDGE = 1e-5
@@ -68,7 +69,7 @@ class Spr(Learner):
         model.features.load_state_dict(self._base[0].state_dict())
         model.head.load_state_dict(bench.new_model(random).head.state_dict())
         optimizer = bench.optimizer(model.parameters(), optimizer="adam", lr=self._own.finetune_lr)
-        scheduler = StepLR(optimizer, _FINETUNE_DECAY_STEPS, gamma=0.1)
+        scheduler = StepLR(optimizer, _FINETUNE_DECAY_STEPS, gamma=_FINETUNE_DECAY)
         for _ in range(self._own.finetune_epochs):
             for ids in bench.batches(self.buffer.ids, _FINETUNE_BATCH, random):
                 logits = bench.logits(model, bench.view(ids, random))
@@ -113,7 +114,7 @@ def centrality(adjacency: np.ndarray) -> np.ndarray:
 
 
 def probability_clean(embeddings: np.ndarray, graphs: int, random: Random) -> np.ndarray:
-    """For the samples of one label: the mean posterior of being central, over graphs drawn from their similarities."""
+    """For the samples of one label, the posterior of a high centrality, averaged over random similarity graphs."""
     unit = unit_rows(embeddings)
     similarities = unit @ unit.T
     posteriors = []

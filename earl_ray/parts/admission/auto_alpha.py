@@ -16,7 +16,7 @@ _ALPHAS = (0.15, 0.35, 0.7, 0.82)
 
 
 def alpha_for(losses: np.ndarray, classes: int) -> float:
-    """The alpha that suits these losses. One above that of guessing marks about half of the wrong labels."""
+    """The alpha that suits these losses. About half of the wrong labels have a loss above that of guessing."""
     worse_than_guessing = float(np.mean(losses > np.log(max(2, classes))))
     return float(np.interp(worse_than_guessing, _HIGH_LOSS_SHARES, _ALPHAS))
 

@@ -14,6 +14,8 @@ from earl_ray.parts.mixtures import posterior_of_lower
 
 # As in the authors' code: a batch takes at least so many samples of each part, and a part needs more to be used.
 _FEWEST_OF_A_PART = 2
+# From this posterior on, a value belongs to the lower of two Gaussians.
+_EVEN_ODDS = 0.5
 
 
 class Relabelling(Consolidation):
@@ -56,9 +58,9 @@ class Relabelling(Consolidation):
 
 def split_three_ways(trust: np.ndarray, uncertainty: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The positions of those to keep labelled, to relabel, and to leave unlabelled. Each goes to the likelier side."""
-    doubted = np.flatnonzero(trust < 0.5)
-    is_confident = posterior_of_lower(uncertainty[doubted]) >= 0.5
-    return np.flatnonzero(trust >= 0.5), doubted[is_confident], doubted[~is_confident]
+    doubted = np.flatnonzero(trust < _EVEN_ODDS)
+    is_confident = posterior_of_lower(uncertainty[doubted]) >= _EVEN_ODDS
+    return np.flatnonzero(trust >= _EVEN_ODDS), doubted[is_confident], doubted[~is_confident]
 
 
 def three_way_loss(
@@ -69,6 +71,6 @@ def three_way_loss(
     weak: torch.Tensor,
     strong: torch.Tensor,
 ) -> torch.Tensor:
-    """From the logits of the three parts, each of which weighs as much as it has samples."""
+    """PuriDivER's loss, from the logits of the three parts. Each is weighted by its number of samples."""
     supervised = F.cross_entropy(torch.cat([clean, relabelled]), torch.cat([targets, soft_targets]), reduction="sum")
     return (supervised + len(weak) * F.mse_loss(strong, weak)) / (len(clean) + len(relabelled) + len(weak))

@@ -30,7 +30,7 @@ def evict_uniformly(buffer: Buffer, task: int, random: Random) -> int:
 
 
 def evict_bifold(buffer: Buffer, task: int, random: Random) -> int:
-    """EARL's rule. From the current task, high losses leave, as likely noisy. From past tasks, low ones, as easy."""
+    """EARL's rule. Of the current task it favours high losses (likely noisy), and of past tasks low ones (easy)."""
     is_current = buffer.tasks == task
     from_current = random.random() * buffer.size < np.count_nonzero(is_current)
     group = (is_current if from_current else ~is_current).nonzero()[0]

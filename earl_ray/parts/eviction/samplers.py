@@ -44,7 +44,7 @@ class Herding(ByClassPolicy):
 
 
 def herd(features: np.ndarray, count: int) -> np.ndarray:
-    """One by one, the sample that brings the mean of those chosen nearest to the mean of all."""
+    """Choose `count` rows greedily, each to bring the mean of those chosen nearest to the mean of all."""
     unit = unit_rows(features)
     mean = unit.mean(0)
     wanted = mean.copy()
