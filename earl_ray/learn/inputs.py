@@ -51,8 +51,13 @@ class Inputs:
 
     def apply(self, function: Callable[[torch.Tensor], torch.Tensor], ids: np.ndarray, chunk: int) -> np.ndarray:
         """A function of stored samples, each on its own, taken in chunks."""
-        chunks = (self.fetch(ids[start : start + chunk]) for start in range(0, len(ids), chunk))
-        return torch.cat([function(stored) for stored in chunks]).cpu().numpy()
+        first = function(self.fetch(ids[:chunk]))
+        # One array takes all outputs. Small ones kept between each chunk's large temporaries fragment the heap.
+        outputs = first.new_empty((len(ids), *first.shape[1:]))
+        outputs[:chunk] = first
+        for start in range(chunk, len(ids), chunk):
+            outputs[start : start + chunk] = function(self.fetch(ids[start : start + chunk]))
+        return outputs.cpu().numpy()
 
 
 class Arrays(Inputs):
