@@ -71,3 +71,11 @@ def test_it_scales_the_time_of_like_trials_and_leaves_out_the_others(dry_run, tm
 
 def empty_details():
     return {name: SCHEMAS[name].empty_table() for name in DETAIL_TABLES}
+
+
+def test_a_stored_trial_that_trained_on_nothing_gives_an_estimate_too(dry_run, tmp_path):
+    settings = {"method": "gdumb", "consolidation_epochs": 0}
+    (store := Store(str(tmp_path / "store"))).prepare()
+    (stored,) = make_plan(Search("earlier", {**settings, "seed": 1})).trials
+    store.commit(TrialResult(stored.row("finished", train_seconds=60.0), empty_details()))
+    assert "about 0:01:00" in dry_run(settings=settings)

@@ -126,6 +126,10 @@ def test_the_audit_puts_wrong_labels_first(is_learnt):
     assert (audit.suggested_label != audit.label)[:3].all() and audit.probability_wrong.is_monotonic_decreasing
 
 
+def test_the_largest_whole_numbers_are_labels():
+    assert small().fit(X[:4], [1, 2**63 - 1] * 2).classes_.tolist() == [1, 2**63 - 1]
+
+
 def test_it_changes_nothing_in_its_callers_process(tmp_path, monkeypatch, tiny):
     import transformers
 
@@ -169,6 +173,8 @@ def test_bad_input_is_refused_and_the_model_stays_as_it_was():
         (lambda: small(noise_rate=0.2).fit(X, Y), "setting of a trial"),
         (lambda: small(buffer_sise=5).fit(X, Y), "Did you mean buffer_size"),
         (lambda: small().fit(np.full((4, 8, 8), -1.0), [0, 1] * 2), "pixels from 0 to 255"),
+        (lambda: small().fit(X[:4], np.array([1, 2**63] * 2, np.uint64)), "beyond the range of int64"),
+        (lambda: small(random_state=1).fit(X, Y).set_params(random_state=None).partial_fit(X, Y), "cannot be unset"),
         (lambda: model.set_params(method="er").partial_fit(X, Y == "stay"), "method: only epochs"),
     ]:
         with pytest.raises(InputError, match=message):

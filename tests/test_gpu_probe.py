@@ -163,6 +163,7 @@ def test_an_isolated_process_that_raises_crashes_or_hangs_gives_its_cause(served
 def test_a_kind_of_trial_is_what_shapes_its_step():
     alike = [{}, {"seed": 1}, {"lr": 0.5}, {"alpha": 0.5}, {"epochs": 9}, {"noise": "asymmetric"}, {"buffer_size": 99}]
     others = [{"method": "er"}, {"backbone": "convnet"}, {"batch_size": 8}, {"optimizer": "adam"}, {"augment": True}]
+    others += [{"eviction": "rainbow", "rainbow_views": views} for views in (2, 3)]
     assert len({trial_kind(trial(**each)) for each in alike}) == 1
     assert len({trial_kind(trial(**each)) for each in (*alike, *others)}) == 1 + len(others)
 

@@ -256,6 +256,10 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         """The settings that differ from those that the model has learnt with. Refuses one that cannot change."""
         before = self._given or self.settings_
         changes = {name: value for name, value in settings.items() if value != before.get(name)}
+        if unset := [name for name in self._given or () if name not in settings]:
+            raise InputError(
+                f"{unset[0]}: it cannot be unset between tasks. Give it a value, or call fit to start anew."
+            )
         if fixed := [name for name in changes if name not in _MAY_CHANGE]:
             raise InputError(
                 f"{fixed[0]}: only {', '.join(_MAY_CHANGE)} can change between tasks. Call fit to start anew."

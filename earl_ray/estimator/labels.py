@@ -14,8 +14,9 @@ from earl_ray.errors import InputError
 from earl_ray.results.card import LabelType
 
 _TYPE_BY_KIND: dict[str, LabelType] = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
-# A whole number as Python writes it, and short enough for 64 bits. 007 is a word.
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
+# A whole number as Python writes it, with no more digits than 64 bits can have. 007 is a word.
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,18}", re.ASCII)
+_INT64 = np.iinfo(np.int64)
 
 
 class GivenLabels(NamedTuple):
@@ -63,12 +64,14 @@ def read_given_labels(labels: Any) -> GivenLabels:
     label_type = "object" if is_words else _TYPE_BY_KIND[distinct.dtype.kind]
     order = np.argsort(distinct)
     names = [str(int(each) if label_type == "float64" else each) for each in distinct[order]]
+    if label_type in ("int64", "float64") and not all(map(_is_int64, names)):
+        raise InputError("y has a number beyond the range of int64. Give such labels as words.")
     return GivenLabels(np.argsort(order)[positions], names, label_type)
 
 
 def label_type_of(class_names: Sequence[str]) -> LabelType:
     """The type that pandas would give these labels in a file."""
-    if all(_WHOLE_NUMBER.fullmatch(name) for name in class_names):
+    if all(map(_is_int64, class_names)):
         return "int64"
     return "bool" if {name.lower() for name in class_names} <= {"true", "false"} else "object"
 
@@ -80,3 +83,7 @@ def typed_classes(class_names: Sequence[str], label_type: LabelType) -> np.ndarr
     if label_type_of(class_names) != ("bool" if label_type == "bool" else "int64"):
         raise InputError(f"y has labels of another type than the earlier ones, which were {label_type}.")
     return np.array([name.lower() == "true" if label_type == "bool" else int(name) for name in class_names], label_type)
+
+
+def _is_int64(name: str) -> bool:
+    return bool(_WHOLE_NUMBER.fullmatch(name)) and _INT64.min <= int(name) <= _INT64.max

@@ -10,7 +10,7 @@ from earl_ray.trial.plan import Trial
 MOST_PER_GPU = 8
 # A probe takes some seconds. Work that a single CPU core does in two minutes cannot win those back.
 LEAST_COST_TO_PROBE = 120
-# Of the numeric settings, these set the shape of a step's inputs. Trials that differ only in others share a profile.
+# Of the common numeric settings, these set the shape of a step's inputs.
 _SHAPE_SETTINGS = ("batch_size", "image_size", "max_tokens", "workers")
 # These are not numbers, and still leave the step as it is.
 _OUTSIDE_THE_STEP = (*PATH_SETTINGS, "noise", "noise_column", "class_order", "save_model")
@@ -65,4 +65,6 @@ def trial_kind(trial: Trial) -> str:
         for name, value in trial.settings.flat().items()
         if name in _SHAPE_SETTINGS or (isinstance(value, str | bool) and name not in _OUTSIDE_THE_STEP)
     }
+    # A whole number of a method's or a backbone's own may set a size, as `prompt_length` does.
+    choices |= {name: value for name, value in trial.settings.own.items() if isinstance(value, int)}
     return digest([choices, trial.fingerprints.data_fingerprint])

@@ -130,4 +130,5 @@ def _cost(settings: Settings, assets: "TrialAssets") -> float:
 
     step_size = settings.batch_size or _REFERENCE_BATCH
     sample_milliseconds = _STEP_MILLISECONDS / step_size + network_milliseconds(settings, facts.shape)
-    return trained_samples * sample_milliseconds / 1000
+    # A trial that trains on nothing still takes some time, and its seconds are later divided by its cost.
+    return max(1, trained_samples) * sample_milliseconds / 1000

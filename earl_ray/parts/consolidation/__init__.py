@@ -38,7 +38,7 @@ def buffer_lr(context: Context, momentum: float) -> float:
 
 
 def _default_lr(context: Context) -> float:
-    """0.05, times (1 - momentum) if only linear layers learn. It is `lr` under Adam or if pretrained weights learn."""
+    """0.05, times (1 - momentum) on `mlp` or fixed features. It is `lr` under Adam or if pretrained weights learn."""
     return buffer_lr(context, context["consolidation_momentum"])
 
 
