@@ -11,11 +11,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 from pyarrow import fs
 
+from earl_ray.data import assets
+from earl_ray.data.dataset import Dataset, Split, fingerprint
 from tests.support.processes import started, wait_for
-from tests.support.trials import ROOT
+from tests.support.trials import ROOT, digits
 
 
 def free_port(spare_above=0):
@@ -95,6 +98,16 @@ def local_cluster(*options, port=None, **variables):
 def cluster():
     with local_cluster("--num-cpus=2", "--num-gpus=0") as running:
         yield running
+
+
+@pytest.fixture
+def shuffled(monkeypatch):
+    """The digits with their test labels in a random order. Trials load these in place of the real ones."""
+    data = digits()
+    test = Split(data.test.inputs, np.random.default_rng(0).permutation(data.test.labels))
+    shuffled = Dataset(data.facts, data.train, test, fingerprint(data.train, test))
+    monkeypatch.setattr(assets, "load_dataset", lambda *source: shuffled)
+    return shuffled
 
 
 @dataclass

@@ -8,7 +8,6 @@ import pytest
 
 import earl_ray
 from earl_ray.data import assets
-from earl_ray.data.dataset import Dataset, Split, fingerprint
 from earl_ray.results.importance import importances
 from earl_ray.results.schema import TrialResult
 from earl_ray.results.store import Store
@@ -102,11 +101,7 @@ def test_a_killed_study_ends_as_an_undisturbed_one_and_survivors_resume(halved, 
     assert rows(tmp_path).equals(rows(halved[0]))
 
 
-def test_shuffled_test_labels_change_no_cut(halved, tmp_path, monkeypatch):
-    data = digits()
-    test = Split(data.test.inputs, np.random.default_rng(0).permutation(data.test.labels))
-    shuffled = Dataset(data.facts, data.train, test, fingerprint(data.train, test))
-    monkeypatch.setattr(assets, "load_dataset", lambda *source: shuffled)
+def test_shuffled_test_labels_change_no_cut(halved, tmp_path, shuffled):
     study(tmp_path, dataset=shuffled)
     ours, theirs = (table(folder).sort_values(["phase", "lr"], ignore_index=True) for folder in (tmp_path, halved[0]))
     columns = ["phase", "lr", "alpha", "status", "val_faa", "val_curve"]

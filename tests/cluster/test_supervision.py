@@ -3,12 +3,10 @@
 from dataclasses import replace
 from unittest.mock import Mock
 
-import numpy as np
 import pytest
 
 from earl_ray.cluster.capacity import Capacity, Demand, Node
 from earl_ray.data import assets
-from earl_ray.data.dataset import Dataset, Split, fingerprint
 from earl_ray.errors import InputError, SweepError
 from earl_ray.results.schema import TrialResult
 from earl_ray.results.store import Store
@@ -110,11 +108,7 @@ def test_an_interrupted_study_resumes_to_the_same_rows_in_whatever_order_trials_
     assert rows(tmp_path).equals(rows(studied[0]))
 
 
-def test_shuffled_test_labels_change_neither_val_faa_nor_the_settings_picked(studied, tmp_path, monkeypatch):
-    data = digits()
-    test = Split(data.test.inputs, np.random.default_rng(0).permutation(data.test.labels))
-    shuffled = Dataset(data.facts, data.train, test, fingerprint(data.train, test))
-    monkeypatch.setattr(assets, "load_dataset", lambda *source: shuffled)
+def test_shuffled_test_labels_change_neither_val_faa_nor_the_settings_picked(studied, tmp_path, shuffled):
     drain(supervise(tmp_path, {"seed": [0, 1]}, QUICK, TUNE)[0], shuffled)
     ours, theirs = (
         table(folder).sort_values(["phase", "lr", "seed"], ignore_index=True) for folder in (tmp_path, studied[0])
