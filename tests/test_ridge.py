@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 from earl_ray import ContinualClassifier
 from earl_ray.errors import InputError
-from earl_ray.methods.ridge.penalties import likeliest_penalties
+from earl_ray.methods.ridge.penalties import Family, likeliest_penalties
 from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
 from earl_ray.spec.catalog import custom_facts
 from earl_ray.spec.resolve import resolve
@@ -53,9 +53,28 @@ def test_sums_by_parts_give_scikit_learns_ridge_and_its_leave_one_out():
 def test_a_group_of_useless_features_gets_a_far_larger_penalty():
     features = torch.from_numpy(np.random.default_rng(0).normal(size=(2000, 40)))
     sums = sums_of(features, features[:, :4].argmax(1), 4)
-    groups = (torch.arange(40) >= 4).long()
-    useful, useless = likeliest_penalties(RidgeProblem(sums), groups, torch.zeros(2, dtype=torch.float64))
+    groups, families = (torch.arange(40) >= 4).long(), [Family("useful", 1), Family("useless", 1)]
+    useful, useless = likeliest_penalties(RidgeProblem(sums), groups, families, torch.zeros(2, dtype=torch.float64))
     assert useless > 100 * useful
+
+
+def test_the_groups_of_a_family_differ_only_as_far_as_the_data_demand():
+    features = torch.from_numpy(np.random.default_rng(0).normal(size=(2000, 40)))
+    problem, groups = RidgeProblem(sums_of(features, features[:, :4].argmax(1), 4)), torch.arange(40) // 4
+    start = torch.zeros(10, dtype=torch.float64)
+    apart = likeliest_penalties(problem, groups, [Family(str(group), 1) for group in range(10)], start)
+    together = likeliest_penalties(problem, groups, [Family("all", 1)] * 10, start)
+    assert together[0] < together[1:].min() and together[1:].max() < apart[1:].min()
+
+
+def test_scores_that_add_up_over_many_columns_are_bent_into_classes():
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(6000, 40))
+    labels = np.digitize(inputs.sum(1), [-4, 0, 4])
+    # Least squares on the columns themselves hardly ever predicts the two middle classes.
+    plain = Ridge().fit(inputs[:4000], np.eye(4)[labels[:4000]]).predict(inputs[4000:]).argmax(1)
+    assert np.mean(plain == labels[4000:]) < 0.65
+    assert learnt((inputs[:4000], labels[:4000]), random_features=512).score(inputs[4000:], labels[4000:]) > 0.85
 
 
 @pytest.mark.parametrize("unit", [1e-9, 5e4])
@@ -145,6 +164,14 @@ def test_inner_layers_add_to_a_convolutional_encoders_features(tiny):
     last, with_inner = features(0), features(2)
     assert with_inner.shape[1] > last.shape[1]
     np.testing.assert_allclose(with_inner[:, -last.shape[1] :] ** 2, last, atol=1e-4)
+
+
+def test_random_features_read_mostly_the_inner_layers(tiny):
+    given = {"backbone": tiny("test_resnet"), "image_size": 32, "train_per_class": 1, "random_features": 256}
+    finish(training := begin(method="ridge", **given))
+    model = training.model
+    sizes, last_stage = model.learner.predictor.features.projection.std(1), model.architecture.weights.last_stage_width
+    assert sizes[:-last_stage].min() > 2 * sizes[-last_stage:].max()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""EARL beside Mammoth's and ER-ACE beside Avalanche's, on the first tasks of the Fashion protocol.
+"""EARL beside Mammoth's and ER-ACE beside Avalanche's, on the Fashion protocol.
 
 Avalanche is timed if `avalanche-lib` can be imported. Mammoth is timed if `--mammoth` names a checkout of it, and
 `--fashion` a folder with the dataset's four .gz files.
@@ -12,9 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -24,8 +22,6 @@ from earl_ray.console.text import table
 from earl_ray.spec.resolve import resolve
 
 IS_SPEED_TARGET = True
-# Of the protocol's five. Each has all its epochs. The peers' ER-ACE does not replay in the first, which favours them.
-_TASKS = 2
 
 
 def measure(fashion: str | None, mammoth: str | None) -> str:
@@ -35,21 +31,16 @@ def measure(fashion: str | None, mammoth: str | None) -> str:
     if mammoth and fashion:
         peers["earl"] = "Mammoth", partial(_mammoth, Path(mammoth).absolute(), Path(fashion).absolute())
     if importlib.util.find_spec("avalanche"):
-        peers["er_ace"] = "Avalanche", partial(_first_tasks, partial(avalanche_tasks, given))
+        peers["er_ace"] = "Avalanche", partial(avalanche_tasks, given)
     if not peers:
         return "Neither Mammoth nor Avalanche is there to be timed."
-    ours = {method: partial(_first_tasks, partial(product_tasks, {**given, "method": method})) for method in peers}
+    ours = {method: partial(product_tasks, {**given, "method": method}) for method in peers}
     seconds = {name: total(slices) for name, slices in take_turns({**ours, **dict(peers.values())}).items()}
     lines = [
         [method, f"{seconds[method]:.1f}", peer, f"{seconds[peer]:.1f}", f"{seconds[peer] / seconds[method]:.1f}"]
         for method, (peer, _) in peers.items()
     ]
     return table(["method", "seconds", "peer", "its seconds", "times its speed"], lines)
-
-
-def _first_tasks(contender: Contender) -> Iterator[Any]:
-    # A contender's first slice is its set-up.
-    return islice(contender(), 1 + _TASKS)
 
 
 def _mammoth(checkout: Path, fashion: Path) -> Iterator[None]:
@@ -66,7 +57,6 @@ def _mammoth(checkout: Path, fashion: Path) -> Iterator[None]:
         "noise_type": "symmetric",
         "noise_rate": settings.noise_rate,
         "seed": settings.seed,
-        "stop_after": _TASKS,
         # One thread, as for all contenders, and no progress bar.
         "num_workers": 0,
         "non_verbose": 1,

@@ -6,7 +6,7 @@
 
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,22 +46,12 @@ def measure(data: str | None, seeds: int = 3) -> str:
 
 def accuracies(folder: Path, seeds: range) -> str:
     """The default learns task by task, and the peers learn everything at once. All are tested on true labels."""
-    lines = []
-    for name in _STATIC:
-        for rate in (0, 0.3):
-            by_seed = [_accuracies(_with_noise(_read(folder, name, seed), rate, seed), seed) for seed in seeds]
-            lines.append([name, f"{rate:g}", *_means_and_lead(by_seed)])
-    return table(["table", "noise", "default", "boosting", "logistic", "lead", "CPU seconds"], lines)
+    return _comparison("table", _STATIC, 0.3, _accuracies, folder, seeds)
 
 
 def drift(folder: Path, seeds: range) -> str:
     """Each batch is tested before it is learnt. The peers are trained anew on all the past. Batches count equally."""
-    lines = []
-    for name in _DRIFTING:
-        for rate in (0, 0.2):
-            by_seed = [_prequential(_with_noise(_read(folder, name, seed), rate, seed), seed) for seed in seeds]
-            lines.append([name, f"{rate:g}", *_means_and_lead(by_seed)])
-    return table(["stream", "noise", "default", "boosting", "logistic", "lead", "CPU seconds"], lines)
+    return _comparison("stream", _DRIFTING, 0.2, _prequential, folder, seeds)
 
 
 def audits(folder: Path, seed: int) -> str:
@@ -78,6 +68,23 @@ def audits(folder: Path, seed: int) -> str:
         lines.append([name, *estimates])
     estimated = table(["estimated noise at", *(f"{rate:g}" for rate in rates)], lines)
     return f"{estimated}\n\nAdult with 10% of its labels flipped\n{table(RANKING_COLUMNS, ranked)}"
+
+
+def _comparison(
+    heading: str,
+    names: Sequence[str],
+    noise_rate: float,
+    protocol: Callable[[pd.DataFrame, int], np.ndarray],
+    folder: Path,
+    seeds: range,
+) -> str:
+    """A line for each of the named tables, without noise and with it."""
+    lines = []
+    for name in names:
+        for rate in (0, noise_rate):
+            by_seed = [protocol(_with_noise(_read(folder, name, seed), rate, seed), seed) for seed in seeds]
+            lines.append([name, f"{rate:g}", *_means_and_lead(by_seed)])
+    return table([heading, "noise", "default", "boosting", "logistic", "lead", "CPU seconds"], lines)
 
 
 def _read(folder: Path, name: str, seed: int) -> pd.DataFrame:

@@ -39,6 +39,8 @@ class Weights:
     architecture: str
     # The side of a transformer's patches, where its config or its name says.
     patch: int = 1
+    # The channels of a timm model's last stage, where its config says.
+    last_stage_width: int | None = None
     # False in the export of a fine-tuned model, whose own weights replace all of these.
     has_tensors: bool = True
 
@@ -187,9 +189,10 @@ def _described(library: str, folder: Path) -> Weights:
     architecture = config["architecture" if library == "timm" else "model_type"]
     named = re.search(r"patch(\d+)", architecture)
     patch = int(named[1]) if named else _side(config.get("vision_config", config).get("patch_size", 1))
+    width = config.get("num_features") if library == "timm" else None
     has_tensors = _missing_file(folder) is None
     return Weights(
-        library, folder, _revision(folder), reads, size, byte_mean, byte_std, architecture, patch, has_tensors
+        library, folder, _revision(folder), reads, size, byte_mean, byte_std, architecture, patch, width, has_tensors
     )
 
 

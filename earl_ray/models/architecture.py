@@ -150,7 +150,7 @@ class Architecture:
         settings = self.settings
         if own := self.code.recipe.classifier:
             width = self._feature_width if settings.reads_features else math.prod(self._input_shape)
-            return own.build(width, self.sample_format, classes, settings)
+            return own.build(width, self._inner_width, self.sample_format, classes, settings)
         if settings.reads_features:
             width = self._feature_width + (self.table_inputs.width if self.table_inputs else 0)
             return build_classifier("linear", (width,), classes, seed)
@@ -205,6 +205,13 @@ class Architecture:
             return self._patches.width
         assert self.standardise
         return len(self.standardise.mean)
+
+    @property
+    def _inner_width(self) -> int:
+        """How many of a frozen encoder's features, counted from the first, come from its inner layers."""
+        if not (self.settings.inner_layers and self.weights and self.weights.last_stage_width):
+            return 0
+        return self._feature_width - self.weights.last_stage_width
 
     @property
     def _input_shape(self) -> tuple[int, ...]:

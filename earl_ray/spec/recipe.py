@@ -88,8 +88,8 @@ class Recipe:
     adapter: Part | None = None
     # Builds the classifier that predicts, from the one that trains and the settings.
     head: Part | None = None
-    # Builds the whole classifier over fixed inputs, from their width, the positions of the categorical ones, the
-    # number of classes and the settings. It gets a table's rows as they are stored.
+    # Builds the whole classifier over fixed inputs, from their width, how many of them are an encoder's inner layers,
+    # the sample format, the number of classes and the settings. It gets a table's rows as they are stored.
     classifier: Part | None = None
     # Each builds a `TaskPart` from the bench.
     task_parts: tuple[Part, ...] = ()

@@ -26,7 +26,8 @@ def save_timm(name, folder):
     save_file(model.state_dict(), folder / "model.safetensors")
     inputs = {"input_size": [3, 32, 32], "mean": [0.2, 0.4, 0.6], "std": [0.5, 0.25, 0.125]}
     config = {key: model.pretrained_cfg[key] for key in ("fixed_input_size", "classifier", "first_conv", "num_classes")}
-    (folder / "config.json").write_text(json.dumps({"architecture": name, "pretrained_cfg": config | inputs}))
+    described = {"architecture": name, "num_features": model.num_features, "pretrained_cfg": config | inputs}
+    (folder / "config.json").write_text(json.dumps(described))
 
 
 def save_transformer(name, folder):

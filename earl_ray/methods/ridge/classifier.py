@@ -27,9 +27,7 @@ class RidgeClassifier(Classifier):
     def __init__(self, features: TableFeatures | RandomRelu | TextAndTableFeatures, classes: int) -> None:
         nn.Module.__init__(self)
         self.features = features
-        self.head = RidgeHead(
-            classes, groups=len(features.smoothing), tunes_by_accuracy=isinstance(features, RandomRelu)
-        )
+        self.head = RidgeHead(classes, features.families, tunes_by_accuracy=isinstance(features, RandomRelu))
         self.forecasts = Forecasts()
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
@@ -40,10 +38,13 @@ class RidgeClassifier(Classifier):
         return super().forward(inputs)
 
 
-def build(columns: int, sample_format: Preprocessing, classes: int, settings: Settings) -> RidgeClassifier:
+def build(
+    columns: int, inner_columns: int, sample_format: Preprocessing, classes: int, settings: Settings
+) -> RidgeClassifier:
     """The classifier for inputs of `columns` numbers: an encoder's features, or else a table's columns.
 
-    The values that a text has beside it follow its features, and are not counted in `columns`.
+    The first `inner_columns` come from an encoder's inner layers. The values that a text has beside it follow its
+    features, and are not counted in `columns`.
     """
     width, categorical = settings.of(RidgeSettings).random_features, sample_format.categorical
     if not settings.reads_features:
@@ -52,7 +53,7 @@ def build(columns: int, sample_format: Preprocessing, classes: int, settings: Se
         # Patch features are many and nonlinear already.
         width = 0
     if not sample_format.table_values:
-        return RidgeClassifier(RandomRelu(columns, width), classes)
+        return RidgeClassifier(RandomRelu(columns, width, inner_columns), classes)
     # The two parts share the usual number of features, because the sums grow with its square.
     each = _FEATURES_OF_A_PART if width is None else width // 2
     table = TableFeatures(sample_format.table_values, categorical, each)

@@ -1,12 +1,13 @@
 """A classifier's head that is solved by ridge regression from sums over all its samples so far."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 
 from earl_ray.backbones.growing import GrowingModule
-from earl_ray.methods.ridge.penalties import ADJUSTMENTS, best_adjustment, likeliest_penalties
+from earl_ray.methods.ridge.penalties import ADJUSTMENTS, Family, best_adjustment, likeliest_penalties
 from earl_ray.methods.ridge.sharpness import SharpnessFit, fit_sharpness
 from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
 
@@ -51,12 +52,13 @@ class RidgeHead(GrowingModule):
     weight: torch.Tensor
     bias: torch.Tensor
 
-    def __init__(self, classes: int, groups: int, *, tunes_by_accuracy: bool) -> None:
+    def __init__(self, classes: int, families: Sequence[Family], *, tunes_by_accuracy: bool) -> None:
         super().__init__()
+        self._families = families
         self._tunes_by_accuracy = tunes_by_accuracy
         self.out_features = classes
         self.register_buffer("packed_gram", torch.zeros(0))
-        self.register_buffer("penalties", torch.zeros(groups))
+        self.register_buffer("penalties", torch.zeros(0))
         self.register_buffer("adjustment", torch.tensor(ADJUSTMENTS.index(1 / 3)))
         self.register_buffer("count_when_tuned", torch.zeros(()))
         self.register_buffer("sharpness", torch.ones(()))
@@ -97,6 +99,7 @@ class RidgeHead(GrowingModule):
         growth = problem.count / max(1.0, float(self.count_when_tuned))
         self.packed_gram = torch.cat([row[: index + 1] for index, row in enumerate(sums.gram)])
         self.class_sums, self.class_counts = sums.class_sums.clone(), sums.class_counts.clone()
+        self.penalties = F.pad(self.penalties, (0, len(self._families) - len(self.penalties)))
 
         def solve(adjustment: float) -> RidgeSolution:
             return RidgeSolution(problem, adjustment * self.penalties[groups])
@@ -110,7 +113,7 @@ class RidgeHead(GrowingModule):
             # the penalties may fall only slowly.
             is_more_of_the_same = not (has_new_features or has_new_classes)
             lowest = self.penalties / growth**2 if is_more_of_the_same else torch.zeros_like(self.penalties)
-            self.penalties = likeliest_penalties(problem, groups, self.penalties).maximum(lowest)
+            self.penalties = likeliest_penalties(problem, groups, self._families, self.penalties).maximum(lowest)
             if len(checks.labels) >= _SAMPLES_TO_TRUST:
                 position, solution = best_adjustment(solve, lambda each: merit(each, checks), int(self.adjustment))
                 self.adjustment.fill_(position)

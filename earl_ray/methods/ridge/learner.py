@@ -60,7 +60,7 @@ class RidgeLearner(Learner):
         latest, record = self._sum_up(ids)
         forecasts.add(record)
         sums = head.sums(len(features.groups))
-        smoothing = head.bias.new_tensor(features.smoothing)[features.groups]
+        smoothing = head.bias.new_tensor([family.smoothing for family in features.families])[features.groups]
         may_drift = self.settings.of(RidgeSettings).follow_drift and has_rivals(sums, latest, smoothing)
         sums.add(latest)
 

@@ -4,7 +4,8 @@ The marginal likelihood of the sums gives each group of features its penalty. Le
 of them together, because the likelihood judges squared errors, and a classifier needs only the order of its scores.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -19,22 +20,35 @@ _CLOSE_ENOUGH = 0.5
 _LARGEST_STEP = 100
 # Keeps a group's estimated degrees of freedom positive, and so its penalty.
 _LEAST_FREEDOM = 1e-3
+# A group's penalty is drawn towards that of its family as if by so many degrees of freedom.
+_FAMILY_FREEDOM = 2
 # What the likeliest penalties may be multiplied by. Images gain most near the low end.
 ADJUSTMENTS = (1 / 27, 1 / 9, 1 / 3, 1.0, 3.0)
 # A gain in merit, such as the log-likelihood of leave-one-out predictions, that is worth a change.
 _LEAST_GAIN = 1.0
 
 
-def likeliest_penalties(problem: RidgeProblem, groups: torch.Tensor, start: torch.Tensor) -> torch.Tensor:
+class Family(NamedTuple):
+    """Groups of features of one kind. Their penalties differ only as far as the data demand."""
+
+    name: str
+    # What their penalties are multiplied by, for a fit that extrapolates safely.
+    smoothing: float
+
+
+def likeliest_penalties(
+    problem: RidgeProblem, groups: torch.Tensor, families: Sequence[Family], start: torch.Tensor
+) -> torch.Tensor:
     """The penalty of each group of features that maximises the marginal likelihood.
 
     This is MacKay's (1992) fixed-point iteration. It needs only the sums, so it serves all tasks so far alike.
-    `groups` has a number for each feature. `start` has each group's penalty so far, or 0 if it has none.
+    `groups` has a number for each feature. By group, `families` has its family, and `start` its penalty so far or 0.
     """
     members = F.one_hot(groups, len(start)).T.to(start)
+    relatives = start.new_tensor([[one == other for other in families] for one in families])
     least = (members @ problem.least_penalties / members.sum(1).clamp(min=1)).clamp(min=problem.least_penalties.min())
-    scatters = (members @ problem.scatter.diagonal()).maximum(least)
-    # This penalty leaves a group half a degree of freedom at most, and can still fall again at a later task.
+    scatters = (relatives @ (members @ problem.scatter.diagonal())).maximum(least)
+    # This penalty leaves a family half a degree of freedom at most, and can still fall again at a later task.
     largest = 2 * scatters
     penalties = torch.where(start > 0, start, scatters / problem.count).clamp(least, largest)
     for _ in range(_MOST_ROUNDS):
@@ -44,7 +58,9 @@ def likeliest_penalties(problem: RidgeProblem, groups: torch.Tensor, start: torc
             # All labels are the same.
             break
         freedom = (members @ solution.degrees_of_freedom()).clamp(min=_LEAST_FREEDOM)
-        proposed = freedom * noise / (members @ solution.weight.square().sum(0))
+        squares = members @ solution.weight.square().sum(0)
+        family_variances = (relatives @ squares) / (relatives @ freedom)
+        proposed = noise * (freedom + _FAMILY_FREEDOM) / (squares + _FAMILY_FREEDOM * family_variances)
         proposed = proposed.clamp(penalties / _LARGEST_STEP, penalties * _LARGEST_STEP).clamp(least, largest)
         change, penalties = (proposed / penalties).log().abs(), proposed
         # The penalty of a group with few degrees of freedom cannot be known closely, and need not be.

@@ -5,7 +5,6 @@ features that were zero for every earlier row: for a column that was constant, a
 """
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +12,14 @@ import numpy as np
 import torch
 
 from earl_ray.backbones.growing import GrowingModule
+from earl_ray.methods.ridge.directions import (
+    ROWS_FOR_RELEVANCE,
+    ROWS_FOR_SCORES,
+    column_relevance,
+    linear_scores,
+    supports_linear_scores,
+)
+from earl_ray.methods.ridge.penalties import Family
 
 
 class _FourierGroup(NamedTuple):
@@ -31,8 +38,22 @@ _FOURIER_GROUPS = (
     _FourierGroup(share=1 / 4, frequency=1.5, by_relevance=True),
     _FourierGroup(share=1 / 8, frequency=3.0, by_relevance=True, columns=2),
 )
+# Saved models hold these numbers, so a new group goes after the others.
 _LINEAR_GROUP = len(_FOURIER_GROUPS)
 _INDICATOR_GROUP = _LINEAR_GROUP + 1
+# Fourier features of a linear classifier's scores. They let the head bend those scores, as a softmax does.
+_SCORE_GROUP = _INDICATOR_GROUP + 1
+_SCORE_SHARE = 1 / 12
+_SCORE_FREQUENCY = 1.5
+# Each column's indicators are a group from this one on, so that the head can ignore a useless column.
+_FIRST_COLUMN_GROUP = _SCORE_GROUP + 1
+# With more columns than this, each has too few indicators for that, and all are in the `_INDICATOR_GROUP`.
+_MOST_COLUMN_GROUPS = 128
+
+_FOURIER_FAMILIES = tuple(Family(f"fourier {number}", smoothing=1000) for number in range(len(_FOURIER_GROUPS)))
+_LINEAR_FAMILY = Family("linear", smoothing=1)
+_INDICATOR_FAMILY = Family("indicators", smoothing=30)
+_SCORE_FAMILY = Family("scores", smoothing=1000)
 
 # The random features that a kernel needs grow with the square root of the rows, so small tables are quick.
 _FOURIER_BY_ROOT_OF_ROWS = 56
@@ -47,13 +68,6 @@ _MOST_LINEAR = 2048
 _MOST_CATEGORIES = 2048
 # Standardised numbers are nearly unchanged within this many deviations, and logarithmic beyond.
 _TAIL = 3
-# The trees that weigh the columns see at most so many rows, which keeps them quick.
-_ROWS_FOR_RELEVANCE = 5000
-# Their number, and the most columns that a split tries, are small for the same reason.
-_TREES = 40
-_MOST_COLUMNS_IN_A_SPLIT = 100
-# A leaf has at least the rows divided by this. Large leaves keep the trees from fitting wrong labels.
-_MOST_LEAVES = 200
 # Codes are never negative, so this one is free to stand for a missing value.
 _MISSING = -1.0
 
@@ -63,9 +77,6 @@ class TableFeatures(GrowingModule):
 
     The `categorical` columns hold codes, which are whole numbers from 0 up. A code that no task had is unknown.
     """
-
-    # What each group's penalty is multiplied by for a prediction that extrapolates safely.
-    smoothing = (*[1000.0] * len(_FOURIER_GROUPS), 1.0, 30.0)
 
     is_categorical: torch.Tensor
     centres: torch.Tensor
@@ -86,6 +97,10 @@ class TableFeatures(GrowingModule):
     def __init__(self, columns: int, categorical: Sequence[int], width: int | None) -> None:
         super().__init__()
         self._width = width
+        self._has_column_groups = columns <= _MOST_COLUMN_GROUPS
+        of_columns = [_INDICATOR_FAMILY] * columns if self._has_column_groups else []
+        # By group.
+        self.families = (*_FOURIER_FAMILIES, _LINEAR_FAMILY, _INDICATOR_FAMILY, _SCORE_FAMILY, *of_columns)
         self.register_buffer("is_categorical", torch.from_numpy(np.isin(np.arange(columns), categorical)))
         for name in ("centres", "scales", "relevance"):
             self.register_buffer(name, torch.zeros(columns, dtype=torch.float64))
@@ -128,17 +143,22 @@ class TableFeatures(GrowingModule):
         return torch.where(rows.isnan(), _MISSING, torch.where(self.is_categorical, rows, math.nan))
 
     def observe(self, rows: torch.Tensor, labels: np.ndarray, random: np.random.Generator) -> None:
-        """Add the features that a task's rows call for. The first task draws the Fourier features."""
+        """Add the features that a task's rows, in random order, call for. The first task draws the Fourier features."""
         rows = rows.flatten(1).double()
-        started_varying = self._measure(rows)
-        if not len(self.groups):
+        started_varying, is_first_task = self._measure(rows), not len(self.groups)
+        new_categories = self._new_categories(rows)
+        varying_inputs = len(started_varying) + len(new_categories)
+        has_scores = is_first_task and supports_linear_scores(labels[:ROWS_FOR_SCORES], varying_inputs)
+        if is_first_task:
             self.relevance.copy_(torch.from_numpy(self._relevance(rows, labels, random)))
             usual = int(np.clip(_FOURIER_BY_ROOT_OF_ROWS * math.sqrt(len(rows)), _FEWEST_FOURIER, _MOST_FOURIER))
-            self._draw_fourier_features(usual if self._width is None else self._width, random)
+            self._draw_fourier_features(usual if self._width is None else self._width, has_scores, random)
             self._add_linear_features(random)
         for column in started_varying:
             self._add_steps(column, rows[:, column].cpu().numpy())
-        self._add_categories(rows, random)
+        self._add_categories(new_categories, random)
+        if has_scores:
+            self._aim_score_features(rows[:ROWS_FOR_SCORES], labels[:ROWS_FOR_SCORES], random)
 
     def _measure(self, rows: torch.Tensor) -> list[int]:
         """Centre each column at its first values, and scale it at its first variation. Returns the newly scaled."""
@@ -156,41 +176,40 @@ class TableFeatures(GrowingModule):
         return starts.nonzero()[:, 0].tolist()
 
     def _relevance(self, rows: torch.Tensor, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """Each column's share in telling the labels apart. Random trees also find columns that act only together."""
-        from sklearn.ensemble import ExtraTreesClassifier
+        chosen = random.permutation(len(rows))[:ROWS_FOR_RELEVANCE]
+        numbers = self._standardised(rows[chosen]).nan_to_num(0)
+        inputs = torch.where(self.is_categorical, self._codes(rows[chosen]), numbers)
+        return column_relevance(inputs.cpu().numpy(), labels[chosen], random)
 
-        chosen = random.permutation(len(rows))[:_ROWS_FOR_RELEVANCE]
-        rows, columns = rows[chosen], rows.shape[1]
-        numbers = self._standardised(rows).nan_to_num(0)
-        inputs = torch.where(self.is_categorical, self._codes(rows), numbers).cpu().numpy()
-        trees = ExtraTreesClassifier(
-            n_estimators=_TREES,
-            min_samples_leaf=max(2, len(rows) // _MOST_LEAVES),
-            max_features=min(max(1, columns // 2), _MOST_COLUMNS_IN_A_SPLIT),
-            random_state=int(random.integers(2**32)),
-        )
-        with warnings.catch_warnings():
-            # Few samples of each class are no sign of a regression problem here.
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            importances = trees.fit(inputs, labels[chosen]).feature_importances_
-        # Nothing is known of a column that has not varied, or of any if the task has one class.
-        is_known = (np.ptp(inputs, axis=0) > 0) & importances.any()
-        # Trees give every column some importance by chance, which the square suppresses.
-        relevance = np.where(is_known, importances, 1 / columns) ** 2
-        return relevance / relevance.sum()
-
-    def _draw_fourier_features(self, width: int, random: np.random.Generator) -> None:
+    def _draw_fourier_features(self, width: int, has_scores: bool, random: np.random.Generator) -> None:
+        """Those of the scores get their frequencies later, once the categories have indicators."""
         columns = len(self.centres)
-        frequencies = []
+        frequencies = {}
         for number, group in enumerate(_FOURIER_GROUPS):
             count = math.ceil(group.share * width)
             shares = self.relevance.cpu().numpy() if group.by_relevance else np.full(columns, 1 / columns)
             if group.columns:
                 shares = random.multinomial(group.columns, shares, count) / group.columns
-            frequencies.append(random.standard_normal((count, columns)) * np.sqrt(shares) * group.frequency)
-            self.append("phases", random.uniform(0, 2 * math.pi, count))
-            self.append("groups", np.full(count, number))
-        self.frequencies = torch.from_numpy(np.concatenate(frequencies).T.copy()).to(self.frequencies)
+            frequencies[number] = random.standard_normal((count, columns)) * np.sqrt(shares) * group.frequency
+        if has_scores:
+            frequencies[_SCORE_GROUP] = np.zeros((math.ceil(_SCORE_SHARE * width), columns))
+        for number, of_group in frequencies.items():
+            self.append("phases", random.uniform(0, 2 * math.pi, len(of_group)))
+            self.append("groups", np.full(len(of_group), number))
+        self.frequencies = torch.from_numpy(np.concatenate([*frequencies.values()]).T.copy()).to(self.frequencies)
+
+    def _aim_score_features(self, rows: torch.Tensor, labels: np.ndarray, random: np.random.Generator) -> None:
+        """Each reads a random mix of the linear scores, which is itself linear in the numbers and the categories."""
+        numbers = torch.where(rows.isnan(), self.centres, rows)
+        known = self.category_indicators
+        has_category = self._codes(rows)[:, self.indicator_columns[known]] == self.indicator_values[known]
+        scores = linear_scores(torch.cat([self._standardised(numbers), has_category], 1), labels)
+        features = (self.groups == _SCORE_GROUP).nonzero()[:, 0]
+        mixes = torch.from_numpy(random.standard_normal((scores.shape[1], len(features)))).to(scores)
+        frequencies = _SCORE_FREQUENCY * scores @ mixes
+        self.frequencies[:, features] = frequencies[: len(self.centres)]
+        if len(known):
+            self.category_frequencies[:, features] = frequencies[len(self.centres) :]
 
     def _add_linear_features(self, random: np.random.Generator) -> None:
         columns = len(self.centres)
@@ -211,8 +230,8 @@ class TableFeatures(GrowingModule):
             thresholds = np.union1d(by_rows, _quantiles(thresholds, count - len(by_rows)))
         self._add_indicators(np.full(len(thresholds), column), thresholds, is_step=True)
 
-    def _add_categories(self, rows: torch.Tensor, random: np.random.Generator) -> None:
-        """Give each new code, and each column's first missing value, an indicator and a direction of its own."""
+    def _new_categories(self, rows: torch.Tensor) -> list[tuple[int, float]]:
+        """The column and the code of each category that is to get an indicator. A missing value counts as one."""
         known = self.category_indicators
         taken = set(zip(self.indicator_columns[known].tolist(), self.indicator_values[known].tolist(), strict=True))
         codes, new = self._codes(rows), []
@@ -221,10 +240,13 @@ class TableFeatures(GrowingModule):
             found = zip(counts.tolist(), values.tolist(), strict=True)
             new += [(-count, column, code) for count, code in found if (column, code) not in taken]
         # The commonest come first, and half the room stays free, so that a column of unique names cannot fill it.
-        new = sorted(new)[: (_MOST_CATEGORIES - len(taken)) // 2]
+        return [(column, code) for _, column, code in sorted(new)[: (_MOST_CATEGORIES - len(taken)) // 2]]
+
+    def _add_categories(self, new: list[tuple[int, float]], random: np.random.Generator) -> None:
+        """Give each an indicator and a direction of its own."""
         if not new:
             return
-        _, columns, new_codes = map(np.array, zip(*new, strict=True))
+        columns, new_codes = map(np.array, zip(*new, strict=True))
         self.append("category_indicators", len(self.indicator_columns) + np.arange(len(new)))
         self._add_indicators(columns, new_codes, is_step=False)
         sizes = self.frequencies[columns].abs().cpu().numpy()
@@ -234,7 +256,8 @@ class TableFeatures(GrowingModule):
         self.append("indicator_columns", columns)
         self.append("indicator_values", values)
         self.append("indicator_is_step", np.full(len(values), is_step))
-        self.append("groups", np.full(len(values), _INDICATOR_GROUP))
+        shared = np.full(len(values), _INDICATOR_GROUP)
+        self.append("groups", _FIRST_COLUMN_GROUP + columns if self._has_column_groups else shared)
 
 
 def _quantiles(values: np.ndarray, count: int) -> np.ndarray:

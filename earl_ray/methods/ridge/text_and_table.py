@@ -18,13 +18,13 @@ class TextAndTableFeatures(nn.Module):
         super().__init__()
         self.text = text
         self.table = table
-        self.smoothing = (*text.smoothing, *table.smoothing)
+        self.families = (*text.families, *table.families)
         self._text_width = text_width
 
     @property
     def groups(self) -> torch.Tensor:
         """By feature, the group whose penalty it has."""
-        return torch.cat([self.text.groups, len(self.text.smoothing) + self.table.groups])
+        return torch.cat([self.text.groups, len(self.text.families) + self.table.groups])
 
     def observe(self, rows: torch.Tensor, labels: np.ndarray, random: np.random.Generator) -> None:
         """Let each part adapt to its columns of a task's rows."""

@@ -1,0 +1,59 @@
+"""What a table's first task says of where its classes differ. The random features then look mostly there."""
+
+import warnings
+
+import numpy as np
+import torch
+
+from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
+
+# The trees that weigh the columns see at most so many rows, which keeps them quick.
+ROWS_FOR_RELEVANCE = 5000
+# Their number, and the most columns that a split tries, are small for the same reason.
+_TREES = 40
+_MOST_COLUMNS_IN_A_SPLIT = 100
+# A leaf has at least the rows divided by this. Large leaves keep the trees from fitting wrong labels.
+_MOST_LEAVES = 200
+# The linear scores are fitted to at most so many rows, which bounds their memory.
+ROWS_FOR_SCORES = 20_000
+# With fewer rows for each input, linear scores would memorise labels, and the head would trust them too much.
+_LEAST_ROWS_FOR_AN_INPUT = 20
+# In rows. It keeps the scores from memorising the labels of a rare category.
+_SCORE_PENALTY = 10.0
+
+
+def column_relevance(inputs: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Each column's share in telling the labels apart. Random trees also find columns that act only together."""
+    from sklearn.ensemble import ExtraTreesClassifier
+
+    rows, columns = inputs.shape
+    trees = ExtraTreesClassifier(
+        n_estimators=_TREES,
+        min_samples_leaf=max(2, rows // _MOST_LEAVES),
+        max_features=min(max(1, columns // 2), _MOST_COLUMNS_IN_A_SPLIT),
+        random_state=int(random.integers(2**32)),
+    )
+    with warnings.catch_warnings():
+        # Few samples of each class are no sign of a regression problem here.
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        importances = trees.fit(inputs, labels).feature_importances_
+    # Nothing is known of a column that has not varied, or of any if the task has one class.
+    is_known = (np.ptp(inputs, axis=0) > 0) & importances.any()
+    # Trees give every column some importance by chance, which the square suppresses.
+    relevance = np.where(is_known, importances, 1 / columns) ** 2
+    return relevance / relevance.sum()
+
+
+def supports_linear_scores(labels: np.ndarray, inputs: int) -> bool:
+    """Whether `linear_scores` can be trusted for these labels and so many inputs."""
+    return len(labels) >= _LEAST_ROWS_FOR_AN_INPUT * inputs and len(np.unique(labels)) > 1
+
+
+def linear_scores(inputs: torch.Tensor, labels: np.ndarray) -> torch.Tensor:
+    """By input and class, the weights of a linear classifier, scaled so that its scores have a total variance of 1."""
+    classes, numbers = np.unique(labels, return_inverse=True)
+    sums = Sums.zeros(inputs.shape[1], len(classes), like=inputs)
+    sums.add_samples(inputs, torch.from_numpy(numbers).to(inputs.device))
+    weights = RidgeSolution(RidgeProblem(sums), inputs.new_full(inputs.shape[1:], _SCORE_PENALTY)).weight.T
+    deviation = (inputs @ weights).var(0).sum().sqrt()
+    return weights / deviation if deviation > 0 else weights
