@@ -1,5 +1,6 @@
 """The time from a sweep's command to its first stored trial, which itself takes a tenth of a second."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -21,6 +22,9 @@ _POLL_SECONDS = 0.05
 def measure(before: str | None = None, seeds: int = 3) -> str:
     """The medians of `seeds` runs with one and with two workers. The checkout `before` takes turns with this one."""
     checkouts = {"now": _THIS_CHECKOUT} | ({"before": Path(before).absolute()} if before else {})
+    for checkout in checkouts.values():
+        # An installed package has its bytecode.
+        compileall.compile_dir(checkout / "earl_ray", quiet=1)
     lines = []
     for workers in (1, 2):
         rounds = [[_first_trial(checkout, workers) for checkout in checkouts.values()] for _ in range(seeds)]

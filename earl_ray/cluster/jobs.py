@@ -17,7 +17,17 @@ from earl_ray.cluster.capacity import Capacity, Demand
 from earl_ray.cluster.capture import take_leftover
 from earl_ray.cluster.data_server import DataServer
 from earl_ray.cluster.gpu_policy import GpuPolicy
-from earl_ray.cluster.mailbox import Attempt, Claim, Halt, Mailbox, Message, Probed, on_node, start_beside_driver
+from earl_ray.cluster.mailbox import (
+    Attempt,
+    Claim,
+    Halt,
+    Mailbox,
+    Message,
+    PickledResult,
+    Probed,
+    on_node,
+    start_beside_driver,
+)
 from earl_ray.data.assets import AssetLoader, TrialAssets
 from earl_ray.errors import SweepError
 from earl_ray.results.schema import TrialResult
@@ -132,7 +142,8 @@ class Jobs:
         ended, self._ended = self._ended, {}
         self._collected_at = time.monotonic()
         halt = None
-        for number, message in ray.get(self.mailbox.collect.remote(list(ended))):
+        for number, packed in ray.get(self.mailbox.collect.remote(list(ended))):
+            message = pickle.loads(packed.content) if isinstance(packed, PickledResult) else packed
             if isinstance(message, Halt):
                 halt = message
             # A worker that was given up for lost may still send messages.

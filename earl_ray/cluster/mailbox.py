@@ -63,6 +63,12 @@ class Halt(NamedTuple):
     reason: str
 
 
+class PickledResult(NamedTuple):
+    """A `TrialResult` on its way. Ray would import pandas into the mailbox for its tables, and pack them slowly."""
+
+    content: bytes
+
+
 Message = Probed | Attempt | Progress | Encoding | Notice | Checkpoint | Printed | OutOfMemory | TrialResult | Halt
 
 
@@ -71,7 +77,7 @@ class Mailbox:
 
     def __init__(self) -> None:
         self._jobs: dict[int, deque[Claim]] = {}
-        self._messages: list[tuple[int, Message]] = []
+        self._messages: list[tuple[int, Message | PickledResult]] = []
         # By job and trial id: the latest value of each measure that Tune has not been told of.
         self._latest: dict[int, dict[str, dict[str, Any]]] = {}
 
@@ -83,7 +89,7 @@ class Mailbox:
         """The job's next trial, or None if it has no more."""
         return self._jobs[job].popleft() if self._jobs.get(job) else None
 
-    def post(self, job: int, message: Message) -> None:
+    def post(self, job: int, message: Message | PickledResult) -> None:
         """Leave a message for the driver."""
         self._messages.append((job, message))
         if isinstance(message, Progress) and message.points and job in self._latest:
@@ -96,7 +102,7 @@ class Mailbox:
         latest = self._latest.get(job, {})
         return [latest.pop(trial_id) for trial_id in list(latest)]
 
-    def collect(self, ended_jobs: list[int]) -> list[tuple[int, Message]]:
+    def collect(self, ended_jobs: list[int]) -> list[tuple[int, Message | PickledResult]]:
         """Take all messages, each with its job's number, and withdraw the trials of the jobs that have ended."""
         for job in ended_jobs:
             del self._jobs[job], self._latest[job]

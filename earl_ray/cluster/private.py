@@ -7,6 +7,7 @@ import json
 import time
 from enum import Enum
 from typing import Any
+from unittest.mock import patch
 
 import ray
 from ray._private import node, utils, worker
@@ -107,14 +108,9 @@ def start_bare_ray(**options: Any) -> None:
         def start_log_monitor(self) -> None:
             pass
 
-    originals = node.Node, utils.get_dashboard_dependency_error
-    node.Node = BareNode  # type: ignore[misc]
-    # The node's agent then runs as in an installation without ray[default], and collects no metrics.
-    utils.get_dashboard_dependency_error = ImportError
-    try:
+    # With the second, the node's agent runs as in an installation without ray[default], and collects no metrics.
+    with patch.object(node, "Node", BareNode), patch.object(utils, "get_dashboard_dependency_error", ImportError):
         ray.init(address="local", include_dashboard=False, **options)
-    finally:
-        node.Node, utils.get_dashboard_dependency_error = originals  # type: ignore[misc]
 
 
 def shutdown() -> None:
@@ -126,6 +122,14 @@ def shutdown() -> None:
         if head is not None:
             head.kill_all_processes(check_alive=False, allow_graceful=True)
         ray.shutdown()
+
+
+def fit_without_counting_callbacks(tuner: Any) -> None:
+    """`tuner.fit`. Its usage statistics, though they are off, would spend seconds on importing MLflow and W&B."""
+    from ray.air._internal import usage
+
+    with patch.object(usage, "tag_callbacks"):
+        tuner.fit()
 
 
 def pending_tune_trials(tune_controller: Any) -> list[Any]:

@@ -78,7 +78,7 @@ def run_jobs(jobs: Jobs, demand: Demand, scratch: Path, label: Callable[[Trial],
             callbacks=[_Watcher(jobs, frees_orphans=not alone)],
         ),
     )
-    tuner.fit()
+    private.fit_without_counting_callbacks(tuner)
 
 
 def _trainable(mailbox: Any, scratch: str) -> Callable[[dict[str, Any]], None]:

@@ -1,6 +1,7 @@
 """What runs in a Tune actor or a Train worker: the trials of one job, one after another."""
 
 import gc
+import pickle
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +16,7 @@ from earl_ray.cluster.capacity import Demand
 from earl_ray.cluster.capture import captured
 from earl_ray.cluster.data_server import on_this_node
 from earl_ray.cluster.devices import usable_gpu
-from earl_ray.cluster.mailbox import Attempt, Claim, Halt, Message, Probed
+from earl_ray.cluster.mailbox import Attempt, Claim, Halt, Message, PickledResult, Probed
 from earl_ray.cluster.nodes import own_resources
 from earl_ray.cluster.shared_rows import sharing_rows
 from earl_ray.data.assets import TrialAssets
@@ -25,8 +26,9 @@ from earl_ray.learn.process_group import PeerLost, ProcessGroup
 from earl_ray.probe.measure import Room, probe
 from earl_ray.probe.profile import GpuProfile
 from earl_ray.progress_bar import reported_to
+from earl_ray.results.schema import TrialResult
 from earl_ray.trial.execution import execute
-from earl_ray.trial.messages import Encoding, Notice, OutOfMemory, Printed
+from earl_ray.trial.messages import Encoding, Notice, OutOfMemory, Printed, Progress
 
 Post = Callable[[Message], None]
 # What this process has probed, by kind of trial. Jobs that were handed out before the probe ended lack its findings.
@@ -49,7 +51,12 @@ def work(
     """Run trials until `next_claim` has no more, and post what comes of each to the mailbox."""
 
     def post(message: Message) -> None:
-        ray.get(mailbox.post.remote(job, message))
+        packed = PickledResult(pickle.dumps(message)) if isinstance(message, TrialResult) else message
+        delivery = mailbox.post.remote(job, packed)
+        # Ray keeps the order of calls, so the next call that is waited for vouches for these too.
+        has_next_call = isinstance(message, Progress) or (isinstance(message, TrialResult) and not message.failed)
+        if not has_next_call:
+            ray.get(delivery)
 
     try:
         hardware = Hardware(find_gpu() if demand.gpus else torch.device("cpu"), process_group, gpu_share=demand.gpus)

@@ -12,6 +12,10 @@ from earl_ray.trial.plan import Trial
 
 # Train workers take about 20 seconds to start, so they are given this much work if there is enough.
 TRAIN_JOB_SECONDS = 200
+# Tune takes about a tenth of a second to start a job in an actor, so short trials share a job of this length.
+SHORT_JOB_SECONDS = 10
+# But each actor is left this many jobs, so that all end together even where the costs are misjudged.
+_JOBS_LEFT_FOR_AN_ACTOR = 8
 # Costs are summed in two orders, so a full job may fall short of its share by a rounding error.
 _FULL_SHARE = 0.999
 
@@ -47,15 +51,17 @@ class TrialQueue:
         return len(self._queues.get(1, ())) + len(self._ready.get(1, ()))
 
     def next_job(self, workers: int, concurrency: int) -> list[Trial]:
-        """The next trial, or for Train workers several. It is empty while studies wait for results."""
+        """The next trial, or several that are too short for a job each. It is empty while studies wait for results."""
         if (first := self._next_trial(workers)) is None:
             return []
         job, cost = [first], first.cost
         if workers > 1:
-            enough = self._even_share(workers, concurrency, cost)
-            while cost < enough * _FULL_SHARE and (trial := self._next_trial(workers)):
-                job.append(trial)
-                cost += trial.cost
+            enough = self._even_share(workers, concurrency, cost, TRAIN_JOB_SECONDS)
+        else:
+            enough = self._even_share(workers, _JOBS_LEFT_FOR_AN_ACTOR * concurrency, cost, SHORT_JOB_SECONDS)
+        while cost < enough * _FULL_SHARE and (trial := self._next_trial(workers)):
+            job.append(trial)
+            cost += trial.cost
         return job
 
     def bring_forward(self, workers: int, position: float) -> Trial | None:
@@ -78,13 +84,13 @@ class TrialQueue:
                 study.record(row)
                 self._ready[study.workers].appendleft(study)
 
-    def _even_share(self, workers: int, concurrency: int, taken: float) -> float:
-        """The work left, divided among concurrent jobs, up to a job's worth. Only that much of the queue is read."""
+    def _even_share(self, workers: int, jobs: int, taken: float, most: float) -> float:
+        """The work left, divided among so many jobs, up to `most` seconds. Only that much of the queue is read."""
         for trial in self._queues[workers]:
-            if taken / concurrency >= TRAIN_JOB_SECONDS:
+            if taken / jobs >= most:
                 break
             taken += trial.cost
-        return min(TRAIN_JOB_SECONDS, taken / concurrency)
+        return min(most, taken / jobs)
 
     def _next_trial(self, workers: int) -> Trial | None:
         queue, ready = self._queues[workers], self._ready[workers]
