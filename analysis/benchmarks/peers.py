@@ -13,19 +13,20 @@ from collections.abc import Iterator
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from analysis.benchmarks.fashion import PROTOCOL, avalanche_tasks, product_tasks
-from analysis.benchmarks.turns import Contender, take_turns, total
+from analysis.benchmarks.fashion import PROTOCOL, avalanche_tasks
+from analysis.benchmarks.turns import Contender, take_turns, total, use_checkout
 from earl_ray.console.text import table
 from earl_ray.spec.resolve import resolve
 
 IS_SPEED_TARGET = True
 
 
-def measure(fashion: str | None, mammoth: str | None) -> str:
-    """CPU seconds of training and testing, without start-up."""
+def measure(fashion: str | None, mammoth: str | None, before: str | None) -> str:
+    """CPU seconds of training and testing, without start-up. The checkout `before` is timed beside the peers too."""
     given = {**PROTOCOL, "data": fashion}
     peers: dict[str, tuple[str, Contender]] = {}
     if mammoth and fashion:
@@ -34,13 +35,30 @@ def measure(fashion: str | None, mammoth: str | None) -> str:
         peers["er_ace"] = "Avalanche", partial(avalanche_tasks, given)
     if not peers:
         return "Neither Mammoth nor Avalanche is there to be timed."
-    ours = {method: partial(product_tasks, {**given, "method": method}) for method in peers}
+    checkouts = {"now": None} | ({"before": before} if before else {})
+    ours = {
+        f"{method}, {release}": partial(_tasks, checkout, {**given, "method": method})
+        for method in peers
+        for release, checkout in checkouts.items()
+    }
     seconds = {name: total(slices) for name, slices in take_turns({**ours, **dict(peers.values())}).items()}
-    lines = [
-        [method, f"{seconds[method]:.1f}", peer, f"{seconds[peer]:.1f}", f"{seconds[peer] / seconds[method]:.1f}"]
-        for method, (peer, _) in peers.items()
-    ]
+    lines = []
+    for name in ours:
+        peer, _ = peers[name.partition(",")[0]]
+        ratio = seconds[peer] / seconds[name]
+        lines.append([name, f"{seconds[name]:.1f}", peer, f"{seconds[peer]:.1f}", f"{ratio:.1f}"])
     return table(["method", "seconds", "peer", "its seconds", "times its speed"], lines)
+
+
+def _tasks(checkout: str | None, given: dict[str, Any]) -> Iterator[None]:
+    if checkout:
+        use_checkout(checkout)
+    from analysis.trials import start
+    from earl_ray.learn.hardware import Hardware
+
+    training = start(Hardware(torch.device("cpu")), **given)
+    yield None
+    yield from (None for _ in training.epochs() if training.at_task_end)
 
 
 def _mammoth(checkout: Path, fashion: Path) -> Iterator[None]:

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from earl_ray.backbones.cpu_kernels import convolution
+
 # The dimensions of a map that is laid out by sample, row, column and channel.
 _ROWS = 1
 _COLUMNS = 2
@@ -15,6 +17,15 @@ class PlainConvNet(nn.Sequential):
 
     Several batches may therefore share one pass, if batch norm keeps their statistics apart.
     """
+
+
+class Convolution(nn.Conv2d):
+    """In bf16 on a CPU, it trains nearly twice as fast as torch's on the smallest feature maps."""
+
+    def forward(self, maps: torch.Tensor) -> torch.Tensor:
+        if maps.dtype == torch.bfloat16 and maps.device.type == "cpu":
+            return convolution(maps, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+        return super().forward(maps)
 
 
 class HalvingMaxPool(nn.MaxPool2d):

@@ -47,7 +47,7 @@ _LEFTOVER_SECONDS = 15
 class Supervisor(Protocol):
     """Says what to run next, and is told what happens."""
 
-    def next_job(self, workers: int, concurrency: int) -> list[Trial]:
+    def next_job(self, workers: int, concurrency: int, *, on_gpu: bool) -> list[Trial]:
         """Trials to run one after another, or none for now. Up to `concurrency` jobs run side by side."""
 
     def checkpoint(self, trial: Trial) -> bytes | None:
@@ -117,7 +117,7 @@ class Jobs:
         """Offer the next job in the mailbox and return its number, or None if there is none for now."""
         if self._retries:
             job = self._retries.popleft()
-        elif trials := self._supervisor.next_job(demand.workers, concurrency):
+        elif trials := self._supervisor.next_job(demand.workers, concurrency, on_gpu=demand.gpus > 0):
             job = Job({trial.id: trial for trial in trials}, self.gpu_policy.demand(trials[0], demand, self._under_way))
         else:
             return None

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import logsumexp
 
 from earl_ray.data.stream import Stream
 from earl_ray.learn.base import Epoch
@@ -80,7 +79,7 @@ class Auditor:
         logits = np.where(is_possible[self._tasks], held_out_logits, -np.inf)
         suggestions, probability_wrong = judge_labels(logits, labels)
 
-        held_out_losses = logsumexp(logits, axis=1) - logits[np.arange(len(labels)), labels]
+        held_out_losses = torch.from_numpy(logits).logsumexp(1).numpy() - logits[np.arange(len(labels)), labels]
         if uses_training_losses:
             suspicion = _standardised(held_out_losses) + self._training_losses()
             # The probabilities follow the ranking, so that the two never disagree.

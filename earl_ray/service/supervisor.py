@@ -107,12 +107,12 @@ class SweepSupervisor:
         self._probes: list[str] = []
         self._notices: set[str] = set()
 
-    def next_job(self, workers: int, concurrency: int) -> list[Trial]:
+    def next_job(self, workers: int, concurrency: int, *, on_gpu: bool = False) -> list[Trial]:
         """The queue's next trials. While all have failed alike, one from elsewhere in the queue goes first."""
         if self._all_fail_alike and len(self._failures) >= _PROBE_AFTER and len(self._probes) < len(_PROBE_POSITIONS):
             probe = self.queue.bring_forward(workers, _PROBE_POSITIONS[len(self._probes)])
             self._probes += [probe.id] if probe else []
-        job = self.queue.next_job(workers, concurrency)
+        job = self.queue.next_job(workers, concurrency, on_gpu=on_gpu)
         self.trials.update((trial.id, trial) for trial in job)
         return job
 

@@ -154,6 +154,14 @@ def test_the_longest_trials_start_first_and_short_trials_on_train_share_a_job(tm
     assert [trial.settings.epochs for trial in supervisor.next_job(2, 1)] == [4, 3, 2, 1]
 
 
+def test_many_short_trials_share_jobs_that_shrink_towards_the_end(tmp_path):
+    supervisor, _ = supervise(tmp_path, {"seed": list(range(80))})
+    jobs = list(iter(lambda: supervisor.next_job(1, 2), []))
+    assert sorted(trial.settings.seed for job in jobs for trial in job) == list(range(80))
+    sizes = [len(job) for job in jobs]
+    assert sizes[0] == 5 and sizes == sorted(sizes, reverse=True) and sizes[-15:] == [1] * 15
+
+
 def test_a_trial_that_another_sweep_stored_meanwhile_is_not_run_again(tmp_path):
     (first, _), (second, _) = (supervise(tmp_path, {"seed": [0, 1, 2]}) for _ in range(2))
     assert (len(drain(first, at_most=2)), len(drain(second))) == (2, 1)

@@ -13,7 +13,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from bs4 import UnicodeDammit
 
 from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.workbooks import read_sheets
@@ -130,6 +129,9 @@ def read_text(directory: Directory, name: str) -> str:
 
 
 def _decoded(directory: Directory, name: str) -> tuple[str, str]:
+    # Imported here, because it is slow to import and many commands read no text.
+    from bs4 import UnicodeDammit
+
     decoded = UnicodeDammit(directory.read(name, MAX_TEXT_BYTES), user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup
     encoding = decoded.original_encoding or "utf-8"

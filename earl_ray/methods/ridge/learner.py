@@ -7,6 +7,7 @@ from earl_ray.data.stream import Task
 from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.batches import Generators, chunks
 from earl_ray.learn.bench import Bench, Random
+from earl_ray.learn.hardware import using_threads
 from earl_ray.learn.inputs import upload
 from earl_ray.methods.ridge import RidgeSettings
 from earl_ray.methods.ridge.classifier import RidgeClassifier
@@ -65,11 +66,13 @@ class RidgeLearner(Learner):
         sums.add(latest)
 
         checks = self._labelled(shuffled[:_SAMPLES_TO_CHECK])
-        solutions = [head.fit(sums, features.groups, checks)]
-        if may_drift:
-            solutions += rival_solutions(solutions[0], sums, latest, smoothing)
-        forecasts.announce([classifier_weights(each) for each in solutions] if may_drift else [])
-        head.predict_with(solutions[forecasts.leader() if may_drift else 0], checks)
+        # From here on SciPy does the work. torch's threads would spin between its small operations, and slow it down.
+        with using_threads(1):
+            solutions = [head.fit(sums, features.groups, checks)]
+            if may_drift:
+                solutions += rival_solutions(solutions[0], sums, latest, smoothing)
+            forecasts.announce([classifier_weights(each) for each in solutions] if may_drift else [])
+            head.predict_with(solutions[forecasts.leader() if may_drift else 0], checks)
 
     def _sum_up(self, ids: np.ndarray) -> tuple[Sums, torch.Tensor]:
         """The sums of these samples, and how the forecasts fared on them."""
