@@ -14,7 +14,7 @@ import pyarrow as pa
 import torch
 from torch import nn
 
-from earl_ray.data.dataset import Samples, take, texts_of
+from earl_ray.data.dataset import Samples, texts_of
 from earl_ray.data.describing import describe_samples
 from earl_ray.data.reading import reading
 from earl_ray.data.stream import Stream, Task
@@ -32,20 +32,19 @@ from earl_ray.models.audit import Audit, Auditor
 from earl_ray.models.calibration import calibrated
 from earl_ray.models.checking import marked_for_checking
 from earl_ray.models.features import Note, SampleSet
-from earl_ray.models.folder import SavedModel, copy_learnt, learnt_tensors, read_folder
+from earl_ray.models.folder import SavedModel, copy_learnt, read_folder
 from earl_ray.models.judge import judge_settings
 from earl_ray.models.learners import build_learner
 from earl_ray.models.novelty import Clusters
 from earl_ray.models.samples import random_samples, stored
+from earl_ray.models.snapshot import snapshot
 from earl_ray.models.suspects import ranked_labels
+from earl_ray.models.update_settings import settings_for_update
 from earl_ray.randomness import Source, generator
-from earl_ray.results.card import Card, Preprocessing
+from earl_ray.results.card import Preprocessing
 from earl_ray.spec.backbones import is_user_code
-from earl_ray.spec.catalog import DATASETS
-from earl_ray.spec.checks import check_method
-from earl_ray.spec.declarations import declared_settings
-from earl_ray.spec.registry import RECIPES, parts_in_use
-from earl_ray.spec.settings import OPTIMIZER_SETTINGS, PATH_SETTINGS, Settings
+from earl_ray.spec.registry import RECIPES
+from earl_ray.spec.settings import Settings
 from earl_ray.spec.usercode import TrialCode, find_user_code, loaded_code
 
 # Samples in one pass of `predict`.
@@ -218,7 +217,7 @@ class Model:
         """
         saved = self.saved()
         held = saved.held_samples()
-        self._change_settings(changes or {}, has_buffer=len(held) > 0)
+        self.architecture.settings = settings_for_update(self.architecture, changes or {}, has_buffer=len(held) > 0)
         with reading(f"Cannot read {source}"):
             together = stored([held_samples.samples(held, saved.card), samples], saved.card.preprocessing, scratch)
         assert self.settings.epochs
@@ -424,45 +423,9 @@ class Model:
             pass
         return judge
 
-    def _change_settings(self, changes: Mapping[str, Any], has_buffer: bool) -> None:
-        """Refuse to go on learning where that would fail or forget."""
-        architecture, recipe = self.architecture, self.architecture.code.recipe
-        shortest = min(DATASETS[self.settings.dataset].task_epochs, default=None)
-        settings = replace(self.settings, **{"epochs": self.settings.epochs or shortest, "workers": 1, **changes})
-        if not recipe.takes_gradient_steps and (unused := sorted(changes.keys() & {"epochs", *OPTIMIZER_SETTINGS})):
-            raise InputError(f"{unused[0]}: {settings.method} learns in one pass, with no optimizer. Leave it unset.")
-        if not recipe.updatable:
-            raise InputError(f"{settings.method} keeps more than an export holds, so it cannot be updated. earl can.")
-        needs_buffer = recipe.needs_buffer_on_fixed_features or not settings.has_fixed_features
-        if settings.buffer_size and needs_buffer and not has_buffer:
-            raise InputError(
-                "The model was exported without its buffer, so an update would forget the old classes. "
-                "Export it with its buffer."
-            )
-        check_method(settings, replace(DATASETS["custom"], kind=architecture.sample_format.kind), recipe)
-        architecture.settings = settings
-
     def _snapshot(self, **card_fields: Any) -> SavedModel:
-        architecture, learner = self.architecture, self.learner
-        parts = parts_in_use(architecture.code.recipe, self.settings.flat())
-        of_built_in_parts = {name for part in parts for name in declared_settings(part.settings)}
-        card = Card(
-            class_names=list(self.class_names),
-            tasks=self.tasks,
-            preprocessing=architecture.sample_format,
-            # Paths would name the user's folders to whoever gets the export.
-            settings={**self.settings.flat(), **dict.fromkeys((*PATH_SETTINGS, "clip_model"))},
-            own_settings=[name for name in self.settings.own if name not in of_built_in_parts],
-            base_method=architecture.code.recipe.base,
-            weights_revision=architecture.weights.revision if architecture.weights else None,
-            feature_precision="bf16" if self.settings.freeze and self.precision == "bf16" else "fp32",
-            candidates_seen=learner.buffer.candidates_seen,
-            **card_fields,
-        )
-        tensors = learnt_tensors(architecture.preprocess, learner.predictor)
-        buffer, samples = learner.buffer, take(self._train.samples, learner.buffer.ids)
-        held = held_samples.as_table(buffer, learner.bench.labels, samples) if buffer.size else None
-        return SavedModel(card, self.settings, tensors, architecture.weights, held)
+        samples = self._train.samples
+        return snapshot(self.architecture, self.learner, samples, self.class_names, self.tasks, **card_fields)
 
     def _network_to_predict(self) -> nn.Sequential:
         """For a table, in double precision. A row's result then does not depend on the rows that come with it."""

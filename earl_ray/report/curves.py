@@ -84,9 +84,12 @@ def curves(grid: Grid, names: Names, measure: Measure, axis: str) -> Iterator[Pl
     yield Plot(file_name, f"{measure.name} against {names.setting(axis)}", figure, note)
 
 
-def rotate_crowded_ticks(panels: Panels, labels: Sequence[str]) -> None:
-    """Slant the labels along the x axis if they would not fit side by side."""
-    if len(labels) * max(map(len, labels)) > _ROOM_FOR_TICKS * CHARACTERS_PER_INCH * panels.rough_panel_width:
+def rotate_crowded_ticks(panels: Panels, labels: Sequence[str], positions: np.ndarray | None = None) -> None:
+    """Slant the labels along the x axis if they would not fit side by side. They stand evenly, or at `positions`."""
+    slots = len(labels)
+    if positions is not None and len(gaps := np.diff(np.unique(positions))):
+        slots = round(gaps.sum() / gaps.min()) + 1
+    if slots * max(map(len, labels)) > _ROOM_FOR_TICKS * CHARACTERS_PER_INCH * panels.rough_panel_width:
         for panel in panels.axes:
             panel.tick_params("x", labelrotation=45, labelrotation_mode="xtick")
 
@@ -144,17 +147,21 @@ class _Scale:
             step = -math.ceil(len(values) / most_ticks)
             ticks = [plain(label, _LONGEST_TICK) for label in labels[::step]]
             panel.set_xticks(numbers[::step], ticks)
-            rotate_crowded_ticks(panels, ticks)
+            rotate_crowded_ticks(panels, ticks, self._positions()[::step])
 
     def shifted(self, index: int, count: int) -> dict[Any, float]:
         """The places of one of `count` lines, moved aside so that their bars do not cover each other."""
-        positions = np.array(list(self.places.values()), dtype=float)
-        positions = np.log(positions) if self._is_logarithmic else positions
+        positions = self._positions()
         spread = (
             np.ptp(positions) / (len(positions) - 1) * (_SPREAD_OF_NUMBERS if self.is_ordered else _SPREAD_OF_WORDS)
         )
         positions += spread * ((index + 0.5) / count - 0.5)
         return dict(zip(self.places, np.exp(positions) if self._is_logarithmic else positions, strict=True))
+
+    def _positions(self) -> np.ndarray:
+        """The places, in proportion to how far along the axis they are drawn."""
+        places = np.array(list(self.places.values()), dtype=float)
+        return np.log(places) if self._is_logarithmic else places
 
 
 def _draw_line(
