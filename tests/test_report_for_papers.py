@@ -54,9 +54,9 @@ def test_every_axis_gets_a_figure_of_a_columns_width_in_which_methods_share_a_pa
         assert all(len(panel.lines) == 3 for panel in plot.figure.axes)
 
 
-@pytest.mark.parametrize(("last_alpha", "rotation"), [(1.0, 0), (0.8, 45)])
+@pytest.mark.parametrize(("last_alpha", "rotation"), [(0.8, 0), (0.65, 45)])
 def test_tick_labels_slant_where_two_values_lie_close(last_alpha, rotation):
-    cells = itertools.product([0, 0.25, 0.5, 0.75, last_alpha], [0.4, 0.6])
+    cells = itertools.product([0, 0.2, 0.4, 0.6, last_alpha], [0.4, 0.6])
     grid = Grid(in_memory([row(alpha=alpha, noise_rate=rate) | {"faa": 50 + alpha} for alpha, rate in cells]))
     with house_style():
         figure = next(plot.figure for plot in contents.axis_plots(grid, Names(grid)) if plot.name == "faa_by_alpha")
