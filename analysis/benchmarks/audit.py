@@ -68,7 +68,7 @@ def rankings(
         features = inputs.apply(inputs.prepare, ids, len(ids)) if of_encoder else bench.network.embed(inputs, ids)
         for inverse_penalty in inverse_penalties:
             began = time.process_time()
-            model = LogisticRegression(C=inverse_penalty)
+            model = LogisticRegression(C=inverse_penalty, max_iter=1000)
             shares = cross_val_predict(model, features, bench.labels, method="predict_proba")
             suspicion = -get_label_quality_scores(bench.labels, shares)
             lines.append(line(f"cleanlab, C={inverse_penalty:g}", suspicion, began))
