@@ -112,6 +112,11 @@ def test_the_latest_task_counts_for_more_only_once_that_has_helped(reverses, fol
     assert accuracy > 0.95 if follows else accuracy < 0.2
 
 
+@pytest.mark.parametrize("inputs", [np.ones((200, 2)), pd.DataFrame({"colour": ["red", "blue"] * 100})])
+def test_a_table_in_which_no_number_varies(inputs):
+    np.testing.assert_allclose(learnt((inputs, np.arange(200) % 2)).predict_proba(inputs).sum(1), 1)
+
+
 def test_a_few_columns_are_found_among_many():
     inputs = np.random.default_rng(0).normal(size=(1300, 300))
     labels = inputs[:, 0] * inputs[:, 0] + inputs[:, 1] > 0.7

@@ -53,7 +53,8 @@ def work(
     def post(message: Message) -> None:
         packed = PickledResult(pickle.dumps(message)) if isinstance(message, TrialResult) else message
         delivery = mailbox.post.remote(job, packed)
-        # Ray keeps the order of calls, so the next call that is waited for vouches for these too.
+        # Ray keeps the order of calls. Progress is followed by a result, and a success by the next claim, which is
+        # waited for. After any other message, this process may end at once.
         has_next_call = isinstance(message, Progress) or (isinstance(message, TrialResult) and not message.failed)
         if not has_next_call:
             ray.get(delivery)

@@ -208,7 +208,10 @@ class Architecture:
 
     @property
     def _inner_width(self) -> int:
-        """How many of a frozen encoder's features, counted from the first, come from its inner layers."""
+        """How many of a frozen encoder's features, counted from the first, come from its inner layers.
+
+        It is too high for a model whose head has a hidden layer that is wider than its last stage.
+        """
         if not (self.settings.inner_layers and self.weights and self.weights.last_stage_width):
             return 0
         return self._feature_width - self.weights.last_stage_width

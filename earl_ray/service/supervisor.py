@@ -112,7 +112,10 @@ class SweepSupervisor:
         if self._all_fail_alike and len(self._failures) >= _PROBE_AFTER and len(self._probes) < len(_PROBE_POSITIONS):
             probe = self.queue.bring_forward(workers, _PROBE_POSITIONS[len(self._probes)])
             self._probes += [probe.id] if probe else []
-        job = self.queue.next_job(workers, concurrency, on_gpu=on_gpu)
+        # On a GPU each trial gets a share of its own. And until one has succeeded, a job of several could fail often
+        # enough to end the sweep before the queue's other parts are tried.
+        joins_short_trials = not (on_gpu or self._all_fail_alike)
+        job = self.queue.next_job(workers, concurrency, joins_short_trials=joins_short_trials)
         self.trials.update((trial.id, trial) for trial in job)
         return job
 

@@ -50,18 +50,20 @@ class TrialQueue:
         """How many trials with one worker could start now. A study that is yet to be asked counts as one."""
         return len(self._queues.get(1, ())) + len(self._ready.get(1, ()))
 
-    def next_job(self, workers: int, concurrency: int, *, on_gpu: bool = False) -> list[Trial]:
-        """The next trial, or several that are too short for a job each. It is empty while studies wait for results."""
+    def next_job(self, workers: int, concurrency: int, *, joins_short_trials: bool = False) -> list[Trial]:
+        """The next trial, or several for Train workers. It is empty while studies wait for results.
+
+        With `joins_short_trials`, trials with one worker share a job too if they are short and many.
+        """
         if (first := self._next_trial(workers)) is None:
             return []
         job, cost = [first], first.cost
         if workers > 1:
             enough = self._even_share(workers, concurrency, cost, TRAIN_JOB_SECONDS)
-        elif on_gpu:
-            # Each trial gets its own share of a GPU, and packing fills the gaps between short ones.
-            enough = 0
-        else:
+        elif joins_short_trials:
             enough = self._even_share(workers, _JOBS_LEFT_FOR_AN_ACTOR * concurrency, cost, SHORT_JOB_SECONDS)
+        else:
+            return job
         while cost < enough * _FULL_SHARE and (trial := self._next_trial(workers)):
             job.append(trial)
             cost += trial.cost

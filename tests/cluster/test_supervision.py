@@ -156,8 +156,12 @@ def test_the_longest_trials_start_first_and_short_trials_on_train_share_a_job(tm
 
 def test_many_short_trials_share_jobs_that_shrink_towards_the_end(tmp_path):
     supervisor, _ = supervise(tmp_path, {"seed": list(range(80))})
+    # Until a trial has succeeded, the sweep must be free to try other parts of the queue.
+    (first,) = supervisor.next_job(1, 2)
+    supervisor.receive(finish(Training(first, assets.TrialAssets(digits()), CPU)))
+    (on_gpu,) = supervisor.next_job(1, 2, on_gpu=True)
     jobs = list(iter(lambda: supervisor.next_job(1, 2), []))
-    assert sorted(trial.settings.seed for job in jobs for trial in job) == list(range(80))
+    assert sorted(trial.settings.seed for job in ([first, on_gpu], *jobs) for trial in job) == list(range(80))
     sizes = [len(job) for job in jobs]
     assert sizes[0] == 5 and sizes == sorted(sizes, reverse=True) and sizes[-15:] == [1] * 15
 

@@ -19,7 +19,7 @@ class RidgeSettings(OwnSettings):
     """Of the ridge method."""
 
     random_features: int | None = setting(
-        "how many random features ridge adds to its inputs; unset, a few thousand, or fewer after a tiny first task",
+        "about how many random features ridge adds; unset, a few thousand, or fewer after a tiny first task",
         ge=0,
         le=2**14,
     )

@@ -1,4 +1,4 @@
-"""What a table's first task says of where its classes differ. The random features then look mostly there."""
+"""What a table's first task says of where its classes differ. Some groups of random features follow that."""
 
 import warnings
 
@@ -16,8 +16,9 @@ _MOST_COLUMNS_IN_A_SPLIT = 100
 _MOST_LEAVES = 200
 # The linear scores are fitted to at most so many rows, which bounds their memory.
 ROWS_FOR_SCORES = 20_000
-# With fewer rows for each input, linear scores would memorise labels, and the head would trust them too much.
-_LEAST_ROWS_FOR_AN_INPUT = 20
+# The scores have seen the labels that leave-one-out predictions leave out, and flatter those by more the fewer rows
+# there are for each input.
+_LEAST_ROWS_FOR_AN_INPUT = 50
 # In rows. It keeps the scores from memorising the labels of a rare category.
 _SCORE_PENALTY = 10.0
 
@@ -46,7 +47,7 @@ def column_relevance(inputs: np.ndarray, labels: np.ndarray, random: np.random.G
 
 def supports_linear_scores(labels: np.ndarray, inputs: int) -> bool:
     """Whether `linear_scores` can be trusted for these labels and so many inputs."""
-    return len(labels) >= _LEAST_ROWS_FOR_AN_INPUT * inputs and len(np.unique(labels)) > 1
+    return 0 < _LEAST_ROWS_FOR_AN_INPUT * inputs <= len(labels) and len(np.unique(labels)) > 1
 
 
 def linear_scores(inputs: torch.Tensor, labels: np.ndarray) -> torch.Tensor:

@@ -8,8 +8,8 @@ import torch
 from earl_ray.backbones.growing import GrowingModule
 from earl_ray.methods.ridge.penalties import Family
 
-# By default, the random features grow with the square root of the first task's samples, between these two numbers.
-# The head's memory grows with their square.
+# By default, the random features grow with the square root of the samples that `observe` gets, between these two
+# numbers. The head's memory grows with their square.
 _WIDTH_BY_ROOT_OF_SAMPLES = 64
 _FEWEST = 3072
 _MOST = 5120

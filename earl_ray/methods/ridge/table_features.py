@@ -25,7 +25,7 @@ from earl_ray.methods.ridge.penalties import Family
 class _FourierGroup(NamedTuple):
     """Random Fourier features (Rahimi and Recht, 2007) of one Gaussian kernel."""
 
-    share: float  # of all Fourier features
+    share: float  # of the number of random features
     frequency: float  # the inverse of the bandwidth, for standardised columns
     by_relevance: bool  # whether columns count as much as they mattered in the first task, or else equally
     columns: int | None = None  # how many columns each feature reads, if not all
@@ -43,6 +43,7 @@ _LINEAR_GROUP = len(_FOURIER_GROUPS)
 _INDICATOR_GROUP = _LINEAR_GROUP + 1
 # Fourier features of a linear classifier's scores. They let the head bend those scores, as a softmax does.
 _SCORE_GROUP = _INDICATOR_GROUP + 1
+# They come on top of the others, and this share is enough for the few directions that scores have.
 _SCORE_SHARE = 1 / 12
 _SCORE_FREQUENCY = 1.5
 # Each column's indicators are a group from this one on, so that the head can ignore a useless column.
@@ -182,7 +183,7 @@ class TableFeatures(GrowingModule):
         return column_relevance(inputs.cpu().numpy(), labels[chosen], random)
 
     def _draw_fourier_features(self, width: int, has_scores: bool, random: np.random.Generator) -> None:
-        """Those of the scores get their frequencies later, once the categories have indicators."""
+        """The score features have frequencies of 0 for now, because the categories have no indicators yet."""
         columns = len(self.centres)
         frequencies = {}
         for number, group in enumerate(_FOURIER_GROUPS):
@@ -199,17 +200,18 @@ class TableFeatures(GrowingModule):
         self.frequencies = torch.from_numpy(np.concatenate([*frequencies.values()]).T.copy()).to(self.frequencies)
 
     def _aim_score_features(self, rows: torch.Tensor, labels: np.ndarray, random: np.random.Generator) -> None:
-        """Each reads a random mix of the linear scores, which is itself linear in the numbers and the categories."""
-        numbers = torch.where(rows.isnan(), self.centres, rows)
+        """Let each score feature read a random mix of the linear scores, which are linear in numbers and categories."""
+        varying = (self.scales > 0).nonzero()[:, 0]
+        numbers = self._standardised(torch.where(rows.isnan(), self.centres, rows))[:, varying]
         known = self.category_indicators
         has_category = self._codes(rows)[:, self.indicator_columns[known]] == self.indicator_values[known]
-        scores = linear_scores(torch.cat([self._standardised(numbers), has_category], 1), labels)
+        scores = linear_scores(torch.cat([numbers, has_category], 1), labels)
         features = (self.groups == _SCORE_GROUP).nonzero()[:, 0]
         mixes = torch.from_numpy(random.standard_normal((scores.shape[1], len(features)))).to(scores)
         frequencies = _SCORE_FREQUENCY * scores @ mixes
-        self.frequencies[:, features] = frequencies[: len(self.centres)]
+        self.frequencies[varying[:, None], features] = frequencies[: len(varying)]
         if len(known):
-            self.category_frequencies[:, features] = frequencies[len(self.centres) :]
+            self.category_frequencies[:, features] = frequencies[len(varying) :]
 
     def _add_linear_features(self, random: np.random.Generator) -> None:
         columns = len(self.centres)
