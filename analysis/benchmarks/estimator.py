@@ -1,10 +1,10 @@
 """`ContinualClassifier` on a made-up mixed table: one row, and time and memory against the number of rows."""
 
 import multiprocessing
-import resource
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ _MISSING_SHARE = 0.02
 
 
 def measure() -> str:
-    """Each line comes from a process of its own, on one thread. Times are CPU seconds."""
+    """Each line comes from a process of its own, on one thread. Times are CPU seconds. It needs Linux."""
     lines = []
     for rows in _ROWS:
         for name in _CONTENDERS:
@@ -77,8 +77,8 @@ def _measure_one(name: str, rows: int) -> list[str]:
         predict = _cpu_seconds(lambda: model.predict(frame[:rows]))
         one_row = _cpu_seconds(lambda: [model.predict(row) for row in single_rows]) / _SINGLE_ROWS
         accuracy = model.score(frame[rows:], labels[rows:])
-    # Linux counts kilobytes.
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    # In kilobytes. `getrusage` would include the peak of the process that started this one.
+    megabytes = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
     return [f"{fit:.1f}", f"{predict:.1f}", f"{1000 * one_row:.1f}", f"{megabytes:.0f}", f"{100 * accuracy:.1f}"]
 
 

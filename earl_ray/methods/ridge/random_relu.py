@@ -8,11 +8,11 @@ import torch
 from earl_ray.backbones.growing import GrowingModule
 from earl_ray.methods.ridge.penalties import Family
 
-# By default, the random features grow with the square root of the samples that `observe` gets, between these two
-# numbers. The head's memory grows with their square.
+# The default number of random features. The head's memory grows with its square.
+_USUAL_WIDTH = 3072
+# Inner layers gain from more, which then grow with the square root of the samples that `observe` gets.
 _WIDTH_BY_ROOT_OF_SAMPLES = 64
-_FEWEST = 3072
-_MOST = 5120
+_LARGEST_WIDTH = 5120
 # How much the projections read of a last stage that has inner layers beside it. The last stage is nearly linear in the
 # classes already, whereas the inner layers gain much from being combined.
 _LAST_STAGE_WEIGHT = 1 / 3
@@ -40,7 +40,8 @@ class RandomRelu(GrowingModule):
         """Draw the projections at the first task. Only their number depends on its samples."""
         if len(self.groups):
             return
-        usual = int(np.clip(_WIDTH_BY_ROOT_OF_SAMPLES * math.sqrt(len(inputs)), _FEWEST, _MOST))
+        largest = _LARGEST_WIDTH if self._inner_inputs else _USUAL_WIDTH
+        usual = int(np.clip(_WIDTH_BY_ROOT_OF_SAMPLES * math.sqrt(len(inputs)), _USUAL_WIDTH, largest))
         own, width = len(self.projection), usual if self._width is None else self._width
         weights = np.where(np.arange(own) < self._inner_inputs, 1, _LAST_STAGE_WEIGHT)
         draws = random.standard_normal((own, width)) * (weights / np.linalg.norm(weights))[:, None]
