@@ -2,18 +2,18 @@ import pytest
 import torch
 from torch import nn
 
-from earl_ray.backbones import build_classifier, seeded
-from earl_ray.backbones.layers import Convolution, HalvingMaxPool
+from earl_ray.backbones import Classifier, build_classifier, seeded
+from earl_ray.backbones.layers import HalvingMaxPool
 from earl_ray.learn.inputs import Inputs
 from earl_ray.learn.network import Network
 from earl_ray.testing.trials import CPU
 
 
-def outputs_and_gradient(layer, maps):
+def pooled_and_gradient(pool, maps):
     maps = maps.clone().requires_grad_()
-    outputs = layer(maps)
-    weights = torch.arange(outputs.numel()).view(outputs.shape) % 7 - 3
-    return outputs, torch.autograd.grad((outputs * weights).sum(), maps)[0]
+    pooled = pool(maps)
+    weights = torch.arange(pooled.numel()).view(pooled.shape) % 7 - 3
+    return pooled, torch.autograd.grad((pooled * weights).sum(), maps)[0]
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 4, 6), (2, 3, 5, 6), (0, 3, 4, 4)])
@@ -24,24 +24,22 @@ def test_max_pooling_in_bf16_equals_torchs(shape, layout, all_equal):
         # bf16 holds these whole numbers exactly, so no two are equal.
         distinct = torch.randperm(torch.Size(shape).numel()).view(shape) - 120
     maps = (distinct * (not all_equal)).to(torch.bfloat16, memory_format=layout)
-    ours, torchs = (outputs_and_gradient(pool, maps) for pool in (HalvingMaxPool(), nn.MaxPool2d(2)))
+    ours, torchs = (pooled_and_gradient(pool, maps) for pool in (HalvingMaxPool(), nn.MaxPool2d(2)))
     torch.testing.assert_close(ours, torchs, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize(("samples", "side", "stride"), [(9, 4, 1), (9, 8, 2), (2, 4, 1), (0, 4, 1)])
-def test_a_convolution_in_bf16_trains_as_torchs(samples, side, stride):
-    with seeded(0):
-        # Sums of such small whole numbers are exact in bf16, in any order.
-        maps, weight = torch.randint(-1, 2, (samples, 3, side, side)), torch.randint(-1, 2, (5, 3, 3, 3))
-    outcomes = []
-    for kind in (Convolution, nn.Conv2d):
-        layer = kind(3, 5, 3, stride, padding=1, bias=False)
-        layer.weight.detach().copy_(weight)
-        with torch.autocast("cpu", torch.bfloat16):
-            outputs, by_input = outputs_and_gradient(layer, maps.to(torch.bfloat16, memory_format=torch.channels_last))
-            by_weight = torch.autograd.grad(layer(maps.bfloat16()).sum(), layer.weight)
-        outcomes.append((outputs, by_input, by_weight))
-    torch.testing.assert_close(*outcomes, rtol=0, atol=0)
+@pytest.mark.parametrize("kernel", [1, 3, 7])
+def test_a_strided_convolution_of_one_pixel_has_the_gradient_of_fp32_in_bf16(kernel):
+    gradients = []
+    for precision in ("fp32", "bf16"):
+        with seeded(0):
+            convolution, pixels = nn.Conv2d(64, 64, kernel, stride=2, padding=kernel // 2), torch.randn(32, 64, 1, 1)
+            network = Network(Classifier(nn.Sequential(convolution, nn.Flatten()), 64, 3), CPU, precision)
+        loss = network.forward(network.model, pixels.to(memory_format=torch.channels_last)).square().mean()
+        # Memory that is freed here is what a faulty kernel would read.
+        torch.full((10**6,), torch.nan)
+        gradients += network.gradients(loss, [convolution.weight])
+    assert (gradients[0] - gradients[1]).norm() < 0.02 * gradients[0].norm()
 
 
 @pytest.mark.parametrize("sizes", [[3, 4, 4], [1, 4]])

@@ -57,6 +57,7 @@ def convolution(
     """`conv2d`, whose kernel works along a row of pixels and so is slow on short rows.
 
     For a small feature map, the batch becomes the last axis of a 3D convolution, and the kernel works along that.
+    It is for inference only: in bf16, torch 2.14 gives wrong weight gradients for that form on maps of 2x2.
     """
     is_plain = groups == 1 and input.dim() == 4 and all(isinstance(each, tuple) for each in (stride, padding, dilation))
     width = input.shape[-1]

@@ -3,9 +3,8 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import nn
-
-from earl_ray.backbones.cpu_kernels import convolution
 
 # The dimensions of a map that is laid out by sample, row, column and channel.
 _ROWS = 1
@@ -19,13 +18,20 @@ class PlainConvNet(nn.Sequential):
     """
 
 
-class Convolution(nn.Conv2d):
-    """In bf16 on a CPU, it trains nearly twice as fast as torch's on the smallest feature maps."""
+def pad_single_pixels(model: nn.Module) -> None:
+    """Give each strided convolution a 2x2 map in place of a 1x1 map, with zeros where its padding would be.
 
-    def forward(self, maps: torch.Tensor) -> torch.Tensor:
-        if maps.dtype == torch.bfloat16 and maps.device.type == "cpu":
-            return convolution(maps, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
-        return super().forward(maps)
+    Its output stays the same. In bf16 on a CPU, torch 2.14 would compute its weight gradient from uninitialised memory.
+    """
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d) and min(layer.stride) > 1 and layer.padding_mode == "zeros":
+            layer.register_forward_pre_hook(_pad_single_pixel)
+
+
+def _pad_single_pixel(layer: Any, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor] | None:
+    # With any other padding, the output could grow.
+    is_centred = layer.padding != "valid" and layer.kernel_size == tuple(2 * each + 1 for each in layer.padding)
+    return (F.pad(inputs[0], (0, 1, 0, 1)),) if inputs[0].shape[-2:] == (1, 1) and is_centred else None
 
 
 class HalvingMaxPool(nn.MaxPool2d):

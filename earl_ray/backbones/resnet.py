@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from earl_ray.backbones.layers import Convolution, PlainConvNet
+from earl_ray.backbones.layers import PlainConvNet
 
 # The channels of the stem and of the first stage. Each later stage doubles them.
 _STEM_CHANNELS = 64
@@ -46,5 +46,5 @@ def resnet(depths: tuple[int, ...], side: int, channels: int) -> tuple[nn.Module
 
 
 def _convolve_and_norm(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
-    convolution = Convolution(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs))

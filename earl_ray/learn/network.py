@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from earl_ray.backbones import Classifier
-from earl_ray.backbones.layers import PlainConvNet
+from earl_ray.backbones.layers import PlainConvNet, pad_single_pixels
 from earl_ray.learn.batchnorm import ForwardPass, GroupBatchNorm, NormBatch, replace_norm_layers
 from earl_ray.learn.dense import dense_layers
 from earl_ray.learn.gradients import summed_gradients
@@ -30,11 +30,11 @@ class Network:
         self.device = hardware.device
         self.process_group = hardware.process_group
         self._pass = ForwardPass(self.process_group)
+        self.bf16 = precision == "bf16"
         self.model = self.adopt(model)
         self.has_batch_norm = any(isinstance(module, GroupBatchNorm) for module in model.modules())
         self.uses_graphs = hardware.uses_graphs
         self._graphed: list[Graphed] = []
-        self.bf16 = precision == "bf16"
         # Samples in one pass where the size does not affect the result.
         self.chunk = _LARGE_CHUNK if self.device.type != "cpu" or dense_layers(model) else _SMALL_CHUNK
 
@@ -51,6 +51,8 @@ class Network:
     def adopt(self, model: Classifier) -> Classifier:
         """Make a model ready to be run by this network."""
         replace_norm_layers(model, self._pass)
+        if self.bf16 and self.device.type == "cpu":
+            pad_single_pixels(model)
         return model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def train_on(
