@@ -10,15 +10,13 @@ import numpy as np
 import torch
 
 from analysis.benchmarks.bare import bare_steps
-from analysis.benchmarks.turns import Contender, take_turns, total
-from analysis.trials import start
+from analysis.benchmarks.turns import Contender, take_turns, total, use_checkout
 from earl_ray.backbones import build_classifier
 from earl_ray.console.text import table
 from earl_ray.data.sources import load_dataset
 from earl_ray.data.stream import noisy_labels, split_into_tasks
 from earl_ray.results.metrics import accuracy_among
 from earl_ray.spec.resolve import resolve
-from earl_ray.testing.trials import CPU
 
 # The dataset's defaults are the rest of the protocol.
 PROTOCOL = {"dataset": "fashion_mnist", "noise_rate": 0.4, "precision": "fp32"}
@@ -57,9 +55,14 @@ def _contenders(given: dict[str, Any]) -> dict[str, Contender]:
     return contenders
 
 
-def product_tasks(given: dict[str, Any]) -> Iterator[Any]:
-    """A contender whose slices are the tasks of this trial."""
-    training = start(CPU, **given)
+def product_tasks(given: dict[str, Any], checkout: str | None = None) -> Iterator[Any]:
+    """A contender whose slices are the tasks of this trial, as this release or the one in `checkout` runs it."""
+    if checkout:
+        use_checkout(checkout)
+    from analysis.trials import start
+    from earl_ray.learn.hardware import Hardware
+
+    training = start(Hardware(torch.device("cpu")), **given)
     yield None
     for share in training.epochs():
         if training.at_task_end:

@@ -13,12 +13,11 @@ from collections.abc import Iterator
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from analysis.benchmarks.fashion import PROTOCOL, avalanche_tasks
-from analysis.benchmarks.turns import Contender, take_turns, total, use_checkout
+from analysis.benchmarks.fashion import PROTOCOL, avalanche_tasks, product_tasks
+from analysis.benchmarks.turns import Contender, take_turns, total
 from earl_ray.console.text import table
 from earl_ray.spec.resolve import resolve
 
@@ -37,7 +36,7 @@ def measure(fashion: str | None, mammoth: str | None, before: str | None) -> str
         return "Neither Mammoth nor Avalanche is there to be timed."
     checkouts = {"now": None} | ({"before": before} if before else {})
     ours = {
-        f"{method}, {release}": partial(_tasks, checkout, {**given, "method": method})
+        f"{method}, {release}": partial(product_tasks, {**given, "method": method}, checkout)
         for method in peers
         for release, checkout in checkouts.items()
     }
@@ -48,17 +47,6 @@ def measure(fashion: str | None, mammoth: str | None, before: str | None) -> str
         ratio = seconds[peer] / seconds[name]
         lines.append([name, f"{seconds[name]:.1f}", peer, f"{seconds[peer]:.1f}", f"{ratio:.1f}"])
     return table(["method", "seconds", "peer", "its seconds", "times its speed"], lines)
-
-
-def _tasks(checkout: str | None, given: dict[str, Any]) -> Iterator[None]:
-    if checkout:
-        use_checkout(checkout)
-    from analysis.trials import start
-    from earl_ray.learn.hardware import Hardware
-
-    training = start(Hardware(torch.device("cpu")), **given)
-    yield None
-    yield from (None for _ in training.epochs() if training.at_task_end)
 
 
 def _mammoth(checkout: Path, fashion: Path) -> Iterator[None]:
