@@ -2,17 +2,15 @@
 
 import json
 import os
-import shutil
 from contextlib import suppress
 
 import psutil
 import pytest
 
 from earl_ray.locations import cache_folder
-from earl_ray.results.activity import running_sweeps
-from earl_ray.results.files import Files
 from tests.cluster.conftest import free_port, local_cluster
 from tests.support.files import class_folders
+from tests.support.pause import PausedMethod
 from tests.support.processes import family, kill, started, wait_for
 from tests.support.trials import ROOT, table
 
@@ -99,30 +97,27 @@ def nodes_of(cluster, actor_class):
 def test_a_sweep_grows_the_cluster_survives_a_lost_node_and_releases_the_rest(
     growing, tmp_path, tiny, workers, epochs, seeds
 ):
+    method = PausedMethod(tmp_path)
     search = {
-        "settings": {"noise_rate": 0.4, "workers": workers, "epochs": epochs},
+        "settings": {"method": method.name, "noise_rate": 0.4, "workers": workers, "epochs": epochs},
         "grid": {"seed": list(range(seeds))},
     }
     if workers == 1:
         # The new nodes have neither the decoded images, nor the weights, nor the method's source.
         class_folders(tmp_path / "photos", "abcd", each=60)
-        shutil.copy(ROOT / "searches/own_method.py", tmp_path)
         own = {"dataset": "custom", "data": "photos", "backbone": tiny("test_efficientnet"), "batch_size": 8}
-        search["settings"] |= {**own, "method": "own_method:robust_earl"}
+        search["settings"] |= own
     (tmp_path / "search.yaml").write_text(json.dumps(search))
     store, log = tmp_path / "store", tmp_path / "log"
     assert not gpu_nodes(growing)
     command = ["python", "-m", "earl_ray.sweep", tmp_path / "search.yaml", "--store", store]
     environment = {**growing.environment, "RAY_ADDRESS": growing.address, "EARL_RAY_CACHE": str(tmp_path / "cache")}
     with started(command, log, env=environment) as driver:
-
-        def both_nodes_train():
-            assert driver.poll() is None, log.read_text()
-            return any(len(sweep.running) * workers == 2 for sweep in running_sweeps(Files(str(store))))
-
-        wait_for(both_nodes_train)
+        # Each node has one GPU, so each then holds one of the two workers.
+        method.await_workers(2, driver, log)
         lost, _ = gpu_nodes(growing)
         kill([lost, *lost.children(recursive=True)])
+        method.resume()
         assert driver.wait(300) == 0, log.read_text()
     assert "its worker was lost" in log.read_text()
     assert table(store).status.tolist() == ["finished"] * seeds

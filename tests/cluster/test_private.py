@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import earl_ray
+from tests.support.pause import PausedMethod
 from tests.support.processes import family, kill, started, trial_workers, wait_for
 from tests.support.tracking import tensorboard_curves
 from tests.support.trials import ROOT, SMALL, table
@@ -168,11 +169,11 @@ def test_ctrl_c_keeps_what_finished_and_status_shows_what_runs(tmp_path, cli):
 
 
 def test_train_workers_whose_tune_actor_is_killed_give_their_cpus_back(tmp_path):
-    def named(name):
-        return [process for process in trial_workers(driver) if name in process.cmdline()[0]]
-
-    with started(command(tmp_path, {"settings": {**SMALL, "workers": 2}}), tmp_path / "log") as driver:
-        wait_for(lambda: named("RayTrainWorker"))
-        kill(named("ImplicitFunc"))
+    method = PausedMethod(tmp_path)
+    search = {"settings": {**SMALL, "method": method.name, "workers": 2}}
+    with started(command(tmp_path, search), tmp_path / "log") as driver:
+        method.await_workers(2, driver, tmp_path / "log")
+        kill([process for process in trial_workers(driver) if "ImplicitFunc" in process.cmdline()[0]])
+        wait_for(lambda: "its worker was lost" in (tmp_path / "log").read_text())
+        method.resume()
         assert driver.wait(110) == 0
-    assert "its worker was lost" in (tmp_path / "log").read_text()
