@@ -109,7 +109,9 @@ def build_parser() -> argparse.ArgumentParser:
         to_file.add_argument("--out", metavar="FILE.csv", required=True)
     for to_folder in (export, update):
         to_folder.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
-        to_folder.add_argument("--without-buffer", action="store_true", help="leave out the buffer's training samples")
+        to_folder.add_argument(
+            "--without-buffer", action="store_true", help="leave out training samples and their hashes"
+        )
 
     listing = command("list", "show the methods, datasets, backbones or settings")
     listing.add_argument("kind", nargs="?", choices=["methods", "datasets", "backbones", "settings"])

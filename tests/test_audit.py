@@ -43,8 +43,16 @@ def test_hard_samples_are_no_noise_and_noise_in_a_few_classes_is(classes, gap, n
     features = (gap * np.eye(classes)[truth] + random.normal(size=(len(truth), classes))).astype(np.float32)
     labels = np.where((truth < noisy_classes) & (random.random(len(truth)) < 0.3), (truth + 1) % classes, truth)
     # The features are the logits of the best classifier, up to a factor.
-    estimate = noise_rate(features, labels, np.ones(features.shape, bool))
+    estimate = noise_rate(features, labels, np.ones(features.shape, bool), np.arange(len(labels)))
     assert estimate == pytest.approx(np.mean(labels != truth), abs=0.03)
+
+
+def test_the_noise_rate_of_a_table_with_few_distinct_rows(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.integers(2, size=(1000, 3))).add_prefix("x")
+    table["label"] = table.x0 ^ (random.random(1000) < 0.2)
+    training = begin(data=str(save(tmp_path / "t.csv", table.to_csv(index=False))), method="ridge", random_features=64)
+    assert finish(training).row["estimated_noise_rate"] == pytest.approx(0.2, abs=0.08)
 
 
 def test_an_audit_reads_no_true_label_and_survives_a_resumption():

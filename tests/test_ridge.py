@@ -112,6 +112,25 @@ def test_the_latest_task_counts_for_more_only_once_that_has_helped(reverses, fol
     assert accuracy > 0.95 if follows else accuracy < 0.2
 
 
+@pytest.mark.parametrize("rare_in_a_batch", [30, 24])
+def test_batches_that_were_picked_by_their_labels_are_not_drift(rare_in_a_batch):
+    random = np.random.default_rng(0)
+    first, test = (blobs(random, (np.arange(1200) % 4 == 0).astype(int), gap=1) for _ in range(2))
+    picked = [blobs(random, (np.arange(30) < rare_in_a_batch).astype(int), gap=1) for _ in range(3)]
+    before, after = learnt(first), learnt(first, *picked)
+    assert after.score(*test) == pytest.approx(before.score(*test), abs=0.03)
+    confidences = [model.predict_proba(test[0]).max(1).mean() for model in (before, after)]
+    assert confidences[1] == pytest.approx(confidences[0], abs=0.06)
+
+
+def test_a_model_that_follows_drift_survives_a_batch_of_one_class():
+    random = np.random.default_rng(0)
+    tasks = [blobs(random, np.arange(200) % 2) for _ in range(8)]
+    tasks[2:] = [(inputs, 1 - labels) for inputs, labels in tasks[2:]]
+    inputs, labels = blobs(random, np.zeros(10, int))
+    assert learnt(*tasks[:-1], (inputs, 1 - labels)).score(*tasks[-1]) > 0.95
+
+
 @pytest.mark.parametrize("inputs", [np.ones((200, 2)), pd.DataFrame({"colour": ["red", "blue"] * 100})])
 def test_a_table_in_which_no_number_varies(inputs):
     np.testing.assert_allclose(learnt((inputs, np.arange(200) % 2)).predict_proba(inputs).sum(1), 1)

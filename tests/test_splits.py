@@ -33,6 +33,12 @@ def test_repeated_rows_stay_on_one_side_of_the_test_split(tmp_path):
     assert "stay on its side of the split: 800." in dataset.description
 
 
+def test_rows_that_repeat_by_chance_are_on_both_sides_of_the_test_split(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).integers(3, size=(900, 2)), columns=["plan", "region"])
+    dataset = loaded(tmp_path, table.assign(label=(table.plan + table.region) % 2))
+    assert len(np.unique(dataset.train.inputs, axis=0)) == len(np.unique(dataset.test.inputs, axis=0)) == 9
+
+
 def test_repeated_texts_stay_together_whatever_their_case_spacing_and_label(tmp_path):
     texts = [form.format(number) for form in ("note {} here", "Note  {} HERE") for number in range(50)]
     dataset = loaded(tmp_path, pd.DataFrame({"text": texts, "label": ["a", "b"] * 40 + ["b", "a"] * 10}))

@@ -5,7 +5,7 @@ from pathlib import Path
 from earl_ray.console.output import terminate_as_interrupt
 from earl_ray.console.predict import warn_of_calibration
 from earl_ray.importing import import_quickly
-from earl_ray.models.export import write_export
+from earl_ray.models.export import holds_hashes, write_export
 from earl_ray.models.staging import new_folder
 from earl_ray.results.card import BUFFER
 from earl_ray.results.choice import choose_trial
@@ -34,9 +34,14 @@ def import_exporter() -> None:
 
 
 def warn_of_buffer(folder: Path) -> None:
-    """Tell the user if the export holds training samples."""
+    """Tell the user if the export holds training samples, or their hashes."""
     if (folder / BUFFER).exists():
         print(
             f"{BUFFER} holds training samples, which update needs. "
             "Before you share the model, delete it or use --without-buffer."
+        )
+    elif holds_hashes(folder):
+        print(
+            "The model holds a hash and the label of each training sample, so that update can skip repeated ones. "
+            "Before you share it, export it with --without-buffer."
         )

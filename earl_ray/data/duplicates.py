@@ -17,11 +17,39 @@ from earl_ray.data.files.encoded import Encoded
 # Images are compared by their pixels at this side, so that a copy in another format or with other metadata is found.
 # At a small side, a large JPEG decodes several times faster.
 _COMPARED_SIDE = 64
+# Equal rows are put down to chance if independent columns would give this share of them. Real columns are correlated,
+# and so give several times as many.
+_SHARE_BY_CHANCE = 0.25
 
 
 def with_duplicate_groups(split: Split) -> Split:
-    """The split with `groups` filled in, if any two of its samples have equal inputs."""
-    return replace(split, groups=_numbered_if_repeated(input_hashes(split.inputs)))
+    """The split with `groups` filled in, if any two of its samples have equal inputs, and not by chance."""
+    groups = _numbered_if_repeated(input_hashes(split.inputs))
+    if groups is not None:
+        equal_share = equal_pairs(np.bincount(groups)) / equal_pairs(len(groups))
+        if repeat_by_chance(split.inputs, np.arange(len(groups)), equal_share):
+            groups = None
+    return replace(split, groups=groups)
+
+
+def repeat_by_chance(samples: Samples, ids: np.ndarray, equal_share: float) -> bool:
+    """Whether these rows of a table have so few values that about this share of all pairs of rows must be equal.
+
+    New rows will then repeat them too, so equal rows are separate cases. Texts and images are never equal by chance.
+    """
+    if not isinstance(samples, np.ndarray) or samples.ndim != 2 or len(ids) < 2:
+        return False
+    expected_share = 1.0
+    for column in samples.T:
+        expected_share *= equal_pairs(np.unique(column[ids], return_counts=True)[1]) / equal_pairs(len(ids))
+        if expected_share < _SHARE_BY_CHANCE * equal_share:
+            return False
+    return True
+
+
+def equal_pairs(sizes: np.ndarray | int) -> float:
+    """The number of pairs within groups of these sizes."""
+    return float(np.sum(sizes * (sizes - 1)) / 2)
 
 
 def with_own_groups(split: Split) -> Split:

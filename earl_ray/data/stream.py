@@ -1,6 +1,6 @@
 """The benchmark protocol: subsample, corrupt the labels, then split into tasks by the corrupted label."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -35,6 +35,10 @@ class Task:
         """Its own classes. Without `blur`, that is all of them."""
         return self.classes[~np.isin(self.classes, self.minor_classes)]
 
+    def without(self, ids: np.ndarray) -> "Task":
+        """The task without those of its samples that are among these."""
+        return replace(self, sample_ids=self.sample_ids[~np.isin(self.sample_ids, ids)])
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -50,6 +54,12 @@ class Stream:
     def sample_ids(self) -> np.ndarray:
         """The rows of the training set that are trained on."""
         return np.flatnonzero(self.labels >= 0)
+
+    def without(self, ids: np.ndarray) -> "Stream":
+        """The stream with these samples left out."""
+        labels = self.labels.copy()
+        labels[ids] = -1
+        return replace(self, labels=labels, tasks=[task.without(ids) for task in self.tasks])
 
     def classes_until(self, last: int) -> np.ndarray:
         """The classes of the tasks up to `last`, in their order of arrival."""

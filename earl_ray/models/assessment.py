@@ -41,9 +41,13 @@ def assess(
     counts = new_counts.copy()
     if earlier.calibration:
         counts[: len(earlier.calibration.label_counts)] += earlier.calibration.label_counts
-    else:
+    elif len(ids):
         # Nothing is known of how common the earlier classes were.
         counts[earlier_classes] += round(new_counts[new_counts > 0].mean())
+    if not len(ids):
+        # All the samples were copies of earlier ones.
+        no_logits, no_labels = np.zeros((0, len(counts))), stream.labels[ids]
+        return Assessment(fit_calibration(no_logits, no_labels, counts, earlier.calibration), earlier.clusters)
 
     predictions = held_out_predictions(learner, stream, samples, train_anew, random)
     has_all_classes = bool(new_counts[counts > 0].all())

@@ -58,6 +58,7 @@ class Auditor:
         self,
         held_out_logits: np.ndarray,
         buffer_ids: np.ndarray,
+        input_hashes: np.ndarray,
         *,
         tasks_are_fixed: bool,
         has_classes_per_task: bool,
@@ -68,6 +69,7 @@ class Auditor:
         Args:
             held_out_logits: For each of `ids`, the logits of a model that has not learnt its label.
             buffer_ids: The samples whose purity is estimated.
+            input_hashes: For each of `ids`, a number that samples with equal inputs share.
             tasks_are_fixed: The data gives each sample its task, so wrong labels spread over a task's own classes.
             has_classes_per_task: No sample can belong to a class of another task.
             uses_training_losses: Whether a sample's mean loss in training counts as much as its held-out loss. A deep
@@ -88,7 +90,7 @@ class Auditor:
             suspicion = held_out_losses
         order = np.lexsort((-suspicion, -probability_wrong))
 
-        rate = noise_rate(logits, labels, is_rival[self._tasks])
+        rate = noise_rate(logits, labels, is_rival[self._tasks], input_hashes)
         likely_wrong = self.ids[order[: round(rate * len(order))]]
         purity = 1 - float(np.isin(buffer_ids, likely_wrong).mean()) if len(buffer_ids) else None
         scores = np.arange(len(order))[::-1] / len(order)

@@ -3,11 +3,13 @@
 import shutil
 from pathlib import Path
 
+import safetensors.torch
 import torch
 
 from earl_ray.data.weights import Weights
 from earl_ray.learn.hardware import Hardware
-from earl_ray.models.folder import needs_pretrained_tensors
+from earl_ray.models.copies import LEARNT_PREFIX
+from earl_ray.models.folder import as_safetensors, needs_pretrained_tensors
 from earl_ray.models.model import Model
 from earl_ray.models.program import program_file
 from earl_ray.results.card import BUFFER, CARD, PRETRAINED, PROGRAM, TENSORS, Card, read_card
@@ -25,7 +27,7 @@ def write_export(files: dict[str, bytes], weights: Weights | None, folder: Path,
         if is_a_path:
             card.settings["backbone"] = f"{weights.library}:./{PRETRAINED}"
     (folder / CARD).write_bytes(card.as_bytes())
-    (folder / TENSORS).write_bytes(files[TENSORS])
+    (folder / TENSORS).write_bytes(files[TENSORS] if with_buffer else _without_hashes(files[TENSORS]))
     if with_buffer and BUFFER in files:
         (folder / BUFFER).write_bytes(files[BUFFER])
 
@@ -34,3 +36,15 @@ def write_export(files: dict[str, bytes], weights: Weights | None, folder: Path,
         model.architecture.feature_precision = "fp32"
         (folder / PROGRAM).write_bytes(program_file(model))
     return card
+
+
+def holds_hashes(folder: Path) -> bool:
+    """Whether an export holds the hashes of its training samples."""
+    with safetensors.safe_open(folder / TENSORS, "pt") as file:
+        names = file.keys()
+    return any(name.startswith(LEARNT_PREFIX) for name in names)
+
+
+def _without_hashes(content: bytes) -> bytes:
+    tensors = safetensors.torch.load(content)
+    return as_safetensors({name: tensor for name, tensor in tensors.items() if not name.startswith(LEARNT_PREFIX)})

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from earl_ray.data.stream import Stream
 from earl_ray.learn.base import Learner
 from earl_ray.learn.divergence import Diverged, finite
 from earl_ray.models.calibration import samples_to_calibrate
+from earl_ray.models.copies import MOST_COPIES
 from earl_ray.spec.backbones import backbone_facts
 
 # A second model that learns from the rest is nearly as good as the first.
@@ -23,8 +23,6 @@ _HELD_OUT_SHARE = 0.2
 _LONGEST_SECONDS = 120
 # The batch size that `BackboneFacts.cost` is given for.
 _COST_BATCH = 32
-# If inputs recur more often than this on average, new samples will repeat them too. They do not count as duplicates.
-_MOST_COPIES = 20
 
 
 class Predictions(NamedTuple):
@@ -63,7 +61,7 @@ def held_out_predictions(
     held = np.sort(ids[np.isin(groups, spare[: int(share * len(pd.unique(groups)))])])
     if len(held) and _is_quick(learner, stream):
         with suppress(Diverged):
-            return Predictions(_logits(train_anew(_without(stream, held)), held), stream.labels[held])
+            return Predictions(_logits(train_anew(stream.without(held)), held), stream.labels[held])
 
     unreplayed = ids[~np.isin(ids, learner.buffer.ids)]
     some = np.sort((unreplayed if len(unreplayed) else ids)[:enough])
@@ -74,7 +72,7 @@ def _groups_of_copies(samples: Samples, labels: np.ndarray) -> np.ndarray:
     """By sample id, a number that equal rows or texts share. Images are not compared."""
     if isinstance(samples, pa.Table) or values_of(samples) is not None:
         groups = with_duplicate_groups(Split(samples, labels)).groups
-        if groups is not None and len(groups) <= _MOST_COPIES * (groups.max() + 1):
+        if groups is not None and len(groups) <= MOST_COPIES * (groups.max() + 1):
             return groups
     return np.arange(len(labels))
 
@@ -84,14 +82,6 @@ def _is_quick(learner: Learner, stream: Stream) -> bool:
     batches = sum(task.epochs * len(task.sample_ids) for task in stream.tasks) / _COST_BATCH
     seconds = batches * backbone_facts(settings.backbone).cost * learner.bench.recipe.relative_cost / 1000
     return settings.is_dense or seconds <= _LONGEST_SECONDS
-
-
-def _without(stream: Stream, ids: np.ndarray) -> Stream:
-    labels = stream.labels.copy()
-    labels[ids] = -1
-    return Stream(
-        labels, [replace(task, sample_ids=task.sample_ids[labels[task.sample_ids] >= 0]) for task in stream.tasks]
-    )
 
 
 def _logits(learner: Learner, ids: np.ndarray) -> np.ndarray:

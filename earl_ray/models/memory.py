@@ -31,7 +31,8 @@ def memory_mb(model: Model, samples: Samples) -> float:
         encoder_bytes = _frozen_encoder_bytes(model)
     else:
         networks, encoder_bytes = [architecture.whole_network(learner.predictor).state_dict()], 0
-    tensor_bytes = _distinct_bytes([*networks, state.state_dict(learner.all_carried())])
+    carried = [state.state_dict(learner.all_carried()), model.learnt_samples.as_tensors()]
+    tensor_bytes = _distinct_bytes([*networks, *carried])
     return (encoder_bytes + tensor_bytes + _sample_bytes(samples, _held_ids(model))) / _BYTES_PER_MB
 
 

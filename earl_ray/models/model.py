@@ -31,6 +31,7 @@ from earl_ray.models.assessment import Assessment, assess, logits_and_novelty
 from earl_ray.models.audit import Audit, Auditor
 from earl_ray.models.calibration import calibrated
 from earl_ray.models.checking import marked_for_checking
+from earl_ray.models.copies import LearntSamples, find_copies, stored_hashes
 from earl_ray.models.features import Note, SampleSet
 from earl_ray.models.folder import SavedModel, copy_learnt, read_folder
 from earl_ray.models.judge import judge_settings
@@ -77,6 +78,7 @@ class Model:
         class_names: The classes, in the order of the logits.
         tasks: The classes of each task that it has been given, by their numbers.
         caches_features: Whether `grow` and `logits` keep a frozen encoder's features in the machine's cache.
+        learnt_samples: What a method that skips copies knows its samples again by.
     """
 
     def __init__(
@@ -102,6 +104,7 @@ class Model:
         self.class_names = tuple(class_names)
         self.tasks: list[list[int]] = []
         self.caches_features = False
+        self.learnt_samples = LearntSamples()
         # A loaded model has only `_saved`. `start` and `grow` replace that by a learner.
         self._saved: SavedModel | None = None
         self._learner: Learner | None = None
@@ -110,6 +113,8 @@ class Model:
         self._in_double: tuple[nn.Sequential, nn.Sequential] | None = None
         # The task that `start` fitted the preprocessing to.
         self._first_task: int | None = None
+        # The training samples that it does not learn, because they are copies of others.
+        self._copies = np.zeros(0, np.int64)
         # Only while it has a learner: makes the assessment, which is None whenever learning has outdated it.
         self._assess: Callable[[], Assessment] | None = None
         self._assessment: Assessment | None = Assessment()
@@ -153,6 +158,7 @@ class Model:
         model = cls(saved.settings, code, card.preprocessing, card.class_names, saved.weights, hardware, note)
         model.tasks = list(card.tasks)
         model._saved = saved
+        model.learnt_samples = LearntSamples.from_tensors(saved.tensors)
         if card.feature_precision == "fp32":
             # Its head has learnt from such features, whatever this machine is capable of.
             model.architecture.feature_precision = "fp32"
@@ -189,8 +195,9 @@ class Model:
 
     def start(self, train: SampleSet, stream: Stream, needed: np.ndarray) -> None:
         """Build the networks for these samples and tasks. Only the `needed` samples may ever be read."""
+        self._set_copies_aside(train.samples, stream)
         # The learner may not know the later tasks.
-        first = next(task for task in stream.tasks if len(task.sample_ids))
+        first = next(task for task in stream.tasks if len(task.sample_ids)).without(self._copies)
         self.architecture.fit_preprocessing(train, first.sample_ids, stream.labels[first.sample_ids])
         self._first_task = first.index
         self._build_learner(train, stream, needed, generator(self.settings.seed, Source.WEIGHTS))
@@ -236,6 +243,7 @@ class Model:
 
         random = generator(self.settings.seed, Source.WEIGHTS, len(self.tasks))
         self.class_names = tuple(class_names)
+        self._set_copies_aside(together, stream)
         self._build_learner(self._sample_set(together), stream, np.arange(len(together)), random, restore)
         return tasks
 
@@ -243,7 +251,7 @@ class Model:
         """Train on one task. After each epoch it yields, and `state_dict` may be taken."""
         if first_epoch == 0 and task.index != self._first_task:
             self.architecture.observe(self._train.samples, task.sample_ids)
-        for epoch in self.learner.learn(task, first_epoch):
+        for epoch in self.learner.learn(task.without(self._copies), first_epoch):
             self._auditor.add_epoch(epoch)
             self._whole_network = self._assessment = None
             yield epoch
@@ -322,6 +330,7 @@ class Model:
         return auditor.audit(
             self._judge(ids).learner.leave_one_out(ids) if logits is None else logits,  # type: ignore[arg-type]
             self.learner.buffer.ids,
+            stored_hashes(self._train.samples, ids) if self.settings.dataset == "custom" else ids,
             tasks_are_fixed=tasks_are_fixed,
             has_classes_per_task=has_classes_per_task,
             uses_training_losses=is_deep and logits is None,
@@ -348,7 +357,8 @@ class Model:
         probe_logits = self._probe().tolist() if self.architecture.code.backbone else None
         calibration, clusters = self.assess()
         saved = self._snapshot(probe_logits=probe_logits, calibration=calibration, **provenance)
-        return replace(saved, tensors=saved.tensors | (clusters.as_tensors() if clusters else {}))
+        summaries = self.learnt_samples.as_tensors() | (clusters.as_tensors() if clusters else {})
+        return replace(saved, tensors=saved.tensors | summaries)
 
     def release_samples(self) -> None:
         """Keep only what an export would hold, so that the training samples may go. `grow` takes new ones."""
@@ -370,6 +380,14 @@ class Model:
         if table_inputs := self.architecture.table_inputs:
             table_inputs.load_state_dict(state["table_inputs"])
         self._whole_network = self._assessment = None
+
+    def _set_copies_aside(self, samples: Samples, stream: Stream) -> None:
+        # The papers' datasets are learnt as they are published.
+        if not (self.architecture.code.recipe.skips_copies and self.settings.dataset == "custom"):
+            return
+        self._copies, self.learnt_samples = find_copies(samples, stream, len(self.class_names), self.learnt_samples)
+        if len(self._copies):
+            self.architecture.note("Some samples are copies. A ridge model does not count their labels twice.")
 
     def _build_learner(
         self,
@@ -402,8 +420,9 @@ class Model:
 
         earlier = self.assess()
         self._learner = new_learner(stream.labels, architecture.preprocess)
+        learnt = stream.without(self._copies)
         self._assess = partial(
-            assess, architecture, self._learner, stream, train.samples, train_anew, earlier, self.seen_classes
+            assess, architecture, self._learner, learnt, train.samples, train_anew, earlier, self.seen_classes
         )
         self._auditor = Auditor(stream)
         self._train = train

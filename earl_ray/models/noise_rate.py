@@ -5,6 +5,7 @@ Two estimates leave those out. Each misses one kind of wrong label, so the large
 """
 
 import numpy as np
+import pandas as pd
 
 # The share of each class's samples, surest first, through which the line is fitted.
 _SURE_SHARE = 0.5
@@ -16,26 +17,39 @@ _TAIL_SHARES = np.linspace(0.1, 0.9, 9)
 _REFERENCE_QUANTILE = 0.1
 
 
-def noise_rate(logits: np.ndarray, labels: np.ndarray, is_rival: np.ndarray) -> float:
+def noise_rate(logits: np.ndarray, labels: np.ndarray, is_rival: np.ndarray, input_hashes: np.ndarray) -> float:
     """The estimated share of wrong labels.
 
     Args:
         logits: By sample and class, from a model that has not learnt the sample's label.
         labels: The noisy labels.
         is_rival: By sample and class, whether a label drawn at random could be this one.
+        input_hashes: A number that samples with equal inputs share.
     """
     if logits.shape[1] < 2:
         return 0.0
     own = logits[np.arange(len(labels)), labels]
     # A label's rank is the number of rival classes that are likelier than it.
     ranks = ((logits > own[:, None]) & is_rival).sum(1)
-    runner_up, highest = np.partition(logits, -2, axis=1)[:, -2:].T
-    where_sure, standard_error = among_sure_samples(ranks > 0, logits.argmax(1), highest - runner_up)
+    # Among equal inputs, leaving out a disputed label makes the model surer. So they all count as equally sure.
+    shared_logits = _mean_by_input(logits, input_hashes)
+    runner_up, highest = np.partition(shared_logits, -2, axis=1)[:, -2:].T
+    where_sure, standard_error = among_sure_samples(ranks > 0, shared_logits.argmax(1), highest - runner_up)
     classes = is_rival.sum(1)
     if classes.max() <= 2:
         # With two classes the last rank is the only wrong one, so every hard sample would count.
-        return where_sure
-    return max(where_sure - _STANDARD_ERRORS * standard_error, among_last_ranks(ranks, classes))
+        estimate = where_sure
+    else:
+        estimate = max(where_sure - _STANDARD_ERRORS * standard_error, among_last_ranks(ranks, classes))
+    # From few samples, either estimate can exceed what the classifier disputes at all.
+    return min(estimate, float(np.mean(ranks > 0)))
+
+
+def _mean_by_input(logits: np.ndarray, input_hashes: np.ndarray) -> np.ndarray:
+    groups = pd.factorize(input_hashes)[0]
+    sums = np.zeros((groups.max() + 1, logits.shape[1]))
+    np.add.at(sums, groups, logits)
+    return (sums / np.bincount(groups)[:, None])[groups]
 
 
 def among_sure_samples(is_disputed: np.ndarray, predictions: np.ndarray, margins: np.ndarray) -> tuple[float, float]:
@@ -45,13 +59,11 @@ def among_sure_samples(is_disputed: np.ndarray, predictions: np.ndarray, margins
     of the surer samples, and read at its surest end. This misses wrong labels that only ambiguous samples have.
     """
     # Samples are ranked within each predicted class, because noise in a class makes the classifier less sure of it.
-    order = np.lexsort((-margins, predictions))
-    predicted = predictions[order]
-    place_in_class = np.arange(len(order)) - predicted.searchsorted(predicted)
-    doubt = (place_in_class + 0.5) / np.bincount(predictions)[predicted]
+    place_in_class = pd.Series(margins).groupby(predictions).rank(ascending=False).to_numpy()
+    doubt = (place_in_class - 0.5) / np.bincount(predictions)[predictions]
 
     is_sure = doubt <= _SURE_SHARE
-    disputes = is_disputed[order][is_sure]
+    disputes = is_disputed[is_sure]
     # The intercept of a least-squares line is a weighted sum of the observations.
     _, intercept_weights = np.linalg.pinv(np.vander(doubt[is_sure], 2))
     intercept = np.clip(intercept_weights @ disputes, 0, 1)

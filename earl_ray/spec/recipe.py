@@ -114,6 +114,8 @@ class Recipe:
     retrains_from_scratch: bool = False
     # False: it makes one pass over a task, and has no use for the settings of an optimizer.
     takes_gradient_steps: bool = True
+    # It infers the noise from how well samples predict each other, so it is not given the copies in a user's data.
+    skips_copies: bool = False
 
     # What it can do.
     inputs: tuple[Kind, ...] = ANY_INPUT

@@ -49,11 +49,12 @@ def _fixed_backbone(context: Context) -> str:
 
 RIDGE = Recipe(
     about="ridge regression on fixed random features, in one pass and with no buffer",
-    revision=5,
+    revision=6,
     learner=Part("earl_ray.methods.ridge.learner:RidgeLearner"),
     classifier=Part("earl_ray.methods.ridge.classifier:build", RidgeSettings),
     defaults={"backbone": _fixed_backbone, "freeze": True, "augment": False, "inner_layers": 2},
     takes_gradient_steps=False,
+    skips_copies=True,
     takes_stream_loss=False,
     relative_cost=10,
 )

@@ -11,6 +11,34 @@ _RECORD_DECAY = 0.9
 _SIGNIFICANCE = 2
 # In a solution that favours the latest task, all earlier tasks together count for this share of it.
 _SHARE_OF_THE_PAST = 0.25
+# A task is expected to have a class if the class's share so far would give it this many samples.
+_EXPECTED_SAMPLES = 5
+# It covers such a class in full with this part of those samples.
+_FULL_COVER = 0.5
+# It can show drift if it covers so much of the expected classes, on average. One class of two gives a half.
+_LEAST_COVER = 2 / 3
+# In a test of the forecasts, a class that is scarce in the task counts at most this many times its share of it.
+_LARGEST_CLASS_WEIGHT = 4
+
+
+def can_show_drift(earlier_counts: torch.Tensor, counts: torch.Tensor) -> bool:
+    """Whether a task with these class counts can stand for the stream.
+
+    A handful of samples cannot. Nor can a batch that was picked by its labels, such as confirmed cases of fraud.
+    """
+    expected = counts.sum() * earlier_counts / earlier_counts.sum().clamp(min=1)
+    covered = (counts / (_FULL_COVER * expected)).clamp(max=1)[expected >= _EXPECTED_SAMPLES]
+    return len(covered) > 1 and bool(covered.mean() >= _LEAST_COVER)
+
+
+def class_weights(earlier_counts: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
+    """By class, weights up to 1 that give a task the classes' earlier shares. A class that it lacks has 0.
+
+    Without them, a forecast would win just by favouring the classes that the latest tasks happen to have most of.
+    """
+    ratios = (earlier_counts / earlier_counts.sum()) / (counts / counts.sum())
+    weights = torch.where(counts > 0, ratios.clamp(max=_LARGEST_CLASS_WEIGHT), 0)
+    return weights / weights.max()
 
 
 def has_rivals(earlier: Sums, latest: Sums, smoothing: torch.Tensor) -> bool:
@@ -22,16 +50,19 @@ def has_rivals(earlier: Sums, latest: Sums, smoothing: torch.Tensor) -> bool:
     return bool(latest.class_counts[is_known].any() if is_known.any() else (smoothing != 1).any())
 
 
-def rival_solutions(plain: RidgeSolution, sums: Sums, latest: Sums, smoothing: torch.Tensor) -> list[RidgeSolution]:
+def rival_solutions(
+    plain: RidgeSolution, sums: Sums, latest: Sums | None, smoothing: torch.Tensor
+) -> list[RidgeSolution]:
     """A smoother solution, one that favours the latest task, and one that does both.
 
-    `sums` are of all tasks, and are used up. `smoothing` is what each feature's penalty is multiplied by.
+    `sums` are of all tasks, and are used up. `latest` is None if that task is not to be favoured. `smoothing` is what
+    each feature's penalty is multiplied by.
     """
     can_smooth = bool((smoothing != 1).any())
     smooth = RidgeSolution(plain.problem, smoothing * plain.penalties) if can_smooth else plain
-    latest_count = float(latest.class_counts.sum())
+    latest_count = float(latest.class_counts.sum()) if latest else 0
     earlier_count = plain.problem.count - latest_count
-    if earlier_count <= _SHARE_OF_THE_PAST * latest_count:
+    if latest is None or earlier_count <= _SHARE_OF_THE_PAST * latest_count:
         return [smooth, plain, smooth]
     earlier_weight = _SHARE_OF_THE_PAST * latest_count / earlier_count
     sums.scale(earlier_weight)
@@ -63,14 +94,15 @@ class Forecasts(GrowingModule):
         if not len(self.record):
             self.record = self.record.new_zeros(len(predictors), 2)
 
-    def compare(self, features: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        """The record of these samples alone. Records add up over samples."""
+    def compare(self, features: torch.Tensor, labels: torch.Tensor, class_weights: torch.Tensor) -> torch.Tensor:
+        """The record of these samples alone, in a choice among the classes that have weight. Records add up."""
         if not len(self.weights):
             return torch.zeros_like(self.record)
-        known_features = features[:, : self.weights.shape[2]]
-        is_right = (known_features @ self.weights.mT + self.biases[:, None]).argmax(2) == labels
-        wins, losses = (is_right & ~is_right[0]).sum(1), (~is_right & is_right[0]).sum(1)
-        return torch.stack([wins, losses], 1).to(self.record)
+        _, known_classes, known_width = self.weights.shape
+        scores = features[:, :known_width] @ self.weights.mT + self.biases[:, None]
+        is_right = scores.masked_fill(class_weights[:known_classes] == 0, -torch.inf).argmax(2) == labels
+        outcomes = torch.stack([is_right & ~is_right[0], ~is_right & is_right[0]], 1)
+        return outcomes.to(self.record) @ class_weights[labels].to(self.record)
 
     def add(self, record: torch.Tensor) -> None:
         """Add a whole task's record."""

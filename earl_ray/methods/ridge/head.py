@@ -13,8 +13,10 @@ from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
 
 # The penalties are chosen again once there are this many times as many samples.
 _GROWTH_TO_TUNE = 1.25
-# The weight, in samples, of the earlier sharpness when it is refitted. A task with fewer does not adjust the penalties.
+# A task with fewer samples does not adjust the penalties.
 _SAMPLES_TO_TRUST = 50
+# When the sharpness is refitted, the earlier one counts as at most so many samples, because it was of other weights.
+_EARLIER_SAMPLES = 1000
 # The scores of a class that is r times as rare are scaled by r to this power. With 1, all classes would count alike.
 _RARITY_POWER = 0.4
 # Added to each class's count, so that a class of one mistyped label gains little.
@@ -120,11 +122,11 @@ class RidgeHead(GrowingModule):
                 return solution
         return solve(ADJUSTMENTS[int(self.adjustment)])
 
-    def predict_with(self, solution: RidgeSolution, checks: LabelledFeatures) -> None:
-        """Take the solution's weights, and scale them to fit the leave-one-out scores of samples that it has learnt."""
-        is_first = not self.in_features
+    def predict_with(self, solution: RidgeSolution, checks: LabelledFeatures, task_size: int) -> None:
+        """Take the solution's weights, and scale them to fit the leave-one-out scores of the latest task's `checks`."""
         self.weight, self.bias = classifier_weights(solution)
-        trust = 1 if is_first else len(checks.labels) / (len(checks.labels) + _SAMPLES_TO_TRUST)
+        earlier_samples = min(float(self.class_counts.sum()) - task_size, _EARLIER_SAMPLES)
+        trust = task_size / (task_size + earlier_samples)
         self.sharpness = self.sharpness ** (1 - trust) * _sharpness_fit(solution, checks).sharpness ** trust
 
     def solution(self, groups: torch.Tensor) -> RidgeSolution:
