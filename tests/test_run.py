@@ -91,6 +91,16 @@ def test_a_change_acts_as_it_would_have_in_the_first_command(cli, first, change)
     assert table("second").trial_id.tolist() == [trial(**change).id]
 
 
+def test_the_winner_of_a_study_is_trained_again_and_no_other_column_is_taken_for_a_setting(cli):
+    finals = [trial(seed=seed) for seed in (1, 0)]
+    for each in finals:
+        row = each.row("finished", study_id="study", faa=50.0, train_seconds=1.0, threads=1, later_measure=0.5)
+        Store("store").prepare()
+        Store("store").commit(TrialResult(row), "mine")
+    status, printed = cli("audit", "store", "--out", "audit.csv")
+    assert status == 0 and f"Trial {finals[1].id} kept no model, so it is trained again" in printed
+
+
 def test_a_tuning_trial_is_repeated_without_the_test_set(cli):
     (store := Store("first")).prepare()
     store.commit(result := run(validation=0.2))

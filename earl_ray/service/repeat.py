@@ -6,8 +6,7 @@ from typing import Any
 
 from earl_ray.data.assets import AssetLoader
 from earl_ray.errors import InputError
-from earl_ray.results.column_types import own_values
-from earl_ray.results.columns import stored_value
+from earl_ray.results.columns import own_settings, stored_value
 from earl_ray.results.schema import Row
 from earl_ray.spec.columns import DATA_OPTIONS
 from earl_ray.spec.search import Values, parse_settings
@@ -28,7 +27,8 @@ def settings_to_repeat(row: Row, changes: Values) -> Values:
     The row also holds every default. Kept, they would defeat a change: `method=er_ace` would keep EARL's parts.
     """
     stored = {name: stored_value(row, name) for name in BUILT_IN_SETTINGS}
-    stored |= {name: _whole_if_possible(value) for name, value in own_values(row).items()}
+    # Only the names that the row lists. Its other columns may be derived, as `tuned` is.
+    stored |= {name: _whole_if_possible(row.get(name)) for name in own_settings([row])}
     if stored.pop("auto_alpha"):
         stored["alpha"] = "auto"
     # Files may have moved since, and the defaults cannot be found without them.
