@@ -90,7 +90,7 @@ def test_numbers_as_they_are_written(tmp_path, cells, values):
         ("x,kind\n1,a", "no column label.*x, kind"),
         ("x,label,Label\n1,a,b", "two columns named label"),
         ("user_id,label\nAda,a\nBo,b", "no column with inputs.*user_id .named as an id"),
-        ("x,label\n1,cat\n2,Cat", "Cat and cat differ only in letter case"),
+        ("x,label\n1,cat\n2,Cat", "differ only in letter case: 'cat' for 'Cat'"),
         ("x,label\n1,a\n2,a", "at least two classes"),
         ("x,label\n1,a\n2,b", "single sample"),
         ("x,label,split\n1,a,train\n2,b,tset", "row 2: split is 'tset'"),

@@ -170,6 +170,8 @@ def test_bad_input_is_refused_and_the_model_stays_as_it_was():
         (lambda: model.partial_fit(X, Y), "another type"),
         (lambda: model.partial_fit(X, [True]), "inconsistent numbers of samples"),
         (lambda: model.partial_fit(X, Y.where(Y.index != 2)), "row 2 is missing"),
+        (lambda: small().fit(X, Y).partial_fit(X, Y + "."), r"'leave\.' for 'leave', 'stay\.' for 'stay'"),
+        (lambda: small().partial_fit(X, Y, classes=["Stay"]), "only in letter case: 'Stay' for 'stay'"),
         (lambda: small(noise_rate=0.2).fit(X, Y), "setting of a trial"),
         (lambda: small(buffer_sise=5).fit(X, Y), "Did you mean buffer_size"),
         (lambda: small().fit(np.full((4, 8, 8), -1.0), [0, 1] * 2), "pixels from 0 to 255"),

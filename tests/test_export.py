@@ -293,6 +293,9 @@ def test_an_update_that_would_do_harm_is_refused(cli, tmp_path):
 
     assert "never changed" in refusal("new.csv", "--out", "model/inside")
     assert "only in letter case" in refusal("upper.csv", "--out", "out")
+    for column in ("label", "true_label"):
+        save(tmp_path / "dot.csv", table.assign(label="new", true_label="").assign(**{column: "leak."}).to_csv())
+        assert "'leak.' for 'leak'" in refusal("dot.csv", "--out", "out")
     assert "the model reads numbers" in refusal(class_folders(tmp_path / "photos", ["a"]), "--out", "out")
     assert "--set backbone" in refusal("new.csv", "--out", "out", "--set", "backbone=linear")
     table.to_parquet(tmp_path / "model/buffer.parquet")

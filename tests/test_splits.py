@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import earl_ray
+from earl_ray.data.classes import with_new_classes
 from earl_ray.data.holdout import held_out_rows
 from earl_ray.data.sources import load_dataset
 from earl_ray.testing.trials import CPU, finish
@@ -118,6 +119,7 @@ def with_test_labels(train_names, test_labels):
         (("0", "1"), ["-1"] * 4, "4 of its 4 test samples have labels that no training sample has: '-1'"),
         (("no", "yes"), ["no", "1", "no", "1"], "2 of its 4 test samples"),
         (("<=50K", ">50K"), ["<=50K.", ">50K."], r"'<=50K\.' for '<=50K', '>50K\.' for '>50K'"),
+        (("no", "yes"), ["no", "yes;"], "'yes;' for 'yes'"),
         (("sea lake", "b"), ["sea lake", "b", "b", "SeaLake"], "'SeaLake' for 'sea lake'"),
         (("cat", "dog"), ["cat", "cat", "cat", "dogs"], "'dogs' for 'dog'"),
         (("1", "2"), ["1", "2", "2", "01"], "'01' for '1'"),
@@ -149,6 +151,11 @@ def test_a_rare_class_of_the_test_set_counts_as_wrong_and_is_no_class(tmp_path, 
 def test_a_class_in_two_spellings_is_refused_without_a_split_too(tmp_path, other):
     with pytest.raises(earl_ray.InputError, match="differ only in a final full stop or in the form"):
         loaded(tmp_path, measurements(("<=50K", ">50K", other)))
+
+
+def test_names_that_are_only_alike_are_classes_and_known_ones_are_never_refused():
+    known, new = ("C", "1", "a", "2", ".", "cat", "Cat"), ("C++", "-1", "A", "\N{SUPERSCRIPT TWO}", "..", "cats")
+    assert with_new_classes(known, [*new, *known]) == (*known, *new)
 
 
 def test_repeats_across_a_given_split_and_unused_files_are_named(tmp_path):

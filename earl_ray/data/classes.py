@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -41,21 +41,35 @@ def stray_label(words: pa.ChunkedArray) -> str | None:
 
 
 def natural_order(words: Iterable[str]) -> tuple[str, ...]:
-    """The distinct classes: by value if all are numbers, else by code point."""
+    """The distinct classes: by value if all are numbers, else by code point. Refuses a class in two spellings."""
     names = sorted({tidy(word) for word in words} - {""})
     if len(names) > MAX_CLASSES:
         raise ValueError(f"it has {len(names):,} classes, over the limit of {MAX_CLASSES:,}. Is that the label column?")
-    spelled: dict[str, str] = {}
-    for name in names:
-        # Single letters may well be classes in both cases.
-        if len(name) > 1 and spelled.setdefault(name.casefold(), name) != name:
-            raise ValueError(
-                f"the classes {spelled[name.casefold()]} and {name} differ only in letter case. "
-                "Spell them alike, or rename one"
-            )
+    names = list(with_new_classes((), names))
     if all(_NUMBER.fullmatch(name) for name in names):
         names.sort(key=lambda name: float(name.replace(",", ".")))
     return tuple(names)
+
+
+def with_new_classes(known: Sequence[str], names: Iterable[str]) -> tuple[str, ...]:
+    """The known classes, and then the other names. Raises ValueError if one of those only respells another class."""
+    classes = tuple(dict.fromkeys([*known, *names]))
+    first_spelling = {_plain(name): name for name in reversed(classes)}
+    respelt = {name: first for name in classes[len(known) :] if (first := first_spelling[_plain(name)]) != name}
+    if respelt:
+        is_case = all(name.casefold() == first.casefold() for name, first in respelt.items())
+        difference = "letter case" if is_case else "a final full stop or in the form of their letters"
+        pairs = listed([f"{name!r} for {first!r}" for name, first in respelt.items()], longest=90)
+        raise ValueError(f"some classes differ only in {difference}: {pairs}. Spell them alike, or rename them")
+    return classes
+
+
+def _plain(name: str) -> str:
+    """What the spellings of one class have in common."""
+    # Single signs keep their form and their case, because 2 and ², or a and A, may well be two classes.
+    word = unicodedata.normalize("NFKC", name) if len(name) > 1 else name
+    word = word.removesuffix(".") if word.strip(".") else word
+    return word.casefold() if len(word) > 1 else word
 
 
 def numbers_of(words: pa.ChunkedArray, names: tuple[str, ...]) -> np.ndarray:

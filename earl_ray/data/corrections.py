@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from earl_ray.data.classes import listed, numbers_of, tidy
+from earl_ray.data.classes import listed, natural_order, numbers_of, tidy
 from earl_ray.data.dataset import Split, sample_ids
-from earl_ray.data.layouts.labelled import Labelled, followed_by_others, training_classes
+from earl_ray.data.layouts.labelled import Labelled, followed_by_others
 from earl_ray.data.reading import reading
 from earl_ray.data.verified import VERIFIED, read_verified
 
@@ -33,7 +33,7 @@ def with_corrections(found: Labelled, location: str | None) -> Labelled:
         words[verified.index] = verified[VERIFIED].map(tidy)
         if "label" in verified:
             _check_same_data(verified, given, samples)
-        trained = training_classes(pd.unique(words[: len(train.labels)]))
+        trained = natural_order(pd.unique(words[: len(train.labels)]))
     if set(trained) == set(found.class_names[: found.trained]):
         # A file may have given the classes an order of its own.
         trained = found.class_names[: found.trained]

@@ -17,8 +17,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
 from earl_ray.data.assets import AssetLoader
+from earl_ray.data.classes import with_new_classes
 from earl_ray.data.dataset import Samples
 from earl_ray.data.layouts.column_kinds import omission_warning
+from earl_ray.data.reading import reading
 from earl_ray.errors import InputError
 from earl_ray.estimator.inputs import GivenTable, first_samples, later_samples, read_given
 from earl_ray.estimator.labels import GivenLabels, label_type_of, read_given_labels, typed_classes
@@ -294,9 +296,10 @@ def _one_for_each(y: Any, samples: Samples) -> GivenLabels:
     return labels
 
 
-def _all_class_names(known: Sequence[str], labels: GivenLabels, announced: Any) -> list[str]:
+def _all_class_names(known: Sequence[str], labels: GivenLabels, announced: Any) -> tuple[str, ...]:
     others = [] if announced is None else read_given_labels(announced).named_as(known).names
-    return list(dict.fromkeys([*known, *labels.names, *others]))
+    with reading("Cannot use y"):
+        return with_new_classes(known, [*labels.names, *others])
 
 
 def _warn(text: str | None) -> None:

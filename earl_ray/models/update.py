@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from earl_ray.data.classes import with_new_classes
 from earl_ray.data.corrections import with_corrections
 from earl_ray.data.dataset import Split
 from earl_ray.data.layouts.custom import read_labelled
@@ -35,7 +36,8 @@ def read_new_data(
     with reading(f"Cannot read {location}"):
         new = read_labelled(*list_location(location), options, model.architecture.sample_format)
         new = with_corrections(new, corrections)
-        return new, _all_class_names(model.class_names, new.class_names[: new.trained])
+        with_new_classes(model.class_names, new.class_names)  # Refuses a respelt test label or true label too.
+        return new, with_new_classes(model.class_names, new.class_names[: new.trained])
 
 
 def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path, note: Note) -> None:
@@ -89,16 +91,6 @@ def _predictions(model: Model, ids: np.ndarray, calibration: Calibration | None)
         counts = calibration.label_counts + [max(calibration.label_counts)] * len(model.class_names)
         calibration = calibration.model_copy(update={"label_counts": [counts[each] for each in bench.classes]})
     return bench.classes[calibrated(logits, calibration).argmax(1)]
-
-
-def _all_class_names(old: tuple[str, ...], given: tuple[str, ...]) -> tuple[str, ...]:
-    # Single letters may differ by case alone, as in a set of handwritten characters.
-    by_folded_case = {name.casefold(): name for name in old if len(name) > 1}
-    new = [name for name in given if name not in old]
-    for name in new:
-        if similar := by_folded_case.get(name.casefold()):
-            raise ValueError(f"its class {name} differs from the model's {similar} only in letter case")
-    return (*old, *new)
 
 
 def _rows_by_task(train: Split, labels: np.ndarray, count: int | None) -> list[np.ndarray]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from earl_ray.data.classes import listed, numbers_of, tidy, with_rows
+from earl_ray.data.classes import listed, natural_order, numbers_of, tidy, with_rows
 from earl_ray.data.dataset import Split
 from earl_ray.data.files.directory import Directory
 from earl_ray.data.files.encoded import EncodedFiles
@@ -17,7 +17,6 @@ from earl_ray.data.layouts.labelled import (
     Labelled,
     followed_by_others,
     names_to_test_on,
-    training_classes,
 )
 from earl_ray.data.layouts.layout import named
 
@@ -40,7 +39,7 @@ def read_class_folders(directory: Directory, names: list[str]) -> Labelled:
     if not train_images:
         raise ValueError("expected class folders with images, or train and test tables. For one table, name the file")
 
-    trained = training_classes(train_images)
+    trained = natural_order(train_images)
     class_names = followed_by_others(trained, (label for part in files for label in only_images(part)))
     train = with_rows(as_split(directory, train_images, class_names))
     test = train.take(np.zeros(0, np.int64))

@@ -1,6 +1,5 @@
 """What reading a user's labelled data gives, from class folders or from tables."""
 
-import unicodedata
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
@@ -43,22 +42,6 @@ class Labelled(NamedTuple):
 def names_to_test_on(names: list[str], ending: str) -> list[str]:
     """The test files or folders among these or, if there are none, those for validation. `ending` is a pattern."""
     return named(names, TEST + ending) or named(names, VALIDATION + ending)
-
-
-def training_classes(words: Iterable[str]) -> tuple[str, ...]:
-    """The classes among the training labels. Raises ValueError if two of them are plainly one."""
-    names = natural_order(words)
-    by_spelling: dict[str, str] = {}
-    for name in names:
-        # Only words are compared by the form of their letters: as single signs, 2 and ² may well be two classes.
-        plain = unicodedata.normalize("NFKC", name) if len(name) > 1 else name
-        first = by_spelling.setdefault(plain.removesuffix(".") if plain.strip(".") else plain, name)
-        if first != name:
-            raise ValueError(
-                f"the classes {first!r} and {name!r} differ only in a final full stop or in the form of their letters. "
-                "Spell them alike, or rename one"
-            )
-    return names
 
 
 def followed_by_others(trained: tuple[str, ...], words: Iterable[str]) -> tuple[str, ...]:

@@ -23,7 +23,7 @@ from earl_ray.data.layouts.column_kinds import (
     unread_columns,
 )
 from earl_ray.data.layouts.columns import category_names, has_image, joined, read_inputs, with_class_names
-from earl_ray.data.layouts.labelled import TEST, TRAIN, Labelled, followed_by_others, training_classes
+from earl_ray.data.layouts.labelled import TEST, TRAIN, Labelled, followed_by_others
 from earl_ray.data.layouts.layout import check_shards
 from earl_ray.data.layouts.remarks import remarks_on_columns
 from earl_ray.results.card import Preprocessing
@@ -60,7 +60,7 @@ def read_tables(
     if true_words is not None:
         true_words = _without_placeholders(true_words, words)
 
-    trained = training_classes(words.filter(~is_test).unique().to_pylist())
+    trained = classes.natural_order(words.filter(~is_test).unique().to_pylist())
     if official := tables[0].class_names.get(label):
         trained = tuple(sorted(trained, key=lambda name: official.index(name) if name in official else 0))
     all_words = words if true_words is None else joined([words, true_words])
