@@ -1,7 +1,9 @@
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from earl_ray.cli import main
+from earl_ray.data.layouts.remarks import remarks_on_empty_cells
 from tests.support.files import measurements, save
 
 TABLE = measurements(("a", "b", "c", "d"), each=30)
@@ -51,6 +53,18 @@ def test_a_row_without_inputs_keeps_its_id(cli, tmp_path, model):
     ids = ["1", "2", "3", "4", "", "6", "7"]
     result = predicted(cli, model, save(tmp_path / "new.csv", NEW.assign(id=ids).to_csv(index=False)))
     assert result.prediction.tolist() == EXPECTED and result.id.tolist() == ids
+
+
+def test_columns_with_missing_values_are_named(cli, tmp_path, model):
+    assert "missing" not in cli("predict", model, save(tmp_path / "new.csv", CSV), "--out", "out.csv")[1]
+    path = save(tmp_path / "new.csv", NEW.assign(x1=None, x3=None).to_csv(index=False))
+    status, printed = cli("predict", model, path, "--out", "out.csv")
+    assert status == 0 and "Data: 4 samples; missing values: 4 in x1, 4 in x3." in printed
+
+
+def test_empty_texts_are_counted_in_both_of_a_pair():
+    texts = pa.table({"text": ["", "good"], "text_pair": ["", " "]})
+    assert list(remarks_on_empty_cells([], texts)) == ["empty texts: 1", "empty second texts: 2"]
 
 
 def test_a_message_counts_rows_as_the_result_does(cli, tmp_path, model):

@@ -13,7 +13,7 @@ def main(model: str, source: str, out: str, probabilities: bool) -> int:
     """Classify a table or images with an export, and write the predictions to a CSV file."""
     with Model.opened(Path(model).expanduser()) as opened:
         output = CsvOutput(out, "predict")
-        predictions = predict(opened, source, with_probabilities=probabilities)
+        predictions = predict(opened, source, print, with_probabilities=probabilities)
     output.write(predictions)
     print(f"Wrote {counted(predictions['prediction'].count(), 'prediction')} to {output.path}")
     if novel := int((predictions["novelty"] > 1).sum()):

@@ -6,18 +6,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from earl_ray.data.layouts.remarks import remarks_on_empty_cells
 from earl_ray.data.sources import reading
+from earl_ray.models.features import Note
 from earl_ray.models.model import Model
 from earl_ray.models.samples import read_unlabelled, stored
+from earl_ray.results.words import counted
 
 
-def predict(model: Model, location: str, *, with_probabilities: bool = False) -> pd.DataFrame:
+def predict(model: Model, location: str, note: Note, *, with_probabilities: bool = False) -> pd.DataFrame:
     """A row for each row or file of the input, in order. A row without any input has no prediction."""
     known = model.architecture.sample_format
     with tempfile.NamedTemporaryFile() as scratch:
         with reading(f"Cannot read {location}"):
             given = read_unlabelled(location, known)
             samples = stored([given.samples], known, Path(scratch.name))
+        if remarks := "; ".join(remarks_on_empty_cells(known.source_columns, given.samples)):
+            note(f"Data: {counted(len(samples), 'sample')}; {remarks}.")
         probabilities, novelty = model.classify(samples)
     columns = {
         "prediction": np.array(model.class_names, object)[probabilities.argmax(1)],

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from earl_ray.data.classes import listed
-from earl_ray.data.dataset import Samples, values_of
+from earl_ray.data.dataset import Samples, texts_of, values_of
 from earl_ray.data.layouts.column_kinds import with_reasons
 from earl_ray.spec.columns import Column, stored_values
 
@@ -23,19 +23,31 @@ def remarks_on_columns(
             yield f"{heading} in {listed(names)}"
     if left_out:
         yield f"not used: {with_reasons(left_out)}"
-    if isinstance(inputs, pa.Table) and (empty := pc.sum(pc.equal(inputs["text"], "")).as_py()):
-        yield f"empty texts: {empty:,}"
+    yield from remarks_on_empty_cells(columns, inputs)
     if (values := values_of(inputs)) is None:
         return
-    # The parts of a date are named by their column, a space and the part.
-    names = [name.partition(" ")[0] for name in stored_values(columns)]
-    missing = {name: count for name, count in zip(names, np.isnan(values).sum(0), strict=True) if count}
-    if missing:
-        yield f"missing values: {listed([f'{count:,} in {name}' for name, count in missing.items()], longest=60)}"
+    names = _column_of_each_value(columns)
     # With two rows a class or fewer, a column may follow the label by chance.
     classes = len(np.unique(labels))
     if classes > 1 and len(labels) > 2 * classes and len(copies := _copies_of_label(values, labels)):
         yield f"beware, the label can be read off {listed(list(dict.fromkeys(names[each] for each in copies)))}"
+
+
+def remarks_on_empty_cells(columns: Sequence[Column], inputs: Samples) -> Iterator[str]:
+    """How many texts are empty, and how many values each other column lacks."""
+    if isinstance(inputs, pa.Table):
+        for texts, heading in zip(texts_of(inputs).columns, ("empty texts", "empty second texts"), strict=False):
+            if empty := pc.sum(pc.equal(pc.utf8_trim_whitespace(texts), "")).as_py():
+                yield f"{heading}: {empty:,}"
+    if (values := values_of(inputs)) is not None:
+        counts = dict(zip(_column_of_each_value(columns), np.isnan(values).sum(0), strict=True))
+        if missing := [f"{count:,} in {name}" for name, count in counts.items() if count]:
+            yield f"missing values: {listed(missing, longest=60)}"
+
+
+def _column_of_each_value(columns: Sequence[Column]) -> list[str]:
+    # The parts of a date are named by their column, a space and the part.
+    return [name.partition(" ")[0] for name in stored_values(columns)]
 
 
 def _copies_of_label(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
