@@ -65,7 +65,43 @@ def test_checked_labels_give_a_rate_and_then_correct_the_data(cli, tmp_path, tra
 
     row = earl_ray.run(store="corrected", data=trained / "noisy.csv", method="ridge", corrections="measured.csv")
     assert row.estimated_noise_rate < 0.08
-    assert "of other labels" in cli("audit", "corrected", "--checked", "measured.csv", "--out", "again.csv")[1]
+    again = audited(cli, "corrected", "--checked", "measured.csv", out="again.csv")[1]
+    assert f"Noise rate before the corrections: {wrong / 200:.3f}" in again and f"{wrong} wrong of 200" in again
+    assert filled(audited(cli, "corrected", out="again.csv")[0]) == filled(measured)
+
+
+def filled(audit):
+    verified = audit.dropna(subset="verified_label").set_index("sample_id")
+    return verified.verified_label.str.removeprefix("'").to_dict()
+
+
+def test_each_round_of_corrections_keeps_the_earlier_ones(cli, tmp_path):
+    # The audit does not rank the test rows of a given split.
+    data = save(tmp_path / "t.csv", NOISY.assign(split=["train"] * 380 + ["test"] * 20).to_csv(index=False))
+
+    def corrected_by(name, table):
+        path = save(tmp_path / f"{name}.csv", table.to_csv(index=False))
+        earl_ray.run(store=name, data=data, corrections=path, tasks=1, random_features=64, save_model=True)
+        return audited(cli, name)[0]
+
+    # Rows that were wrong, rows that were right, and a new class.
+    first = {row: CLEAN.label[row] for row in [*range(0, 400, 10), 1, 399]} | {2: "=new"}
+    audit = corrected_by("first", pd.DataFrame({"sample_id": list(first), "verified_label": list(first.values())}))
+    assert filled(audit) == first and audit.label.str.removeprefix("'").tolist() == list(NOISY.label[audit.sample_id])
+
+    # One more row, and a change of mind.
+    more = {5: CLEAN.label[5], 10: "d"}
+    audit["verified_label"] = audit.sample_id.map(more).fillna(audit.verified_label)
+    assert filled(corrected_by("second", audit)) == first | more
+
+    save(tmp_path / "more.csv", pd.DataFrame({"sample_id": list(more), "verified_label": list(more.values())}).to_csv())
+    measured, printed = audited(cli, "first", "--checked", "more.csv")
+    assert filled(measured) == first | more and "no random sample" in printed
+
+    shutil.copy(tmp_path / "second.csv", tmp_path / "first.csv")
+    assert "lacks the earlier verified labels" in audited(cli, "first")[1]
+    status, printed = cli("audit", "first", "--checked", "more.csv", "--out", "audit.csv")
+    assert status == 2 and "labels are corrected" in printed
 
 
 def test_an_export_judges_new_labels(cli, tmp_path, trained):

@@ -34,6 +34,12 @@ def test_suspects_that_were_checked_too_do_not_bias_the_estimate():
     assert (own.checked, own.rate) == (170, pytest.approx(0.25)) and not own.is_marked
 
 
+def test_only_the_marked_rows_measure_a_ranking_of_corrected_labels():
+    spread, marked = checked(np.arange(2000) % 10 == 5), checked(AUDIT.random_check)
+    assert estimate_noise(spread) and estimate_noise(spread, is_corrected=True) is None
+    assert estimate_noise(marked, is_corrected=True) == estimate_noise(marked)
+
+
 def test_the_marked_sample_does_not_depend_on_the_ranking():
     reversed_audit = marked_for_checking(AUDIT[::-1])
     assert reversed_audit.random_check.equals(AUDIT.random_check[::-1])

@@ -6,16 +6,26 @@ import pandas as pd
 
 from earl_ray.console.output import CsvOutput
 from earl_ray.data.classes import listed
+from earl_ray.data.corrections import verified_labels
+from earl_ray.data.describing import with_samples
 from earl_ray.data.reading import list_location, reading
 from earl_ray.data.verified import VERIFIED
 from earl_ray.errors import InputError
-from earl_ray.models.checking import CONFIDENCE, RANDOM_CHECK, estimate_noise, marked_for_checking, with_verified_labels
+from earl_ray.models.checking import (
+    CONFIDENCE,
+    RANDOM_CHECK,
+    class_names_in,
+    estimate_noise,
+    marked_for_checking,
+    with_earlier_labels,
+    with_verified_labels,
+)
 from earl_ray.results.card import CARD
 from earl_ray.results.choice import choose_trial
 from earl_ray.results.load import load
 from earl_ray.results.tables import from_parquet
 from earl_ray.results.words import counted
-from earl_ray.service.artifacts import audit_of, with_trials_samples
+from earl_ray.service.artifacts import audit_of, data_to_show
 from earl_ray.spec.search import parse_overrides
 
 
@@ -26,6 +36,7 @@ def main(
     if checked:
         with reading(f"--checked: cannot read {checked}"):
             list_location(checked)
+    corrections, earlier = None, None
     if source is None:
         if (Path(store).expanduser() / CARD).is_file():
             raise InputError(f"{store} is an export. Give the labelled data that it is to judge: audit MODEL_DIR DATA.")
@@ -35,7 +46,10 @@ def main(
         row = choose_trial(results, trial)
         output = CsvOutput(out, "audit")
         stored = from_parquet(audit_of(results.stores[0], row, print))
-        audit = marked_for_checking(with_trials_samples(stored.to_pandas(), row, print))
+        audit, corrections = marked_for_checking(stored.to_pandas()), row.get("corrections")
+        if dataset := data_to_show(row, print):
+            audit = with_samples(audit, dataset)
+            earlier = verified_labels(dataset) if corrections else None
         lower_bound, whose = float(stored.schema.metadata[b"estimated_noise_rate"]), f"trial {row['trial_id']}"
     else:
         if trial:
@@ -45,13 +59,32 @@ def main(
         audit = _audit_with_export(Path(store).expanduser(), source, label_column)
         lower_bound, whose = audit["probability_wrong"].mean(), source
 
+    ranked = len(audit)
+    if earlier is not None:
+        audit = with_earlier_labels(audit, earlier)
+    elif corrections and checked:
+        raise InputError(
+            "--checked: this trial's labels are corrected, and the data's own cannot be read as they were. "
+            "Audit a trial without corrections, or one of the files as they are now."
+        )
     if checked:
         with reading(f"--checked: cannot use {checked}"):
             audit = with_verified_labels(audit, checked)
     output.write(audit)
-    print(f"Ranked the {len(audit):,} labels of {whose}, likeliest wrong first, in {output.path}")
+    print(f"Ranked the {ranked:,} labels of {whose}, likeliest wrong first, in {output.path}")
     print(f"Lower bound on the noise rate: {lower_bound:.3f}. It misses wrong labels on ambiguous samples.")
-    print(_on_checked_labels(audit) if checked else f"To measure the rate, {_how_to_check(audit)}")
+    if earlier is not None:
+        print(
+            f"The ranking and the bound are of the corrected labels. The file keeps the {len(earlier):,} verified "
+            "labels beside the data's own, so it can replace the earlier corrections."
+        )
+    elif corrections:
+        print(f"The file lacks the earlier verified labels, so it cannot replace {corrections}. Add new ones there.")
+        return 0
+    if checked:
+        print(_on_checked_labels(audit[:ranked], is_corrected=bool(corrections)))
+    else:
+        print(f"To measure the rate, {_how_to_check(audit)}")
     return 0
 
 
@@ -89,19 +122,20 @@ def _how_to_check(audit: pd.DataFrame) -> str:
     return f"fill in {VERIFIED} for the {rows} marked in {RANDOM_CHECK}, and give that file as --checked."
 
 
-def _on_checked_labels(audit: pd.DataFrame) -> str:
+def _on_checked_labels(audit: pd.DataFrame, is_corrected: bool) -> str:
     verified = audit[audit[VERIFIED] != ""]
     lines = [f"Wrong among all {len(verified):,} checked labels: {(verified[VERIFIED] != verified['label']).sum():,}."]
-    if others := sorted(set(verified[VERIFIED]) - {*audit["label"].unique(), *audit["suggested_label"].unique()}):
+    if others := sorted(set(verified[VERIFIED]) - class_names_in(audit)):
         lines.append(f"Verified labels that are no class here count as wrong: {listed(list(map(repr, others)))}.")
-    if (estimate := estimate_noise(audit)) is None:
+    rate = "Noise rate before the corrections" if is_corrected else "Noise rate"
+    if (estimate := estimate_noise(audit, is_corrected=is_corrected)) is None:
         lines.append(f"They are no random sample, so they give no noise rate. For that, {_how_to_check(audit)}")
     elif estimate.checked == len(audit):
-        lines.append(f"Noise rate: {estimate.rate:.3f}.")
+        lines.append(f"{rate}: {estimate.rate:.3f}.")
     else:
         sample = "in the marked sample" if estimate.is_marked else "rows that are taken for a random sample"
         lines.append(
-            f"Noise rate: {estimate.rate:.3f}, with a {CONFIDENCE:.0%} interval of {estimate.low:.3f} to "
+            f"{rate}: {estimate.rate:.3f}, with a {CONFIDENCE:.0%} interval of {estimate.low:.3f} to "
             f"{estimate.high:.3f}, from {estimate.wrong:,} wrong of {estimate.checked:,} {sample}."
         )
     return "\n".join(lines)

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from earl_ray.data.classes import listed, natural_order, numbers_of, tidy
-from earl_ray.data.dataset import Split, sample_ids
+from earl_ray.data.dataset import Dataset, Split, sample_ids
 from earl_ray.data.layouts.labelled import Labelled, followed_by_others
 from earl_ray.data.reading import reading
 from earl_ray.data.verified import VERIFIED, read_verified
@@ -21,9 +21,7 @@ def with_corrections(found: Labelled, location: str | None) -> Labelled:
     if location is None:
         return found
     train, test = found.train, found.test
-    samples = pd.DataFrame({"sample_id": sample_ids(train, test)})
-    if train.names is not None and test.names is not None:
-        samples["id"] = [*train.names.to_pylist(), *test.names.to_pylist()]
+    samples = _samples(train, test)
     old_names = np.array(found.class_names, object)
     given = old_names[np.concatenate([train.labels, test.labels])]
 
@@ -42,11 +40,14 @@ def with_corrections(found: Labelled, location: str | None) -> Labelled:
     def numbers(names: np.ndarray) -> np.ndarray:
         return numbers_of(pa.chunked_array([names], pa.string()), class_names)
 
-    def corrected(split: Split, labels: np.ndarray) -> Split:
+    is_verified = samples.index.isin(verified.index)
+    record = pa.table({"label": given, VERIFIED: np.where(is_verified, words, "")})
+
+    def corrected(split: Split, rows: slice) -> Split:
         # The last entry keeps -1, which marks a true label that is not known.
         renumbered = np.append(numbers(old_names), -1)
         true_labels = None if split.true_labels is None else renumbered[split.true_labels]
-        return replace(split, labels=numbers(labels), true_labels=true_labels)
+        return replace(split, labels=numbers(words[rows]), true_labels=true_labels, corrections=record[rows])
 
     remark = f"{len(verified):,} labels verified, of which {np.count_nonzero(words != given):,} changed"
     if new := [repr(name) for name in trained if name not in found.class_names[: found.trained]]:
@@ -54,9 +55,23 @@ def with_corrections(found: Labelled, location: str | None) -> Labelled:
     return found.remarking(remark)._replace(
         class_names=class_names,
         trained=len(trained),
-        train=corrected(train, words[: len(train.labels)]),
-        test=corrected(test, words[len(train.labels) :]),
+        train=corrected(train, slice(len(train.labels))),
+        test=corrected(test, slice(len(train.labels), None)),
     )
+
+
+def verified_labels(dataset: Dataset) -> pd.DataFrame:
+    """The samples that its corrections name: `sample_id`, any `id`, the data's own `label`, and `verified_label`."""
+    train, test = dataset.train, dataset.test
+    records = pa.concat_tables([train.corrections, test.corrections]).to_pandas()
+    return _samples(train, test).join(records)[records[VERIFIED] != ""]
+
+
+def _samples(train: Split, test: Split) -> pd.DataFrame:
+    samples = pd.DataFrame({"sample_id": sample_ids(train, test)})
+    if train.names is not None and test.names is not None:
+        samples["id"] = [*train.names.to_pylist(), *test.names.to_pylist()]
+    return samples
 
 
 def _check_same_data(verified: pd.DataFrame, given: np.ndarray, samples: pd.DataFrame) -> None:
@@ -67,5 +82,6 @@ def _check_same_data(verified: pd.DataFrame, given: np.ndarray, samples: pd.Data
         sample = int(verified.index[is_foreign][0])
         raise ValueError(
             f"it says that sample_id {samples['sample_id'][sample]} is labelled {verified['label'][sample]!r}, and the "
-            f"data has {given[sample]!r} there. Have the data's rows moved? If not, remove the file's column label"
+            f"data has {given[sample]!r} there. Have the data's rows moved? If not, and the file shows labels that "
+            "were corrected, add its verified labels to those corrections. Otherwise remove its column label"
         )

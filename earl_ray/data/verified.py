@@ -58,7 +58,9 @@ def _respelt(words: pd.Series, known: pd.Series) -> pd.Series:
     known = known.drop_duplicates()
     by_plain_form = pd.Series(known.to_numpy(), _plain(known))
     unambiguous = by_plain_form[~by_plain_form.index.duplicated(keep=False)]
-    return words.where(is_exact, _plain(words).map(unambiguous).fillna(words))
+    # An audit writes an apostrophe before a formula, also if that names a new class.
+    unquoted: pd.Series = words.str.replace(r"^'([=+@-])", r"\1", regex=True)
+    return words.where(is_exact, _plain(words).map(unambiguous).fillna(unquoted))
 
 
 def _plain(words: pd.Series) -> pd.Series:

@@ -43,20 +43,39 @@ def marked_for_checking(audit: pd.DataFrame) -> pd.DataFrame:
     return audit.assign(random_check=audit["sample_id"].isin(chosen), verified_label="")
 
 
+def with_earlier_labels(audit: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
+    """A marked audit of corrected labels, with the `label` and the `verified_label` of the `earlier` rows put back.
+
+    It can then replace the corrections that it came from. Earlier rows that it does not rank are added at its end.
+    """
+    unranked = earlier[~earlier["sample_id"].isin(audit["sample_id"])].assign(random_check=False)
+    by_id = earlier.set_index("sample_id")
+    restored = {name: audit["sample_id"].map(by_id[name]).fillna(audit[name]) for name in ("label", VERIFIED)}
+    return pd.concat([audit.assign(**restored), unranked], ignore_index=True)
+
+
 def with_verified_labels(audit: pd.DataFrame, location: str) -> pd.DataFrame:
-    """The audit with the verified labels of this file filled in. Raises ValueError if it is not of these labels."""
-    verified = read_verified(location, audit, {*audit["label"].unique(), *audit["suggested_label"].unique()})
+    """The audit with this file's verified labels over any earlier ones. Raises ValueError if it is of other labels."""
+    verified = read_verified(location, audit, class_names_in(audit))
     if "label" in verified and (differs := verified["label"] != audit["label"][verified.index]).any():
         row = verified.index[differs][0]
         raise ValueError(
             f"it is of other labels: sample_id {audit['sample_id'][row]} has the label {audit['label'][row]!r} here, "
             f"and {verified['label'][row]!r} there. Labels that were corrected cannot show how noisy the others are"
         )
-    return audit.assign(**{VERIFIED: verified[VERIFIED].reindex(audit.index, fill_value="")})
+    return audit.assign(**{VERIFIED: verified[VERIFIED].reindex(audit.index).fillna(audit[VERIFIED])})
 
 
-def estimate_noise(audit: pd.DataFrame) -> NoiseEstimate | None:
-    """From the verified labels of an audit in its own order. None if those are no random sample."""
+def class_names_in(audit: pd.DataFrame) -> set[str]:
+    """The names that the audit has as labels or suggests."""
+    return {*audit["label"].unique(), *audit["suggested_label"].dropna().unique()}
+
+
+def estimate_noise(audit: pd.DataFrame, *, is_corrected: bool = False) -> NoiseEstimate | None:
+    """From the verified labels of an audit in its own order. None if those are no random sample.
+
+    If the ranking `is_corrected`, former suspects lie anywhere in it, so only the marked rows can be told to be random.
+    """
     # Imported here, because that takes longer than an audit.
     from scipy import stats
 
@@ -69,7 +88,7 @@ def estimate_noise(audit: pd.DataFrame) -> NoiseEstimate | None:
     # The top suspects, as far as all were checked, are counted exactly. The sample stands for the rest.
     top = 0 if uses_marked else int(is_checked.argmin())
     sample = np.flatnonzero(is_marked if uses_marked else is_checked[top:])
-    if not (uses_marked or _looks_random((sample + 0.5) / (len(audit) - top))):
+    if not uses_marked and (is_corrected or not _looks_random((sample + 0.5) / (len(audit) - top))):
         return None
     wrong = int(is_wrong[top + sample].sum())
     shares = np.array([wrong / len(sample), *stats.binomtest(wrong, len(sample)).proportion_ci(CONFIDENCE)])

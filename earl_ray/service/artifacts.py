@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-import pandas as pd
-
 from earl_ray.data.assets import AssetLoader, NotHere
-from earl_ray.data.describing import with_samples
+from earl_ray.data.dataset import Dataset
 from earl_ray.data.weights import Weights, find_weights
 from earl_ray.errors import InputError, SweepError
 from earl_ray.results.card import AUDIT, BUFFER, CARD, SUSPECTS, TENSORS
@@ -42,19 +40,20 @@ def audit_of(store: Store, row: Row, note: Note) -> bytes:
     return files[AUDIT]
 
 
-def with_trials_samples(audit: pd.DataFrame, row: Row, note: Note) -> pd.DataFrame:
-    """The trial's audit with what there is to look at. That is read from its data, which the store does not hold."""
+def data_to_show(row: Row, note: Note) -> Dataset | None:
+    """The trial's data, which the store does not hold. None if it has changed, or an audit can show nothing of it."""
     facts = DATASETS[row["dataset"]]
     if not facts.is_custom and facts.kind != "text":
-        return audit
+        return None
     try:
         dataset = AssetLoader().dataset(row, row["image_size"])
     except (InputError, NotHere):
         dataset = None
     if dataset is None or dataset.fingerprint != row["data_fingerprint"]:
-        note("The trial's data has moved or changed since it ran, so the file cannot show the samples themselves.")
-        return audit
-    return with_samples(audit, dataset)
+        what = "data or its corrections file" if row.get("corrections") else "data"
+        note(f"The trial's {what} has moved or changed since it ran, so the file cannot show the samples themselves.")
+        return None
+    return dataset
 
 
 def _train_again(row: Row, note: Note) -> dict[str, bytes]:
