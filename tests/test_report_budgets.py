@@ -1,6 +1,7 @@
 """Cells on unequal terms, the settings of users' parts, and old code beside current code."""
 
 from datetime import UTC, datetime
+from itertools import combinations
 
 import pandas as pd
 import pytest
@@ -71,6 +72,32 @@ def test_an_own_backbone_or_no_epochs_stands_beside_the_figure(tmp_path):
     assert "against ER-ACE, with unequal backbone)" in page.text and "budgets differ in 2 comparisons" in page.text
     table = (tmp_path / "tables/faa.md").read_text()
     assert "61.67 ± 2.08 (-) no epochs" in table and "81.00 ± 1.00 (-)** backbone ViT-B/16" in table
+
+
+@pytest.mark.usefixtures("no_plots")
+@pytest.mark.parametrize("method", ["ridge", "mine:ridge"])
+def test_a_method_that_makes_one_pass_stands_in_every_block(tmp_path, method):
+    rows = seeds(HIGH, "ridge", columns={"method": method})
+    for epochs, buffer_size in [(1, 50), (2, 50), (2, 100)]:
+        rows += seeds(LOW, "er_ace", epochs=epochs, buffer_size=buffer_size)
+    results = stored(tmp_path / "store", rows)
+    compared = earl_ray.compare(results)
+    assert compared.verdict.tolist() == ["higher"] * 3
+    assert compared.unequal_budget[2] == "backbone=linear against backbone=mlp; no epochs against epochs=2"
+    assert len(results.only(epochs=2).trials) == 9
+    earl_ray.write_report(results, tmp_path)
+    table = (tmp_path / "tables/faa.md").read_text()
+    assert table.count("(-)** backbone linear, no epochs") == 3 and "missing" not in table
+    assert [line[4] for line in lines(tmp_path / "tables/best.md")[1:]] == ["81.00"] * 3
+
+
+@pytest.mark.parametrize("dataset", ["cifar10", "food101n"])
+def test_any_two_methods_with_their_defaults_are_rivals(tmp_path, dataset):
+    methods = ["er_ace", "finetune", "slda", "ridge", "l2p", "earl_l2p"]
+    results = stored(tmp_path, [row(method, dataset=dataset) for method in methods])
+    for pair in combinations(methods, 2):
+        grid = Grid(results.only(method=list(pair)))
+        assert list(map(len, grid.blocks(grid.terms).values())) == [2], pair
 
 
 def test_a_method_with_its_own_backbone_meets_the_rival_that_shares_it(tmp_path):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from earl_ray.errors import InputError, suggestion
-from earl_ray.results.columns import TUNED, own_settings
+from earl_ray.results.columns import TUNED, own_settings, used_value
 from earl_ray.results.grid import Grid
 from earl_ray.results.summary import Cell
 from earl_ray.results.words import shown
@@ -158,7 +158,7 @@ class Names:
         row = cell.rows[0]
         remarks = [self.value("method", row["method"])] if cell.settings["method"] == TUNED else []
         for name in self._grid.departures(cell, block):
-            setting, value = self.setting(name), row.get(name)
+            setting, value = self.setting(name), used_value(row, name)
             remarks.append(f"no {setting}" if value is None else f"{setting} {self.value(name, value)}")
         return remarks
 

@@ -6,7 +6,7 @@ Rows are plain mappings, and may lack columns.
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from earl_ray.results.declared import FORMER_VALUES, RESULT_SETTINGS, has_epochs_by_task
+from earl_ray.results.declared import FORMER_VALUES, RESULT_SETTINGS, has_epochs_by_task, trains_no_network
 
 Trials = Sequence[Mapping[str, Any]]
 
@@ -62,6 +62,17 @@ def stored_value(row: Mapping[str, Any], name: str) -> Any:
     return FORMER_VALUES.get(name) if value is None else value
 
 
+def used_value(row: Mapping[str, Any], name: str) -> Any:
+    """The stored value, except that `epochs` is None exactly where the trial has none."""
+    value = stored_value(row, name)
+    if name != "epochs":
+        return value
+    # Such a method stores its one pass as an epoch, whatever it was given.
+    if trains_no_network(row):
+        return None
+    return "by task" if value is None and has_epochs_by_task(row) else value
+
+
 def axis_value(row: Mapping[str, Any], name: str) -> Any:
     """A column's value as an axis shows it, where None only ever means that the trial does not use it.
 
@@ -69,14 +80,12 @@ def axis_value(row: Mapping[str, Any], name: str) -> Any:
     """
     if name in row.get("tuned", ()):
         return TUNED
-    if (value := stored_value(row, name)) is not None:
+    if (value := used_value(row, name)) is not None:
         return value
     if name == "alpha" and row.get("auto_alpha"):
         return "auto"
     if name == "noise_rate":
         return row.get("noise")
-    if name == "epochs" and has_epochs_by_task(row):
-        return "by task"
     return _NULL_MEANS.get(name)
 
 

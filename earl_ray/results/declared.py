@@ -31,8 +31,15 @@ def trains_jointly(method: str) -> bool:
     return method in RECIPES and RECIPES[method].merges_tasks
 
 
+def trains_no_network(row: Mapping[str, Any]) -> bool:
+    """Whether the trial's method takes no gradient steps. The row tells, so this holds for a user's method too."""
+    return "optimizer" in row and row["optimizer"] is None
+
+
 def is_brought_by_method(row: Mapping[str, Any], name: str) -> bool:
-    """Whether the trial's built-in method supplies this setting's value, as L2P supplies its backbone."""
+    """Whether the trial's method supplies this setting's value, as L2P supplies its backbone."""
+    if name == "backbone" and trains_no_network(row):
+        return True
     recipe = RECIPES.get(row["method"])
     if recipe is None or name not in recipe.defaults:
         return False

@@ -1,7 +1,7 @@
 """The cells of the final trials, and the part that each axis plays in a table, a plot or a comparison."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from earl_ray.results.columns import (
     cell_columns,
     is_number,
     problem_columns,
-    stored_value,
+    used_value,
 )
 from earl_ray.results.declared import is_brought_by_method, method_position
 from earl_ray.results.load import Results
@@ -77,7 +77,7 @@ class Grid:
         """The budget settings in which two cells differ, for a remark beside their figures."""
         names = []
         for name in self._budget_columns:
-            values = [stored_value(each.rows[0], name) for each in (cell, other)]
+            values = [used_value(each.rows[0], name) for each in (cell, other)]
             # Readers know which methods have no buffer.
             is_comparable = None not in values or name == "epochs"
             follows_backbone = name in self._backbone_details and "backbone" in names
@@ -88,7 +88,7 @@ class Grid:
     def departures(self, cell: Cell, block: Sequence[Cell]) -> list[str]:
         """The budget settings in which the cell departs from its block, by lacking one or by bringing its own."""
         own = self.own_budget(cell)
-        if stored_value(cell.rows[0], "epochs") is None:
+        if used_value(cell.rows[0], "epochs") is None:
             own.append("epochs")
         unequal = {name for other in block for name in self.unequal_budget(cell, other)} if own else set()
         return [name for name in self._budget_columns if name in own and name in unequal]
@@ -141,10 +141,18 @@ class Grid:
         # By the other axes, then by the budget's values, then by the axes that tell a block's cells apart.
         families: dict[Key, dict[Key, dict[Key, Cell]]] = defaultdict(dict)
         # The cells whose whole budget was given go first, and form the blocks that the others join.
-        for cell in sorted(self.cells, key=lambda cell: len(free[cell])):
-            family, place = families[cell.key(others)], cell.key(rest)
+        waiting = deque(sorted(self.cells, key=lambda cell: len(free[cell])))
+        while waiting:
+            cell = waiting.popleft()
+            kin, place = cell.key(others), cell.key(rest)
+            family = families[kin]
             vacant = [key for key, members in family.items() if place not in members] if free[cell] else []
-            for key in _fitting(cell, vacant, budget, free[cell]) or [cell.key(budget)]:
+            keys = _fitting(cell, vacant, budget, free[cell])
+            if free[cell] and not keys:
+                rivals = [each for each in waiting if each.key(others) == kin and each.key(rest) != place]
+                new = [key for key in _meeting_keys(cell, rivals, budget, free) if key not in family]
+                keys = _fitting(cell, new, budget, free[cell])
+            for key in keys or [cell.key(budget)]:
                 family.setdefault(key, {})[place] = cell
 
         blocks = {}
@@ -182,3 +190,12 @@ def _fitting(cell: Cell, keys: list[Key], names: list[str], free: list[str]) -> 
         if name not in free or (agreeing and is_used):
             keys = agreeing
     return keys
+
+
+def _meeting_keys(cell: Cell, rivals: list[Cell], names: list[str], free: dict[Cell, list[str]]) -> Iterator[Key]:
+    """Where the cell can meet a rival that was given what the cell was not, as one without a buffer meets L2P."""
+    for rival in rivals:
+        given = {name: rival.settings[name] for name in free[cell] if name not in free[rival]}
+        if given:
+            key = tuple(given.get(name, cell.settings[name]) for name in names)
+            yield from _fitting(rival, [key], names, free[rival])

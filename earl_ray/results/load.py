@@ -153,11 +153,12 @@ def _as_list(values: Any) -> list[Any]:
 
 
 def _matching(rows: list[Row], name: str, values: list[Any]) -> list[Row]:
-    found = [row for row in rows if stored_value(row, name) in values or axis_value(row, name) in values]
-    # As in the papers' tables, the methods without a buffer stand beside those of each size.
-    if found and name == "buffer_size" and None not in values:
-        return _matching(rows, name, [*values, None])
-    return found
+    def matches(row: Row) -> bool:
+        return stored_value(row, name) in values or axis_value(row, name) in values
+
+    # As in the papers' tables, the methods without a buffer or without epochs stand beside those that have them.
+    keeps_unused = name in ("buffer_size", "epochs") and any(map(matches, rows))
+    return [row for row in rows if matches(row) or (keeps_unused and axis_value(row, name) is None)]
 
 
 def _ids(trials: pa.Table, statuses: Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from earl_ray.locations import without_credentials
+from earl_ray.results.columns import used_value
 
 # This leaves room for an id within the 255 bytes of a file's name.
 _LONGEST_FILE_LABEL = 150
@@ -35,7 +36,7 @@ def as_file_name(text: str) -> str:
 
 def budget_of(row: Mapping[str, Any], name: str) -> str:
     """What a trial had of one budget setting, as in "backbone=mlp" or "no epochs"."""
-    value = row.get(name)
+    value = used_value(row, name)
     return f"no {name}" if value is None else f"{name}={shown(value)}"
 
 
