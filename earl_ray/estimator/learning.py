@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -33,6 +34,7 @@ from earl_ray.spec.columns import COLUMN_SETTINGS, Column, kind_of_samples, stor
 from earl_ray.spec.resolve import resolve
 from earl_ray.spec.search import Search, Values, parse_settings
 from earl_ray.spec.settings import COMMON_SETTINGS
+from earl_ray.spec.unused import Combination, idle_remarks
 from earl_ray.spec.usercode import loaded_code
 
 # The classifier takes the tunable settings and these. The rest describe a benchmark or a cluster, which it has none of.
@@ -67,6 +69,9 @@ def first_model(
     facts = custom_facts(kind, tuple(class_names), len(labels), side, tasks=1)
     facts = replace(facts, has_table_values=bool(stored_values(columns)))
     settings = resolve({**given, "dataset": "custom"}, facts, *loader.user_folder.recipe_and_parts(given))
+    for text in idle_remarks(given, [Combination(given, (settings,))], "this model"):
+        # Past contextlib and the classifier, to the line that called fit.
+        warnings.warn(text, stacklevel=5)
     settings, weights = loader.with_weights(settings, facts)
 
     side = min(side, settings.image_size or side)

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,17 +13,11 @@ from earl_ray.spec.identity import digest
 from earl_ray.spec.search import Search, Values
 from earl_ray.spec.settings import LARGEST_INT, Settings
 from earl_ray.spec.tuning import CONFIRMED_POINTS, HALVING, Range, Rung, Tuning, corners, every_point, halving_rungs
+from earl_ray.spec.unused import Combination
 from earl_ray.trial.plan import Trial, plan_trial
 
 # A space with more points than this for each trial of the budget is taken to have enough distinct trials.
 _POINTS_PER_TRIAL = 50
-
-
-class Combination(NamedTuple):
-    """What is given for one case and grid point, and the settings that follow: a trial's, or a study's corners."""
-
-    given: Values
-    resolved: tuple[Settings, ...]
 
 
 @dataclass(frozen=True)

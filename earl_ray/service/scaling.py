@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from earl_ray.service.planning import Combination
 from earl_ray.spec.backbones import is_user_code
 from earl_ray.spec.catalog import DATASETS
 from earl_ray.spec.settings import Settings
+from earl_ray.spec.unused import Combination
 from earl_ray.trial.plan import network_milliseconds
 
 # Each worker repeats a step's fixed work, and waits at each exchange. Its part of a batch must far outweigh that.

@@ -14,6 +14,7 @@ from earl_ray.service.backlog import answers
 from earl_ray.service.guessing import guessing_remarks
 from earl_ray.service.planning import make_plan
 from earl_ray.spec.search import Search, Values
+from earl_ray.spec.unused import idle_remarks
 from earl_ray.trial.messages import Checkpoint, Notice, Progress
 from earl_ray.trial.plan import Trial, plan_trial
 
@@ -48,6 +49,10 @@ def run_single(
             warn(text)
     for text in plan.loader.notes:
         note(text)
+    for text in idle_remarks(given, plan.combinations, "this trial"):
+        warn(text)
+    if trial.settings.save_model and not store:
+        warn("save_model has no effect without a store, which is where the model is kept.")
     if store:
         store.check_settings([trial.row("finished")])
         for text in store.repair():

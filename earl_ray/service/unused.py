@@ -4,33 +4,24 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from earl_ray.results.words import label
-from earl_ray.service.planning import Combination
 from earl_ray.spec.search import Search
+from earl_ray.spec.unused import Combination, idle_remarks, method_advice
 
 
 def unused_remarks(search: Search, combinations: Sequence[Combination]) -> Iterator[str]:
     """A sentence for each axis that collapses, each tuned setting that some study lacks, and each idle setting."""
+    fixed = dict.fromkeys(name for values in (search.settings, *search.cases, search.grid) for name in values)
     for name in search.grid:
         # A study runs all its seeds, whatever its settings.
         if name != "seed" and (collapsed := _collapsed(name, combinations)):
-            where = _where(collapsed, combinations, name)
-            yield f"{name} has no effect on {where}, so that axis collapses to one value there."
+            del fixed[name]
+            where, advice = _where(collapsed, combinations, name), method_advice(name, collapsed)
+            yield f"{name} has no effect on {where}, so that axis collapses to one value there.{advice}"
     for name in search.tuning.space if search.tuning else ():
-        if untuned := [each for each in combinations if not _uses(each, name)]:
-            yield f"{name} has no effect on {_where(untuned, combinations, name)}, so it is not tuned there."
-    for name in dict.fromkeys(name for values in (search.settings, *search.cases) for name in values):
-        giving = [each for each in combinations if each.given.get(name) is not None]
-        if giving and not any(_uses(each, name) for each in giving):
-            yield f"{name} has no effect on any trial that it is given for."
-
-
-def _uses(combination: Combination, name: str) -> bool:
-    if name == "epochs" and not any(settings.takes_gradient_steps for settings in combination.resolved):
-        # Such a method always makes one pass.
-        return False
-    # `alpha: auto` is stored as auto_alpha.
-    names = (name, f"auto_{name}")
-    return any(settings.flat().get(each) is not None for settings in combination.resolved for each in names)
+        if untuned := [each for each in combinations if not each.uses(name)]:
+            where, advice = _where(untuned, combinations, name), method_advice(name, untuned)
+            yield f"{name} has no effect on {where}, so it is not tuned there.{advice}"
+    yield from idle_remarks(fixed, combinations, "any trial that it is given for")
 
 
 def _collapsed(axis: str, combinations: Sequence[Combination]) -> list[Combination]:
