@@ -1,3 +1,4 @@
+import io
 import os
 import pickle
 import random
@@ -150,6 +151,20 @@ def test_it_changes_nothing_in_its_callers_process(tmp_path, monkeypatch, tiny):
         assert beside_text.fit(X.assign(text="a b"), Y).score(X.assign(text="a b"), Y) > 0.9
         # The cache keeps the checksums of pretrained files.
         assert snapshot()[:-1] == before[:-1]
+
+
+def test_intervals_are_the_same_categories_in_a_frame_and_in_its_csv_file():
+    values = {
+        "cut": pd.cut([1, 15, np.nan], [0, 10, 20]),
+        "quantile": pd.qcut([0.1, 0.7, np.nan], 2),
+        "span": pd.arrays.IntervalArray.from_tuples([(0, 1), (1, 2), None]),
+    }
+    frame, columns = pd.DataFrame(values), [Column(name, "category") for name in values]
+    written = pd.read_csv(io.StringIO(frame.to_csv(index=False)))
+    codes, from_file = (pd.DataFrame(read_given(each).samples(columns)) for each in (frame, written))
+    pd.testing.assert_frame_equal(codes, from_file, check_exact=True)
+    assert (codes.nunique() == 2).all()
+    assert small().fit(X.assign(band=pd.cut(X.amount, 4)), Y).columns_["band"] == "category"
 
 
 def test_columns_that_are_left_out_are_named():

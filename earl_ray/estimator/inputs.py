@@ -205,6 +205,9 @@ def _as_arrow(column: pd.Series | np.ndarray) -> pa.ChunkedArray:
         raise ValueError("complex numbers are not supported")
     if column.dtype.kind == "m":
         column = np.asarray(column) / np.timedelta64(1, "s")
+    if isinstance(column, pd.Series) and _holds_intervals(column):
+        # As the words that pandas writes to a CSV file.
+        column = column.astype("category").cat.rename_categories(str)
     try:
         converted = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):
@@ -212,3 +215,8 @@ def _as_arrow(column: pd.Series | np.ndarray) -> pa.ChunkedArray:
         is_missing = pd.isna(column)
         converted = pa.array([None if gap else str(cell) for cell, gap in zip(column, is_missing, strict=True)])
     return converted if isinstance(converted, pa.ChunkedArray) else pa.chunked_array([converted])
+
+
+def _holds_intervals(column: pd.Series) -> bool:
+    values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return isinstance(values.dtype, pd.IntervalDtype)
