@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from analysis.trials import start
 from earl_ray.console.text import table
 from earl_ray.data.sources import load_dataset
+from earl_ray.models.judge import audit_learnt_labels
 from earl_ray.testing.trials import CPU, finish
 from earl_ray.trial.training import Training
 
@@ -38,7 +39,8 @@ def measure(cifar100: str | None, human: str | None) -> str:
             # Its sums do not depend on how the samples are split into tasks.
             training = start(CPU, **given, **FROZEN_RESNET, **noise, tasks=1)
             realised = finish(training).row["realised_noise_rate"]
-            lines.append([name, f"{realised:.3f}", f"{training.model.audit(tasks_are_fixed=False).noise_rate:.3f}"])
+            estimated = audit_learnt_labels(training.model, tasks_are_fixed=False).noise_rate
+            lines.append([name, f"{realised:.3f}", f"{estimated:.3f}"])
         is_wrong = training.model.learner.bench.labels != true_labels
         # This penalty suits noisy labels far better than scikit-learn's default.
         ranked = rankings(training, is_wrong, inverse_penalties=[0.001], of_encoder=True)
@@ -58,7 +60,7 @@ def rankings(
         return [name, f"{auroc:.3f}", f"{precision:.3f}", f"{time.process_time() - since:.0f}"]
 
     began = time.process_time()
-    audit = training.model.audit(tasks_are_fixed=False)
+    audit = audit_learnt_labels(training.model, tasks_are_fixed=False)
     lines = [line("audit", audit.scores[audit.ids.argsort()], began)]
     if importlib.util.find_spec("cleanlab"):
         from cleanlab.rank import get_label_quality_scores

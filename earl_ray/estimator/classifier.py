@@ -27,6 +27,7 @@ from earl_ray.estimator.labels import GivenLabels, label_type_of, read_given_lab
 from earl_ray.estimator.learning import audit_of_training, checked_settings, decoded, first_model, sample_hashes, taught
 from earl_ray.models.export import write_export
 from earl_ray.models.folder import read_folder
+from earl_ray.models.judge import audit_unseen_labels
 from earl_ray.models.model import Model
 from earl_ray.models.staging import new_folder
 from earl_ray.results.card import CallerFormat
@@ -146,7 +147,9 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
                 audit = audit_of_training(judge, samples, labels.positions)
         else:
             with decoded(samples, known) as stored:
-                audit = self._model.audit_labels(stored, [labels.names[position] for position in labels.positions])
+                audit = audit_unseen_labels(
+                    self._model, stored, [labels.names[position] for position in labels.positions]
+                )
         for column in ("label", "suggested_label"):
             positions, names = pd.factorize(audit[column])
             audit[column] = typed_classes(list(names), self._format.label_type)[positions]

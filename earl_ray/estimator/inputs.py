@@ -207,7 +207,7 @@ def _as_arrow(column: pd.Series | np.ndarray) -> pa.ChunkedArray:
         column = np.asarray(column) / np.timedelta64(1, "s")
     if isinstance(column, pd.Series) and _holds_intervals(column):
         # As the words that pandas writes to a CSV file.
-        column = column.astype("category").cat.rename_categories(str)
+        return _as_arrow(column.astype("category").cat.rename_categories(str))
     try:
         converted = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):

@@ -26,6 +26,7 @@ from earl_ray.estimator.inputs import CANNOT_READ
 from earl_ray.learn.hardware import training_threads
 from earl_ray.models.checking import marked_for_checking
 from earl_ray.models.features import Note, SampleSet
+from earl_ray.models.judge import audit_learnt_labels
 from earl_ray.models.model import Model
 from earl_ray.models.samples import format_of, stored
 from earl_ray.results.card import Preprocessing
@@ -113,8 +114,8 @@ def taught(model: Model, samples: Samples, labels: np.ndarray, class_names: Sequ
 
 
 def audit_of_training(model: Model, samples: Samples, labels: np.ndarray) -> pd.DataFrame:
-    """As `Model.audit_labels`, for the samples that a `first_model` has learnt. Each is judged by the others."""
-    audit, names = model.audit(tasks_are_fixed=False), np.array(model.class_names, object)
+    """As `audit_unseen_labels`, for the samples that a `first_model` has learnt. Each is judged by the others."""
+    audit, names = audit_learnt_labels(model, tasks_are_fixed=False), np.array(model.class_names, object)
     table = pd.DataFrame({"sample_id": audit.ids})
     if isinstance(samples, pa.Table):
         table["text"] = describe_samples(texts_of(samples).take(audit.ids), (), {})

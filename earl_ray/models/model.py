@@ -9,13 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 import torch
 from torch import nn
 
-from earl_ray.data.dataset import Samples, texts_of
-from earl_ray.data.describing import describe_samples
+from earl_ray.data.dataset import Samples
 from earl_ray.data.reading import reading
 from earl_ray.data.stream import Stream, Task
 from earl_ray.data.weights import Weights
@@ -28,23 +25,19 @@ from earl_ray.learn.network import Network
 from earl_ray.models import held_samples
 from earl_ray.models.architecture import Architecture
 from earl_ray.models.assessment import Assessment, assess, logits_and_novelty
-from earl_ray.models.audit import Audit, Auditor
+from earl_ray.models.audit import Auditor
 from earl_ray.models.calibration import calibrated
-from earl_ray.models.checking import marked_for_checking
-from earl_ray.models.copies import LearntSamples, find_copies, stored_hashes
+from earl_ray.models.copies import LearntSamples, find_copies
 from earl_ray.models.features import Note, SampleSet
 from earl_ray.models.folder import SavedModel, copy_learnt, read_folder
-from earl_ray.models.judge import judge_settings
 from earl_ray.models.learners import build_learner
 from earl_ray.models.novelty import Clusters
 from earl_ray.models.samples import random_samples, stored
 from earl_ray.models.snapshot import snapshot
-from earl_ray.models.suspects import ranked_labels
 from earl_ray.models.update_settings import settings_for_update
 from earl_ray.randomness import Source, generator
 from earl_ray.results.card import Preprocessing
 from earl_ray.spec.backbones import is_user_code
-from earl_ray.spec.registry import RECIPES
 from earl_ray.spec.settings import Settings
 from earl_ray.spec.usercode import TrialCode, find_user_code, loaded_code
 
@@ -54,8 +47,6 @@ _PREDICTION_CHUNK = 64
 _DENSE_CHUNK = 1024
 # For the logits that check a user's backbone: above the rounding of other hardware, and far below a change of code.
 _PROBE_TOLERANCE = 1e-3
-# With so many samples, the standard error of an estimated noise rate is about 0.01.
-_ENOUGH_TO_ESTIMATE = 20_000
 
 
 class Classified(NamedTuple):
@@ -79,6 +70,8 @@ class Model:
         tasks: The classes of each task that it has been given, by their numbers.
         caches_features: Whether `grow` and `logits` keep a frozen encoder's features in the machine's cache.
         learnt_samples: What a method that skips copies knows its samples again by.
+        train: While it has a learner, the samples that `start` or the latest `grow` gave it.
+        auditor: While it has a learner, the losses that those samples had in training.
     """
 
     def __init__(
@@ -250,9 +243,9 @@ class Model:
     def learn(self, task: Task, first_epoch: int = 0) -> Iterator[Epoch]:
         """Train on one task. After each epoch it yields, and `state_dict` may be taken."""
         if first_epoch == 0 and task.index != self._first_task:
-            self.architecture.observe(self._train.samples, task.sample_ids)
+            self.architecture.observe(self.train.samples, task.sample_ids)
         for epoch in self.learner.learn(task.without(self._copies), first_epoch):
-            self._auditor.add_epoch(epoch)
+            self.auditor.add_epoch(epoch)
             self._whole_network = self._assessment = None
             yield epoch
 
@@ -303,38 +296,10 @@ class Model:
         after_encoder = nn.Sequential(*list(network)[1:])
         return self.inputs(sample_set).apply(after_encoder, np.arange(len(samples)), _DENSE_CHUNK)
 
-    def audit_labels(self, samples: Samples, labels: Sequence[str]) -> pd.DataFrame:
-        """Judge the labels, given as class names, of stored samples that it has not learnt.
-
-        The result is the table that `earl-ray audit` writes, likeliest wrong first. `sample_id` counts from 0.
-        """
-        audit = ranked_labels(self.logits(samples), labels, self.class_names, self.assess().calibration)
-        if isinstance(samples, pa.Table):
-            audit.insert(1, "text", describe_samples(texts_of(samples).take(audit["sample_id"].to_numpy()), (), {}))
-        return marked_for_checking(audit)
-
     def embed(self, samples: Samples) -> np.ndarray:
         """The features that the head gets for each stored sample."""
         *before_classifier, classifier, _ = self.whole_network()
         return self._apply(nn.Sequential(*before_classifier, classifier.get_submodule("features")), samples)
-
-    def audit(self, tasks_are_fixed: bool, has_classes_per_task: bool = False, *, ranks_all: bool = True) -> Audit:
-        """Rank the labels that `start` or the latest `grow` gave it, likeliest wrong first.
-
-        Without `ranks_all`, it may rank only as many as its estimates need. That of a buffer's purity needs all.
-        """
-        auditor = self._auditor if ranks_all or self.learner.buffer.size else self._auditor.thinned(_ENOUGH_TO_ESTIMATE)
-        ids = auditor.ids
-        logits = self.learner.leave_one_out(ids)
-        is_deep = not (self.settings.is_dense or self.settings.has_fixed_features)
-        return auditor.audit(
-            self._judge(ids).learner.leave_one_out(ids) if logits is None else logits,  # type: ignore[arg-type]
-            self.learner.buffer.ids,
-            stored_hashes(self._train.samples, ids) if self.settings.dataset == "custom" else ids,
-            tasks_are_fixed=tasks_are_fixed,
-            has_classes_per_task=has_classes_per_task,
-            uses_training_losses=is_deep and logits is None,
-        )
 
     def whole_network(self) -> nn.Sequential:
         """A copy that stands alone, from stored samples or tokens to logits, in evaluation mode.
@@ -364,11 +329,11 @@ class Model:
         """Keep only what an export would hold, so that the training samples may go. `grow` takes new ones."""
         self._saved = self.saved()
         self._learner = self._assess = None
-        self._train = SampleSet(np.empty(0))
+        self.train = SampleSet(np.empty(0))
 
     def state_dict(self) -> dict[str, Any]:
         """All that training has changed since `start`."""
-        state = {"learner": self.learner.state_dict(), "audit_losses": self._auditor.losses}
+        state = {"learner": self.learner.state_dict(), "audit_losses": self.auditor.losses}
         if table_inputs := self.architecture.table_inputs:
             state["table_inputs"] = dict(table_inputs.state_dict())
         return state
@@ -376,7 +341,7 @@ class Model:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """After the same `start`, go on from where `state_dict` was taken."""
         self.learner.load_state_dict(state["learner"])
-        self._auditor.losses.copy_(state["audit_losses"])
+        self.auditor.losses.copy_(state["audit_losses"])
         if table_inputs := self.architecture.table_inputs:
             table_inputs.load_state_dict(state["table_inputs"])
         self._whole_network = self._assessment = None
@@ -424,26 +389,13 @@ class Model:
         self._assess = partial(
             assess, architecture, self._learner, learnt, train.samples, train_anew, earlier, self.seen_classes
         )
-        self._auditor = Auditor(stream)
-        self._train = train
+        self.auditor = Auditor(stream)
+        self.train = train
         self._saved = self._whole_network = self._assessment = None
         self.tasks = [*self.tasks, *(task.classes.tolist() for task in stream.tasks)]
 
-    def _judge(self, ids: np.ndarray) -> "Model":
-        """A ridge model that has learnt these training samples at once, on features that no label has changed."""
-        architecture, labels = self.architecture, self.learner.bench.labels
-        known = architecture.sample_format
-        settings = judge_settings(self.settings, known.kind, len(ids))
-        code = TrialCode(RECIPES[settings.method])
-        judge = Model(settings, code, known, self.class_names, architecture.weights, self.hardware, architecture.note)
-        task = Task(0, np.unique(labels[ids]), ids, epochs=1)
-        judge.start(self._train, Stream(labels, [task]), ids)
-        for _ in judge.learn(task):
-            pass
-        return judge
-
     def _snapshot(self, **card_fields: Any) -> SavedModel:
-        samples = self._train.samples
+        samples = self.train.samples
         return snapshot(self.architecture, self.learner, samples, self.class_names, self.tasks, **card_fields)
 
     def _network_to_predict(self) -> nn.Sequential:

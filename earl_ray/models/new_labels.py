@@ -11,6 +11,7 @@ from earl_ray.data.describing import with_samples
 from earl_ray.data.reading import reading
 from earl_ray.models.checking import marked_for_checking
 from earl_ray.models.features import Note
+from earl_ray.models.judge import audit_unseen_labels
 from earl_ray.models.model import Model
 from earl_ray.models.samples import stored
 from earl_ray.models.update import read_new_data
@@ -25,7 +26,7 @@ def audit_new_labels(model: Model, location: str, label_column: str | None, note
     with tempfile.NamedTemporaryFile() as scratch:
         with reading(f"Cannot read {location}"):
             samples = stored([train.inputs, test.inputs], model.architecture.sample_format, Path(scratch.name))
-        audit = model.audit_labels(samples, labels.tolist())
+        audit = audit_unseen_labels(model, samples, labels.tolist())
 
     positions = audit["sample_id"].to_numpy()
     audit["sample_id"] = sample_ids(train, test)[positions]

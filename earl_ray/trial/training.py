@@ -15,6 +15,7 @@ from earl_ray.learn.divergence import Diverged
 from earl_ray.learn.hardware import Hardware
 from earl_ray.models.audit import Audit
 from earl_ray.models.features import Note, SampleSet
+from earl_ray.models.judge import audit_learnt_labels
 from earl_ray.models.model import Model
 from earl_ray.models.samples import format_of
 from earl_ray.results.schema import TrialResult
@@ -123,8 +124,11 @@ class Training:
         files: dict[str, bytes] = {}
         needs_audit = trial.settings.save_model or (dataset.truth < 0).any()
         if is_finished and trial.validation is None and needs_audit:
-            audit = self.model.audit(
-                dataset.train.tasks is not None, dataset.facts.has_classes_per_task, ranks_all=trial.settings.save_model
+            audit = audit_learnt_labels(
+                self.model,
+                dataset.train.tasks is not None,
+                dataset.facts.has_classes_per_task,
+                ranks_all=trial.settings.save_model,
             )
             row.update(estimated_noise_rate=audit.noise_rate, estimated_purity=audit.purity)
             if trial.settings.save_model:

@@ -93,6 +93,13 @@ def nodes_of(cluster, actor_class):
     return {actor["node_id"] for actor in actors if actor["class_name"] == actor_class}
 
 
+# This comes first, because a refusal waits for any node that has just left.
+def test_more_than_the_autoscaler_offers_is_refused(growing, tmp_path):
+    (tmp_path / "search.yaml").write_text("settings: {workers: 3}\nresources: {gpus: 1}")
+    sweep = growing.run("python", "-m", "earl_ray.sweep", "search.yaml", cwd=tmp_path, joined=True)
+    assert sweep.returncode == 2 and "autoscaler offers none" in sweep.stdout
+
+
 @pytest.mark.parametrize(("workers", "epochs", "seeds"), [(1, 100, 6), (2, 40, 1)])
 def test_a_sweep_grows_the_cluster_survives_a_lost_node_and_releases_the_rest(
     growing, tmp_path, tiny, workers, epochs, seeds
@@ -144,9 +151,3 @@ def test_a_node_on_its_way_out_does_not_make_train_workers_share_gpus(growing, t
         "python", "-c", f"{ask}; ray.init(); print(read_capacity().demand(Resources(), 2))", joined=True
     )
     assert "2 workers of 1 CPU and 1 GPU" in answer.stdout
-
-
-def test_more_than_the_autoscaler_offers_is_refused(growing, tmp_path):
-    (tmp_path / "search.yaml").write_text("settings: {workers: 3}\nresources: {gpus: 1}")
-    sweep = growing.run("python", "-m", "earl_ray.sweep", "search.yaml", cwd=tmp_path, joined=True)
-    assert sweep.returncode == 2 and "autoscaler offers none" in sweep.stdout
