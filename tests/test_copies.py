@@ -66,12 +66,18 @@ def test_copies_of_texts_and_images_are_found(tasks):
 
 
 def test_labels_that_were_given_independently_all_count():
-    assert copies_in(np.tile(INPUTS, (2, 1)), np.r_[LABELS, TRUTH]) == []
+    assert copies_in(np.tile(INPUTS, (2, 1)), np.r_[LABELS, TRUTH ^ (np.arange(200) >= 160)]) == []
+
+
+def test_rare_events_on_recurring_inputs_all_count():
+    items = np.arange(3000) % 200
+    is_event = (items < 15) & (np.random.default_rng(0).random(3000) < 0.3)
+    assert copies_in(INPUTS[items], is_event.astype(int)) == []
 
 
 def test_a_few_conflicts_count_and_do_not_hide_the_copies():
-    relabelled = LABELS ^ (np.arange(200) < 5)
-    assert copies_in(np.tile(INPUTS, (2, 1)), np.r_[LABELS, relabelled]) == list(range(205, 400))
+    relabelled = LABELS ^ (np.arange(200) < 30)
+    assert copies_in(np.tile(INPUTS, (2, 1)), np.r_[LABELS, relabelled]) == list(range(230, 400))
 
 
 @pytest.mark.parametrize("tasks", [1, 5])
@@ -81,5 +87,10 @@ def test_rows_that_repeat_by_chance_all_count(tasks):
 
 
 def test_a_common_input_still_outweighs_a_rare_one():
-    rows = np.r_[:200, np.zeros(99, int)]
-    assert len(copies_in(INPUTS[rows], LABELS[rows])) == 100 - 5
+    rows = np.r_[:200, 1:10, np.zeros(99, int)]
+    assert len(copies_in(INPUTS[rows], LABELS[rows])) == 9 + 100 - 5
+
+
+def test_a_class_that_was_oversampled_many_times_is_learnt_once():
+    rows = np.r_[:200, np.tile(np.arange(0, 20, 2), 30)]
+    assert copies_in(INPUTS[rows], LABELS[rows]) == list(range(200, 500))

@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge
 
 from earl_ray import ContinualClassifier
 from earl_ray.errors import InputError
+from earl_ray.methods.ridge.drift import Forecasts
 from earl_ray.methods.ridge.penalties import Family, likeliest_penalties
 from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
 from earl_ray.spec.catalog import custom_facts
@@ -121,6 +122,35 @@ def test_batches_that_were_picked_by_their_labels_are_not_drift(rare_in_a_batch)
     assert after.score(*test) == pytest.approx(before.score(*test), abs=0.03)
     confidences = [model.predict_proba(test[0]).max(1).mean() for model in (before, after)]
     assert confidences[1] == pytest.approx(confidences[0], abs=0.06)
+
+
+@pytest.mark.parametrize(("classes", "remaining", "size"), [(20, 20, 60), (5, 3, 200)])
+def test_drift_is_followed_in_small_batches_and_after_classes_have_gone(classes, remaining, size):
+    random = np.random.default_rng(0)
+    first = blobs(random, np.arange(1000) % classes, classes)
+    later = [blobs(random, np.arange(size) % remaining, classes) for _ in range(4)]
+    *later, test = [(inputs, (labels + 1) % remaining) for inputs, labels in later]
+    assert learnt(first, *later).score(*test) > 0.8
+
+
+def test_forecasts_from_a_tiny_first_task_do_not_choose_for_a_large_model():
+    forecasts = Forecasts()
+    forecasts.announce([(torch.zeros(2, 1), torch.zeros(2))] * 2)
+    clear_lead = torch.tensor([[0.0, 0], [100, 0]])
+    forecasts.add(clear_lead, earlier_counts=torch.tensor([10.0, 10]), counts=torch.tensor([1000.0, 1000]))
+    assert forecasts.leader() == 0
+    forecasts.add(clear_lead, earlier_counts=torch.tensor([1010.0, 1010]), counts=torch.tensor([1000.0, 1000]))
+    assert forecasts.leader() == 1
+
+
+def test_a_placeholder_in_each_column_does_not_squeeze_the_real_values():
+    random = np.random.default_rng(0)
+    inputs, test = random.normal(size=(2, 1000, 4))
+    labels, truth = (np.hypot(*rows[:, :2].T) > 1.2 for rows in (inputs, test))
+    inputs[range(4), range(4)] = 999_999
+    model = learnt((inputs, labels))
+    assert model._model.whole_network().classifier.features.scales.tolist() == pytest.approx([1] * 4, abs=0.1)
+    assert model.score(test, truth) > 0.9
 
 
 def test_a_model_that_follows_drift_survives_a_batch_of_one_class():

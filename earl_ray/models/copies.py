@@ -19,9 +19,9 @@ from earl_ray.models.features import input_digests
 
 # An input that recurs more often than this is a common case, which new samples will repeat too.
 MOST_COPIES = 20
-# If more of the repeated inputs than this have conflicting labels, the labels were given independently. Pairs of
-# independent labels reach it at 5% noise, and below that little is lost by taking them for copies.
-_MOST_CONFLICTING = 0.1
+# Labels count as independent if more than this share of a class's repeats conflict, on average. The share is high,
+# because fitting wrong labels costs far more accuracy than leaving out some that agree.
+_MOST_CONFLICTING = 1 / 3
 # So many of the latest samples are remembered, which takes 12 MB.
 _MOST_REMEMBERED = 10**6
 # Of the tensors of `LearntSamples` among those of a saved model.
@@ -91,12 +91,16 @@ def _are_copies(samples: Samples, ids: np.ndarray, known: LearntSamples, classes
         return none
 
     labels_by_input = pd.Series(known.labels).groupby(groups)
-    has_conflict = labels_by_input.nunique().to_numpy() > 1
+    has_conflict = (labels_by_input.nunique().to_numpy() > 1)[groups]
+    # Classes count alike. Otherwise the repeats of a very common class, which mostly agree by chance, would decide.
+    repeats = is_repeated[groups]
+    conflicting = pd.Series(has_conflict[repeats]).groupby(known.labels[repeats]).mean().mean()
     # A conflict with a class of a later task cannot be seen yet.
     visible_share = (len(np.unique(known.labels)) - 1) / max(1, classes - 1)
-    if has_conflict[is_repeated].mean() > _MOST_CONFLICTING * visible_share:
+    if conflicting > _MOST_CONFLICTING * visible_share:
         return none
 
-    # One of every `MOST_COPIES` stays, so that a common case still outweighs a rare one.
-    is_spare = labels_by_input.cumcount().to_numpy() % MOST_COPIES > 0
-    return (is_spare & ~has_conflict[groups])[new]
+    # An input that recurs far more than the others keeps some copies, so that a common case outweighs a rare one.
+    usual_repeats = int(np.median(sizes[is_repeated])) - 1
+    is_spare = labels_by_input.cumcount().to_numpy() % (MOST_COPIES * usual_repeats) > 0
+    return (is_spare & ~has_conflict)[new]

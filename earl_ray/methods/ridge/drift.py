@@ -11,34 +11,35 @@ _RECORD_DECAY = 0.9
 _SIGNIFICANCE = 2
 # In a solution that favours the latest task, all earlier tasks together count for this share of it.
 _SHARE_OF_THE_PAST = 0.25
-# A task is expected to have a class if the class's share so far would give it this many samples.
+# A task with fewer samples is never favoured.
+_FEWEST_SAMPLES = 10
+# Nor is one in which the classes beside its commonest have less than this part of their share so far.
+_LEAST_PART_OF_THE_OTHERS = 0.25
+# A class is missing from a task that has none of it, if its share so far would give it this many samples.
 _EXPECTED_SAMPLES = 5
-# It covers such a class in full with this part of those samples.
-_FULL_COVER = 0.5
-# It can show drift if it covers so much of the expected classes, on average. One class of two gives a half.
-_LEAST_COVER = 2 / 3
-# In a test of the forecasts, a class that is scarce in the task counts at most this many times its share of it.
-_LARGEST_CLASS_WEIGHT = 4
+# A rival cannot be tested on a missing class. It is taken to lose this much accuracy there.
+_LOSS_ON_MISSING_CLASSES = 0.2
+# Forecasts say nothing of a model that has learnt more than this many times their samples.
+_LARGEST_GROWTH = 5
 
 
-def can_show_drift(earlier_counts: torch.Tensor, counts: torch.Tensor) -> bool:
+def may_be_favoured(earlier_counts: torch.Tensor, counts: torch.Tensor) -> bool:
     """Whether a task with these class counts can stand for the stream.
 
-    A handful of samples cannot. Nor can a batch that was picked by its labels, such as confirmed cases of fraud.
+    A handful of samples cannot. Nor can a batch that was picked by its label, such as confirmed cases of fraud.
     """
-    expected = counts.sum() * earlier_counts / earlier_counts.sum().clamp(min=1)
-    covered = (counts / (_FULL_COVER * expected)).clamp(max=1)[expected >= _EXPECTED_SAMPLES]
-    return len(covered) > 1 and bool(covered.mean() >= _LEAST_COVER)
+    commonest = counts.argmax()
+    others_now, others_before = (1 - each[commonest] / each.sum() for each in (counts, earlier_counts))
+    return bool(counts.sum() >= _FEWEST_SAMPLES and others_now > _LEAST_PART_OF_THE_OTHERS * others_before)
 
 
 def class_weights(earlier_counts: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
-    """By class, weights up to 1 that give a task the classes' earlier shares. A class that it lacks has 0.
+    """By class, weights up to 1 that give a task the classes' earlier shares. A class that either lacks has 0.
 
     Without them, a forecast would win just by favouring the classes that the latest tasks happen to have most of.
     """
-    ratios = (earlier_counts / earlier_counts.sum()) / (counts / counts.sum())
-    weights = torch.where(counts > 0, ratios.clamp(max=_LARGEST_CLASS_WEIGHT), 0)
-    return weights / weights.max()
+    ratios = torch.where(counts > 0, earlier_counts / counts, 0)
+    return (ratios / ratios.max()).nan_to_num(0)
 
 
 def has_rivals(earlier: Sums, latest: Sums, smoothing: torch.Tensor) -> bool:
@@ -94,19 +95,30 @@ class Forecasts(GrowingModule):
         if not len(self.record):
             self.record = self.record.new_zeros(len(predictors), 2)
 
-    def compare(self, features: torch.Tensor, labels: torch.Tensor, class_weights: torch.Tensor) -> torch.Tensor:
-        """The record of these samples alone, in a choice among the classes that have weight. Records add up."""
+    def compare(self, features: torch.Tensor, labels: torch.Tensor, by_class: torch.Tensor) -> torch.Tensor:
+        """The record of these samples alone, under the `class_weights` in `by_class`. Records add up over samples.
+
+        The forecasts choose only among the classes that have weight.
+        """
         if not len(self.weights):
             return torch.zeros_like(self.record)
         _, known_classes, known_width = self.weights.shape
         scores = features[:, :known_width] @ self.weights.mT + self.biases[:, None]
-        is_right = scores.masked_fill(class_weights[:known_classes] == 0, -torch.inf).argmax(2) == labels
+        is_right = scores.masked_fill(by_class[:known_classes] == 0, -torch.inf).argmax(2) == labels
         outcomes = torch.stack([is_right & ~is_right[0], ~is_right & is_right[0]], 1)
-        return outcomes.to(self.record) @ class_weights[labels].to(self.record)
+        return outcomes.to(self.record) @ by_class[labels].to(self.record)
 
-    def add(self, record: torch.Tensor) -> None:
-        """Add a whole task's record."""
-        self.record = _RECORD_DECAY * self.record + record
+    def add(self, record: torch.Tensor, earlier_counts: torch.Tensor, counts: torch.Tensor) -> None:
+        """Add the record of a whole task, which has these class counts."""
+        weights = class_weights(earlier_counts, counts)
+        if counts.sum() + earlier_counts.sum() > _LARGEST_GROWTH * earlier_counts.sum():
+            self.record = torch.zeros_like(self.record)
+        # Only a choice between classes tests anything.
+        elif weights.count_nonzero() > 1:
+            is_missing = (counts == 0) & (counts.sum() * earlier_counts / earlier_counts.sum() >= _EXPECTED_SAMPLES)
+            missing_samples = (weights @ counts) * earlier_counts[is_missing].sum() / earlier_counts[counts > 0].sum()
+            self.record = _RECORD_DECAY * self.record + record
+            self.record[1:, 1] += _LOSS_ON_MISSING_CLASSES * missing_samples
 
     def leader(self) -> int:
         """The forecast furthest ahead of the plain one beyond chance (McNemar's test), or else the plain one."""

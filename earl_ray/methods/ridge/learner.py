@@ -11,7 +11,7 @@ from earl_ray.learn.hardware import using_threads
 from earl_ray.learn.inputs import upload
 from earl_ray.methods.ridge import RidgeSettings
 from earl_ray.methods.ridge.classifier import RidgeClassifier
-from earl_ray.methods.ridge.drift import can_show_drift, class_weights, has_rivals, rival_solutions
+from earl_ray.methods.ridge.drift import class_weights, has_rivals, may_be_favoured, rival_solutions
 from earl_ray.methods.ridge.head import LabelledFeatures, classifier_weights
 from earl_ray.methods.ridge.linear_algebra import as_many_threads_as_torch
 from earl_ray.methods.ridge.solver import Sums
@@ -60,8 +60,9 @@ class RidgeLearner(Learner):
 
         sums = head.sums(len(features.groups))
         counts = torch.from_numpy(np.bincount(self.bench.labels[ids], minlength=head.out_features)).to(head.bias)
-        is_typical = can_show_drift(sums.class_counts, counts)
-        latest = self._sum_up(ids, class_weights(sums.class_counts, counts) if is_typical else None)
+        latest, record = self._sum_up(ids, class_weights(sums.class_counts, counts))
+        forecasts.add(record, sums.class_counts, counts)
+        favoured = latest if may_be_favoured(sums.class_counts, counts) else None
         smoothing = head.bias.new_tensor([family.smoothing for family in features.families])[features.groups]
         may_drift = self.settings.of(RidgeSettings).follow_drift and has_rivals(sums, latest, smoothing)
         sums.add(latest)
@@ -71,25 +72,22 @@ class RidgeLearner(Learner):
         with using_threads(1):
             solutions = [head.fit(sums, features.groups, checks)]
             if may_drift:
-                solutions += rival_solutions(solutions[0], sums, latest if is_typical else None, smoothing)
+                solutions += rival_solutions(solutions[0], sums, favoured, smoothing)
             forecasts.announce([classifier_weights(each) for each in solutions] if may_drift else [])
             head.predict_with(solutions[forecasts.leader() if may_drift else 0], checks, len(ids))
 
-    def _sum_up(self, ids: np.ndarray, weights: torch.Tensor | None) -> Sums:
-        """The sums of these samples. With `weights` for their classes, they also test the forecasts."""
+    def _sum_up(self, ids: np.ndarray, weights: torch.Tensor) -> tuple[Sums, torch.Tensor]:
+        """The sums of these samples, and how the forecasts fared on them with these weights for the classes."""
         head, forecasts = self._model.head, self._model.forecasts
         sums = Sums.zeros(len(self._model.features.groups), head.out_features, like=head.bias)
         record = torch.zeros_like(forecasts.record)
         for some in chunks(ids[self._process_group.shard(len(ids))], _CHUNK):
             samples = self._labelled(some)
             sums.add_samples(*samples)
-            if weights is not None:
-                record += forecasts.compare(*samples, weights)
+            record += forecasts.compare(*samples, weights)
         for tensor in (*sums.tensors, record):
             self._process_group.all_reduce(tensor)
-        if weights is not None:
-            forecasts.add(record)
-        return sums
+        return sums, record
 
     def _inputs(self, ids: np.ndarray) -> torch.Tensor:
         return self.bench.inputs.prepare(self.bench.inputs.fetch(ids))

@@ -69,6 +69,11 @@ _MOST_LINEAR = 2048
 _MOST_CATEGORIES = 2048
 # Standardised numbers are nearly unchanged within this many deviations, and logarithmic beyond.
 _TAIL = 3
+# A value is a far outlier if it lies this many times the width of its column's middle four fifths outside them.
+_FAR = 10
+_MIDDLE = (0.1, 0.9)
+# So many rows are enough to place that middle.
+_ROWS_FOR_THE_MIDDLE = 1000
 # Codes are never negative, so this one is free to stand for a missing value.
 _MISSING = -1.0
 
@@ -165,6 +170,7 @@ class TableFeatures(GrowingModule):
         """Centre each column at its first values, and scale it at its first variation. Returns the newly scaled."""
         lowest = rows.nan_to_num(math.inf).amin(0)
         highest = rows.nan_to_num(-math.inf).amax(0)
+        rows = _without_far_outliers(rows)
         is_first_seen = (self.lowest > self.highest) & (lowest <= highest)
         # A mean of equal values may be rounded away from them, so it is kept within the range.
         self.centres = torch.where(is_first_seen, rows.nanmean(0).clamp(lowest, highest), self.centres)
@@ -260,6 +266,14 @@ class TableFeatures(GrowingModule):
         self.append("indicator_is_step", np.full(len(values), is_step))
         shared = np.full(len(values), _INDICATOR_GROUP)
         self.append("groups", _FIRST_COLUMN_GROUP + columns if self._has_column_groups else shared)
+
+
+def _without_far_outliers(rows: torch.Tensor) -> torch.Tensor:
+    """With NaN in their place. One placeholder such as 999999 would squeeze all of a column's real values together."""
+    low, high = rows[:_ROWS_FOR_THE_MIDDLE].nanquantile(rows.new_tensor(_MIDDLE), 0)
+    # In a column that is nearly all one value, the others are what matters.
+    margin = torch.where(high > low, _FAR * (high - low), math.inf)
+    return rows.masked_fill((rows < low - margin) | (rows > high + margin), math.nan)
 
 
 def _quantiles(values: np.ndarray, count: int) -> np.ndarray:
