@@ -160,7 +160,9 @@ def s3(tmp_path_factory):
         "-master.telemetry=false",
         "-s3.port.iceberg=0",
     ]
-    with started([*command, *(f"-{part}.port={port}" for part, port in ports.items())], folder / "log", cwd=folder):
+    command += [f"-{part}.port={port}" for part, port in ports.items()]
+    # By default the server spends much of its time collecting garbage.
+    with started(command, folder / "log", cwd=folder, env={**os.environ, "GOGC": "800"}):
         wait_for(lambda: listens(server.port))
         server.filesystem().create_dir("results")
         yield server
