@@ -26,10 +26,10 @@ from typing import Any
 import pandas as pd
 
 import earl_ray
-from earl_ray.results.activity import running_sweeps
-from earl_ray.results.files import Files
-from earl_ray.results.layout import CHECKPOINTS, MARKER, MODELS, UNFINISHED_MERGE
-from earl_ray.results.schema import SCHEMAS
+from earl_ray.store.activity import running_sweeps
+from earl_ray.store.files import Files
+from earl_ray.store.layout import CHECKPOINTS, MARKER, MODELS, UNFINISHED_MERGE
+from earl_ray.store.schema import SCHEMAS
 from earl_ray.testing.trials import TIMINGS
 from tests.support.processes import family, kill, started, trial_workers, wait_for
 

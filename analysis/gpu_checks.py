@@ -25,14 +25,14 @@ import torch
 from PIL import Image
 
 from analysis.trials import start, step_of
-from earl_ray.data.sources import load_dataset
+from earl_ray.datasets.sources import load_dataset
 from earl_ray.errors import describe
+from earl_ray.gpu_probe import measure
+from earl_ray.gpu_probe.profile import MOST_PER_GPU
 from earl_ray.learn import inputs
 from earl_ray.learn.hardware import Hardware
 from earl_ray.learn.state import first_difference
-from earl_ray.probe import measure
-from earl_ray.probe.profile import MOST_PER_GPU
-from earl_ray.spec.search import parse_overrides
+from earl_ray.settings.search import parse_overrides
 from earl_ray.testing.trials import CPU, finish, prepared, state_of
 from earl_ray.trial.training import Training
 from tests.support.models import save_model

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from earl_ray.data.assets import AssetLoader, TrialAssets
-from earl_ray.data.dataset import Dataset, Split
+from earl_ray.datasets.assets import AssetLoader, TrialAssets
 from earl_ray.learn.hardware import Hardware, keep_freed_memory
 from earl_ray.learn.loop import ReplayLoop
 from earl_ray.learn.step import Step
-from earl_ray.spec.catalog import DATASETS
-from earl_ray.spec.resolve import resolve
+from earl_ray.samples.dataset import Dataset, Split
+from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.resolve import resolve
 from earl_ray.trial.plan import plan_trial
 from earl_ray.trial.training import Training
 

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from earl_ray.locations import store_location
-from earl_ray.results.store import Store
-from earl_ray.service.single import run_single
-from earl_ray.spec.search import parse_settings
+from earl_ray.settings.search import parse_settings
+from earl_ray.store.store import Store
+from earl_ray.sweeps.single import run_single
 
 
 def run(*, store: str | PathLike[str] | None = None, **settings: Any) -> pd.Series:

@@ -6,9 +6,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import earl_ray
-from earl_ray.data.dataset import Split
-from earl_ray.models.judge import audit_learnt_labels
-from earl_ray.models.noise_rate import noise_rate
+from earl_ray.model.judge import audit_learnt_labels
+from earl_ray.samples.dataset import Split
+from earl_ray.trust.noise_rate import noise_rate
 from tests.support.files import class_folders, measurements, save
 from tests.support.trials import ROOT, begin, digits, finish, mean_of_seeds, run, start
 

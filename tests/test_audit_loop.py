@@ -6,7 +6,7 @@ import pytest
 
 import earl_ray
 from earl_ray.cli import main
-from earl_ray.models.model import Model
+from earl_ray.model.model import Model
 from tests.support.files import class_folders, measurements, save
 from tests.support.trials import ROOT
 

@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 import earl_ray
-from earl_ray.data import checksums, download
-from earl_ray.data.cache import made_once
-from earl_ray.data.sources import load_dataset
-from earl_ray.models.rowcache import KEY_TYPE, Content, computed_once
+from earl_ray.cache import checksums, download
+from earl_ray.cache.folders import made_once
+from earl_ray.cache.vectors import KEY_TYPE, Content, computed_once
+from earl_ray.datasets.sources import load_dataset
 from tests.support.files import class_folders, gathered, save
 
 

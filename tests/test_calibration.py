@@ -5,9 +5,9 @@ import torch
 from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
-from earl_ray.models.calibration import calibrated, fit_calibration
-from earl_ray.models.novelty import cluster
-from earl_ray.models.suspects import ranked_labels
+from earl_ray.trust.calibration import calibrated, fit_calibration
+from earl_ray.trust.novelty import cluster
+from earl_ray.trust.suspects import ranked_labels
 from tests.support.files import save
 from tests.support.trials import begin, finish
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from earl_ray.models.checking import estimate_noise, marked_for_checking, with_verified_labels
+from earl_ray.trust.checking import estimate_noise, marked_for_checking, with_verified_labels
 from tests.support.files import save
 
 # The first quarter of the ranking is wrong.

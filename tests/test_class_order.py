@@ -3,12 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from earl_ray.data.dataset import Dataset, Split
-from earl_ray.data.stream import split_into_tasks
 from earl_ray.errors import InputError
-from earl_ray.spec.catalog import DATASETS
-from earl_ray.spec.resolve import resolve
-from earl_ray.spec.search import parse_overrides, parse_settings, read_search
+from earl_ray.protocol.stream import split_into_tasks
+from earl_ray.samples.dataset import Dataset, Split
+from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.resolve import resolve
+from earl_ray.settings.search import parse_overrides, parse_settings, read_search
 from tests.support.files import gathered, measurements
 
 

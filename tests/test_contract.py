@@ -2,8 +2,8 @@
 
 import pytest
 
-from earl_ray.results.schema import DETAIL_TABLES
-from earl_ray.spec.registry import PARTS, RECIPES
+from earl_ray.settings.registry import PARTS, RECIPES
+from earl_ray.store.schema import DETAIL_TABLES
 from earl_ray.testing import check_method
 from tests.support.files import save
 from tests.support.trials import ROOT, begin, finish, outcome

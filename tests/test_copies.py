@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from earl_ray import ContinualClassifier
-from earl_ray.data.stream import Stream, Task
-from earl_ray.models.copies import LearntSamples, find_copies
+from earl_ray.model.copies import LearntSamples, find_copies
+from earl_ray.protocol.stream import Stream, Task
 from tests.support.files import save
 from tests.test_ridge import blobs, learnt
 

@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 import earl_ray
-from earl_ray.data.files import pictures
-from earl_ray.data.sources import load_dataset
-from earl_ray.spec.resolve import resolve
+from earl_ray.datasets.sources import load_dataset
+from earl_ray.files import pictures
+from earl_ray.settings.resolve import resolve
 from tests.support.files import as_bytes, class_folders, custom, picture, save
 
 

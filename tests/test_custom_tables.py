@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import earl_ray
-from earl_ray.data.sources import load_dataset
-from earl_ray.spec.search import read_search
+from earl_ray.datasets.sources import load_dataset
+from earl_ray.settings.search import read_search
 from earl_ray.testing.trials import finish
 from tests.support.files import as_bytes, custom, measurements, picture, save
 from tests.support.trials import ROOT, begin, bit_equal, state_of

@@ -15,12 +15,13 @@ import pytest
 from PIL import Image
 
 import earl_ray
-from earl_ray.data import download, noise
-from earl_ray.data.dataset import Dataset, Split
-from earl_ray.data.sources import load_dataset
-from earl_ray.data.stream import hold_out, noisy_labels, split_into_tasks
-from earl_ray.spec.catalog import DATASETS
-from earl_ray.spec.resolve import resolve
+from earl_ray.cache import download
+from earl_ray.datasets.sources import load_dataset
+from earl_ray.protocol import noise
+from earl_ray.protocol.stream import hold_out, noisy_labels, split_into_tasks
+from earl_ray.samples.dataset import Dataset, Split
+from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.resolve import resolve
 
 LABELS = np.random.default_rng(0).permutation(np.repeat(np.arange(10), 1000))
 

@@ -14,13 +14,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import earl_ray
-from earl_ray.data import download
-from earl_ray.data.files.skeletons import decode_skeleton
-from earl_ray.data.sources import load_dataset
-from earl_ray.data.stream import noisy_labels, split_into_tasks
-from earl_ray.spec import classes
-from earl_ray.spec.catalog import DATASETS
-from earl_ray.spec.resolve import resolve
+from earl_ray.cache import download
+from earl_ray.datasets.sources import load_dataset
+from earl_ray.files.skeletons import decode_skeleton
+from earl_ray.protocol.stream import noisy_labels, split_into_tasks
+from earl_ray.settings import classes
+from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.resolve import resolve
 from tests.support.files import COLOURS, as_bytes, class_folders, gathered, picture, save
 
 
@@ -112,8 +112,8 @@ def test_each_image_keeps_its_label_and_the_set_trains(tmp_path, tiny, name, wri
 def test_real_isic_labels_leave_out_the_naevi(real_data):
     from pyarrow import fs
 
-    from earl_ray.data.files.directory import Directory
-    from earl_ray.data.layouts.photos import PHOTOS
+    from earl_ray.datasets.photos import PHOTOS
+    from earl_ray.files.directory import Directory
 
     names = [f"ISIC2018_Task3_{role}_{part}" for role in ("Training", "Test") for part in ("Input/", "GroundTruth.csv")]
     dataset = PHOTOS["isic"][0].read("isic", Directory(fs.LocalFileSystem(), str(real_data("isic2018"))), names)

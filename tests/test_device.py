@@ -15,8 +15,8 @@ from earl_ray.backbones.preprocessing import Pixels
 from earl_ray.learn.batches import Batch
 from earl_ray.learn.hardware import Hardware
 from earl_ray.learn.inputs import Images
-from earl_ray.spec.catalog import DATASETS
-from earl_ray.spec.resolve import resolve
+from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.resolve import resolve
 from earl_ray.testing.trials import prepared
 from tests.support.gpu import SimulatedGpu
 from tests.support.trials import CPU, SMALL, bit_equal, digits, finish, outcome, start, state_of

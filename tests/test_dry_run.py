@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from earl_ray.results.schema import DETAIL_TABLES, SCHEMAS, TrialResult
-from earl_ray.results.store import Store
-from earl_ray.service.planning import make_plan
-from earl_ray.spec.search import Search
+from earl_ray.settings.search import Search
+from earl_ray.store.schema import DETAIL_TABLES, SCHEMAS, TrialResult
+from earl_ray.store.store import Store
+from earl_ray.sweeps.planning import make_plan
 
 
 @pytest.fixture

@@ -15,11 +15,11 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import check_estimator
 
 from earl_ray import ContinualClassifier, InputError
-from earl_ray.data.layouts.columns import read_inputs
+from earl_ray.datasets.columns import read_inputs
 from earl_ray.estimator.few_rows import plain_cells
 from earl_ray.estimator.inputs import read_given
 from earl_ray.learn.hardware import using_threads
-from earl_ray.spec.columns import Column
+from earl_ray.settings.columns import Column
 from tests.support.files import picture, save
 from tests.support.tables import customers
 from tests.support.trials import ROOT

@@ -12,9 +12,9 @@ from PIL import Image
 import earl_ray
 from earl_ray.learn.hardware import using_threads
 from earl_ray.learn.step import Step
-from earl_ray.models.folder import read_folder
-from earl_ray.models.model import Model
-from earl_ray.models.samples import random_samples
+from earl_ray.model.folder import read_folder
+from earl_ray.model.model import Model
+from earl_ray.model.samples import random_samples
 from tests.support.files import class_folders, gathered, measurements, picture, save
 from tests.support.trials import ROOT, SMALL, digits
 

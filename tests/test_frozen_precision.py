@@ -13,9 +13,9 @@ from earl_ray import progress_bar
 from earl_ray.backbones import seeded
 from earl_ray.backbones.cpu_kernels import attention, convolution
 from earl_ray.backbones.inference import InferenceEncoder
-from earl_ray.models.model import Model
-from earl_ray.spec.registry import RECIPES
-from earl_ray.spec.usercode import TrialCode
+from earl_ray.model.model import Model
+from earl_ray.settings.registry import RECIPES
+from earl_ray.settings.usercode import TrialCode
 from tests.support.trials import begin, digits, finish
 
 FROZEN = {"freeze": True, "epochs": 1, "tasks": 2, "train_per_class": 4}

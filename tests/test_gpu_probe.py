@@ -9,13 +9,13 @@ import torch
 
 import earl_ray
 from earl_ray.errors import describe
-from earl_ray.probe import measure
-from earl_ray.probe.measure import Room
-from earl_ray.probe.process import Isolated, ProbeFailed
-from earl_ray.probe.profile import trial_kind
-from earl_ray.probe.short_trial import ShortTrial
-from earl_ray.service.planning import make_plan
-from earl_ray.spec.search import Search
+from earl_ray.gpu_probe import measure
+from earl_ray.gpu_probe.measure import Room
+from earl_ray.gpu_probe.process import Isolated, ProbeFailed
+from earl_ray.gpu_probe.profile import trial_kind
+from earl_ray.gpu_probe.short_trial import ShortTrial
+from earl_ray.settings.search import Search
+from earl_ray.sweeps.planning import make_plan
 from tests.support.gpu import GIB, SimulatedGpu
 from tests.support.trials import CPU, ROOT, SMALL, start, trial
 
@@ -181,7 +181,7 @@ def test_a_single_run_is_probed_and_falls_back_to_the_same_id_and_numbers(
         return profile
 
     monkeypatch.setattr(measure, "probe", probe)
-    monkeypatch.setattr("earl_ray.service.single.LEAST_COST_TO_PROBE", 0)
+    monkeypatch.setattr("earl_ray.sweeps.single.LEAST_COST_TO_PROBE", 0)
     status, output = cli("run", "--store", "store", *(f"--set={name}={value}" for name, value in TINY.items()))
     row = earl_ray.load("store").trials.iloc[0]
     assert status == 0 and "steps run as CUDA graphs" in output

@@ -10,10 +10,11 @@ from tests.support.trials import ROOT, SMALL
 
 # A module may import only from its own layer or an earlier one.
 LAYERS = [
-    *("version", "errors", "locations", "randomness", "progress_bar", "importing"),
-    *("spec", "results", "report", "data", "backbones", "learn"),
-    *("parts", "methods", "models", "estimator"),
-    *("trial", "probe", "cluster", "service", "testing", "console", "api", "cli"),
+    *("version", "errors", "locations", "randomness", "progress_bar", "importing", "plurals"),
+    *("settings", "store", "results", "report"),
+    *("cache", "files", "tables", "samples", "protocol", "datasets"),
+    *("backbones", "learn", "parts", "methods", "trust", "model", "estimator"),
+    *("trial", "gpu_probe", "cluster", "sweeps", "testing", "console", "api", "cli"),
     *("sweep", "__main__", "__init__"),
 ]
 
@@ -50,7 +51,7 @@ def test_a_report_imports_neither_ray_nor_torch(tmp_path):
 
 
 def test_recipes_import_no_torch_and_are_the_only_way_in_for_a_method():
-    assert heavy_modules_after("import earl_ray.spec.registry") == "[]"
+    assert heavy_modules_after("import earl_ray.settings.registry") == "[]"
     naming = [path for path in ROOT.glob("earl_ray/**/*.py") if "earl_ray.methods." in path.read_text()]
     assert [path.name for path in naming if "methods" not in path.parent.parts[len(ROOT.parts) :]] == ["registry.py"]
 

@@ -6,11 +6,11 @@ import torch
 import torch.nn.functional as F
 
 from earl_ray.backbones import build_classifier
-from earl_ray.data.assets import TrialAssets
+from earl_ray.datasets.assets import TrialAssets
 from earl_ray.learn.loop import hidden_by_ace
 from earl_ray.learn.optimizers import OptimizerOptions, StepOptimizer
 from earl_ray.methods.derpp.replay import LogitReplay
-from earl_ray.spec.resolve import resolve
+from earl_ray.settings.resolve import resolve
 from earl_ray.trial.execution import execute
 from tests.support.trials import CPU, bit_equal, digits, finish, mean_of_seeds, outcome, run, start, trial
 

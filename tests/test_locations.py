@@ -8,7 +8,7 @@ import pytest
 
 import earl_ray
 from earl_ray import locations
-from earl_ray.results.store import Store
+from earl_ray.store.store import Store
 
 OUTAGE_SECONDS = 20
 

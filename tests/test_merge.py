@@ -14,8 +14,8 @@ import pytest
 import earl_ray
 from earl_ray.console import sweep
 from earl_ray.results import merge
-from earl_ray.results.schema import DETAIL_TABLES, SCHEMAS, TrialResult
-from earl_ray.results.store import Store
+from earl_ray.store.schema import DETAIL_TABLES, SCHEMAS, TrialResult
+from earl_ray.store.store import Store
 from tests.support.trials import ROOT, SMALL, run, table, trial
 
 SET = [f"--set={name}={value}" for name, value in SMALL.items()]

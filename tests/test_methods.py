@@ -17,7 +17,7 @@ from earl_ray.methods.spr import learner as spr
 from earl_ray.parts import contrastive
 from earl_ray.parts import semisupervised as semi
 from earl_ray.parts.consolidation import mixing, relabelling, supervised
-from earl_ray.spec.resolve import resolve
+from earl_ray.settings.resolve import resolve
 from tests.support.trials import finish, mean_of_seeds, start
 
 RANDOM, T = np.random.default_rng, torch.tensor

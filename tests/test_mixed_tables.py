@@ -10,10 +10,10 @@ import pytest
 import torch
 
 import earl_ray
-from earl_ray.data.sources import load_dataset
-from earl_ray.models.integer_codes import with_integer_codes
-from earl_ray.models.model import Model
-from earl_ray.spec.columns import DataOptions
+from earl_ray.datasets.sources import load_dataset
+from earl_ray.model.integer_codes import with_integer_codes
+from earl_ray.model.model import Model
+from earl_ray.settings.columns import DataOptions
 from earl_ray.testing.trials import finish
 from tests.support.files import class_folders, custom, picture, save
 from tests.support.tables import customers

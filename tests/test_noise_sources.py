@@ -9,10 +9,10 @@ import pytest
 import torch
 
 import earl_ray
-from earl_ray.data.labelfiles import read_labels
-from earl_ray.data.sources import load_dataset
-from earl_ray.data.stream import noisy_labels
-from earl_ray.spec.resolve import resolve
+from earl_ray.datasets.labelfiles import read_labels
+from earl_ray.datasets.sources import load_dataset
+from earl_ray.protocol.stream import noisy_labels
+from earl_ray.settings.resolve import resolve
 from tests.support.files import class_folders, gathered, save
 from tests.support.trials import digits
 

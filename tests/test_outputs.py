@@ -14,7 +14,7 @@ import pytest
 import earl_ray
 from earl_ray.cli import main
 from earl_ray.console.output import CsvOutput
-from earl_ray.models.staging import new_folder
+from earl_ray.model.staging import new_folder
 from tests.support.files import class_folders, measurements, save
 
 KILLED_EXPORT = """

@@ -4,8 +4,8 @@ import pytest
 
 from earl_ray.report import page
 from earl_ray.report.published import FOLDER, TRAINING_SIZES, paper_values, read_values
-from earl_ray.spec.resolve import resolve
-from earl_ray.spec.search import read_search
+from earl_ray.settings.resolve import resolve
+from earl_ray.settings.search import read_search
 from tests.test_report_cells import row, stored
 
 BY_HAND = {

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from earl_ray.cli import main
-from earl_ray.data.layouts.remarks import remarks_on_empty_cells
+from earl_ray.datasets.own.remarks import remarks_on_empty_cells
 from tests.support.files import measurements, save
 
 TABLE = measurements(("a", "b", "c", "d"), each=30)

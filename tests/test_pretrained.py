@@ -10,7 +10,7 @@ import torch.nn.functional as F
 import earl_ray
 from earl_ray.backbones import build_classifier
 from earl_ray.backbones.efficientgcn import adjacency
-from earl_ray.models.rowcache import computed_once
+from earl_ray.cache.vectors import computed_once
 from tests.support.files import gathered, save
 from tests.support.trials import begin, bit_equal, digits, finish, outcome, state_of
 

@@ -17,7 +17,7 @@ import earl_ray
 from earl_ray.report import axis_plots, contents, focus
 from earl_ray.report.formats import as_csv, as_latex, as_markdown
 from earl_ray.report.parts import Entry, Table
-from earl_ray.results.schema import SCHEMAS
+from earl_ray.store.schema import SCHEMAS
 from tests.support.trials import ROOT, SMALL
 from tests.test_report_cells import row, seeds, stored
 

@@ -6,13 +6,13 @@ import pyarrow as pa
 import pytest
 
 import earl_ray
-from earl_ray.results.schema import SCHEMAS, TrialResult
 from earl_ray.results.significance import Pool, multiplier
-from earl_ray.results.store import Store
 from earl_ray.results.summary import axes, pool_seeds
-from earl_ray.spec.identity import digest
-from earl_ray.spec.resolve import resolve
-from earl_ray.spec.settings import BUILT_IN_SETTINGS, PATH_SETTINGS
+from earl_ray.settings.identity import digest
+from earl_ray.settings.resolve import resolve
+from earl_ray.settings.trial import BUILT_IN_SETTINGS, PATH_SETTINGS
+from earl_ray.store.schema import SCHEMAS, TrialResult
+from earl_ray.store.store import Store
 
 OUTCOMES = ("faa", "val_faa", "purity", "status", "error", "study_id")
 

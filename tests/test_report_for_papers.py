@@ -14,8 +14,8 @@ from earl_ray.report.canvas import house_style
 from earl_ray.report.names import Names
 from earl_ray.results.grid import Grid
 from earl_ray.results.importance import importances, searched_settings
-from earl_ray.results.schema import SCHEMAS
-from earl_ray.spec.search import read_search
+from earl_ray.settings.search import read_search
+from earl_ray.store.schema import SCHEMAS
 from tests.support.trials import ROOT
 from tests.test_report import Page, lines, no_plots  # noqa: F401
 from tests.test_report_cells import row, seeds, stored

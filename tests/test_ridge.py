@@ -11,8 +11,8 @@ from earl_ray.errors import InputError
 from earl_ray.methods.ridge.drift import Forecasts
 from earl_ray.methods.ridge.penalties import Family, likeliest_penalties
 from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
-from earl_ray.spec.catalog import custom_facts
-from earl_ray.spec.resolve import resolve
+from earl_ray.settings.catalog import custom_facts
+from earl_ray.settings.resolve import resolve
 from tests.support.trials import begin, finish
 
 

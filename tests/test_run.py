@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import earl_ray
-from earl_ray.results.schema import TrialResult
-from earl_ray.results.store import Store
-from earl_ray.service.guessing import chance_level
+from earl_ray.store.schema import TrialResult
+from earl_ray.store.store import Store
+from earl_ray.sweeps.guessing import chance_level
 from tests.support.trials import SMALL, run, table, trial
 
 SET = [f"--set={name}={value}" for name, value in SMALL.items()]

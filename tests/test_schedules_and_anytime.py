@@ -10,7 +10,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 import earl_ray
 from earl_ray.errors import InputError
 from earl_ray.learn.schedules import scheduled_share
-from earl_ray.models.features import SampleSet
+from earl_ray.model.features import SampleSet
 from earl_ray.testing import check_method
 from tests.support.trials import bit_equal, digits, finish, run, start, state_of
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from earl_ray.spec.identity import Fingerprints, trial_id
-from earl_ray.spec.resolve import resolve
-from earl_ray.spec.search import read_search
-from earl_ray.spec.settings import BUILT_IN_SETTINGS
+from earl_ray.settings.identity import Fingerprints, trial_id
+from earl_ray.settings.resolve import resolve
+from earl_ray.settings.search import read_search
+from earl_ray.settings.trial import BUILT_IN_SETTINGS
 from tests.support.trials import ROOT, digits
 
 CLEAN = "settings:\n  lr: 0.01\n  augment: true\ngrid:\n  method: [er_ace, derpp]\n  seed: [1, 10]\n"

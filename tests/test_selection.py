@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import Epoch
 from earl_ray.learn.batches import Batch
 from earl_ray.parts.admission.auto_alpha import alpha_for
@@ -15,6 +14,7 @@ from earl_ray.parts.eviction.by_class import even_quotas
 from earl_ray.parts.eviction.reservoir import evict_high_loss
 from earl_ray.parts.eviction.samplers import herd, pure_and_diverse, spread_by_uncertainty
 from earl_ray.parts.mixtures import posterior_of_lower, posterior_of_upper_beta
+from earl_ray.protocol.stream import Task
 from tests.support.files import measurements, save
 from tests.support.trials import begin, finish, mean_of_seeds, run, start
 from tests.test_reservoir import new_buffer

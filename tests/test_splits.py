@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import earl_ray
-from earl_ray.data.classes import with_new_classes
-from earl_ray.data.holdout import held_out_rows
-from earl_ray.data.sources import load_dataset
+from earl_ray.datasets.classes import with_new_classes
+from earl_ray.datasets.sources import load_dataset
+from earl_ray.protocol.holdout import held_out_rows
 from earl_ray.testing.trials import CPU, finish
 from earl_ray.trial.plan import plan_trial
 from earl_ray.trial.training import Training

@@ -10,9 +10,9 @@ import pytest
 
 import earl_ray
 from earl_ray.console.text import label
-from earl_ray.results import files, tables
-from earl_ray.results.schema import DETAIL_TABLES, SCHEMAS, TrialResult
-from earl_ray.results.store import Store
+from earl_ray.store import files, tables
+from earl_ray.store.schema import DETAIL_TABLES, SCHEMAS, TrialResult
+from earl_ray.store.store import Store
 from tests.support.trials import ROOT, SMALL, run, table, trial
 
 

@@ -4,9 +4,9 @@ import pyarrow as pa
 import pytest
 
 import earl_ray
-from earl_ray.results.schema import SCHEMAS, TrialResult
-from earl_ray.results.store import Store
-from earl_ray.results.tables import to_parquet
+from earl_ray.store.schema import SCHEMAS, TrialResult
+from earl_ray.store.store import Store
+from earl_ray.store.tables import to_parquet
 from earl_ray.trial.plan import Trial
 from tests.support.trials import SMALL, table, trial
 

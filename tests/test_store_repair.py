@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import earl_ray
-from earl_ray.models.folder import read_folder
-from earl_ray.results import integrity
-from earl_ray.results.schema import SCHEMAS
-from earl_ray.results.store import Store
+from earl_ray.model.folder import read_folder
+from earl_ray.store import integrity
+from earl_ray.store.schema import SCHEMAS
+from earl_ray.store.store import Store
 from tests.support.trials import SMALL, table, trial
 
 SETTINGS = {**SMALL, "save_model": True}

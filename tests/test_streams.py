@@ -8,12 +8,12 @@ import pytest
 from scipy.stats import norm
 
 import earl_ray
-from earl_ray.data.dataset import Dataset, Split
-from earl_ray.data.instance_noise import SampleVectors, instance_dependent
-from earl_ray.data.stream import kept_rows, noisy_labels, split_into_tasks
 from earl_ray.errors import InputError
-from earl_ray.spec.catalog import DATASETS
-from earl_ray.spec.resolve import resolve
+from earl_ray.protocol.instance_noise import SampleVectors, instance_dependent
+from earl_ray.protocol.stream import kept_rows, noisy_labels, split_into_tasks
+from earl_ray.samples.dataset import Dataset, Split
+from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.resolve import resolve
 from tests.support.trials import digits, run
 
 

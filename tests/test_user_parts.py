@@ -12,9 +12,9 @@ import torch.nn.functional as F
 
 import earl_ray
 from earl_ray.learn.userloss import UserLoss
-from earl_ray.spec.registry import RECIPES
-from earl_ray.spec.resolve import resolve
-from earl_ray.spec.userparts import user_part
+from earl_ray.settings.registry import RECIPES
+from earl_ray.settings.resolve import resolve
+from earl_ray.settings.userparts import user_part
 from tests.support.files import measurements, save
 from tests.support.trials import ROOT, SMALL, table
 

@@ -11,7 +11,7 @@ import torch
 
 import earl_ray
 from earl_ray.backbones.pretrained import build_encoder, load_transformer
-from earl_ray.data.weights import find_weights
+from earl_ray.cache.weights import find_weights
 from tests.support.files import save
 
 

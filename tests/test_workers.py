@@ -15,7 +15,7 @@ from earl_ray.learn.hardware import Hardware
 from earl_ray.learn.inputs import Images, Inputs
 from earl_ray.learn.network import Network
 from earl_ray.learn.process_group import ProcessGroup
-from earl_ray.spec.registry import RECIPES
+from earl_ray.settings.registry import RECIPES
 from earl_ray.testing.trials import finish, prepared, state_of
 from tests.support.trials import ROOT
 

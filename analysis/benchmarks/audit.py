@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from analysis.trials import start
 from earl_ray.console.text import table
-from earl_ray.data.sources import load_dataset
-from earl_ray.models.judge import audit_learnt_labels
+from earl_ray.datasets.sources import load_dataset
+from earl_ray.model.judge import audit_learnt_labels
 from earl_ray.testing.trials import CPU, finish
 from earl_ray.trial.training import Training
 

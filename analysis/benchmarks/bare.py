@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from earl_ray.backbones import build_classifier
-from earl_ray.spec.catalog import DATASETS
+from earl_ray.settings.catalog import DATASETS
 
 
 def bare_steps(dataset: str, backbone: str, slices: Sequence[Sequence[tuple[int, int]]]) -> Iterator[None]:

@@ -13,10 +13,10 @@ from analysis.benchmarks.bare import bare_steps
 from analysis.benchmarks.turns import Contender, take_turns, total, use_checkout
 from earl_ray.backbones import build_classifier
 from earl_ray.console.text import table
-from earl_ray.data.sources import load_dataset
-from earl_ray.data.stream import noisy_labels, split_into_tasks
+from earl_ray.datasets.sources import load_dataset
+from earl_ray.protocol.stream import noisy_labels, split_into_tasks
 from earl_ray.results.metrics import accuracy_among
-from earl_ray.spec.resolve import resolve
+from earl_ray.settings.resolve import resolve
 
 # The dataset's defaults are the rest of the protocol.
 PROTOCOL = {"dataset": "fashion_mnist", "noise_rate": 0.4, "precision": "fp32"}

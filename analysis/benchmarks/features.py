@@ -12,11 +12,11 @@ import torch
 from analysis.benchmarks.turns import take_turns
 from earl_ray.backbones.inference import InferenceEncoder
 from earl_ray.backbones.pretrained import build_encoder
+from earl_ray.cache.weights import find_weights
 from earl_ray.console.text import table
-from earl_ray.data.weights import find_weights
 from earl_ray.learn.hardware import keep_freed_memory
-from earl_ray.models.features import encoder_inputs, encoding
-from earl_ray.spec.resolve import resolve
+from earl_ray.model.features import encoder_inputs, encoding
+from earl_ray.settings.resolve import resolve
 from earl_ray.testing.trials import CPU
 
 IS_SPEED_TARGET = True

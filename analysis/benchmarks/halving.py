@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 from earl_ray.cluster.sampler import OptunaSampler
 from earl_ray.console.text import table
 from earl_ray.learn.hardware import keep_freed_memory
-from earl_ray.results.schema import Row
-from earl_ray.results.store import Store, complete_row
-from earl_ray.service.planning import make_plan
-from earl_ray.service.study import RunningStudy
-from earl_ray.service.trial_queue import TrialQueue
-from earl_ray.spec.search import Search, Values
-from earl_ray.spec.tuning import parse_tuning
+from earl_ray.settings.search import Search, Values
+from earl_ray.settings.tuning import parse_tuning
+from earl_ray.store.schema import Row
+from earl_ray.store.store import Store, complete_row
+from earl_ray.sweeps.planning import make_plan
+from earl_ray.sweeps.study import RunningStudy
+from earl_ray.sweeps.trial_queue import TrialQueue
 from earl_ray.testing.trials import CPU
 from earl_ray.trial.execution import execute
 

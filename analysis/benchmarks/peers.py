@@ -19,7 +19,7 @@ import torch
 from analysis.benchmarks.fashion import PROTOCOL, avalanche_tasks, product_tasks
 from analysis.benchmarks.turns import Contender, take_turns, total
 from earl_ray.console.text import table
-from earl_ray.spec.resolve import resolve
+from earl_ray.settings.resolve import resolve
 
 IS_SPEED_TARGET = True
 

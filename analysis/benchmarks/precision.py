@@ -11,7 +11,7 @@ import numpy as np
 
 from analysis.trials import start
 from earl_ray.console.text import table
-from earl_ray.models.features import SampleSet
+from earl_ray.model.features import SampleSet
 from earl_ray.testing.trials import CPU, finish
 from earl_ray.trial.training import Training
 

@@ -12,10 +12,10 @@ import pyarrow as pa
 from analysis.benchmarks.sweeps import timed
 from analysis.trials import start
 from earl_ray.console.text import table
-from earl_ray.results.schema import TrialResult
-from earl_ray.results.store import Store
-from earl_ray.service.planning import make_plan
-from earl_ray.spec.search import read_search
+from earl_ray.settings.search import read_search
+from earl_ray.store.schema import TrialResult
+from earl_ray.store.store import Store
+from earl_ray.sweeps.planning import make_plan
 from earl_ray.testing.trials import CPU, finish
 
 IS_SPEED_TARGET = True

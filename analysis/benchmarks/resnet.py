@@ -24,7 +24,7 @@ from earl_ray.parts.admission.auto_alpha import Alpha
 from earl_ray.parts.admission.rules import AdmitLowLosses
 from earl_ray.parts.eviction.reservoir import Reservoir, evict_bifold
 from earl_ray.randomness import Source, generator
-from earl_ray.spec.resolve import resolve
+from earl_ray.settings.resolve import resolve
 from earl_ray.testing.trials import CPU
 
 ROUNDS = 8

@@ -23,7 +23,7 @@ from analysis.benchmarks.audit import FIRST_SEED, RANKING_COLUMNS, rankings
 from analysis.trials import start
 from earl_ray import ContinualClassifier
 from earl_ray.console.text import table
-from earl_ray.data.noise import symmetric
+from earl_ray.protocol.noise import symmetric
 from earl_ray.testing.trials import CPU, finish
 from earl_ray.trial.training import Training
 

@@ -22,11 +22,11 @@ import earl_ray
 from analysis.trials import start
 from earl_ray.cli import main
 from earl_ray.console.text import table
-from earl_ray.data.assets import AssetLoader
-from earl_ray.data.dataset import Split
+from earl_ray.datasets.assets import AssetLoader
 from earl_ray.learn.hardware import Hardware
-from earl_ray.models.checking import estimate_noise
-from earl_ray.models.model import Model
+from earl_ray.model.model import Model
+from earl_ray.samples.dataset import Split
+from earl_ray.trust.checking import estimate_noise
 
 # The design was settled on lower seeds, and on samples held out of the training sets.
 _FIRST_SEED = 10

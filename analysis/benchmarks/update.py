@@ -13,10 +13,10 @@ from PIL import Image
 import earl_ray
 from earl_ray.cli import main
 from earl_ray.console.text import table
-from earl_ray.data.dataset import Split
-from earl_ray.data.sources import load_dataset
-from earl_ray.data.stream import noisy_labels
-from earl_ray.spec.resolve import resolve
+from earl_ray.datasets.sources import load_dataset
+from earl_ray.protocol.stream import noisy_labels
+from earl_ray.samples.dataset import Split
+from earl_ray.settings.resolve import resolve
 
 
 def measure(fashion: str | None, seeds: int = 3) -> str:

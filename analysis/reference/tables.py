@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from analysis.reference.markdown import code, table
-from earl_ray.results.schema import TABLES
 from earl_ray.results.words import shown
-from earl_ray.spec.backbones import BACKBONES, PRETRAINED
-from earl_ray.spec.catalog import DATASETS
-from earl_ray.spec.declarations import Setting, declared_settings
-from earl_ray.spec.recipe import ANY_INPUT, Part, Recipe
-from earl_ray.spec.registry import PARTS, RECIPES
-from earl_ray.spec.settings import BUILT_IN_SETTINGS, COMMON_SETTINGS, PART_SETTINGS
-from earl_ray.spec.values import expected
+from earl_ray.settings.backbones import BACKBONES, PRETRAINED
+from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.declarations import Setting, declared_settings
+from earl_ray.settings.recipe import ANY_INPUT, Part, Recipe
+from earl_ray.settings.registry import PARTS, RECIPES
+from earl_ray.settings.trial import BUILT_IN_SETTINGS, COMMON_SETTINGS, PART_SETTINGS
+from earl_ray.settings.values import expected
+from earl_ray.store.schema import TABLES
 
 
 def settings_page() -> Iterator[str]:

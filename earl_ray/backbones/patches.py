@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from earl_ray.backbones.preprocessing import Standardise
-from earl_ray.spec.backbones import PATCH_SIDE
+from earl_ray.settings.backbones import PATCH_SIDE
 
 # The number of images that filters and standardisation are taken from.
 IMAGES_TO_FIT = 1000

@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 from torch import nn
 
-from earl_ray.data.weights import Weights
+from earl_ray.cache.weights import Weights
 
 
 class Frozen(nn.Module):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from earl_ray.errors import InputError
-from earl_ray.spec.sections import Resources
+from earl_ray.settings.sections import Resources
 
 # Trials kept waiting for an autoscaler to see. As they get nodes, more take their place.
 _WAITING_FOR_NODES = 16

@@ -12,7 +12,7 @@ from earl_ray.cluster.data_server import DataServer
 from earl_ray.cluster.findings import Finding
 from earl_ray.cluster.mailbox import Claim, on_node, start_beside_driver
 from earl_ray.cluster.startup import prepare_process
-from earl_ray.data.assets import TrialAssets
+from earl_ray.datasets.assets import TrialAssets
 from earl_ray.trial.plan import Trial
 from earl_ray.version import __version__
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import ray
 
+from earl_ray.cache.folders import made_once
+from earl_ray.cache.weights import Weights
 from earl_ray.cluster.shared_rows import RowKeeper
-from earl_ray.data.assets import TrialAssets
-from earl_ray.data.cache import made_once
-from earl_ray.data.dataset import Dataset, Split
-from earl_ray.data.rowfile import RowFile
-from earl_ray.data.weights import Weights
+from earl_ray.datasets.assets import TrialAssets
+from earl_ray.files.rowfile import RowFile
+from earl_ray.samples.dataset import Dataset, Split
 
 # Bytes in one reply: enough to hide the latency, and little for the object store to hold.
 _PIECE = 2**24

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from earl_ray.cluster.capacity import Capacity, Demand
 from earl_ray.cluster.mailbox import ProbeOrder
-from earl_ray.probe.profile import LEAST_COST_TO_PROBE, MOST_PER_GPU, GpuProfile, trial_kind
-from earl_ray.spec.sections import Resources
+from earl_ray.gpu_probe.profile import LEAST_COST_TO_PROBE, MOST_PER_GPU, GpuProfile, trial_kind
+from earl_ray.settings.sections import Resources
 from earl_ray.trial.plan import Trial
 
 

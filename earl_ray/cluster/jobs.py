@@ -28,9 +28,9 @@ from earl_ray.cluster.mailbox import (
     on_node,
     start_beside_driver,
 )
-from earl_ray.data.assets import AssetLoader, TrialAssets
+from earl_ray.datasets.assets import AssetLoader, TrialAssets
 from earl_ray.errors import SweepError
-from earl_ray.results.schema import TrialResult
+from earl_ray.store.schema import TrialResult
 from earl_ray.trial.messages import Checkpoint, Encoding, Notice, OutOfMemory, Printed, Progress
 from earl_ray.trial.plan import Trial
 

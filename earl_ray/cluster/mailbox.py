@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from earl_ray.probe.profile import GpuProfile
-from earl_ray.results.schema import TrialResult
+from earl_ray.gpu_probe.profile import GpuProfile
+from earl_ray.store.schema import TrialResult
 from earl_ray.trial.messages import Checkpoint, Encoding, Notice, OutOfMemory, Printed, Progress
 from earl_ray.trial.plan import Trial
 

@@ -17,11 +17,11 @@ from earl_ray.cluster.findings import Finding
 from earl_ray.cluster.mailbox import Claim
 from earl_ray.cluster.train import own_gpu
 from earl_ray.cluster.worker import assets_of, room_for_trials
+from earl_ray.gpu_probe.measure import probe
+from earl_ray.gpu_probe.profile import MOST_PER_GPU, GpuProfile
+from earl_ray.gpu_probe.short_trial import ShortTrial
 from earl_ray.learn.hardware import Hardware
 from earl_ray.learn.process_group import ProcessGroup
-from earl_ray.probe.measure import probe
-from earl_ray.probe.profile import MOST_PER_GPU, GpuProfile
-from earl_ray.probe.short_trial import ShortTrial
 from earl_ray.version import __version__
 
 # About the gradient of a ResNet-18.

@@ -13,7 +13,7 @@ from ray.util.placement_group import placement_group, remove_placement_group
 from earl_ray.cluster import private
 from earl_ray.cluster.capacity import Capacity, Demand, Node
 from earl_ray.errors import SweepError
-from earl_ray.results.words import counted
+from earl_ray.plurals import counted
 
 _POLL_SECONDS = 0.25
 # An autoscaler answers within one round of 5 seconds, unless its cloud is slow. After this long it is taken for dead.

@@ -8,7 +8,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from ray.tune.search.optuna import OptunaSearch
 
 from earl_ray.randomness import Source, generator
-from earl_ray.spec.tuning import Range, Space
+from earl_ray.settings.tuning import Range, Space
 
 # TPE needs a few results to model. More would use up much of the default budget of 20.
 RANDOM_TRIALS = 8

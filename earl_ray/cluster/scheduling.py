@@ -18,7 +18,7 @@ from earl_ray.cluster.capacity import Demand
 from earl_ray.cluster.jobs import Jobs
 from earl_ray.cluster.reporting import reporting_to_tune
 from earl_ray.cluster.startup import prepare_process
-from earl_ray.probe.profile import MOST_PER_GPU
+from earl_ray.gpu_probe.profile import MOST_PER_GPU
 from earl_ray.trial.plan import Trial
 
 # The least that Ray can reserve. It only ties a Tune trial to a node.

@@ -13,7 +13,7 @@ import numpy as np
 import ray
 
 from earl_ray import progress_bar
-from earl_ray.models.rowcache import OTHER_MACHINES, CacheEntry, Compute
+from earl_ray.cache.vectors import OTHER_MACHINES, CacheEntry, Compute
 
 # Short beside the seconds that a block takes.
 _ASK_AGAIN_SECONDS = 0.25

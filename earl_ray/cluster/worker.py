@@ -19,14 +19,14 @@ from earl_ray.cluster.devices import usable_gpu
 from earl_ray.cluster.mailbox import Attempt, Claim, Halt, Message, PickledResult, Probed
 from earl_ray.cluster.nodes import own_resources
 from earl_ray.cluster.shared_rows import sharing_rows
-from earl_ray.data.assets import TrialAssets
+from earl_ray.datasets.assets import TrialAssets
 from earl_ray.errors import SweepError, describe
+from earl_ray.gpu_probe.measure import Room, probe
+from earl_ray.gpu_probe.profile import GpuProfile
 from earl_ray.learn.hardware import Hardware
 from earl_ray.learn.process_group import PeerLost, ProcessGroup
-from earl_ray.probe.measure import Room, probe
-from earl_ray.probe.profile import GpuProfile
 from earl_ray.progress_bar import reported_to
-from earl_ray.results.schema import TrialResult
+from earl_ray.store.schema import TrialResult
 from earl_ray.trial.execution import execute
 from earl_ray.trial.messages import Encoding, Notice, OutOfMemory, Printed, Progress
 

@@ -5,13 +5,20 @@ from pathlib import Path
 import pandas as pd
 
 from earl_ray.console.output import CsvOutput
-from earl_ray.data.classes import listed
-from earl_ray.data.corrections import verified_labels
-from earl_ray.data.describing import with_samples
-from earl_ray.data.reading import list_location, reading
-from earl_ray.data.verified import VERIFIED
+from earl_ray.datasets.classes import listed
+from earl_ray.datasets.own.corrections import verified_labels
+from earl_ray.datasets.own.describing import with_samples
+from earl_ray.datasets.own.verified import VERIFIED
 from earl_ray.errors import InputError
-from earl_ray.models.checking import (
+from earl_ray.files.reading import list_location, reading
+from earl_ray.plurals import counted
+from earl_ray.results.choice import choose_trial
+from earl_ray.results.load import load
+from earl_ray.settings.search import parse_overrides
+from earl_ray.store.card import CARD
+from earl_ray.store.tables import from_parquet
+from earl_ray.sweeps.artifacts import audit_of, data_to_show
+from earl_ray.trust.checking import (
     CONFIDENCE,
     RANDOM_CHECK,
     class_names_in,
@@ -20,13 +27,6 @@ from earl_ray.models.checking import (
     with_earlier_labels,
     with_verified_labels,
 )
-from earl_ray.results.card import CARD
-from earl_ray.results.choice import choose_trial
-from earl_ray.results.load import load
-from earl_ray.results.tables import from_parquet
-from earl_ray.results.words import counted
-from earl_ray.service.artifacts import audit_of, data_to_show
-from earl_ray.spec.search import parse_overrides
 
 
 def main(
@@ -98,8 +98,8 @@ def _label_column(assignments: list[str]) -> str | None:
 def _audit_with_export(folder: Path, source: str, label_column: str | None) -> pd.DataFrame:
     # Imported here, because a stored audit needs no torch.
     from earl_ray.console.predict import warn_of_calibration
-    from earl_ray.models.model import Model
-    from earl_ray.models.new_labels import audit_new_labels
+    from earl_ray.model.model import Model
+    from earl_ray.model.new_labels import audit_new_labels
 
     with Model.opened(folder, note=print) as model:
         model.caches_features = True

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from earl_ray.console import text
 from earl_ray.locations import store_location
-from earl_ray.results.words import counted
-from earl_ray.service.check import run_checks
-from earl_ray.spec.search import Search, parse_overrides, read_search
+from earl_ray.plurals import counted
+from earl_ray.settings.search import Search, parse_overrides, read_search
+from earl_ray.sweeps.check import run_checks
 
 
 def main(search_file: str | None, store: str | None, assignments: list[str]) -> int:

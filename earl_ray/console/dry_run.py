@@ -6,12 +6,12 @@ from typing import Any
 
 from earl_ray.console import text
 from earl_ray.console.progress import clock
+from earl_ray.plurals import counted
 from earl_ray.results.columns import TUNED
-from earl_ray.results.words import counted
-from earl_ray.service.backlog import Backlog
-from earl_ray.service.estimate import Estimate
-from earl_ray.service.planning import Plan, TunedCombination
-from earl_ray.spec.settings import Settings
+from earl_ray.settings.trial import Settings
+from earl_ray.sweeps.backlog import Backlog
+from earl_ray.sweeps.estimate import Estimate
+from earl_ray.sweeps.planning import Plan, TunedCombination
 
 _LINE_WIDTH = 116
 

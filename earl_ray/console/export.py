@@ -5,12 +5,12 @@ from pathlib import Path
 from earl_ray.console.output import terminate_as_interrupt
 from earl_ray.console.predict import warn_of_calibration
 from earl_ray.importing import import_quickly
-from earl_ray.models.export import holds_hashes, write_export
-from earl_ray.models.staging import new_folder
-from earl_ray.results.card import BUFFER
+from earl_ray.model.export import holds_hashes, write_export
+from earl_ray.model.staging import new_folder
 from earl_ray.results.choice import choose_trial
 from earl_ray.results.load import load
-from earl_ray.service.artifacts import model_of
+from earl_ray.store.card import BUFFER
+from earl_ray.sweeps.artifacts import model_of
 
 
 def main(store: str, out: str, trial: str | None, without_buffer: bool) -> int:

@@ -1,11 +1,11 @@
 """`earl-ray list`."""
 
 from earl_ray.console import text
-from earl_ray.spec.backbones import BACKBONES, PRETRAINED
-from earl_ray.spec.catalog import DATASETS
-from earl_ray.spec.registry import RECIPES
-from earl_ray.spec.settings import BUILT_IN_SETTINGS, COMMON_SETTINGS, PART_SETTINGS
-from earl_ray.spec.values import expected
+from earl_ray.settings.backbones import BACKBONES, PRETRAINED
+from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.registry import RECIPES
+from earl_ray.settings.trial import BUILT_IN_SETTINGS, COMMON_SETTINGS, PART_SETTINGS
+from earl_ray.settings.values import expected
 
 
 def main(kind: str | None) -> int:

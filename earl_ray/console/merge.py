@@ -4,9 +4,9 @@ from earl_ray.console.output import terminate_as_interrupt
 from earl_ray.console.selection import narrowed, parse_assignments
 from earl_ray.errors import InputError
 from earl_ray.locations import store_location
+from earl_ray.plurals import counted
 from earl_ray.results.load import load
 from earl_ray.results.merge import merge
-from earl_ray.results.words import counted
 
 
 def main(stores: list[str], out: str, only: list[str], without: list[str]) -> int:

@@ -9,8 +9,8 @@ from pathlib import Path
 import pandas as pd
 
 from earl_ray.errors import InputError
-from earl_ray.results.files import write_atomically
 from earl_ray.results.words import inert
+from earl_ray.store.files import write_atomically
 
 
 class CsvOutput:

@@ -11,8 +11,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from earl_ray.console.text import label
 from earl_ray.progress_bar import SHARED_CONSOLE
-from earl_ray.results.activity import RunningTrial
-from earl_ray.results.schema import Row
+from earl_ray.store.activity import RunningTrial
+from earl_ray.store.schema import Row
 from earl_ray.trial.plan import Trial
 
 # A log gets a line at least this often, to show that the sweep is alive.

@@ -10,13 +10,13 @@ from earl_ray.console.progress import ProgressDisplay
 from earl_ray.errors import InputError, SweepError, describe
 from earl_ray.locations import store_location
 from earl_ray.results.load import load
-from earl_ray.results.schema import Row
-from earl_ray.results.store import Store
 from earl_ray.results.words import shown
-from earl_ray.service.repeat import changed_content, settings_to_repeat
-from earl_ray.service.single import run_single
-from earl_ray.spec.search import Values, parse_overrides
-from earl_ray.spec.usercode import in_user_code
+from earl_ray.settings.search import Values, parse_overrides
+from earl_ray.settings.usercode import in_user_code
+from earl_ray.store.schema import Row
+from earl_ray.store.store import Store
+from earl_ray.sweeps.repeat import changed_content, settings_to_repeat
+from earl_ray.sweeps.single import run_single
 
 
 def main(assignments: list[str], store: str | None, source: str | None, trial: str | None) -> int:

@@ -4,8 +4,8 @@ from collections import Counter
 
 from earl_ray.console import text
 from earl_ray.console.progress import clock, timing
-from earl_ray.results.activity import running_sweeps
 from earl_ray.results.load import existing_store
+from earl_ray.store.activity import running_sweeps
 
 
 def main(store: str) -> int:

@@ -7,17 +7,17 @@ from earl_ray.console import text
 from earl_ray.console.dry_run import listing, resolved_settings, time_needed
 from earl_ray.console.progress import ProgressDisplay
 from earl_ray.locations import store_location
-from earl_ray.results.store import Store
 from earl_ray.results.summary import axes
-from earl_ray.service.backlog import find_backlog
-from earl_ray.service.estimate import estimate_training
-from earl_ray.service.guessing import guessing_remarks
-from earl_ray.service.planning import Plan, TunedCombination, make_plan
-from earl_ray.service.runner import run_plan
-from earl_ray.service.scaling import scaling_remarks
-from earl_ray.service.tracking import check_trackers
-from earl_ray.service.unused import unused_remarks
-from earl_ray.spec.search import parse_overrides, read_search
+from earl_ray.settings.search import parse_overrides, read_search
+from earl_ray.store.store import Store
+from earl_ray.sweeps.backlog import find_backlog
+from earl_ray.sweeps.estimate import estimate_training
+from earl_ray.sweeps.guessing import guessing_remarks
+from earl_ray.sweeps.planning import Plan, TunedCombination, make_plan
+from earl_ray.sweeps.runner import run_plan
+from earl_ray.sweeps.scaling import scaling_remarks
+from earl_ray.sweeps.tracking import check_trackers
+from earl_ray.sweeps.unused import unused_remarks
 
 # Plain pandas takes about 2 ms and 200 kB for each file of `trials`, which starts to hurt here.
 _MERGE_FROM_FILES = 1000

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from earl_ray.results.schema import Row
+from earl_ray.plurals import counted
 from earl_ray.results.summary import Cell, pool_seeds
-from earl_ray.results.words import counted, shown
+from earl_ray.results.words import shown
+from earl_ray.store.schema import Row
 
 # A summary's headings, each with its column of `trials` and its decimal places.
 _MEASURES = {

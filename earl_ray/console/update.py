@@ -7,11 +7,11 @@ from earl_ray.console.output import terminate_as_interrupt
 from earl_ray.errors import InputError, SweepError
 from earl_ray.learn.divergence import Diverged
 from earl_ray.learn.hardware import keep_freed_memory
-from earl_ray.models.export import write_export
-from earl_ray.models.model import Model
-from earl_ray.models.staging import new_folder
-from earl_ray.models.update import MAY_BE_SET, update
-from earl_ray.spec.search import parse_overrides
+from earl_ray.model.export import write_export
+from earl_ray.model.model import Model
+from earl_ray.model.staging import new_folder
+from earl_ray.model.update import MAY_BE_SET, update
+from earl_ray.settings.search import parse_overrides
 
 
 def main(model: str, source: str, out: str, assignments: list[str], without_buffer: bool) -> int:

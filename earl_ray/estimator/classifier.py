@@ -16,23 +16,23 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
-from earl_ray.data.assets import AssetLoader
-from earl_ray.data.classes import with_new_classes
-from earl_ray.data.dataset import Samples
-from earl_ray.data.layouts.column_kinds import omission_warning
-from earl_ray.data.reading import reading
+from earl_ray.datasets.assets import AssetLoader
+from earl_ray.datasets.classes import with_new_classes
+from earl_ray.datasets.own.column_kinds import omission_warning
 from earl_ray.errors import InputError
 from earl_ray.estimator.inputs import GivenTable, first_samples, later_samples, read_given
 from earl_ray.estimator.labels import GivenLabels, label_type_of, read_given_labels, typed_classes
 from earl_ray.estimator.learning import audit_of_training, checked_settings, decoded, first_model, sample_hashes, taught
-from earl_ray.models.export import write_export
-from earl_ray.models.folder import read_folder
-from earl_ray.models.judge import audit_unseen_labels
-from earl_ray.models.model import Model
-from earl_ray.models.staging import new_folder
-from earl_ray.results.card import CallerFormat
-from earl_ray.spec.columns import COLUMN_SETTINGS, DataOptions
-from earl_ray.spec.search import Values
+from earl_ray.files.reading import reading
+from earl_ray.model.export import write_export
+from earl_ray.model.folder import read_folder
+from earl_ray.model.judge import audit_unseen_labels
+from earl_ray.model.model import Model
+from earl_ray.model.staging import new_folder
+from earl_ray.samples.dataset import Samples
+from earl_ray.settings.columns import COLUMN_SETTINGS, DataOptions
+from earl_ray.settings.search import Values
+from earl_ray.store.card import CallerFormat
 
 # The settings that may change from one `partial_fit` to the next.
 _MAY_CHANGE = ("epochs", "batch_size", "lr", "seed")

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 
-from earl_ray.data.files.categories import category_code
-from earl_ray.data.files.dates import date_parts
-from earl_ray.data.files.numbers import LARGEST
-from earl_ray.spec.columns import Column
+from earl_ray.settings.columns import Column
+from earl_ray.tables.categories import category_code
+from earl_ray.tables.dates import date_parts
+from earl_ray.tables.numbers import LARGEST
 
 # With more rows than this, reading by column is quicker.
 FEW_ROWS = 32

@@ -13,19 +13,19 @@ from PIL import Image
 from pyarrow import fs
 from sklearn.utils import check_array
 
-from earl_ray.data.dataset import Samples
-from earl_ray.data.files.directory import Directory
-from earl_ray.data.files.encoded import EncodedInMemory
-from earl_ray.data.files.numbers import LARGEST
-from earl_ray.data.files.pictures import is_picture
-from earl_ray.data.files.tables import FileTable, check_size, plain_names
-from earl_ray.data.layouts.column_kinds import ROLES, ColumnChoice, choose_columns, image_column, named_columns
-from earl_ray.data.layouts.columns import has_image, read_inputs
-from earl_ray.data.reading import reading
+from earl_ray.datasets.columns import has_image, read_inputs
+from earl_ray.datasets.own.column_kinds import ROLES, ColumnChoice, choose_columns, image_column, named_columns
 from earl_ray.errors import InputError
 from earl_ray.estimator.few_rows import FEW_ROWS, plain_cells
-from earl_ray.results.card import CallerFormat, Preprocessing
-from earl_ray.spec.columns import COLUMN_SETTINGS, Column, DataOptions, kind_of_samples
+from earl_ray.files.directory import Directory
+from earl_ray.files.encoded import EncodedInMemory
+from earl_ray.files.pictures import is_picture
+from earl_ray.files.reading import reading
+from earl_ray.samples.dataset import Samples
+from earl_ray.settings.columns import COLUMN_SETTINGS, Column, DataOptions, kind_of_samples
+from earl_ray.store.card import CallerFormat, Preprocessing
+from earl_ray.tables.numbers import LARGEST
+from earl_ray.tables.reading import FileTable, check_size, plain_names
 
 # What messages call the inputs, as scikit-learn does.
 NAME = "X"

@@ -9,9 +9,9 @@ import pandas as pd
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
-from earl_ray.data.classes import MAX_CLASSES, tidy
+from earl_ray.datasets.classes import MAX_CLASSES, tidy
 from earl_ray.errors import InputError
-from earl_ray.results.card import LabelType
+from earl_ray.store.card import LabelType
 
 _TYPE_BY_KIND: dict[str, LabelType] = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
 # A whole number as Python writes it, with no more digits than 64 bits can have. 007 is a word.

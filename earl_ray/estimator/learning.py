@@ -13,30 +13,30 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from earl_ray.data.assets import AssetLoader
-from earl_ray.data.dataset import Samples, texts_of
-from earl_ray.data.describing import describe_samples
-from earl_ray.data.duplicates import input_hashes
-from earl_ray.data.files.encoded import Encoded
-from earl_ray.data.files.pictures import shorter_side
-from earl_ray.data.reading import reading
-from earl_ray.data.stream import Stream, Task
+from earl_ray.datasets.assets import AssetLoader
+from earl_ray.datasets.own.describing import describe_samples
 from earl_ray.errors import InputError
 from earl_ray.estimator.inputs import CANNOT_READ
+from earl_ray.files.encoded import Encoded
+from earl_ray.files.pictures import shorter_side
+from earl_ray.files.reading import reading
 from earl_ray.learn.hardware import training_threads
-from earl_ray.models.checking import marked_for_checking
-from earl_ray.models.features import Note, SampleSet
-from earl_ray.models.judge import audit_learnt_labels
-from earl_ray.models.model import Model
-from earl_ray.models.samples import format_of, stored
-from earl_ray.results.card import Preprocessing
-from earl_ray.spec.catalog import custom_facts
-from earl_ray.spec.columns import COLUMN_SETTINGS, Column, kind_of_samples, stored_values
-from earl_ray.spec.resolve import resolve
-from earl_ray.spec.search import Search, Values, parse_settings
-from earl_ray.spec.settings import COMMON_SETTINGS
-from earl_ray.spec.unused import Combination, idle_remarks
-from earl_ray.spec.usercode import loaded_code
+from earl_ray.model.features import Note, SampleSet
+from earl_ray.model.judge import audit_learnt_labels
+from earl_ray.model.model import Model
+from earl_ray.model.samples import format_of, stored
+from earl_ray.protocol.stream import Stream, Task
+from earl_ray.samples.dataset import Samples, texts_of
+from earl_ray.samples.duplicates import input_hashes
+from earl_ray.settings.catalog import custom_facts
+from earl_ray.settings.columns import COLUMN_SETTINGS, Column, kind_of_samples, stored_values
+from earl_ray.settings.resolve import resolve
+from earl_ray.settings.search import Search, Values, parse_settings
+from earl_ray.settings.trial import COMMON_SETTINGS
+from earl_ray.settings.unused import Combination, idle_remarks
+from earl_ray.settings.usercode import loaded_code
+from earl_ray.store.card import Preprocessing
+from earl_ray.trust.checking import marked_for_checking
 
 # The classifier takes the tunable settings and these. The rest describe a benchmark or a cluster, which it has none of.
 _ALSO_TAKEN = ("seed", *COLUMN_SETTINGS)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from earl_ray.backbones import Classifier, seeded
-from earl_ray.data.stream import Task
 from earl_ray.learn import state
 from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench
 from earl_ray.learn.buffer import Buffer
 from earl_ray.learn.schedules import scheduled_share
+from earl_ray.protocol.stream import Task
 from earl_ray.randomness import Source, generator
 
 

@@ -16,8 +16,8 @@ from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import Inputs, upload
 from earl_ray.learn.network import Network
 from earl_ray.learn.optimizers import OptimizerOptions, at_share_of_lr, clipped, in_layout_of, torch_optimizer
-from earl_ray.spec.recipe import Recipe
-from earl_ray.spec.settings import Settings
+from earl_ray.settings.recipe import Recipe
+from earl_ray.settings.trial import Settings
 
 Random = np.random.Generator
 

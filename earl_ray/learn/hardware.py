@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import torch
 
 from earl_ray.learn.process_group import ProcessGroup
-from earl_ray.spec.settings import Settings
+from earl_ray.settings.trial import Settings
 
 # 1 turns CUDA graphs on without the probe's comparison, and 0 turns them off.
 GRAPHS_VARIABLE = "EARL_RAY_CUDA_GRAPHS"

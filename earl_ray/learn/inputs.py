@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from earl_ray.data.rowfile import RowFile
+from earl_ray.files.rowfile import RowFile
 
 # Of a GPU's free memory. Larger data stays on the host and is streamed.
 RESIDENT_SHARE = 0.25

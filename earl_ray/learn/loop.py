@@ -6,7 +6,6 @@ from contextlib import contextmanager, nullcontext
 import numpy as np
 import torch
 
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import Epoch, Learner, newest_entry_losses
 from earl_ray.learn.batches import Batch, Generators, ReplayDraws, stream_batches
 from earl_ray.learn.bench import Bench, Random
@@ -14,9 +13,10 @@ from earl_ray.learn.divergence import finite
 from earl_ray.learn.policy import BufferPolicy, Offer
 from earl_ray.learn.state import Stateful
 from earl_ray.learn.step import Step
+from earl_ray.protocol.stream import Task
 from earl_ray.randomness import Source
-from earl_ray.spec.recipe import Part
-from earl_ray.spec.registry import chosen_parts
+from earl_ray.settings.recipe import Part
+from earl_ray.settings.registry import chosen_parts
 
 # These take the place of a built-in part where the user gave a function.
 _USERS_ADMISSION = Part("earl_ray.parts.admission.rules:AdmitByFunction")

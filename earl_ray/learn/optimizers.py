@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import torch
 from torch.optim.adam import adam
 
-from earl_ray.spec.recipe import Recipe
-from earl_ray.spec.settings import Settings
+from earl_ray.settings.recipe import Recipe
+from earl_ray.settings.trial import Settings
 
 # A classifier's last parameters are the weight and the bias of its head.
 _HEAD_TENSORS = 2

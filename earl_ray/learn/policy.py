@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import Epoch, TaskPart
 from earl_ray.learn.batches import Batch, Generators
 from earl_ray.learn.state import Stateful
+from earl_ray.protocol.stream import Task
 
 
 class Offer(NamedTuple):

@@ -15,7 +15,7 @@ from earl_ray.learn.inputs import Texts, upload
 from earl_ray.learn.optimizers import StepOptimizer
 from earl_ray.learn.state import learning_tensors
 from earl_ray.learn.userloss import UserLoss
-from earl_ray.spec.settings import Settings
+from earl_ray.settings.trial import Settings
 
 
 class MaskedCrossEntropy:

@@ -8,8 +8,8 @@ import torch
 
 from earl_ray.errors import InputError
 from earl_ray.learn.inputs import upload
-from earl_ray.spec.recipe import UserPart
-from earl_ray.spec.settings import Settings
+from earl_ray.settings.recipe import UserPart
+from earl_ray.settings.trial import Settings
 
 
 class UserLoss:

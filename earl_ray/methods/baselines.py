@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from earl_ray.methods.earl import ER_ACE
-from earl_ray.spec.recipe import Recipe
+from earl_ray.settings.recipe import Recipe
 
 ER = replace(
     ER_ACE, about="plain experience replay from a reservoir", revision=3, masks_stream=False, joins_batches=True

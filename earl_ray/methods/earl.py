@@ -5,7 +5,7 @@
 
 from dataclasses import replace
 
-from earl_ray.spec.recipe import LABEL_REPLAY, Recipe
+from earl_ray.settings.recipe import LABEL_REPLAY, Recipe
 
 ER_ACE = Recipe(
     about="replay, with absent old classes masked out of the stream loss",

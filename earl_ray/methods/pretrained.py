@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from earl_ray.methods.earl import ER_ACE
-from earl_ray.spec.catalog import VIT
-from earl_ray.spec.declarations import Context, setting
+from earl_ray.settings.catalog import VIT
+from earl_ray.settings.declarations import Context, setting
 
 
 def _vit_for_images(context: Context) -> str:

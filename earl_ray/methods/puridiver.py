@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from earl_ray.spec.recipe import LABEL_REPLAY, Recipe
+from earl_ray.settings.recipe import LABEL_REPLAY, Recipe
 
 PURIDIVER = Recipe(
     about="a buffer kept pure and diverse, and trained on semi-supervised at task ends",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from earl_ray.spec.declarations import COUNT, POSITIVE, setting
+from earl_ray.settings.declarations import COUNT, POSITIVE, setting
 
 
 def finetune_epochs(default: Any) -> Any:

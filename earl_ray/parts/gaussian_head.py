@@ -7,11 +7,11 @@ import torch
 from torch import nn
 
 from earl_ray.backbones.gaussians import GaussianClassifier
-from earl_ray.data.stream import Task
 from earl_ray.learn.batches import chunks
 from earl_ray.learn.bench import Bench
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import upload
+from earl_ray.protocol.stream import Task
 
 # Samples whose features are held at once.
 FEATURES_AT_ONCE = 2048

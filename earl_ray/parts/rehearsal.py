@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import Epoch
 from earl_ray.learn.batches import Generators, ReplayDraws, stream_batches
 from earl_ray.learn.bench import Bench
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.policy import Admission, Offer
 from earl_ray.parts.eviction.reservoir import Reservoir
+from earl_ray.protocol.stream import Task
 from earl_ray.randomness import Source
 
 # From the ids of a stream batch with a replay batch after it, and the weight of their loss, to each one's loss.

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from earl_ray.plurals import counted
 from earl_ray.report.captions import listed, signed
 from earl_ray.report.differences import records
 from earl_ray.report.names import Names
@@ -14,7 +15,6 @@ from earl_ray.results.grid import Grid, ordered_values
 from earl_ray.results.paired import Verdicts
 from earl_ray.results.significance import FEWEST_SEEDS, HIGHER, LOWER, MOST_SEEDS, TOO_FEW_SEEDS, UNCLEAR
 from earl_ray.results.summary import Cell
-from earl_ray.results.words import counted
 
 # A sentence names no more methods, places or studies than this. The tables have the rest.
 _MOST_NAMED = 3

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from earl_ray.errors import InputError
 from earl_ray.locations import absolute_location, is_uri
-from earl_ray.results.files import write_atomically
-from earl_ray.results.schema import SCHEMAS
+from earl_ray.store.files import write_atomically
+from earl_ray.store.schema import SCHEMAS
 
 INDEX = "index.html"
 _LIST = ".report.json"

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from earl_ray.report.scores import Published
 from earl_ray.results.columns import stored_value
 from earl_ray.results.load import Results
-from earl_ray.results.schema import Row
-from earl_ray.spec.catalog import VIT
-from earl_ray.spec.resolve import resolve
-from earl_ray.spec.search import parse_settings, read_search
-from earl_ray.spec.settings import BUILT_IN_SETTINGS, PATH_SETTINGS, Settings
+from earl_ray.settings.catalog import VIT
+from earl_ray.settings.resolve import resolve
+from earl_ray.settings.search import parse_settings, read_search
+from earl_ray.settings.trial import BUILT_IN_SETTINGS, PATH_SETTINGS, Settings
+from earl_ray.store.schema import Row
 
 # A wheel carries a copy of the checkout's folder.
 _IN_WHEEL = Path(__file__).parent / "paper"

@@ -11,9 +11,9 @@ from earl_ray.report.parts import Entry, Table
 from earl_ray.results.declared import trains_jointly
 from earl_ray.results.grid import Grid, Key, rank
 from earl_ray.results.pooled import ESTIMATES, summary_frame
-from earl_ray.results.schema import Row
 from earl_ray.results.summary import Cell
 from earl_ray.results.words import shown
+from earl_ray.store.schema import Row
 
 # From the row of one of a cell's trials to the published FAA, if there is one.
 Published = Callable[[Row], str | None]

@@ -9,10 +9,10 @@ from PIL import Image
 
 from earl_ray.report.canvas import PAGE_WIDTH, SMALLEST_FONT_SIZE, plain
 from earl_ray.report.parts import Plot, Table
-from earl_ray.results.card import SUSPECTS
 from earl_ray.results.load import Results
-from earl_ray.results.schema import Row
-from earl_ray.results.tables import from_parquet
+from earl_ray.store.card import SUSPECTS
+from earl_ray.store.schema import Row
+from earl_ray.store.tables import from_parquet
 
 # Each audit fills about a screen.
 _MOST_TRIALS = 3

@@ -14,9 +14,9 @@ from earl_ray.results.columns import axis_value
 from earl_ray.results.grid import Grid, rank
 from earl_ray.results.importance import FEWEST_POINTS, importances, searched_settings
 from earl_ray.results.revisions import end_time
-from earl_ray.results.schema import Row
 from earl_ray.results.studies import Study
 from earl_ray.results.summary import axes
+from earl_ray.store.schema import Row
 
 # A trial without a score is marked at this share of its panel's height.
 _HEIGHT_OF_LOST = 0.04

@@ -1,1 +1,1 @@
-"""The store and what is computed from it. Imports neither Ray nor torch."""
+"""Reading stored trials, and comparing them. Imports neither Ray nor torch."""

@@ -4,10 +4,10 @@ from earl_ray.errors import InputError
 from earl_ray.results.columns import TUNED
 from earl_ray.results.load import Results
 from earl_ray.results.revisions import code_by_trial
-from earl_ray.results.schema import Row
 from earl_ray.results.studies import final_rows, find_studies
 from earl_ray.results.summary import axes
 from earl_ray.results.words import label
+from earl_ray.store.schema import Row
 
 # About a screen of candidates.
 _MOST_LISTED = 20

@@ -1,14 +1,14 @@
 """What this release declares about settings and methods, as far as reading results needs it.
 
-Summaries and reports ask this module, and not `earl_ray.spec`. None of it imports torch or a user's code.
+Summaries and reports ask this module, and not `earl_ray.settings`. None of it imports torch or a user's code.
 """
 
 from collections.abc import Mapping
 from typing import Any
 
-from earl_ray.spec.catalog import DATASETS
-from earl_ray.spec.registry import RECIPES
-from earl_ray.spec.settings import BUILT_IN_SETTINGS, PATH_SETTINGS
+from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.registry import RECIPES
+from earl_ray.settings.trial import BUILT_IN_SETTINGS, PATH_SETTINGS
 
 # The built-in settings that can change a trial's result. Paths cannot: the fingerprints stand for their content.
 RESULT_SETTINGS = tuple(name for name in BUILT_IN_SETTINGS if name not in ("save_model", *PATH_SETTINGS))

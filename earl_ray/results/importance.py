@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 from earl_ray.results.columns import FINGERPRINTS, PROVENANCE, axis_value, is_number, spans_a_decade
-from earl_ray.results.schema import Row
 from earl_ray.results.studies import Study
+from earl_ray.store.schema import Row
 
 # With fewer points, importances are noise, and two settings may rise together by chance.
 FEWEST_POINTS = 8

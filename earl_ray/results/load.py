@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from earl_ray.errors import InputError, suggestion
 from earl_ray.locations import store_location
-from earl_ray.results.column_types import concatenate
 from earl_ray.results.columns import axis_value, stored_value
-from earl_ray.results.schema import COMPLETE, SCHEMAS, Row
-from earl_ray.results.store import Store
-from earl_ray.results.tables import with_ids
+from earl_ray.store.column_types import concatenate
+from earl_ray.store.schema import COMPLETE, SCHEMAS, Row
+from earl_ray.store.store import Store
+from earl_ray.store.tables import with_ids
 
 
 class Results(Mapping[str, pd.DataFrame]):

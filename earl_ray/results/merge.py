@@ -8,14 +8,14 @@ import pyarrow.parquet as pq
 
 from earl_ray.errors import InputError, SweepError
 from earl_ray.locations import without_credentials
-from earl_ray.results.card import CARD
-from earl_ray.results.column_types import common_schema, conform, own_setting_names
-from earl_ray.results.files import Files
-from earl_ray.results.layout import COLUMNS_FILE, MARKER, MERGED_FILE, MODELS, UNFINISHED_MERGE
 from earl_ray.results.load import Results
-from earl_ray.results.schema import DETAIL_TABLES, OPTIONAL_TABLES, SCHEMAS
-from earl_ray.results.store import write_marker
-from earl_ray.results.tables import to_parquet
+from earl_ray.store.card import CARD
+from earl_ray.store.column_types import common_schema, conform, own_setting_names
+from earl_ray.store.files import Files
+from earl_ray.store.layout import COLUMNS_FILE, MARKER, MERGED_FILE, MODELS, UNFINISHED_MERGE
+from earl_ray.store.schema import DETAIL_TABLES, OPTIONAL_TABLES, SCHEMAS
+from earl_ray.store.store import write_marker
+from earl_ray.store.tables import to_parquet
 
 # A merge holds this many trials' details in memory, and a reader of one trial decodes as many.
 _TRIALS_PER_ROW_GROUP = 32

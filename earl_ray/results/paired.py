@@ -10,10 +10,10 @@ import pandas as pd
 from earl_ray.errors import InputError, suggestion
 from earl_ray.results.grid import Grid, Key
 from earl_ray.results.load import Results
-from earl_ray.results.schema import Row
 from earl_ray.results.significance import FEWEST_SEEDS, Contrast, judge
 from earl_ray.results.summary import Cell
 from earl_ray.results.words import budget_of, label, shown
+from earl_ray.store.schema import Row
 
 # The first of these that an axis has is its default baseline.
 _USUAL_BASELINES = ("er_ace", "er", "derpp", "finetune", "untuned")

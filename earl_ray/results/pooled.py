@@ -5,8 +5,8 @@ import pandas as pd
 from earl_ray.results.columns import stored_value
 from earl_ray.results.grid import Grid
 from earl_ray.results.load import Results
-from earl_ray.results.schema import Row
 from earl_ray.results.summary import Cell
+from earl_ray.store.schema import Row
 
 _MEASURES = ("faa", "ff", "purity", "faa_task_il", "mean_purity", "realised_noise_rate", "train_seconds")
 # What a trial reports of itself where the true labels are unknown.

@@ -9,7 +9,7 @@ from typing import Any
 
 from earl_ray.results.columns import TUNED, cell_columns, stored_value
 from earl_ray.results.load import Results
-from earl_ray.results.schema import Row
+from earl_ray.store.schema import Row
 
 # A trial's values of the settings that its study tuned.
 Point = tuple[Any, ...]

@@ -18,7 +18,7 @@ from earl_ray.results.columns import (
     stored_value,
 )
 from earl_ray.results.revisions import NEWER, OLDER
-from earl_ray.results.schema import Row
+from earl_ray.store.schema import Row
 
 # The defaults of other settings follow from these, so these make the better axis.
 _LEADING_CHOICES = ("tuning", "backbone", "consolidation")

@@ -1,4 +1,4 @@
-"""Values and counts as a reader sees them."""
+"""Values as a reader sees them."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -38,11 +38,6 @@ def budget_of(row: Mapping[str, Any], name: str) -> str:
     """What a trial had of one budget setting, as in "backbone=mlp" or "no epochs"."""
     value = used_value(row, name)
     return f"no {name}" if value is None else f"{name}={shown(value)}"
-
-
-def counted(count: int, noun: str) -> str:
-    """A count with its noun, as in "1 trial" and "1,200 trials"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def inert(value: Any) -> Any:

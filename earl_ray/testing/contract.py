@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from earl_ray.data.dataset import Samples, take
 from earl_ray.learn.state import first_difference
-from earl_ray.models.features import SampleSet
-from earl_ray.models.model import Model
-from earl_ray.spec.search import parse_settings
+from earl_ray.model.features import SampleSet
+from earl_ray.model.model import Model
+from earl_ray.samples.dataset import Samples, take
+from earl_ray.settings.search import parse_settings
 from earl_ray.testing.trials import CPU, Prepared, finish, outcome, prepared, state_of
 from earl_ray.testing.workers import states_of_workers
 from earl_ray.trial.training import Training

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import torch
 
-from earl_ray.data.assets import TrialAssets
+from earl_ray.datasets.assets import TrialAssets
 from earl_ray.learn.hardware import Hardware, using_threads
 from earl_ray.learn.state import copied_tensors
-from earl_ray.results.schema import TrialResult
-from earl_ray.service.planning import make_plan
-from earl_ray.spec.search import Search
-from earl_ray.spec.usercode import TrialCode
+from earl_ray.settings.search import Search
+from earl_ray.settings.usercode import TrialCode
+from earl_ray.store.schema import TrialResult
+from earl_ray.sweeps.planning import make_plan
 from earl_ray.trial.plan import Trial
 from earl_ray.trial.training import Training
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from earl_ray.data.stream import Stream, Task
 from earl_ray.errors import InputError
 from earl_ray.learn.base import Epoch
 from earl_ray.learn.bench import Bench
+from earl_ray.protocol.stream import Stream, Task
 
 
 class AnytimeTests:

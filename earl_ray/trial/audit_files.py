@@ -7,12 +7,12 @@ import pandas as pd
 import pyarrow as pa
 from PIL import Image
 
-from earl_ray.data.dataset import Dataset, sample_ids, take
-from earl_ray.data.describing import describe
-from earl_ray.models.audit import Audit
-from earl_ray.models.suspects import ranked_labels
-from earl_ray.results.card import AUDIT, SUSPECTS, Calibration
-from earl_ray.results.tables import to_parquet
+from earl_ray.datasets.own.describing import describe
+from earl_ray.samples.dataset import Dataset, sample_ids, take
+from earl_ray.store.card import AUDIT, SUSPECTS, Calibration
+from earl_ray.store.tables import to_parquet
+from earl_ray.trust.audit import Audit
+from earl_ray.trust.suspects import ranked_labels
 
 # As much as one figure or table of a report has room for.
 _SUSPECTS_SHOWN = 24

@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 
 from earl_ray.backbones.pretrained import load_tokenizer, load_transformer
-from earl_ray.data.dataset import Dataset
-from earl_ray.data.weights import Weights
-from earl_ray.models.features import Note, encoder_inputs, encoding
-from earl_ray.models.rowcache import Compute, computed_once
-from earl_ray.spec.identity import digest
+from earl_ray.cache.vectors import Compute, computed_once
+from earl_ray.cache.weights import Weights
+from earl_ray.model.features import Note, encoder_inputs, encoding
+from earl_ray.samples.dataset import Dataset
+from earl_ray.settings.identity import digest
 
 # The prompt of CLIP's paper.
 _CAPTION = "a photo of a {}."

@@ -6,10 +6,10 @@ from functools import partial
 
 import torch
 
-from earl_ray.data.assets import TrialAssets
+from earl_ray.datasets.assets import TrialAssets
 from earl_ray.errors import describe
 from earl_ray.learn.hardware import Hardware, training_threads
-from earl_ray.results.schema import TrialResult
+from earl_ray.store.schema import TrialResult
 from earl_ray.trial.messages import Checkpoint, Notice, Progress
 from earl_ray.trial.plan import Trial
 from earl_ray.trial.training import Training

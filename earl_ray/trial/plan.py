@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 from earl_ray.errors import describe
 from earl_ray.locations import without_credentials
-from earl_ray.results.schema import Row, TrialResult
-from earl_ray.spec.backbones import backbone_facts
-from earl_ray.spec.declarations import Context
-from earl_ray.spec.identity import Fingerprints, trial_id
-from earl_ray.spec.registry import RECIPES
-from earl_ray.spec.settings import BUILT_IN_SETTINGS, PATH_SETTINGS, Settings
+from earl_ray.settings.backbones import backbone_facts
+from earl_ray.settings.declarations import Context
+from earl_ray.settings.identity import Fingerprints, trial_id
+from earl_ray.settings.registry import RECIPES
+from earl_ray.settings.trial import BUILT_IN_SETTINGS, PATH_SETTINGS, Settings
+from earl_ray.store.schema import Row, TrialResult
 from earl_ray.version import __version__
 
 if TYPE_CHECKING:
     # The mailbox actor holds trials, and starts sooner without the readers of data.
-    from earl_ray.data.assets import TrialAssets
+    from earl_ray.datasets.assets import TrialAssets
 
 # Only the end of a traceback is stored. It has the cause, and that of a recursion error is very long.
 _LONGEST_TRACEBACK = 20_000

@@ -10,16 +10,16 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from earl_ray.data.dataset import Dataset
-from earl_ray.data.stream import Stream, Task
 from earl_ray.learn.base import Epoch, newest_entry_losses
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import Inputs
-from earl_ray.models.memory import memory_mb
-from earl_ray.models.model import Model
+from earl_ray.model.memory import memory_mb
+from earl_ray.model.model import Model
+from earl_ray.protocol.stream import Stream, Task
 from earl_ray.randomness import Source, generator
 from earl_ray.results import metrics
-from earl_ray.results.schema import DETAIL_TABLES, OPTIONAL_TABLES, SCHEMAS, Row
+from earl_ray.samples.dataset import Dataset
+from earl_ray.store.schema import DETAIL_TABLES, OPTIONAL_TABLES, SCHEMAS, Row
 from earl_ray.trial.anytime import AnytimeTests
 from earl_ray.trial.diagnostics import lipschitz
 

@@ -9,24 +9,24 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from earl_ray.data.assets import TrialAssets
-from earl_ray.data.stream import hold_out, kept_rows, noisy_labels, split_into_tasks
+from earl_ray.datasets.assets import TrialAssets
 from earl_ray.learn.divergence import Diverged
 from earl_ray.learn.hardware import Hardware
-from earl_ray.models.audit import Audit
-from earl_ray.models.features import Note, SampleSet
-from earl_ray.models.judge import audit_learnt_labels
-from earl_ray.models.model import Model
-from earl_ray.models.samples import format_of
-from earl_ray.results.schema import TrialResult
-from earl_ray.spec.registry import RECIPES
-from earl_ray.spec.usercode import TrialCode
+from earl_ray.model.features import Note, SampleSet
+from earl_ray.model.judge import audit_learnt_labels
+from earl_ray.model.model import Model
+from earl_ray.model.samples import format_of
+from earl_ray.protocol.stream import hold_out, kept_rows, noisy_labels, split_into_tasks
+from earl_ray.settings.registry import RECIPES
+from earl_ray.settings.usercode import TrialCode
+from earl_ray.store.schema import TrialResult
 from earl_ray.trial.audit_files import audit_files, held_out_audit
 from earl_ray.trial.clip_labels import clip_labels
 from earl_ray.trial.curves import curve_points
 from earl_ray.trial.messages import CurvePoint
 from earl_ray.trial.plan import Trial
 from earl_ray.trial.records import EvaluationSet, Records
+from earl_ray.trust.audit import Audit
 
 
 class Training:

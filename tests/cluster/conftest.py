@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 from pyarrow import fs
 
-from earl_ray.data import assets
-from earl_ray.data.dataset import Dataset, Split, fingerprint
+from earl_ray.datasets import assets
+from earl_ray.samples.dataset import Dataset, Split, fingerprint
 from tests.support.processes import started, wait_for
 from tests.support.trials import ROOT, digits
 

@@ -146,8 +146,10 @@ def test_a_node_on_its_way_out_does_not_make_train_workers_share_gpus(growing, t
     lost, _ = gpu_nodes(growing)
     kill([lost, *lost.children(recursive=True)])
     wait_for(lambda: not gpu_nodes(growing))
-    ask = "from earl_ray.cluster.nodes import read_capacity; from earl_ray.spec.sections import Resources; import ray"
+    ask = (
+        "from earl_ray.cluster.nodes import read_capacity; from earl_ray.settings.sections import Resources; import ray"
+    )
     answer = growing.run(
-        "python", "-c", f"{ask}; ray.init(); print(read_capacity().demand(Resources(), 2))", joined=True
+        "python", "-c", f"{ask}; import ray; ray.init(); print(read_capacity().demand(Resources(), 2))", joined=True
     )
     assert "2 workers of 1 CPU and 1 GPU" in answer.stdout

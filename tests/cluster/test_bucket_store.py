@@ -3,7 +3,7 @@
 import pandas as pd
 
 import earl_ray
-from earl_ray.results.store import Store
+from earl_ray.store.store import Store
 from tests.support.trials import SMALL, trial
 
 

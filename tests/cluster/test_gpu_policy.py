@@ -11,10 +11,10 @@ from earl_ray.cluster import gpu_policy, worker
 from earl_ray.cluster import jobs as jobs_module
 from earl_ray.cluster.capacity import Capacity, Demand, Node
 from earl_ray.cluster.mailbox import Attempt, Mailbox
-from earl_ray.data.assets import AssetLoader
-from earl_ray.probe.profile import GpuProfile
-from earl_ray.results.schema import TrialResult
-from earl_ray.spec.sections import Resources
+from earl_ray.datasets.assets import AssetLoader
+from earl_ray.gpu_probe.profile import GpuProfile
+from earl_ray.settings.sections import Resources
+from earl_ray.store.schema import TrialResult
 from earl_ray.trial.messages import OutOfMemory
 from tests.cluster.test_supervision import supervise
 from tests.support.gpu import SimulatedGpu

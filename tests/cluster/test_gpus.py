@@ -19,7 +19,7 @@ TINY = {**SMALL, "batch_size": 4, "tasks": 2, "train_per_class": 6}
 DRIVER = """
 import sys
 from earl_ray import cli
-from earl_ray.probe import profile
+from earl_ray.gpu_probe import profile
 
 profile.LEAST_COST_TO_PROBE = 0
 sys.exit(cli.main())

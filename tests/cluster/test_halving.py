@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import earl_ray
-from earl_ray.data import assets
+from earl_ray.datasets import assets
 from earl_ray.results.importance import importances
-from earl_ray.results.schema import TrialResult
-from earl_ray.results.store import Store
 from earl_ray.results.studies import find_studies
-from earl_ray.spec.tuning import halving_rungs
+from earl_ray.settings.tuning import halving_rungs
+from earl_ray.store.schema import TrialResult
+from earl_ray.store.store import Store
 from earl_ray.trial.execution import execute
 from tests.cluster.test_supervision import drain, rows, supervise
 from tests.support.trials import CPU, SMALL, digits, table

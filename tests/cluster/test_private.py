@@ -31,7 +31,7 @@ class Spy(importlib.abc.MetaPathFinder):
         sys.meta_path.remove(self)
         from earl_ray.learn.inputs import Images
         from earl_ray.learn.base import Learner
-        from earl_ray.models import architecture
+        from earl_ray.model import architecture
         import torch
 
         prepare, learn, build = Images.prepare, Learner.learn, architecture.build_classifier
@@ -136,7 +136,7 @@ def test_only_what_failed_is_left_to_run_and_a_stored_trial_is_reused_without_ra
     folder = swept[0]
     arguments = ["sweep", folder / "search.yaml", "--store", folder / "store"]
     assert cli(*arguments, "--dry-run")[1].endswith("8 trials, 2 to run\n")
-    monkeypatch.setattr("earl_ray.service.runner.connected", None)
+    monkeypatch.setattr("earl_ray.sweeps.runner.connected", None)
     (folder / "other.yaml").write_text((folder / "search.yaml").read_text())
     status, output = cli("sweep", folder / "other.yaml", *arguments[2:], "--set", "seed=0")
     assert status == 0 and "6 trials, 0 to run" in output

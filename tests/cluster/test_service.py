@@ -96,7 +96,7 @@ def test_data_reaches_the_workers_through_ray_and_tuning_runs(cluster, tmp_path)
     driver = """
 import pathlib, shutil, sys
 from earl_ray.cli import main
-from earl_ray.service import runner
+from earl_ray.sweeps import runner
 
 def connected(connect=runner.connected):
     for path in pathlib.Path().glob("*.gz"):

@@ -17,9 +17,9 @@ from tests.support.trials import ROOT, digits, table
 SPY = """
 import os, pathlib, time
 import earl_ray
-from earl_ray.models import rowcache
+from earl_ray.cache import vectors
 
-cache, compute = pathlib.Path(os.environ["EARL_RAY_CACHE"]), rowcache._Reuse.compute
+cache, compute = pathlib.Path(os.environ["EARL_RAY_CACHE"]), vectors._Reuse.compute
 
 def noted(self, ids):
     # A single row is computed only to learn the width.
@@ -31,8 +31,8 @@ def noted(self, ids):
             time.sleep(0.1)
     return compute(self, ids)
 
-if not hasattr(rowcache, "is_watched"):
-    rowcache._Reuse.compute, rowcache.is_watched = noted, True
+if not hasattr(vectors, "is_watched"):
+    vectors._Reuse.compute, vectors.is_watched = noted, True
 method = earl_ray.recipe("er")
 """
 # As Ray's own fake autoscaler adds a node. `ray start` refuses to join a cluster that is on loopback only.

@@ -6,17 +6,17 @@ from unittest.mock import Mock
 import pytest
 
 from earl_ray.cluster.capacity import Capacity, Demand, Node
-from earl_ray.data import assets
+from earl_ray.datasets import assets
 from earl_ray.errors import InputError, SweepError
-from earl_ray.results.schema import TrialResult
-from earl_ray.results.store import Store
-from earl_ray.service import planning
-from earl_ray.service.backlog import find_backlog
-from earl_ray.service.study import RunningStudy
-from earl_ray.service.supervisor import SweepSupervisor
-from earl_ray.spec.search import Search
-from earl_ray.spec.sections import Resources
-from earl_ray.spec.tuning import parse_tuning
+from earl_ray.settings.search import Search
+from earl_ray.settings.sections import Resources
+from earl_ray.settings.tuning import parse_tuning
+from earl_ray.store.schema import TrialResult
+from earl_ray.store.store import Store
+from earl_ray.sweeps import planning
+from earl_ray.sweeps.backlog import find_backlog
+from earl_ray.sweeps.study import RunningStudy
+from earl_ray.sweeps.supervisor import SweepSupervisor
 from earl_ray.trial.messages import Checkpoint, OutOfMemory
 from earl_ray.trial.training import Training
 from tests.support.trials import CPU, SMALL, TIMINGS, digits, finish, table

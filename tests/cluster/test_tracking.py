@@ -11,9 +11,9 @@ from unittest.mock import Mock
 
 import pytest
 
-from earl_ray.results.files import Files
-from earl_ray.service import tracking
-from earl_ray.service.trackers import TensorBoardTracker
+from earl_ray.store.files import Files
+from earl_ray.sweeps import tracking
+from earl_ray.sweeps.trackers import TensorBoardTracker
 from earl_ray.trial.messages import CurvePoint
 from tests.cluster.conftest import free_port, listens
 from tests.support.processes import started, wait_for

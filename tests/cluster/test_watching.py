@@ -18,16 +18,16 @@ import torch
 from earl_ray.cluster import capture, connection, devices
 from earl_ray.cluster.capacity import Capacity, Demand, Node
 from earl_ray.console.progress import ProgressDisplay
-from earl_ray.data.assets import AssetLoader
+from earl_ray.datasets.assets import AssetLoader
 from earl_ray.errors import InputError, SweepError
-from earl_ray.results import activity
-from earl_ray.results.schema import TrialResult
-from earl_ray.results.store import Store
-from earl_ray.service import planning, runner
-from earl_ray.service.backlog import find_backlog
-from earl_ray.service.supervisor import SweepSupervisor
-from earl_ray.spec.search import Search
-from earl_ray.spec.sections import Resources, parse_section
+from earl_ray.settings.search import Search
+from earl_ray.settings.sections import Resources, parse_section
+from earl_ray.store import activity
+from earl_ray.store.schema import TrialResult
+from earl_ray.store.store import Store
+from earl_ray.sweeps import planning, runner
+from earl_ray.sweeps.backlog import find_backlog
+from earl_ray.sweeps.supervisor import SweepSupervisor
 from earl_ray.trial.messages import Progress
 from tests.cluster.test_supervision import supervise
 from tests.support.trials import ROOT, SMALL, table

@@ -2,8 +2,8 @@
 
 import pytest
 
-from earl_ray.spec.resolve import resolve
-from earl_ray.spec.settings import BUILT_IN_SETTINGS
+from earl_ray.settings.resolve import resolve
+from earl_ray.settings.trial import BUILT_IN_SETTINGS
 from tests.golden.trials import CASES, COMMON, measure, name_of, read_pinned, save_tiny_vit, within_tolerance
 
 

@@ -11,8 +11,8 @@ import torch
 from safetensors.numpy import load_file, save_file
 
 from earl_ray.backbones.preprocessing import Pixels
-from earl_ray.spec.identity import Fingerprints, trial_id
-from earl_ray.spec.resolve import resolve
+from earl_ray.settings.identity import Fingerprints, trial_id
+from earl_ray.settings.resolve import resolve
 from tests.support.models import save_model
 from tests.support.trials import begin, finish
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from earl_ray.data.assets import AssetLoader
+from earl_ray.datasets.assets import AssetLoader
 
 COLOURS = np.random.default_rng(0).integers(30, 226, (101, 3))
 

@@ -135,7 +135,7 @@ import importlib.abc, sys
 
 class Finder(importlib.abc.MetaPathFinder):
     def find_spec(self, name, path, target=None):
-        if name in ("earl_ray.cluster.worker", "earl_ray.probe.short_trial"):
+        if name in ("earl_ray.cluster.worker", "earl_ray.gpu_probe.short_trial"):
             sys.meta_path.remove(self)
             from tests.support.gpu import SimulatedGpu
             {gpu!r}.install()

@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from earl_ray.data.assets import AssetLoader, TrialAssets
-from earl_ray.data.sources import load_dataset
+from earl_ray.datasets.assets import AssetLoader, TrialAssets
+from earl_ray.datasets.sources import load_dataset
 from earl_ray.learn.state import first_difference as first_difference
-from earl_ray.spec.resolve import resolve
+from earl_ray.settings.resolve import resolve
 from earl_ray.testing.trials import CPU, finish
 from earl_ray.testing.trials import TIMINGS as TIMINGS
 from earl_ray.testing.trials import outcome as outcome

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from earl_ray.spec.declarations import WEIGHT, setting
-from earl_ray.spec.recipe import LABEL_REPLAY, OwnSettings, Part, Recipe
+from earl_ray.settings.declarations import WEIGHT, setting
+from earl_ray.settings.recipe import LABEL_REPLAY, OwnSettings, Part, Recipe
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,15 +7,15 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench, Random
 from earl_ray.learn.state import Stateful
 from earl_ray.methods.cltr import CltrSettings
 from earl_ray.parts.rehearsal import rehearse
+from earl_ray.protocol.stream import Task
 from earl_ray.randomness import Source, generator
-from earl_ray.spec.backbones import is_pretrained
+from earl_ray.settings.backbones import is_pretrained
 
 # The share of a task that the pilot run is scored on, as in the authors' code.
 _HELD_OUT_SHARE = 0.1

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from earl_ray.parts.consolidation import MixingSettings, warmup_epochs
 from earl_ray.parts.finetuning import finetune_epochs, finetune_lr
-from earl_ray.spec.recipe import LABEL_REPLAY, Part, Recipe
+from earl_ray.settings.recipe import LABEL_REPLAY, Part, Recipe
 
 # `buffer_size` is shared evenly among the delayed, the clean and the noisy samples, and a replay buffer for each of
 # the last two.

@@ -3,7 +3,6 @@
 import numpy as np
 import torch.nn.functional as F
 
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench, Random
@@ -11,6 +10,7 @@ from earl_ray.learn.buffer import Buffer
 from earl_ray.methods.cnll import BUFFERS, CnllSettings
 from earl_ray.parts import semisupervised as semi
 from earl_ray.parts.eviction.by_class import refill_balanced
+from earl_ray.protocol.stream import Task
 from earl_ray.randomness import Source
 
 # The authors keep 25 clean and 50 noisy samples for replay from each delay buffer of 500.

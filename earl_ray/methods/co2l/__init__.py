@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from earl_ray.parts.consolidation import temperature
 from earl_ray.parts.finetuning import finetune_epochs, finetune_lr
-from earl_ray.spec.declarations import POSITIVE, WEIGHT, scaled_epochs, scaled_lr, setting
-from earl_ray.spec.recipe import LABEL_REPLAY, OwnSettings, Part, Recipe
+from earl_ray.settings.declarations import POSITIVE, WEIGHT, scaled_epochs, scaled_lr, setting
+from earl_ray.settings.recipe import LABEL_REPLAY, OwnSettings, Part, Recipe
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch.optim.lr_scheduler import MultiStepLR
 
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench, Random
@@ -18,6 +17,7 @@ from earl_ray.learn.state import Stateful
 from earl_ray.methods.co2l import Co2lSettings
 from earl_ray.parts.contrastive import asymmetric_supcon_loss, relation_distillation, two_views, with_projector
 from earl_ray.parts.eviction.by_class import refill_balanced
+from earl_ray.protocol.stream import Task
 from earl_ray.randomness import Source, generator
 
 # All these are the authors' values.

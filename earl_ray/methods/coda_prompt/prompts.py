@@ -9,11 +9,11 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from earl_ray.backbones.prompts import Prompted
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import TaskPart
 from earl_ray.learn.bench import Bench, Random
 from earl_ray.methods.coda_prompt import CodaSettings
-from earl_ray.spec.settings import Settings
+from earl_ray.protocol.stream import Task
+from earl_ray.settings.trial import Settings
 
 # The authors prefix the first five layers.
 _LAYERS = 5

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from earl_ray.methods.earl import ER_ACE, with_earl
-from earl_ray.spec.declarations import WEIGHT, setting
-from earl_ray.spec.recipe import OwnSettings, Part
+from earl_ray.settings.declarations import WEIGHT, setting
+from earl_ray.settings.recipe import OwnSettings, Part
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from earl_ray.learn.dense import cross_entropy_and_gradient
 from earl_ray.learn.step import LabelReplay
 from earl_ray.methods.derpp import DerppSettings
-from earl_ray.spec.settings import Settings
+from earl_ray.settings.trial import Settings
 
 
 class LogitReplay(LabelReplay):

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from earl_ray.methods.slda import GaussianSettings
 from earl_ray.parts.admission import AlphaSettings
-from earl_ray.spec.declarations import Context, has_fixed_features, setting
-from earl_ray.spec.recipe import LABEL_REPLAY, Part, Recipe
+from earl_ray.settings.declarations import Context, has_fixed_features, setting
+from earl_ray.settings.recipe import LABEL_REPLAY, Part, Recipe
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,6 @@ import torch
 
 from earl_ray.backbones import Classifier
 from earl_ray.backbones.gaussians import GaussianClassifier, merge
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.batches import Generators, chunks
 from earl_ray.learn.bench import Bench, Random
@@ -21,8 +20,9 @@ from earl_ray.parts.admission import AlphaSettings
 from earl_ray.parts.admission.auto_alpha import Alpha
 from earl_ray.parts.eviction.by_class import refill_balanced
 from earl_ray.parts.gaussian_head import FEATURES_AT_ONCE, GaussianFitter
+from earl_ray.protocol.stream import Task
 from earl_ray.randomness import Source, generator
-from earl_ray.spec.settings import Settings
+from earl_ray.settings.trial import Settings
 
 # These three were chosen on validation data.
 # The least weight of the newest epoch in a sample's running probability.

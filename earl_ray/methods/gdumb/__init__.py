@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from earl_ray.errors import InputError
 from earl_ray.parts.consolidation import buffer_lr
-from earl_ray.spec.declarations import Context, same_as
-from earl_ray.spec.recipe import LABEL_REPLAY, OwnSettings, Part, Recipe
+from earl_ray.settings.declarations import Context, same_as
+from earl_ray.settings.recipe import LABEL_REPLAY, OwnSettings, Part, Recipe
 
 
 @dataclass(frozen=True, kw_only=True)

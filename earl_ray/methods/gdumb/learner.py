@@ -1,10 +1,10 @@
 """GDumb's learner."""
 
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Random
 from earl_ray.parts.eviction.by_class import refill_balanced
+from earl_ray.protocol.stream import Task
 from earl_ray.randomness import Source
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from earl_ray.parts.admission import CleanThresholdSettings
 from earl_ray.parts.consolidation import MixingSettings, warmup_epochs
-from earl_ray.spec.declarations import scaled_epochs
-from earl_ray.spec.recipe import LABEL_REPLAY, Part, Recipe
+from earl_ray.settings.declarations import scaled_epochs
+from earl_ray.settings.recipe import LABEL_REPLAY, Part, Recipe
 
 
 @dataclass(frozen=True, kw_only=True)

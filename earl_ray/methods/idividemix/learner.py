@@ -6,7 +6,6 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench
@@ -15,6 +14,7 @@ from earl_ray.methods.idividemix import IDivideMixSettings
 from earl_ray.parts import semisupervised as semi
 from earl_ray.parts.mixtures import posterior_of_lower
 from earl_ray.parts.rehearsal import rehearse
+from earl_ray.protocol.stream import Task
 from earl_ray.randomness import Source, generator
 
 # The epochs of a task in the EARL papers, to which the ramp's length belongs.

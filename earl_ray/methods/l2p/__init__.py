@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from earl_ray.errors import InputError
 from earl_ray.methods.earl import with_earl
 from earl_ray.methods.pretrained import ON_PRETRAINED, prompt_length, prompt_pool
-from earl_ray.spec.declarations import POSITIVE, WEIGHT, Context, scaled_lr, setting
-from earl_ray.spec.recipe import OwnSettings, Part
+from earl_ray.settings.declarations import POSITIVE, WEIGHT, Context, scaled_lr, setting
+from earl_ray.settings.recipe import OwnSettings, Part
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from torch import nn
 from earl_ray.backbones.pretrained import ImageEncoder
 from earl_ray.backbones.prompts import Prompted
 from earl_ray.methods.l2p import L2PSettings
-from earl_ray.spec.settings import Settings
+from earl_ray.settings.trial import Settings
 
 
 class PromptPool(Prompted):

@@ -6,9 +6,9 @@ The head is that of ACIL (Zhuang et al., 2022), and its random features follow R
 from dataclasses import dataclass
 
 from earl_ray.errors import InputError
-from earl_ray.spec.backbones import PATCHES, is_pretrained
-from earl_ray.spec.declarations import Context, has_fixed_features, setting
-from earl_ray.spec.recipe import OwnSettings, Part, Recipe
+from earl_ray.settings.backbones import PATCHES, is_pretrained
+from earl_ray.settings.declarations import Context, has_fixed_features, setting
+from earl_ray.settings.recipe import OwnSettings, Part, Recipe
 
 # A smaller image has too few patches, and its pixels serve as the columns of a table.
 _LEAST_SIDE = 16

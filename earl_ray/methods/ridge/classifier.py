@@ -10,9 +10,9 @@ from earl_ray.methods.ridge.head import RidgeHead
 from earl_ray.methods.ridge.random_relu import RandomRelu
 from earl_ray.methods.ridge.table_features import TableFeatures
 from earl_ray.methods.ridge.text_and_table import TextAndTableFeatures
-from earl_ray.results.card import Preprocessing
-from earl_ray.spec.backbones import is_pretrained
-from earl_ray.spec.settings import Settings
+from earl_ray.settings.backbones import is_pretrained
+from earl_ray.settings.trial import Settings
+from earl_ray.store.card import Preprocessing
 
 # Random features for a text, and as many for the table beside it: each gets half of what it would have alone.
 _FEATURES_OF_A_PART = 1536

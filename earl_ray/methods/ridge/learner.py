@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.batches import Generators, chunks
 from earl_ray.learn.bench import Bench, Random
@@ -15,6 +14,7 @@ from earl_ray.methods.ridge.drift import class_weights, has_rivals, may_be_favou
 from earl_ray.methods.ridge.head import LabelledFeatures, classifier_weights
 from earl_ray.methods.ridge.linear_algebra import as_many_threads_as_torch
 from earl_ray.methods.ridge.solver import Sums
+from earl_ray.protocol.stream import Task
 from earl_ray.randomness import Source
 
 # Samples whose features are held at once.

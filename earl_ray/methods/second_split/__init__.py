@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from earl_ray.errors import InputError
-from earl_ray.spec.declarations import Context
-from earl_ray.spec.recipe import OwnSettings, Part, Recipe
+from earl_ray.settings.declarations import Context
+from earl_ray.settings.recipe import OwnSettings, Part, Recipe
 
 
 @dataclass(frozen=True, kw_only=True)

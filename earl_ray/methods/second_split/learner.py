@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import BySample, Epoch, Learner
 from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench
 from earl_ray.learn.loop import ReplayLoop
 from earl_ray.learn.state import Stateful
+from earl_ray.protocol.stream import Task
 from earl_ray.randomness import Source, generator
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from earl_ray.methods.earl import with_earl
 from earl_ray.methods.pretrained import ON_PRETRAINED
-from earl_ray.spec.declarations import COUNT, POSITIVE, WEIGHT, setting
-from earl_ray.spec.recipe import OwnSettings, Part
+from earl_ray.settings.declarations import COUNT, POSITIVE, WEIGHT, setting
+from earl_ray.settings.recipe import OwnSettings, Part
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,6 @@ import torch
 import torch.nn.functional as F
 from torch.optim.lr_scheduler import LambdaLR
 
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import TaskPart
 from earl_ray.learn.bench import Bench, Random
 from earl_ray.learn.divergence import finite
@@ -13,6 +12,7 @@ from earl_ray.learn.inputs import upload
 from earl_ray.learn.schedules import cosine_decay
 from earl_ray.learn.state import Stateful
 from earl_ray.methods.slca import SlcaSettings
+from earl_ray.protocol.stream import Task
 
 # These are the authors' values.
 # Added to each variance, so that a class with fewer samples than features has a Cholesky factor.

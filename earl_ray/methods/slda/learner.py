@@ -2,7 +2,6 @@
 
 from earl_ray.backbones import Classifier
 from earl_ray.backbones.gaussians import GaussianClassifier
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench, Random
@@ -10,7 +9,8 @@ from earl_ray.learn.loop import ReplayLoop
 from earl_ray.learn.state import Stateful
 from earl_ray.methods.slda import GaussianSettings
 from earl_ray.parts.gaussian_head import GaussianFitter
-from earl_ray.spec.settings import Settings
+from earl_ray.protocol.stream import Task
+from earl_ray.settings.trial import Settings
 
 
 def with_lda_head(model: Classifier, settings: Settings) -> Classifier:

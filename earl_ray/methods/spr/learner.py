@@ -5,7 +5,6 @@ import torch.nn.functional as F
 from torch import nn
 from torch.optim.lr_scheduler import LambdaLR, StepLR
 
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench, Random
@@ -17,6 +16,7 @@ from earl_ray.parts.contrastive import simclr_loss, two_views, with_projector
 from earl_ray.parts.eviction.samplers import unit_rows
 from earl_ray.parts.mixtures import posterior_of_upper_beta
 from earl_ray.parts.semisupervised import draw_some
+from earl_ray.protocol.stream import Task
 from earl_ray.randomness import Source, generator
 
 # All these are the authors' values.

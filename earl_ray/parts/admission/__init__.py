@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from earl_ray.errors import InputError
-from earl_ray.spec.declarations import Context, setting
-from earl_ray.spec.recipe import OwnSettings, Part
+from earl_ray.settings.declarations import Context, setting
+from earl_ray.settings.recipe import OwnSettings, Part
 
 # EARL's published value. `alpha: auto` starts from it too.
 PUBLISHED_ALPHA = 0.75

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from earl_ray.data.stream import Task
 from earl_ray.learn.base import Epoch, TaskPart
 from earl_ray.learn.state import Stateful
 from earl_ray.parts.admission import AlphaSettings
+from earl_ray.protocol.stream import Task
 
 # After so many epochs of a task, a network memorises the wrong labels and their losses no longer show them.
 _EPOCHS_FOLLOWED = 10

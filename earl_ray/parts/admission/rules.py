@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 
-from earl_ray.data.stream import Task
 from earl_ray.errors import InputError
 from earl_ray.learn.base import Epoch
 from earl_ray.learn.batches import Batch, Generators
@@ -15,6 +14,7 @@ from earl_ray.learn.step import Step
 from earl_ray.parts.admission import AlphaSettings, CleanThresholdSettings, candidates_in
 from earl_ray.parts.admission.auto_alpha import Alpha
 from earl_ray.parts.mixtures import posterior_of_lower
+from earl_ray.protocol.stream import Task
 from earl_ray.randomness import Source
 
 

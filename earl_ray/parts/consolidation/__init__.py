@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from earl_ray.parts.admission import CleanThresholdSettings
-from earl_ray.spec.backbones import backbone_facts, is_pretrained
-from earl_ray.spec.declarations import (
+from earl_ray.settings.backbones import backbone_facts, is_pretrained
+from earl_ray.settings.declarations import (
     BATCH_SIZE,
     COUNT,
     POSITIVE,
@@ -17,7 +17,7 @@ from earl_ray.spec.declarations import (
     setting,
     uses_sgd,
 )
-from earl_ray.spec.recipe import OwnSettings, Part
+from earl_ray.settings.recipe import OwnSettings, Part
 
 # GDumb and PuriDivER train on their buffers for so many epochs, from this learning rate.
 PAPER_EPOCHS = 255

@@ -8,12 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from earl_ray.data.stream import Task
 from earl_ray.learn.augment import cutmix
 from earl_ray.learn.base import TaskPart
 from earl_ray.learn.bench import Bench, Random
 from earl_ray.learn.schedules import warm_restarts
 from earl_ray.parts.consolidation import ScheduleSettings
+from earl_ray.protocol.stream import Task
 
 # The largest norm of a gradient, as in GDumb's code.
 _CLIP_NORM = 10

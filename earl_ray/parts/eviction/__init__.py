@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from earl_ray.spec.declarations import setting
-from earl_ray.spec.recipe import OwnSettings, Part
+from earl_ray.settings.declarations import setting
+from earl_ray.settings.recipe import OwnSettings, Part
 
 
 @dataclass(frozen=True, kw_only=True)

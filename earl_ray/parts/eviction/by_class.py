@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 import torch
 
-from earl_ray.data.stream import Task
 from earl_ray.learn.batches import Batch, Generators
 from earl_ray.learn.bench import Bench, Random
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.policy import Admission, BufferPolicy, Offer
 from earl_ray.learn.state import Stateful
 from earl_ray.learn.step import Step
+from earl_ray.protocol.stream import Task
 from earl_ray.randomness import Source
 
 # From one class's sample ids and how many to keep, to the positions of those kept. The buffer's entries come first.

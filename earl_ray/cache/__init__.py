@@ -1,0 +1,1 @@
+"""What a machine downloads or computes once: datasets, pretrained weights and features."""

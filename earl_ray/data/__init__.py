@@ -1,1 +1,0 @@
-"""Datasets, label noise and task streams, in NumPy."""

@@ -1,1 +1,0 @@
-"""Reading files as people save them. A fault in one is a ValueError with a message for the user."""

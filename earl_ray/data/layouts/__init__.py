@@ -1,1 +1,0 @@
-"""The layouts that each dataset comes in: how each is recognised and read."""

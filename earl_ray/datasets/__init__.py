@@ -1,0 +1,1 @@
+"""The public datasets, and gathering all that a trial reads."""

@@ -1,0 +1,213 @@
+"""All that a trial reads, gathered once however many trials ask for it."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from earl_ray.cache.download import download, downloaded
+from earl_ray.cache.weights import Weights, find_weights
+from earl_ray.datasets.labelfiles import ListedLabels, read_labels
+from earl_ray.datasets.own.column_kinds import omission_warning
+from earl_ray.datasets.sources import load_dataset
+from earl_ray.datasets.userfolder import UserFolder
+from earl_ray.errors import InputError
+from earl_ray.files.reading import reading
+from earl_ray.files.rowfile import RowFile
+from earl_ray.protocol.stream import kept_per_class
+from earl_ray.samples.dataset import Dataset
+from earl_ray.samples.decoding import decoded, stored_extent
+from earl_ray.settings.backbones import is_pretrained
+from earl_ray.settings.catalog import DATASETS, DatasetFacts
+from earl_ray.settings.columns import DataOptions
+from earl_ray.settings.identity import Fingerprints, digest
+from earl_ray.settings.registry import RECIPES
+from earl_ray.settings.resolve import dataset_name, resolve
+from earl_ray.settings.trial import NOISE_BY_LIST, NOISE_BY_RATE, Settings
+from earl_ray.settings.usercode import TrialCode, UserCode, loaded_code
+
+# The architectures, in timm and transformers, whose tokens and attention the prompt methods know.
+_VIT = re.compile(r"(test_)?vit\d?|vit_(?!relpos|srelpos).*|deit.*|dinov2")
+
+
+@dataclass(frozen=True, eq=False)
+class TrialAssets:
+    """The data, the pretrained weights and the user's code of a trial. They travel to its workers."""
+
+    dataset: Dataset
+    weights: Weights | None = None
+    # The noisy labels, where a file gives them.
+    listed_labels: np.ndarray | None = None
+    # For `noise: clip`: the model that labels the training set, and the training images at the size that it takes.
+    labeller: Weights | None = None
+    to_label: Dataset | None = None
+    user_code: tuple[UserCode, ...] = ()
+    # The built-in method that a user's method changes.
+    base_method: str | None = None
+    # The names of the settings that the user's code declares, by the setting that names that code.
+    user_settings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def has_files(self) -> bool:
+        """Whether any of it stays on this machine's disk."""
+        return bool(self.weights or self.labeller) or isinstance(self.dataset.train.inputs, RowFile)
+
+    @cached_property
+    def fingerprints(self) -> Fingerprints:
+        """What identifies this content in a trial's id."""
+        of_code = {code.setting: code.revision for code in self.user_code}
+        noise = self.labeller.revision if self.labeller else of_code.get("noise")
+        if self.listed_labels is not None:
+            noise = hashlib.sha256(self.listed_labels.astype(np.int64).tobytes()).hexdigest()[:20]
+        weights = self.weights.revision if self.weights else of_code.get("backbone")
+        # A change to the base's numbers is a change to the user's method too.
+        method = digest([of_code["method"], RECIPES[self.base_method].revision]) if self.base_method else None
+        return Fingerprints(self.dataset.fingerprint, noise, weights, method)
+
+    def code(self, method: str) -> AbstractContextManager[TrialCode]:
+        """The method's recipe and the user's parts. Their modules are importable only inside this context."""
+        return loaded_code(method, self.user_code)
+
+
+class NotHere(Exception):
+    """Something would have to be fetched first. The message says when the trial could run."""
+
+
+class _Source(NamedTuple):
+    dataset: str
+    location: str | None
+    options: DataOptions
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "_Source":
+        return cls(dataset_name(settings), settings.get("data"), DataOptions.of(settings))
+
+
+class AssetLoader:
+    """Finds, reads and remembers the assets of a search's trials. It downloads nothing until it is allowed to."""
+
+    def __init__(self, folder: Path = Path()) -> None:
+        """A user's code is looked for in `folder` first."""
+        self.user_folder = UserFolder(folder)
+        # How each of the user's own datasets was read, and which datasets must be fetched by hand.
+        self.notes: list[str] = []
+        # The columns of those datasets that are no inputs. `notes` names them too.
+        self.omissions: list[str] = []
+        self._may_download = False
+        self._dataset = cache(self._load_dataset)
+        self._decoded = cache(self._decode)
+        self._weights = cache(self._find_weights)
+        self._labels = cache(self._read_labels)
+        self._gathered: dict[tuple[Any, ...], TrialAssets] = {}
+
+    def allow_downloads(self) -> None:
+        """From now on, fetch what is missing in place of raising `NotHere`."""
+        self._may_download = True
+
+    def settings(self, given: Mapping[str, Any]) -> Settings:
+        """Resolved as far as that is possible without a download."""
+        source = _Source.of(given)
+        facts = self._dataset(source).facts if DATASETS[source.dataset].is_custom else None
+        return resolve(given, facts, *self.user_folder.recipe_and_parts(given))
+
+    def dataset(self, settings: Mapping[str, Any], image_size: int | None) -> Dataset:
+        """The dataset that these settings name, with its images decoded for a network that sees this size."""
+        source = _Source.of(settings)
+        return self._decoded(source, stored_extent(self._dataset(source), image_size))
+
+    def gather(self, settings: Settings) -> tuple[Settings, TrialAssets]:
+        """The trial's assets, and its settings with the defaults that only they tell."""
+        source = _Source.of(settings.flat())
+        dataset = self._dataset(source)
+        code = self.user_folder.of_trial(settings)
+        listed = None
+        if settings.noise in NOISE_BY_LIST:
+            listed = self._labels(source, settings.noise, settings.noise_file, settings.noise_column)
+            settings = replace(settings, noise_column=listed.column)
+        if settings.noise in NOISE_BY_RATE and settings.noise_rate:
+            _check_room_for_noise(dataset)
+        if settings.imbalance:
+            kept_per_class(dataset.train.labels, settings)  # Refuses a tail that the data is too small for.
+        settings, weights = self.with_weights(settings, dataset.facts)
+        labeller = self._weights("clip_model", settings.clip_model) if settings.clip_model else None
+        if labeller and (labeller.architecture != "clip" or len(labeller.reads) < 2):
+            raise InputError(f"clip_model: {settings.clip_model} is not a CLIP model with its tokenizer.")
+
+        key = source, stored_extent(dataset, settings.image_size), weights, id(listed), labeller, code.user_code
+        if key not in self._gathered:
+            self._gathered[key] = TrialAssets(
+                self.dataset(settings.flat(), settings.image_size),
+                weights,
+                listed.labels if listed else None,
+                labeller,
+                self.dataset(settings.flat(), labeller.image_size) if labeller else None,
+                *code,
+            )
+        return settings, self._gathered[key]
+
+    def with_weights(self, settings: Settings, facts: DatasetFacts) -> tuple[Settings, Weights | None]:
+        """The backbone's pretrained weights if it has any, and the settings with the defaults that those tell."""
+        if not is_pretrained(settings.backbone):
+            return settings, None
+        weights = self._weights("backbone", settings.backbone)
+        if facts.kind == "images":
+            settings = replace(settings, image_size=settings.image_size or weights.image_size)
+        recipe = RECIPES[self.user_folder.of_trial(settings).base_method or settings.method]
+        _check_weights(weights, settings, facts, recipe.needs_vit)
+        return settings, weights
+
+    def _load_dataset(self, source: _Source) -> Dataset:
+        name, facts = source.dataset, DATASETS[source.dataset]
+        if not (self._may_download or source.location or facts.is_embedded or facts.is_custom or downloaded(name)):
+            if not facts.by_hand:
+                raise NotHere("after a download")
+            note = f"{name} must be fetched by hand. {facts.by_hand}."
+            if note not in self.notes:
+                self.notes.append(note)
+            raise NotHere("once its data is fetched by hand")
+        dataset = load_dataset(*source)
+        if dataset.description:
+            self.notes.append(f"Data: {dataset.description}")
+        if omission := omission_warning(dataset.left_out):
+            self.omissions.append(omission)
+        return dataset
+
+    def _decode(self, source: _Source, extent: int) -> Dataset:
+        with reading(f"data: cannot read {source.dataset} from {source.location or 'its download'}"):
+            return decoded(self._dataset(source), extent)
+
+    def _find_weights(self, setting: str, model: str) -> Weights:
+        if weights := find_weights(setting, model, may_download=self._may_download):
+            return weights
+        raise NotHere("after a download")
+
+    def _read_labels(self, source: _Source, noise: str, location: str | None, column: str | None) -> ListedLabels:
+        if location is None:
+            # CIFAR-10N and CIFAR-100N are named after their datasets.
+            human_labels = f"{source.dataset}n"
+            if not (self._may_download or downloaded(human_labels)):
+                raise NotHere("after a download")
+            location = str(download(human_labels, "noise_file"))
+        return read_labels(location, column, self._dataset(source), must_have_clean=noise == "human")
+
+
+def _check_weights(weights: Weights, settings: Settings, facts: DatasetFacts, needs_vit: bool) -> None:
+    if facts.kind not in weights.reads:
+        raise InputError(f"backbone: {settings.backbone} cannot read {facts.kind}.")
+    if settings.image_size and settings.image_size < weights.patch:
+        raise InputError(f"image_size: {settings.backbone} needs at least {weights.patch}, one patch.")
+    if needs_vit and not _VIT.fullmatch(weights.architecture):
+        raise InputError(f"method: {settings.method} prompts a ViT, DeiT or DINOv2, and {settings.backbone} is none.")
+
+
+def _check_room_for_noise(dataset: Dataset) -> None:
+    train = dataset.train
+    for task in range(dataset.facts.fixed_tasks or 0):
+        if np.ptp(train.labels[train.tasks == task]) == 0:
+            raise InputError(f"noise_rate: task {task} has a single class, and noise stays within a task.")

@@ -1,0 +1,1 @@
+"""A user's own labelled data, from class folders or from tables."""

@@ -1,0 +1,49 @@
+"""What reading a user's labelled data gives, from class folders or from tables."""
+
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from earl_ray.datasets.classes import natural_order
+from earl_ray.datasets.layout import named
+from earl_ray.samples.dataset import Split
+from earl_ray.settings.catalog import Kind
+from earl_ray.settings.columns import Column
+
+# How files, folders and the cells of a split column name each part, in lower case.
+TRAIN = "train(ing)?"
+TEST = "test(ing)?"
+VALIDATION = "(val(id(ation)?)?|dev)"
+
+
+class Labelled(NamedTuple):
+    """A user's labelled data, as it is in the files."""
+
+    kind: Kind
+    # All that the labels number: the classes of the training samples, then what only test or true labels name.
+    class_names: tuple[str, ...]
+    # How many of them the training samples have. Only these may reach a learner.
+    trained: int
+    train: Split
+    test: Split  # empty unless the data has a split
+    # Those of a table that hold the inputs.
+    columns: list[Column]
+    # How it was read, for the user.
+    how: str
+    # As in `Dataset`.
+    left_out: Mapping[str, str] = MappingProxyType({})
+    category_names: Mapping[float, str] = MappingProxyType({})
+
+    def remarking(self, remark: str) -> "Labelled":
+        """The same, with one more remark on how it was read."""
+        return self._replace(how=f"{self.how}; {remark}")
+
+
+def names_to_test_on(names: list[str], ending: str) -> list[str]:
+    """The test files or folders among these or, if there are none, those for validation. `ending` is a pattern."""
+    return named(names, TEST + ending) or named(names, VALIDATION + ending)
+
+
+def followed_by_others(trained: tuple[str, ...], words: Iterable[str]) -> tuple[str, ...]:
+    """The classes of the training samples, and then the other names among the words."""
+    return tuple(dict.fromkeys([*trained, *natural_order(words)]))

@@ -1,0 +1,198 @@
+"""A user's labelled tables: their labels, their split and their tasks."""
+
+import re
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from earl_ray.datasets import classes
+from earl_ray.datasets.classes import listed
+from earl_ray.datasets.columns import category_names, has_image, joined, read_inputs, with_class_names
+from earl_ray.datasets.layout import check_shards
+from earl_ray.datasets.own.column_kinds import (
+    ColumnChoice,
+    choose_columns,
+    image_column,
+    named_columns,
+    unread_columns,
+)
+from earl_ray.datasets.own.labelled import TEST, TRAIN, Labelled, followed_by_others
+from earl_ray.datasets.own.remarks import remarks_on_columns
+from earl_ray.files.directory import Directory
+from earl_ray.files.encoded import EncodedFiles
+from earl_ray.samples.dataset import Split
+from earl_ray.settings.columns import COLUMN_SETTINGS, DataOptions, kind_of_samples
+from earl_ray.store.card import Preprocessing
+from earl_ray.tables.numbers import MISSING, matches
+from earl_ray.tables.reading import FileTable, plain_name, read_table
+
+
+def read_tables(
+    directory: Directory,
+    train_files: list[str],
+    test_files: list[str],
+    options: DataOptions,
+    expected: Preprocessing | None,
+) -> Labelled:
+    """The files as one table. Its inputs are those that a model has `expected`, or else those that are found."""
+    check_shards("train", train_files)
+    check_shards("test", test_files)
+    label = plain_name(options.label_column or "label")
+    tables = [read_table(directory, name, [label]) for name in train_files]
+    # A test file may lack the labels, so any of the columns marks its header.
+    named = [column for column in tables[0].columns if not column.startswith("unnamed:")]
+    test_tables = [read_table(directory, name, [label, *named]) for name in test_files]
+    unlabelled = [table.name for table in test_tables if _has_no_labels(table, label)]
+    tables = [_with_labels_checked(table, label) for table in tables + test_tables if table.name not in unlabelled]
+    # A column that the user makes an input, or ignores, loses the role that its name would give it.
+    without_role = {label, *(name for setting in COLUMN_SETTINGS for name in named_columns(options, setting))}
+
+    def optional(column: str) -> pa.ChunkedArray | None:
+        return None if column in without_role else _optional_column(tables, column)
+
+    has_split = "split" not in without_role
+    is_test = np.concatenate([_test_rows(table, table.name in test_files, has_split) for table in tables])
+    words = joined([table.filled(label) for table in tables])
+    true_words = optional("true_label")
+    if true_words is not None:
+        true_words = _without_placeholders(true_words, words)
+
+    trained = classes.natural_order(words.filter(~is_test).unique().to_pylist())
+    if official := tables[0].class_names.get(label):
+        trained = tuple(sorted(trained, key=lambda name: official.index(name) if name in official else 0))
+    all_words = words if true_words is None else joined([words, true_words])
+    class_names = followed_by_others(trained, all_words.unique().to_pylist())
+
+    ids = _optional_column(tables, "id") if label != "id" else None
+    whole = Split(
+        # The inputs come last, because the tasks say which rows may decide the kinds of their columns.
+        np.empty(0),
+        classes.numbers_of(words, class_names),
+        true_labels=None if true_words is None else classes.numbers_of(true_words, class_names),
+        names=None if ids is None else ids.combine_chunks(),
+    )
+    if (task_words := optional("task")) is not None:
+        whole = replace(whole, tasks=_task_numbers(tables, task_words, whole, is_test))
+    if expected:
+        columns, left_out = _expected_columns(directory, tables[0], label, expected)
+    else:
+        rows = _rows_to_judge_by(tables[0].rows, is_test, whole.tasks)
+        columns, left_out = choose_columns(tables[0], label, options, rows, partial(has_image, directory, tables[0]))
+    inputs = read_inputs(directory, tables, columns)
+    files = pa.array(inputs.names, pa.string()) if isinstance(inputs, EncodedFiles) else None
+    train, test = classes.with_rows(replace(whole, inputs=inputs, files=files)).divide(is_test)
+
+    for table in tables[1:]:
+        others = unread_columns(table, label, columns).keys() - tables[0].columns.keys() - tables[0].unread.keys()
+        left_out |= dict.fromkeys(sorted(others), f"not in {tables[0].name}")
+    remarks = list(remarks_on_columns(columns, left_out, inputs, whole.labels))
+    if unlabelled:
+        remarks.append(f"passed over, because it has no labels: {listed(unlabelled)}")
+    if guessed := next((table for table in tables if table.encoding), None):
+        remarks.append(
+            f"{guessed.name} was read as {guessed.encoding}, so save it as UTF-8 if it is not Western European"
+        )
+    kind, how, spellings = kind_of_samples(columns), "; ".join(remarks), category_names(tables, columns)
+    return Labelled(kind, class_names, len(trained), train, test, columns, how, left_out, spellings)
+
+
+def _rows_to_judge_by(count: int, is_test: np.ndarray, tasks: np.ndarray | None) -> list[np.ndarray]:
+    """Among the first `count` rows: those that the first task trains on, and then all training rows."""
+    training = np.flatnonzero(~is_test[:count])
+    if not len(training):
+        raise ValueError("it has no training rows")
+    if tasks is None:
+        return [training]
+    return [training[tasks[training] == tasks[training].min()], training]
+
+
+def _expected_columns(directory: Directory, table: FileTable, label: str, expected: Preprocessing) -> ColumnChoice:
+    columns = expected.source_columns
+    if expected.kind == "images":
+        columns = [image_column(table, columns, partial(has_image, directory, table))]
+    if not columns:
+        raise ValueError(f"it is a table, and the model reads {expected.kind}")
+    return ColumnChoice(columns, unread_columns(table, label, columns))
+
+
+def _has_no_labels(table: FileTable, label: str) -> bool:
+    return label not in table.columns or bool(matches(table.texts(label).unique(), r"^\??$").all())
+
+
+def _with_labels_checked(table: FileTable, label: str) -> FileTable:
+    name = table.name
+    if label not in table.columns:
+        raise ValueError(
+            f"{name} has no column {label}. Name the one with the labels in label_column. "
+            f"Its columns are {listed(list(table.columns))}"
+        )
+    if not table.rows:
+        raise ValueError(f"{name} has no rows")
+    table = with_class_names(with_class_names(table, label), "true_label")
+    words = table.filled(label)
+    if label not in table.class_names and (stray := classes.stray_label(words)):
+        raise ValueError(
+            f"{table.where(pc.index(words, stray).as_py())}: {label} is {stray[:40]!r}, which does not look like one "
+            "class among the others. Mend the cell, or remove the row"
+        )
+    return table
+
+
+def _optional_column(tables: list[FileTable], column: str) -> pa.ChunkedArray | None:
+    """The column's texts, empty in a table that lacks it. None if all do."""
+    if not any(column in table for table in tables):
+        return None
+
+    def texts(table: FileTable) -> pa.ChunkedArray:
+        if column in table:
+            return table.texts(column)
+        return pa.chunked_array([pa.repeat("", table.rows).cast(pa.large_string())])
+
+    return joined([texts(table) for table in tables])
+
+
+def _without_placeholders(true_words: pa.ChunkedArray, words: pa.ChunkedArray) -> pa.ChunkedArray:
+    """R writes NA for a true label that is not known. Such a word becomes empty, unless it is also a label."""
+    is_placeholder = pc.and_not(pc.match_substring_regex(true_words, MISSING), pc.is_in(true_words, words.unique()))
+    return pc.if_else(is_placeholder, "", true_words)
+
+
+def _test_rows(table: FileTable, is_test_file: bool, has_split: bool) -> np.ndarray:
+    """Whether each row is for testing."""
+    if is_test_file or not has_split or "split" not in table:
+        return np.full(table.rows, is_test_file)
+    words = table.filled("split")
+
+    def says(role: str) -> np.ndarray:
+        spellings = [word for word in words.unique().to_pylist() if re.fullmatch(role, word.lower())]
+        return pc.is_in(words, pa.array(spellings, words.type)).to_numpy()
+
+    is_test = says(TEST)
+    is_neither = ~is_test & ~says(TRAIN)
+    if is_neither.any():
+        row = int(is_neither.argmax())
+        raise ValueError(f"{table.where(row)}: split is {words[row].as_py()[:40]!r}. It must be train or test")
+    return is_test
+
+
+def _task_numbers(tables: list[FileTable], words: pa.ChunkedArray, whole: Split, is_test: np.ndarray) -> np.ndarray:
+    """Each row's task. A test row without one is tested from the first task that has its class."""
+    is_blank = words.to_numpy() == ""
+    if (is_missing := is_blank & ~is_test).any():
+        raise ValueError(f"{_where(tables, int(is_missing.argmax()))}: task is missing")
+    order = classes.order_of_arrival(words.filter(~is_test))
+    tasks = classes.numbers_of(words, order)
+    if (is_stray := (tasks < 0) & ~is_blank).any():
+        raise ValueError(f"{_where(tables, int(is_stray.argmax()))}: no training row has the task of this test row")
+    labels = np.where(is_test, whole.best_labels, whole.labels)
+    first_task_of_class = np.full(labels.max() + 1, len(order) - 1)
+    np.minimum.at(first_task_of_class, labels[~is_test], tasks[~is_test])
+    return np.where(is_blank, first_task_of_class[labels], tasks)
+
+
+def _where(tables: list[FileTable], row: int) -> str:
+    """The name of a row that is counted through all the tables."""
+    return tables[0].where(row) if row < tables[0].rows else _where(tables[1:], row - tables[0].rows)

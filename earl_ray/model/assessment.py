@@ -1,0 +1,109 @@
+"""What a model knows of its own reliability: its calibration, and what its training samples looked like."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from earl_ray.learn.base import Learner
+from earl_ray.model.architecture import Architecture
+from earl_ray.model.held_out import held_out_predictions
+from earl_ray.protocol.stream import Stream
+from earl_ray.randomness import Source, generator
+from earl_ray.samples.dataset import Samples
+from earl_ray.store.card import Calibration
+from earl_ray.trust.calibration import fit_calibration
+from earl_ray.trust.novelty import SAMPLES_TO_CLUSTER, Clusters, cluster
+
+
+class Assessment(NamedTuple):
+    """A model's calibration, and the clusters for its novelty. One of format 1 has neither until it is updated."""
+
+    calibration: Calibration | None = None
+    clusters: Clusters | None = None
+
+
+def assess(
+    architecture: Architecture,
+    learner: Learner,
+    stream: Stream,
+    samples: Samples,
+    train_anew: Callable[[Stream], Learner],
+    earlier: Assessment,
+    earlier_classes: np.ndarray,
+) -> Assessment:
+    """Calibrate and cluster after the learner has learnt this stream. The `earlier` arguments are from before that."""
+    random = generator(learner.settings.seed, Source.AUDIT, stream.tasks[-1].index)
+    ids = np.concatenate([task.sample_ids for task in stream.tasks])
+    new_counts = np.bincount(stream.labels[ids], minlength=learner.bench.model.head.out_features)
+    counts = new_counts.copy()
+    if earlier.calibration:
+        counts[: len(earlier.calibration.label_counts)] += earlier.calibration.label_counts
+    elif len(ids):
+        # Nothing is known of how common the earlier classes were.
+        counts[earlier_classes] += round(new_counts[new_counts > 0].mean())
+    if not len(ids):
+        # All the samples were copies of earlier ones.
+        no_logits, no_labels = np.zeros((0, len(counts))), stream.labels[ids]
+        return Assessment(fit_calibration(no_logits, no_labels, counts, earlier.calibration), earlier.clusters)
+
+    predictions = held_out_predictions(learner, stream, samples, train_anew, random)
+    has_all_classes = bool(new_counts[counts > 0].all())
+    calibration = fit_calibration(
+        predictions.logits, predictions.labels, counts, earlier.calibration, may_reorder=has_all_classes
+    )
+    if calibration:
+        calibration.is_held_out = predictions.are_held_out
+    return Assessment(calibration, _clusters(architecture, learner, ids, earlier.clusters, random))
+
+
+def logits_and_novelty(
+    architecture: Architecture, network: nn.Sequential, clusters: Clusters | None, stored: torch.Tensor
+) -> torch.Tensor:
+    """The logits of a batch of stored samples, with their novelty as a last column, from one forward pass."""
+    *before_classifier, classifier, only_seen = network
+    inputs = stored
+    for stage in before_classifier:
+        inputs = stage(inputs)
+    features = classifier.get_submodule("features")(inputs)
+    logits = only_seen(classifier.head(features))  # type: ignore[operator]
+    novelty = torch.full((len(stored),), torch.nan)
+    if clusters:
+        vectors = {"rows": stored, "inputs": inputs, "features": features}[_compared(architecture)]
+        vectors = architecture.without_table_values(vectors)
+        novelty = clusters.novelty(vectors, _categorical(architecture))
+    return torch.cat([logits, novelty.to(logits)[:, None]], 1)
+
+
+def _clusters(
+    architecture: Architecture, learner: Learner, ids: np.ndarray, earlier: Clusters | None, random: np.random.Generator
+) -> Clusters:
+    inputs, compared = learner.bench.inputs, _compared(architecture)
+    if compared == "features" and not architecture.settings.has_fixed_features:
+        # The earlier centres are of features that have since changed.
+        earlier = None
+    some = random.permutation(ids)[:SAMPLES_TO_CLUSTER]
+    # Without earlier centres, the buffer stands for the earlier samples.
+    some = np.sort(some) if earlier else np.union1d(some, learner.buffer.ids)
+    network = learner.bench.network
+    if compared == "features":
+        vectors = network.evaluate(learner.predictor.features, inputs, some)
+    else:
+        with torch.no_grad():
+            vectors = inputs.apply(nn.Identity() if compared == "rows" else inputs.prepare, some, network.chunk)
+    return cluster(
+        architecture.without_table_values(torch.from_numpy(vectors)), _categorical(architecture), earlier, random
+    )
+
+
+def _compared(architecture: Architecture) -> str:
+    """What novelty compares. Where it can, that is something which learning does not change."""
+    if architecture.sample_format.kind == "numbers":
+        return "rows"
+    return "inputs" if architecture.settings.is_dense else "features"
+
+
+def _categorical(architecture: Architecture) -> list[int] | None:
+    return architecture.sample_format.categorical if _compared(architecture) == "rows" else None

@@ -1,0 +1,88 @@
+"""Predictions for training samples that were made without their labels, to calibrate a model on."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from earl_ray.learn.base import Learner
+from earl_ray.learn.divergence import Diverged, finite
+from earl_ray.model.copies import MOST_COPIES
+from earl_ray.protocol.stream import Stream
+from earl_ray.samples.dataset import Samples, Split, values_of
+from earl_ray.samples.duplicates import with_duplicate_groups
+from earl_ray.settings.backbones import backbone_facts
+from earl_ray.trust.calibration import samples_to_calibrate
+
+# A second model that learns from the rest is nearly as good as the first.
+_HELD_OUT_SHARE = 0.2
+# A deep network is trained a second time only if one core would take about so long at most.
+_LONGEST_SECONDS = 120
+# The batch size that `BackboneFacts.cost` is given for.
+_COST_BATCH = 32
+
+
+class Predictions(NamedTuple):
+    """Logits for all classes, with the samples' noisy labels."""
+
+    logits: np.ndarray
+    labels: np.ndarray
+    # False: the model has trained on these samples, so it is surer of them than it will be of others.
+    are_held_out: bool = True
+
+
+def held_out_predictions(
+    learner: Learner,
+    stream: Stream,
+    samples: Samples,
+    train_anew: Callable[[Stream], Learner],
+    random: np.random.Generator,
+) -> Predictions:
+    """By leave-one-out if the learner can, or else by a second model, which `train_anew` trains without some samples.
+
+    Where that would take too long, the samples outside the buffer stand in, because they were never replayed.
+    """
+    ids = random.permutation(np.concatenate([task.sample_ids for task in stream.tasks]))
+    enough = samples_to_calibrate(learner.bench.model.head.out_features)
+    groups = _groups_of_copies(samples, stream.labels)[ids]
+    # A sample is not held out while a copy of it is learnt.
+    alone = ids[np.bincount(groups)[groups] == 1]
+    some = np.sort(alone[:enough])
+    if len(alone) >= len(ids) / 2 and (logits := learner.leave_one_out(some)) is not None:
+        return Predictions(logits, stream.labels[some])
+
+    # One sample of each class stays, so that the second model knows them all.
+    must_stay = groups[np.unique(stream.labels[ids], return_index=True)[1]]
+    spare = pd.unique(groups[~np.isin(groups, must_stay)])
+    share = min(_HELD_OUT_SHARE, enough / len(ids))
+    held = np.sort(ids[np.isin(groups, spare[: int(share * len(pd.unique(groups)))])])
+    if len(held) and _is_quick(learner, stream):
+        with suppress(Diverged):
+            return Predictions(_logits(train_anew(stream.without(held)), held), stream.labels[held])
+
+    unreplayed = ids[~np.isin(ids, learner.buffer.ids)]
+    some = np.sort((unreplayed if len(unreplayed) else ids)[:enough])
+    return Predictions(_logits(learner, some), stream.labels[some], are_held_out=False)
+
+
+def _groups_of_copies(samples: Samples, labels: np.ndarray) -> np.ndarray:
+    """By sample id, a number that equal rows or texts share. Images are not compared."""
+    if isinstance(samples, pa.Table) or values_of(samples) is not None:
+        groups = with_duplicate_groups(Split(samples, labels)).groups
+        if groups is not None and len(groups) <= MOST_COPIES * (groups.max() + 1):
+            return groups
+    return np.arange(len(labels))
+
+
+def _is_quick(learner: Learner, stream: Stream) -> bool:
+    settings = learner.settings
+    batches = sum(task.epochs * len(task.sample_ids) for task in stream.tasks) / _COST_BATCH
+    seconds = batches * backbone_facts(settings.backbone).cost * learner.bench.recipe.relative_cost / 1000
+    return settings.is_dense or seconds <= _LONGEST_SECONDS
+
+
+def _logits(learner: Learner, ids: np.ndarray) -> np.ndarray:
+    return finite(learner.bench.network.evaluate(learner.predictor, learner.bench.inputs, ids))

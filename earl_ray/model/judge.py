@@ -1,0 +1,103 @@
+"""Auditing labels with a model: those that it has learnt, and new ones.
+
+A method without leave-one-out predictions cannot judge its own training labels. A ridge model does that for it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from earl_ray.datasets.own.describing import describe_samples
+from earl_ray.model.copies import stored_hashes
+from earl_ray.model.model import Model
+from earl_ray.protocol.stream import Stream, Task
+from earl_ray.samples.dataset import Samples, texts_of
+from earl_ray.settings.backbones import PATCH_SIDE, PATCHES, is_pretrained, patch_filters_for
+from earl_ray.settings.catalog import Kind
+from earl_ray.settings.registry import RECIPES
+from earl_ray.settings.trial import OPTIMIZER_SETTINGS, PART_SETTINGS, Settings
+from earl_ray.settings.usercode import TrialCode
+from earl_ray.trust.audit import Audit
+from earl_ray.trust.checking import marked_for_checking
+from earl_ray.trust.suspects import ranked_labels
+
+# With so many samples, the standard error of an estimated noise rate is about 0.01.
+_ENOUGH_TO_ESTIMATE = 20_000
+# A ranking gains next to nothing from more of either, and its time grows with their square.
+_MOST_RANDOM_FEATURES = 1024
+_MOST_PATCH_FILTERS = 256
+# A small dataset gets fewer random features, in proportion to its size.
+_RANDOM_FEATURES_FOR_A_SAMPLE = 4
+
+
+def audit_unseen_labels(model: Model, samples: Samples, labels: Sequence[str]) -> pd.DataFrame:
+    """Judge the labels, given as class names, of stored samples that the model has not learnt.
+
+    The result is the table that `earl-ray audit` writes, likeliest wrong first. `sample_id` counts from 0.
+    """
+    audit = ranked_labels(model.logits(samples), labels, model.class_names, model.assess().calibration)
+    if isinstance(samples, pa.Table):
+        audit.insert(1, "text", describe_samples(texts_of(samples).take(audit["sample_id"].to_numpy()), (), {}))
+    return marked_for_checking(audit)
+
+
+def audit_learnt_labels(
+    model: Model, tasks_are_fixed: bool, has_classes_per_task: bool = False, *, ranks_all: bool = True
+) -> Audit:
+    """Rank the labels that `start` or the latest `grow` gave the model, likeliest wrong first.
+
+    Without `ranks_all`, it may rank only as many as its estimates need. That of a buffer's purity needs all.
+    """
+    learner, settings = model.learner, model.settings
+    auditor = model.auditor if ranks_all or learner.buffer.size else model.auditor.thinned(_ENOUGH_TO_ESTIMATE)
+    ids = auditor.ids
+    own_logits = learner.leave_one_out(ids)
+    logits = _judge(model, ids).learner.leave_one_out(ids) if own_logits is None else own_logits
+    assert logits is not None
+    is_deep = not (settings.is_dense or settings.has_fixed_features)
+    return auditor.audit(
+        logits,
+        learner.buffer.ids,
+        # The papers' datasets have too few equal inputs to matter.
+        stored_hashes(model.train.samples, ids) if settings.dataset == "custom" else ids,
+        tasks_are_fixed=tasks_are_fixed,
+        has_classes_per_task=has_classes_per_task,
+        uses_training_losses=is_deep and own_logits is None,
+    )
+
+
+def _judge(model: Model, ids: np.ndarray) -> Model:
+    """A ridge model that has learnt these training samples at once, on features that no label has changed."""
+    architecture, labels = model.architecture, model.learner.bench.labels
+    known = architecture.sample_format
+    settings = _judge_settings(model.settings, known.kind, len(ids))
+    code = TrialCode(RECIPES[settings.method])
+    judge = Model(settings, code, known, model.class_names, architecture.weights, model.hardware, architecture.note)
+    task = Task(0, np.unique(labels[ids]), ids, epochs=1)
+    judge.start(model.train, Stream(labels, [task]), ids)
+    for _ in judge.learn(task):
+        pass
+    return judge
+
+
+def _judge_settings(settings: Settings, kind: Kind, samples: int) -> Settings:
+    """The trial's settings, with features that no label has changed.
+
+    Those are a pretrained backbone's as it was published, `patches` in place of a deep network for images, and
+    otherwise the stored values themselves.
+    """
+    own: dict[str, bool | int] = {"follow_drift": False}
+    if is_pretrained(settings.backbone) or settings.backbone == PATCHES:
+        features = replace(settings, freeze=True)
+    elif kind == "images" and not settings.is_dense:
+        filters = min(_MOST_PATCH_FILTERS, patch_filters_for(samples))
+        features = replace(settings, backbone=PATCHES, freeze=True, image_size=PATCH_SIDE, patch_filters=filters)
+    else:
+        features = replace(settings, backbone="linear")
+    if features.backbone != PATCHES:
+        own["random_features"] = min(_MOST_RANDOM_FEATURES, _RANDOM_FEATURES_FOR_A_SAMPLE * samples)
+    unused = dict.fromkeys((*OPTIMIZER_SETTINGS, *PART_SETTINGS, "buffer_size"))
+    return Settings.from_flat({**features.flat(), **unused, **own, "method": "ridge", "epochs": 1, "augment": False})

@@ -1,0 +1,78 @@
+"""How much a model carries from one task to the next, so that a buffer and a set of statistics compare fairly."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from earl_ray.cache.folders import made_once
+from earl_ray.learn import state
+from earl_ray.model.features import frozen_encoder
+from earl_ray.model.model import Model
+from earl_ray.samples.dataset import Samples
+from earl_ray.settings.identity import digest
+
+# The papers count decimal megabytes: ResNet-18 with 2,000 CIFAR images is their 51 MB.
+_BYTES_PER_MB = 10**6
+_SIZE_FILE = "bytes.txt"
+
+
+def memory_mb(model: Model, samples: Samples) -> float:
+    """The megabytes of all weights, frozen ones included, the method's state, and the training samples that it holds.
+
+    `samples` are those that the model was started with. A held sample counts in its stored form.
+    """
+    architecture, learner = model.architecture, model.learner
+    if architecture.settings.reads_features and architecture.weights:
+        networks = [architecture.preprocess.state_dict(), learner.predictor.state_dict()]
+        encoder_bytes = _frozen_encoder_bytes(model)
+    else:
+        networks, encoder_bytes = [architecture.whole_network(learner.predictor).state_dict()], 0
+    carried = [state.state_dict(learner.all_carried()), model.learnt_samples.as_tensors()]
+    tensor_bytes = _distinct_bytes([*networks, *carried])
+    return (encoder_bytes + tensor_bytes + _sample_bytes(samples, _held_ids(model))) / _BYTES_PER_MB
+
+
+def _held_ids(model: Model) -> np.ndarray:
+    learner = model.learner
+    if learner.bench.recipe.merges_tasks:
+        # Joint training has to keep every sample.
+        return np.flatnonzero(learner.bench.labels >= 0)
+    return np.unique(np.concatenate([buffer.ids for buffer in (learner.buffer, *learner.other_buffers)]))
+
+
+def _sample_bytes(samples: Samples, ids: np.ndarray) -> int:
+    if isinstance(samples, pa.Table):
+        return samples.take(ids).nbytes
+    return samples.nbytes // len(samples) * len(ids)  # type: ignore[union-attr]
+
+
+def _frozen_encoder_bytes(model: Model) -> int:
+    """As it was published, in fp32, so that the figure does not depend on the hardware.
+
+    It is cached, because a trial on cached features would otherwise build the encoder only to measure it.
+    """
+    weights, settings = model.architecture.weights, model.settings
+    assert weights
+
+    def measure(folder: Path) -> None:
+        (folder / _SIZE_FILE).write_text(str(_distinct_bytes(frozen_encoder(weights, settings).state_dict())))
+
+    folder = made_once("encoder_bytes", digest([weights.revision, settings.image_size]), measure)
+    return int((folder / _SIZE_FILE).read_text())
+
+
+def _distinct_bytes(nested: Any) -> int:
+    """A tensor that two modules share counts once."""
+    return sum({(tensor.device, tensor.data_ptr()): tensor.nbytes for tensor in _tensors(nested)}.values())
+
+
+def _tensors(nested: Any) -> Iterator[torch.Tensor]:
+    if isinstance(nested, torch.Tensor):
+        yield nested
+    elif isinstance(nested, Mapping | list | tuple):
+        for child in nested.values() if isinstance(nested, Mapping) else nested:
+            yield from _tensors(child)

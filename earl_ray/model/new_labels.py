@@ -1,0 +1,35 @@
+"""Auditing the labels in a file or a folder with a model that has not learnt them."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from earl_ray.datasets.own.describing import with_samples
+from earl_ray.files.reading import reading
+from earl_ray.model.features import Note
+from earl_ray.model.judge import audit_unseen_labels
+from earl_ray.model.model import Model
+from earl_ray.model.samples import stored
+from earl_ray.model.update import read_new_data
+from earl_ray.samples.dataset import sample_ids
+from earl_ray.trust.checking import marked_for_checking
+
+
+def audit_new_labels(model: Model, location: str, label_column: str | None, note: Note) -> pd.DataFrame:
+    """All the data's labels, those of any test rows too, likeliest wrong first."""
+    new = read_new_data(model, location, label_column)[0]
+    train, test = new.train, new.test
+    labels = np.array(new.class_names, object)[np.concatenate([train.labels, test.labels])]
+    note(f"Data: {len(labels):,} samples; {new.how}.")
+    with tempfile.NamedTemporaryFile() as scratch:
+        with reading(f"Cannot read {location}"):
+            samples = stored([train.inputs, test.inputs], model.architecture.sample_format, Path(scratch.name))
+        audit = audit_unseen_labels(model, samples, labels.tolist())
+
+    positions = audit["sample_id"].to_numpy()
+    audit["sample_id"] = sample_ids(train, test)[positions]
+    if train.names is not None and test.names is not None:
+        audit.insert(1, "id", np.array([*train.names.to_pylist(), *test.names.to_pylist()], object)[positions])
+    return marked_for_checking(with_samples(audit, new))

@@ -1,0 +1,1 @@
+"""From a dataset to a stream of tasks with noisy labels, in NumPy."""

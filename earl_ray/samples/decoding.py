@@ -1,0 +1,107 @@
+"""Images and skeletons in many files, decoded once into a file that trials read batch by batch."""
+
+import hashlib
+import itertools
+import json
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from earl_ray.cache.folders import made_once
+from earl_ray.files import pictures, skeletons
+from earl_ray.files.encoded import Encoded
+from earl_ray.files.rowfile import RowFile
+from earl_ray.samples.dataset import Dataset, Split, fingerprint
+from earl_ray.settings.catalog import Kind
+from earl_ray.settings.identity import digest
+
+# Samples are decoded on this many threads. Pillow releases the interpreter's lock while it works.
+_THREADS = 8
+
+
+class _Summary(NamedTuple):
+    """What one reading of encoded samples tells."""
+
+    digest: str  # of their bytes
+    extent: int  # of the largest
+
+
+def with_fingerprint(dataset: Dataset) -> Dataset:
+    """The dataset with its fingerprint and its extent, for which each encoded sample is read once."""
+    if dataset.fingerprint:
+        return dataset
+    train, test = dataset.train, dataset.test
+    encoded = [split.inputs for split in (train, test) if isinstance(split.inputs, Encoded)]
+    summaries = [_summary(samples, dataset.facts.kind) for samples in encoded]
+    # Audits and exports repeat the user's own names, so those are content too.
+    sample_names = train.names and train.names.to_pylist()
+    column_names = tuple(column.name for column in dataset.columns)
+    # A whole number is stored alike as a number and as a category.
+    categories = [column.name for column in dataset.columns if column.kind == "category"]
+    names = filter(None, (dataset.facts.class_names, column_names, sample_names, categories))
+    content = fingerprint(train, test, *names, [summary.digest for summary in summaries])
+    return replace(dataset, fingerprint=content, extent=summaries[0].extent if summaries else 0)
+
+
+def _summary(samples: Encoded, kind: Kind) -> _Summary:
+    def save(folder: Path) -> None:
+        measure = pictures.shorter_side if kind == "images" else skeletons.frames_in
+        contents = hashlib.sha256()
+        extent = 0
+        for name, content in samples:
+            contents.update(hashlib.sha256(content).digest())
+            extent = max(extent, measure(name, content))
+        (folder / "survey.json").write_text(json.dumps([contents.hexdigest(), extent]))
+
+    folder = made_once("surveys", samples.stamp(), save)
+    return _Summary(*json.loads((folder / "survey.json").read_text()))
+
+
+def stored_extent(dataset: Dataset, image_size: int | None) -> int:
+    """The size to decode at, or 0 if nothing is encoded. Small images stay small, and are enlarged on the device."""
+    return min(dataset.extent, image_size or skeletons.MAX_FRAMES)
+
+
+def decoded(dataset: Dataset, extent: int) -> Dataset:
+    """The dataset with its encoded samples decoded into the cache, at this side or number of frames."""
+
+    def split(role: str, given: Split) -> Split:
+        if not isinstance(given.inputs, Encoded):
+            return given
+        name = digest([dataset.fingerprint, role, extent])
+        return replace(given, inputs=decode_once(given.inputs, dataset.facts.kind, extent, name))
+
+    return replace(dataset, train=split("train", dataset.train), test=split("test", dataset.test))
+
+
+def decode_once(samples: Encoded, kind: Kind, extent: int, name: str) -> RowFile:
+    """The decoded samples as a file in the cache's folder `name`."""
+    shape = (extent, extent, 3) if kind == "images" else (extent, skeletons.BODIES, skeletons.JOINTS, 3)
+    rows = RowFile(Path(), (len(samples), *shape), "uint8" if kind == "images" else "float32")
+
+    def save(folder: Path) -> None:
+        if rows.nbytes > shutil.disk_usage(folder).free:
+            raise ValueError(
+                f"decoded, it takes {rows.nbytes / 2**30:,.1f} GiB, which the cache's disk lacks. "
+                "Lower image_size, or set EARL_RAY_CACHE to a larger disk"
+            )
+        with (folder / "rows").open("wb") as file:
+            for sample in decode_each(samples, kind, extent):
+                file.write(sample.tobytes())
+
+    return replace(rows, path=made_once("decoded", name, save) / "rows")
+
+
+def decode_each(samples: Encoded, kind: Kind, extent: int) -> Iterator[np.ndarray]:
+    """Each sample as an array, in order. Only a few are in memory at a time."""
+    decode = pictures.decode_picture if kind == "images" else skeletons.decode_skeleton
+    remaining = iter(samples)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        while some := list(itertools.islice(remaining, _THREADS)):
+            names, contents = zip(*some, strict=True)
+            yield from pool.map(decode, names, contents, itertools.repeat(extent))

@@ -1,0 +1,1 @@
+"""A result store: its files, its tables, and finding damage in them. Imports neither Ray nor torch."""

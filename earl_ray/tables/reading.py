@@ -1,0 +1,330 @@
+"""A CSV, TSV, JSON Lines, Parquet or Excel file as a table with plain column names."""
+
+import json
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from earl_ray.files.directory import Directory
+from earl_ray.tables.workbooks import read_sheets
+
+MAX_TEXT_BYTES = 2**30
+MAX_ROWS = 10_000_000
+MAX_COLUMNS = 10_000
+SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".pq", ".xlsx")
+# The header is looked for among this many rows.
+_TITLE_ROWS = 50
+# DuckDB skips blank lines, so each gets this mark for a while. Decoding has removed it from the text itself.
+_BLANK_LINE = "\ufeff"
+# How a spreadsheet's last row starts if it sums up the others.
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|average):?")
+# Every cell is read as text, so that NA and 007 stay what they are. Padding lets a short row be named later.
+_SEPARATED = """FROM read_csv(?, all_varchar = true, header = false, quote = '"', escape = '"', comment = '',
+    null_padding = true, parallel = false, sample_size = -1{})"""
+# Each key of any line becomes a column of text.
+_JSON = """SELECT COLUMNS(*) ->> '$' FROM read_json(?, records = true, maximum_depth = 1, sample_size = -1,
+    map_inference_threshold = -1, field_appearance_threshold = 0)"""
+
+
+@dataclass(frozen=True)
+class FileTable:
+    """The columns of one file, which is named for messages."""
+
+    name: str
+    columns: dict[str, pa.ChunkedArray]  # by plain name
+    rows: int
+    # Columns of bytes stay in the file: their names there, by plain name.
+    unread: dict[str, str] = field(default_factory=dict)
+    # Hugging Face stores a label as a number, and the names beside the table.
+    class_names: dict[str, list[str]] = field(default_factory=dict)
+    # The columns that pandas saved its index in.
+    index: tuple[str, ...] = ()
+    # Only where the file is not Unicode, so that this is a guess.
+    encoding: str | None = None
+    # For each row of the file below its header, whether the table has it. None if it has them all.
+    is_kept: np.ndarray | None = None
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.columns or column in self.unread
+
+    @property
+    def rows_in_file(self) -> int:
+        """How many rows the file has below its header, including those that the table leaves out."""
+        return self.rows if self.is_kept is None else len(self.is_kept)
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Each row's position among those of the file, from 0."""
+        return np.arange(self.rows) if self.is_kept is None else np.flatnonzero(self.is_kept)
+
+    def where(self, row: int) -> str:
+        """A row's name for a message. Rows count from 1 below the header, as they are in the file."""
+        return f"{self.name}, row {self.positions[row] + 1}"
+
+    def only(self, is_wanted: np.ndarray) -> "FileTable":
+        """These rows, which keep their positions. Columns that stay in the file cannot be filtered."""
+        if is_wanted.all():
+            return self
+        is_kept = np.zeros(self.rows_in_file, bool)
+        is_kept[self.positions[is_wanted]] = True
+        columns = {name: column.filter(is_wanted) for name, column in self.columns.items()}
+        return replace(self, columns=columns, rows=int(is_wanted.sum()), unread={}, is_kept=is_kept)
+
+    def texts(self, column: str) -> pa.ChunkedArray:
+        """A column's values as trimmed text, and empty where there is no value."""
+        try:
+            return pc.utf8_trim_whitespace(self.columns[column].cast(pa.large_string())).fill_null("")
+        except (pa.ArrowException, KeyError):
+            raise ValueError(f"{self.name}: the column {column} must hold one word or number in each row") from None
+
+    def filled(self, column: str) -> pa.ChunkedArray:
+        """A column's texts. Raises ValueError, with the row, if one is empty."""
+        texts = self.texts(column)
+        if (row := pc.index(texts, "").as_py()) >= 0:
+            raise ValueError(f"{self.where(row)}: {column} is missing. Fill it in, or remove the row")
+        return texts
+
+
+@lru_cache(maxsize=MAX_COLUMNS)
+def plain_name(column: str) -> str:
+    """A column's name in lower case with underscores: `Customer ID` and `customerId` become `customer_id`."""
+    return re.sub(r"[\s-]+|(?<=[a-z])(?=I[dD]$)", "_", column.strip()).casefold()
+
+
+def is_table(name: str) -> bool:
+    """Whether the file's name is that of a table."""
+    return name.lower().endswith(SUFFIXES)
+
+
+def read_table(directory: Directory, name: str, keys: Collection[str]) -> FileTable:
+    """Read a file. The header is the row near the top that names one of the `keys`, or else the first row."""
+    try:
+        if name.lower().endswith((".parquet", ".pq")):
+            table = _read_parquet(directory, name)
+        elif name.lower().endswith(".xlsx"):
+            table = _read_workbook(directory, name, keys)
+        elif is_table(name):
+            text, encoding = _decoded(directory, name)
+            table = replace(_read_text(name, text, keys), encoding=None if encoding.startswith("utf") else encoding)
+        else:
+            raise ValueError(f"{name} is no CSV, TSV, JSON Lines, Parquet or .xlsx file. Save it as one of these")
+    except pa.ArrowException:
+        raise ValueError(f"{name} is not a whole Parquet file") from None
+    check_size(name, table.rows, len(table.columns))
+    return table
+
+
+def read_text(directory: Directory, name: str) -> str:
+    """A text file's content, from Unicode or else from Windows-1252."""
+    return _decoded(directory, name)[0]
+
+
+def _decoded(directory: Directory, name: str) -> tuple[str, str]:
+    # Imported here, because it is slow to import and many commands read no text.
+    from bs4 import UnicodeDammit
+
+    decoded = UnicodeDammit(directory.read(name, MAX_TEXT_BYTES), user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup
+    encoding = decoded.original_encoding or "utf-8"
+    # Beyond these the library guesses, and takes Japanese for Korean.
+    is_known = encoding.startswith(("utf", "windows-1252")) and not decoded.contains_replacement_characters
+    if text is None or "\0" in text or (text and not is_known):
+        raise ValueError(f"{name} is not text in a known encoding, or holds a NUL character. Save it as UTF-8")
+    # Files that were joined have a byte-order mark in the middle.
+    return text.replace("\ufeff", ""), encoding
+
+
+def check_size(name: str, rows: int, columns: int) -> None:
+    """Raise ValueError if a table is over the limits."""
+    if rows > MAX_ROWS or columns > MAX_COLUMNS:
+        raise ValueError(f"{name} is over the limit of {MAX_ROWS:,} rows or {MAX_COLUMNS:,} columns")
+
+
+def plain_names(name: str, headers: list[str]) -> list[str]:
+    """The plain names of a table's columns. Raises ValueError if two are alike."""
+    names = [plain_name(header) or f"unnamed:_{position}" for position, header in enumerate(headers)]
+    if len(set(names)) < len(names):
+        raise ValueError(f"{name} has two columns named {Counter(names).most_common(1)[0][0]}. Rename one")
+    return names
+
+
+def _by_plain_name(name: str, headers: list[str], columns: list[pa.ChunkedArray]) -> dict[str, pa.ChunkedArray]:
+    return dict(zip(plain_names(name, headers), columns, strict=True))
+
+
+def _read_parquet(directory: Directory, name: str) -> FileTable:
+    with pq.ParquetFile(directory.open(name)) as file:
+        schema = file.schema_arrow
+        rows = file.metadata.num_rows
+        check_size(name, rows, len(schema))
+        unread = {plain_name(column.name): column.name for column in schema if _holds_bytes(column.type)}
+        index = tuple(plain_name(str(each)) for each in (schema.pandas_metadata or {}).get("index_columns", []))
+        content = file.read([column for column in schema.names if column not in unread.values()])
+    hugging_face = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
+    features = hugging_face.get("info", {}).get("features", {})
+    names = {plain_name(key): each["names"] for key, each in features.items() if "names" in each}
+    return FileTable(name, _by_plain_name(name, content.column_names, content.columns), rows, unread, names, index)
+
+
+def _holds_bytes(kind: pa.DataType) -> bool:
+    if pa.types.is_struct(kind):
+        return kind.get_field_index("bytes") >= 0
+    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+
+
+def _read_text(name: str, text: str, keys: Collection[str]) -> FileTable:
+    if not text.strip():
+        raise ValueError(f"{name} is empty")
+    text = re.sub(r"\r\n?", "\n", text)
+    check_size(name, text.count("\n") - _TITLE_ROWS, 0)
+    if name.lower().endswith(("json", "jsonl")):
+        content = _query(_JSON, text, f"{name} needs one JSON object on each line")
+        return FileTable(name, _by_plain_name(name, content.column_names, content.columns), len(content))
+    return _read_separated(name, text, keys)
+
+
+def _separator(name: str, text: str, keys: Collection[str]) -> str | None:
+    """The one beside a key in the header. DuckDB would take the commonest, which in free text is the comma."""
+    for line in text.split("\n", _TITLE_ROWS)[:_TITLE_ROWS]:
+        for separator in "\t;,|":
+            cells = [plain for cell in line.split(separator) if (plain := plain_name(cell.strip(' "')))]
+            if len(cells) > 1 and any(cell in keys for cell in cells):
+                check_size(name, 0, len(cells))
+                return separator
+    return None
+
+
+def _read_separated(name: str, text: str, keys: Collection[str]) -> FileTable:
+    separator = _separator(name, text, keys)
+    table = _below_header(name, _cells(name, text, separator), keys)
+    if separator == "\t" and '"' in text:
+        _check_swallowed_rows(table)
+    return table
+
+
+def _read_workbook(directory: Directory, name: str, keys: Collection[str]) -> FileTable:
+    """The one sheet whose header names a key or, if none does, the first."""
+    sheets = read_sheets(name, directory.read(name, MAX_TEXT_BYTES), MAX_TEXT_BYTES)
+    if not sheets:
+        raise ValueError(f"{name} is empty")
+    keyed = [sheet for sheet, cells in sheets.items() if _row_with_key(cells, _has_values(cells), keys) is not None]
+    if len(keyed) > 1:
+        raise ValueError(f"both its sheets {keyed[0]} and {keyed[1]} could hold the table. Save each as its own file")
+    return _below_header(name, sheets[next(iter(keyed or sheets))], keys)
+
+
+def _has_values(cells: list[pa.ChunkedArray]) -> np.ndarray:
+    """Whether each row has any."""
+    return np.any([pc.not_equal(column, "").to_numpy() for column in cells], axis=0)
+
+
+def _below_header(name: str, cells: list[pa.ChunkedArray], keys: Collection[str]) -> FileTable:
+    """The table in these cells, which are by column."""
+    has_values = _has_values(cells)
+    if not has_values.any():
+        raise ValueError(f"{name} is empty")
+    keyed_row = _row_with_key(cells, has_values, keys)
+    header_row = int(has_values.argmax()) if keyed_row is None else keyed_row
+    headers = [column[header_row].as_py() for column in cells]
+    columns = [column[header_row + 1 :] for column in cells]
+    if keys and keyed_row is None and _looks_like_data(headers, columns):
+        raise ValueError(
+            f"{name} seems to have no header: its first row ({', '.join(headers)[:60]}) looks like data, and does not "
+            f"name the column {next(iter(keys))}. Add a first row with the names of the columns"
+        )
+    # Files that were joined repeat their header.
+    differs = np.any([pc.not_equal(*pair).to_numpy() for pair in zip(columns, headers, strict=True)], axis=0)
+    is_sample = has_values[header_row + 1 :] & differs
+    while not headers[-1]:
+        headers.pop()
+        if (row := pc.index(pc.not_equal(columns.pop(), ""), True).as_py()) >= 0 and keyed_row is not None:
+            raise ValueError(
+                f"{name}, row {row + 1} has more cells than the header ({', '.join(headers)[:60]}). "
+                "Name every column, and quote a cell that holds a separator"
+            )
+    table = FileTable(name, _by_plain_name(name, headers, columns), len(is_sample)).only(is_sample)
+    _check_total(table)
+    return table
+
+
+def _looks_like_data(headers: list[str], columns: list[pa.ChunkedArray]) -> bool:
+    """Whether at least half of a first row's cells are numbers, or occur again in their columns."""
+    is_number = [bool(re.fullmatch(r"[+-]?[\d.,]+", header)) for header in headers]
+    recurs = [
+        bool(header) and pc.index(column, header).as_py() >= 0 for header, column in zip(headers, columns, strict=True)
+    ]
+    # Files that were joined repeat their whole header, and pandas numbers the columns that have no name.
+    is_repeated = all(recurs) and len({pc.index(*pair).as_py() for pair in zip(columns, headers, strict=True)}) == 1
+    is_numbered = headers[:3] == ["0", "1", "2"]
+    return not (is_repeated or is_numbered) and 2 * np.logical_or(is_number, recurs).sum() >= len(headers)
+
+
+def _cells(name: str, text: str, separator: str | None) -> list[pa.ChunkedArray]:
+    """The trimmed cells by column. A blank line is a row of empty cells, as in a spreadsheet, except at the end."""
+    text = text.rstrip("\n") + "\n"
+    has_blank_lines = separator is not None and "\n\n" in text
+    if has_blank_lines:
+        text = re.sub(r"\n(?=\n)", "\n" + _BLANK_LINE, text)
+    fault = f"{name} has a row of over 2 MB, or a quotation mark out of place. Quote that cell and double the mark"
+    content = _query(_SEPARATED.format(f", delim = '{separator}'" if separator else ""), text, fault)
+    check_size(name, 0, content.num_columns - 1)
+    columns = (column.fill_null("") for column in content.columns)
+    if has_blank_lines:
+        columns = (pc.replace_substring(column, _BLANK_LINE, "") for column in columns)
+    return [pc.utf8_trim_whitespace(column) for column in columns]
+
+
+def _row_with_key(cells: list[pa.ChunkedArray], has_values: np.ndarray, keys: Collection[str]) -> int | None:
+    """The first row near the top that names one of the keys."""
+    candidates = np.flatnonzero(has_values)[:_TITLE_ROWS]
+    rows = zip(*(column.take(candidates).to_pylist() for column in cells), strict=True)
+    keyed = {
+        int(number): row
+        for number, row in zip(candidates, rows, strict=True)
+        if any(plain_name(cell) in keys for cell in row)
+    }
+    # A title may be the same word as a column, but it does not fill the row.
+    filled = [number for number, row in keyed.items() if sum(map(bool, row)) > 1]
+    return next(iter(filled or keyed), None)
+
+
+def _check_total(table: FileTable) -> None:
+    for column in table.columns.values() if table.rows else ():
+        if word := column[-1].as_py():
+            if _TOTAL.fullmatch(word) and pc.index(column, word).as_py() == table.rows - 1:
+                raise ValueError(f"{table.where(table.rows - 1)} starts with {word!r}, so it is no sample. Remove it")
+            return
+
+
+def _check_swallowed_rows(table: FileTable) -> None:
+    """Many TSV files quote nothing, and there a text that opens with a quotation mark runs on to the next one."""
+    for column in table.columns.values():
+        runs_on = pc.and_(pc.match_substring(column, "\t"), pc.match_substring(column, "\n"))
+        if (row := pc.index(runs_on, True).as_py()) >= 0:
+            raise ValueError(
+                f"{table.where(row)}: a quotation mark opens a cell that takes in the rows below. "
+                "Save the table as CSV or JSON Lines"
+            )
+
+
+def _query(query: str, text: str, fault: str) -> pa.Table:
+    import duckdb
+
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={**offline, "temp_directory": folder}) as db:
+        path = Path(folder, "table")
+        path.write_text(text, "utf-8")
+        try:
+            return db.sql(query, params=[str(path)]).to_arrow_table()
+        except duckdb.Error as error:
+            line = re.search(r"(?i)\bline:? (\d+)", str(error))
+            raise ValueError(fault + (f" (near line {line[1]})" if line else "")) from None

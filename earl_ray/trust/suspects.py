@@ -1,0 +1,63 @@
+"""The table of an audit: labels, likeliest wrong first, and how likely each is wrong."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from earl_ray.store.card import Calibration
+from earl_ray.trust.calibration import calibrated, fit_calibration, samples_to_calibrate
+
+# The prior on the share of random labels, as pseudo-counts: one random label among ten.
+_PRIOR_RANDOM = 1
+_PRIOR_LABELS = 10
+# Steps of expectation maximisation for that share.
+_STEPS = 100
+
+
+def judge_labels(
+    logits: np.ndarray, labels: np.ndarray, calibration: Calibration | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's likeliest class, and the probability that its label is wrong.
+
+    The logits must be of a model that has not learnt these labels. Without a `calibration`, one is fitted to them.
+    """
+    counts = np.bincount(labels, minlength=logits.shape[1])
+    if calibration is None:
+        # Evenly spaced, because a table may be sorted by class.
+        some = slice(None, None, max(1, len(labels) // samples_to_calibrate(len(counts))))
+        calibration = fit_calibration(logits[some], labels[some], counts + np.isfinite(logits[some]).any(0))
+    probabilities = calibrated(logits, calibration)
+    own = probabilities[np.arange(len(labels)), labels]
+    return probabilities.argmax(1), probability_wrong(own, max(1, int(np.isfinite(logits).any(0).sum())))
+
+
+def probability_wrong(own: np.ndarray, classes: int) -> np.ndarray:
+    """Each label's posterior of being wrong. `own` is what a model that has not seen the label gives its class.
+
+    How far a label is believed follows from the share of random labels among these, which is estimated too.
+    """
+    share = _PRIOR_RANDOM / _PRIOR_LABELS
+    for _ in range(_STEPS):
+        is_random = share / classes / ((1 - share) * own + share / classes)
+        share = (is_random.sum() + _PRIOR_RANDOM) / (len(own) + _PRIOR_LABELS)
+    # A random label is right by chance as often as its class is the true one.
+    return is_random * (1 - own)
+
+
+def ranked_labels(
+    logits: np.ndarray, labels: Sequence[str], class_names: Sequence[str], calibration: Calibration | None
+) -> pd.DataFrame:
+    """New labels, likeliest wrong first. Those of classes that the model lacks cannot be judged, and come last."""
+    names, given = np.array(class_names, object), np.array(labels, object)
+    numbers = pd.Index(names).get_indexer(pd.Index(given))
+    is_known = (numbers >= 0) & np.isfinite(logits).any(0)[numbers]
+    suggestions, wrong = np.zeros(len(given), np.int64), np.full(len(given), np.nan)
+    if is_known.any():
+        suggestions[is_known], wrong[is_known] = judge_labels(logits[is_known], numbers[is_known], calibration)
+    suggestions[~is_known] = calibrated(logits[~is_known], calibration).argmax(1)
+
+    table = pd.DataFrame({"sample_id": np.arange(len(given)), "label": given, "suggested_label": names[suggestions]})
+    table["score"] = (pd.Series(wrong).rank(method="min") - 1) / is_known.sum()
+    table["probability_wrong"] = wrong
+    return table.sort_values("probability_wrong", ascending=False, kind="stable", ignore_index=True)
