@@ -32,9 +32,11 @@ def sharded(tiny, tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def hub(sharded, tmp_path, monkeypatch):
+@pytest.fixture(params=["plain", "xet"])
+def hub(request, sharded, tmp_path, monkeypatch):
     """The cached snapshot of `hf:some/model`, and a stand-in for the hub that fills it as the library would."""
+    # Over Xet, which is the hub's default, the library moves large files on to a store that all models share.
+    shared_store = request.param == "xet" and pytest.importorskip("huggingface_hub.utils._shared_blobs")
     repository = tmp_path / "hub/models--some--model"
     snapshot = repository / "snapshots" / ("1" * 40)
     snapshot.mkdir(parents=True)
@@ -42,14 +44,28 @@ def hub(sharded, tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(repository.parent))
     real = huggingface_hub.snapshot_download
 
+    def download(path):
+        content, is_large = path.read_bytes(), path.suffix == ".safetensors"
+        etag = hashlib.sha256(content) if is_large else hashlib.sha1(b"blob %d\0" % len(content) + content)
+        blob = repository / "blobs" / etag.hexdigest()
+        blob.unlink(missing_ok=True)
+        save(blob, content)
+        if shared_store and is_large:
+            assert shared_store.publish_blob_to_shared_store(
+                blob_path=str(blob),
+                xet_hash=hashlib.sha3_256(content).hexdigest(),
+                cache_dir=repository.parent,
+                expected_size=len(content),
+                replace_existing=True,
+            )
+        return blob
+
     def snapshot_download(name, *, local_files_only=False, force_download=False, **options):
         for path in () if local_files_only else sharded.iterdir():
-            content, link = path.read_bytes(), snapshot / path.name
-            git_hash = hashlib.sha1(b"blob %d\0" % len(content) + content)
-            blob = hashlib.sha256(content) if path.suffix == ".safetensors" else git_hash
+            link = snapshot / path.name
             if force_download or not link.exists():
                 link.unlink(missing_ok=True)
-                link.symlink_to(save(repository / "blobs" / blob.hexdigest(), content))
+                link.symlink_to(download(path))
         return real(name, local_files_only=True, **options)
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
@@ -57,13 +73,59 @@ def hub(sharded, tmp_path, monkeypatch):
     return snapshot
 
 
+def overwrite(path, content):
+    """The shared store's files are read-only."""
+    path.chmod(0o644)
+    path.write_bytes(content)
+
+
+def cut_short(path):
+    overwrite(path, path.read_bytes()[:-1])
+
+
+def flip_last_bit(path):
+    content = path.read_bytes()
+    overwrite(path, content[:-1] + bytes([content[-1] ^ 1]))
+
+
+def test_a_model_from_the_hub_is_that_of_its_files(hub, sharded):
+    assert found("hf:some/model").revision == found(f"hf:{sharded}").revision
+
+
 @pytest.mark.parametrize("pattern", ["model-00002-*", "*.index.json", "config.json"])
-@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(bytes(path.stat().st_size - 1))])
+@pytest.mark.parametrize("harm", [Path.unlink, cut_short, flip_last_bit])
 def test_a_half_downloaded_or_damaged_model_is_fetched_again(hub, pattern, harm):
     revision = found("hf:some/model").revision
     harm(next(hub.glob(pattern)))
     assert found("hf:some/model") is None
     assert found("hf:some/model", may_download=True).revision == revision
+    assert found("hf:some/model").revision == revision
+
+
+def test_a_model_that_another_program_left_cut_short_is_fetched_again(hub, sharded):
+    cut_short(next(hub.glob("model-00002-*")))
+    assert found("hf:some/model", may_download=True).revision == found(f"hf:{sharded}").revision
+    assert found("hf:some/model") is not None
+
+
+def test_a_download_that_fails_in_xet_gives_a_message(tmp_path, monkeypatch):
+    real = huggingface_hub.snapshot_download
+
+    def snapshot_download(name, **options):
+        if options.get("local_files_only"):
+            return real(name, cache_dir=tmp_path, **options)
+        raise RuntimeError("Data processing error: CAS service error")
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
+    with pytest.raises(earl_ray.InputError, match=r"could not get some/model .*CAS service error"):
+        found("hf:some/model", may_download=True)
+
+
+def test_a_clone_without_its_large_files_is_refused(tiny, tmp_path):
+    folder = copy_of(tiny("bert"), tmp_path / "model")
+    save(folder / "model.safetensors", "version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(earl_ray.InputError, match=r"model\.safetensors is cut short, or is no safetensors file"):
+        found(f"hf:{folder}")
 
 
 def test_a_folder_that_lacks_a_shard_is_refused_by_its_name(sharded, tmp_path):

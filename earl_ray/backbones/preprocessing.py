@@ -1,6 +1,6 @@
 """From stored samples to a network's inputs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -17,25 +17,44 @@ class Pixels(nn.Module):
     scale: torch.Tensor
     shift: torch.Tensor
 
-    def __init__(self, mean: tuple[float, ...], std: tuple[float, ...], side: int) -> None:
+    def __init__(
+        self,
+        mean: Sequence[float],
+        std: Sequence[float],
+        side: int,
+        interpolation: str | None = None,
+        brightest: int = 255,
+    ) -> None:
+        """`interpolation` is a value of the setting, and unset it is bilinear. `brightest` is a white pixel."""
         super().__init__()
         self.side = side
+        self._interpolation, self._brightest = interpolation or "bilinear", brightest
         self._is_centred = any(mean)
         # (pixel - mean) / std is pixel * scale + shift.
         self.register_buffer("scale", torch.tensor(1 / np.array(std), dtype=torch.float32))
         self.register_buffer("shift", torch.tensor(-np.array(mean) / np.array(std), dtype=torch.float32))
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        stored_side, channels = pixels.shape[1], pixels.shape[3]
+        if pixels.shape[1] != self.side:
+            pixels = self._resized(pixels)
         # A grey image spreads over the three channels of a pretrained model, which cannot happen in place.
-        gains_channels = channels == 1 and len(self.scale) > 1
+        gains_channels = pixels.shape[3] == 1 and len(self.scale) > 1
         inputs = pixels * self.scale if gains_channels else pixels.float().mul_(self.scale)
         if self._is_centred:
             inputs.add_(self.shift)
-        inputs = inputs.permute(0, 3, 1, 2)
-        if stored_side == self.side:
-            return inputs
-        return F.interpolate(inputs, (self.side, self.side), mode="bilinear", antialias=stored_side > self.side)
+        return inputs.permute(0, 3, 1, 2)
+
+    def _resized(self, pixels: torch.Tensor) -> torch.Tensor:
+        """As Pillow scales them, which timm and transformers follow, but without rounding to bytes."""
+        images, size = pixels.permute(0, 3, 1, 2).float(), (self.side, self.side)
+        if self._interpolation == "bicubic":
+            # Only with `antialias` does torch use Pillow's cubic. That overshoots at edges, where Pillow clips.
+            images = F.interpolate(images, size, mode="bicubic", antialias=True).clamp_(0, self._brightest)
+        elif self._interpolation == "nearest":
+            images = F.interpolate(images, size, mode="nearest-exact")
+        else:
+            images = F.interpolate(images, size, mode="bilinear", antialias=pixels.shape[1] > self.side)
+        return images.permute(0, 2, 3, 1)
 
 
 class Standardise(nn.Module):

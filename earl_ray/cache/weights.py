@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from earl_ray.cache.folders import made_once
-from earl_ray.errors import InputError
+from safetensors import SafetensorError, safe_open
+
+from earl_ray.cache.folders import made_once, remove
+from earl_ray.errors import InputError, describe
 from earl_ray.settings.catalog import Kind
 from earl_ray.settings.identity import digest
 
@@ -17,10 +19,13 @@ _IMAGE_PROCESSOR = "preprocessor_config.json"
 _PROCESSOR = "processor_config.json"
 _SHARD = re.compile(r"model-\d+-of-(?P<total>\d{1,5})\.safetensors")
 # The files that are fetched and read. Never *.bin or *.pth, which are pickles, nor *.py.
-_WANTED = (
+_WANTED = [
     *("config.json", _IMAGE_PROCESSOR, _PROCESSOR, "model*.safetensors", "model.safetensors.index.json"),
     *("tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*piece*.model"),
-)
+]
+# A Hugging Face config numbers its filter as Pillow does. Lanczos, which is 1, is closest to bicubic.
+_PILLOW_FILTERS = {0: "nearest", 1: "bicubic", 3: "bicubic"}
+_TIMM_FILTERS = {"nearest": "nearest", "lanczos": "bicubic", "bicubic": "bicubic"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class Weights:
     image_size: int | None
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    # How its own library scales an image to that size.
+    interpolation: str
     architecture: str
     # The side of a transformer's patches, where its config or its name says.
     patch: int = 1
@@ -66,6 +73,8 @@ def find_weights(setting: str, model: str, *, may_download: bool) -> Weights | N
             f"{setting}: {model} lacks {missing}. It needs config.json and all its safetensors. "
             "Pickled weights are not read."
         )
+    if broken := _broken_tensor_file(folder):
+        raise InputError(f"{setting}: {broken} is cut short, or is no safetensors file. Fetch or copy it again.")
     return read_weights(setting, library, folder)
 
 
@@ -107,46 +116,66 @@ def _missing_file(folder: Path) -> str | None:
     return next((name for name in needed if not (folder / name).is_file()), None)
 
 
+def _broken_tensor_file(folder: Path) -> Path | None:
+    """A file of weights whose header cannot be read, or does not fit its length."""
+    for path in folder.glob("model*.safetensors"):
+        try:
+            with safe_open(path, "numpy"):
+                pass
+        except SafetensorError:
+            return path
+    return None
+
+
 def _from_hub(setting: str, library: str, name: str, may_download: bool) -> Path | None:
     from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
+    from huggingface_hub.errors import LocalEntryNotFoundError
 
     name, _, revision = name.partition("@")
     repository = _timm_repository(setting, name) if library == "timm" else name
 
     def snapshot(**options: Any) -> Path:
-        return Path(snapshot_download(repository, revision=revision or None, allow_patterns=list(_WANTED), **options))
+        try:
+            return Path(snapshot_download(repository, revision=revision or None, allow_patterns=_WANTED, **options))
+        # The library passes on the errors of its HTTP client and of Xet, which share no class.
+        except Exception as error:
+            if options.get("local_files_only") and isinstance(error, LocalEntryNotFoundError):
+                raise
+            cause = describe(error).splitlines()[0][:200]
+            raise InputError(
+                f"{setting}: could not get {repository} from the Hugging Face hub ({cause}). "
+                f"Check the name, or give a folder with its files as {library}:./FOLDER."
+            ) from None
 
-    try:
-        # What is cached comes first, so that a trial keeps its id, and runs offline.
-        with suppress(LocalEntryNotFoundError):
-            folder = snapshot(local_files_only=True)
-            if not _missing_file(folder) and _reads(library, folder) and not _is_damaged(folder):
-                return folder
-        if not may_download:
-            return None
-        folder = snapshot()
-        if _is_damaged(folder) and _is_damaged(folder := snapshot(force_download=True)):
-            raise OSError(f"the files in {folder} do not have the hub's checksums")
-        return folder
-    except (OSError, HFValidationError) as error:
-        raise InputError(
-            f"{setting}: could not get {repository} from the Hugging Face hub ({str(error).splitlines()[0][:200]}). "
-            f"Check the name, or give a folder with its files as {library}:./FOLDER."
-        ) from None
+    # What is cached comes first, so that a trial keeps its id, and runs offline.
+    with suppress(LocalEntryNotFoundError):
+        folder = snapshot(local_files_only=True)
+        if not _missing_file(folder) and _reads(library, folder) and not _is_damaged(folder):
+            return folder
+    if not may_download:
+        return None
+    folder = snapshot()
+    if _is_damaged(folder):
+        remove(_first_hashes(folder).parent)
+        folder = snapshot(force_download=True)
+        _first_hashes(folder)
+    return folder
 
 
 def _is_damaged(snapshot: Path) -> bool:
-    """The hub's cache links each file to a blob that is named by its SHA-256 or, if it is small, by its Git hash."""
-    for name, sha256 in _file_hashes(snapshot).items():
-        blob = (snapshot / name).resolve()
-        if re.fullmatch(r"[0-9a-f]{64}", blob.name) and blob.name != sha256:
-            return True
-        if re.fullmatch(r"[0-9a-f]{40}", blob.name):
-            content = blob.read_bytes()
-            if blob.name != hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest():
-                return True
-    return False
+    """A snapshot is of one commit, so its files never change unless they are damaged."""
+    has_changed = json.loads(_first_hashes(snapshot).read_text()) != _file_hashes(snapshot)
+    return has_changed or _broken_tensor_file(snapshot) is not None
+
+
+def _first_hashes(snapshot: Path) -> Path:
+    """The record of the hashes that the snapshot's files had when they were first seen."""
+    hashes = _file_hashes(snapshot)
+
+    def save(target: Path) -> None:
+        (target / "hashes.json").write_text(json.dumps(hashes))
+
+    return made_once("first_weight_hashes", digest([str(snapshot), list(hashes)]), save) / "hashes.json"
 
 
 def _timm_repository(setting: str, name: str) -> str:
@@ -174,25 +203,35 @@ def _described(library: str, folder: Path) -> Weights:
     reads = _reads(library, folder)
     size = None
     mean, std = [0.0], [1.0]
+    interpolation = "bilinear"
     if library == "timm":
         inputs = config["pretrained_cfg"]
         size, mean, std = inputs["input_size"][-1], inputs["mean"], inputs["std"]
+        interpolation = _TIMM_FILTERS.get(inputs.get("interpolation", "bicubic"), "bilinear")
     elif path := _image_config_file(folder):
         inputs = json.loads(path.read_text())
         inputs = inputs["image_processor"] if path.name == _PROCESSOR else inputs
         crop = inputs.get("crop_size") if inputs.get("do_center_crop", True) else None
         size = _side(crop or inputs["size"])
+        interpolation = _PILLOW_FILTERS.get(inputs.get("resample"), "bilinear")
         if inputs.get("do_normalize", True):
             mean, std = inputs["image_mean"], inputs["image_std"]
-    byte_mean = tuple(255.0 * share for share in mean)
-    byte_std = tuple(255.0 * share for share in std)
     architecture = config["architecture" if library == "timm" else "model_type"]
     named = re.search(r"patch(\d+)", architecture)
     patch = int(named[1]) if named else _side(config.get("vision_config", config).get("patch_size", 1))
-    width = config.get("num_features") if library == "timm" else None
-    has_tensors = _missing_file(folder) is None
     return Weights(
-        library, folder, _revision(folder), reads, size, byte_mean, byte_std, architecture, patch, width, has_tensors
+        library=library,
+        folder=folder,
+        revision=_revision(folder),
+        reads=reads,
+        image_size=size,
+        mean=tuple(255.0 * share for share in mean),
+        std=tuple(255.0 * share for share in std),
+        interpolation=interpolation,
+        architecture=architecture,
+        patch=patch,
+        last_stage_width=config.get("num_features") if library == "timm" else None,
+        has_tensors=_missing_file(folder) is None,
     )
 
 

@@ -62,7 +62,7 @@ class TrialAssets:
     def fingerprints(self) -> Fingerprints:
         """What identifies this content in a trial's id."""
         of_code = {code.setting: code.revision for code in self.user_code}
-        noise = self.labeller.revision if self.labeller else of_code.get("noise")
+        noise = digest([self.labeller.revision, self.labeller.interpolation]) if self.labeller else of_code.get("noise")
         if self.listed_labels is not None:
             noise = hashlib.sha256(self.listed_labels.astype(np.int64).tobytes()).hexdigest()[:20]
         weights = self.weights.revision if self.weights else of_code.get("backbone")
@@ -157,7 +157,11 @@ class AssetLoader:
             return settings, None
         weights = self._weights("backbone", settings.backbone)
         if facts.kind == "images":
-            settings = replace(settings, image_size=settings.image_size or weights.image_size)
+            settings = replace(
+                settings,
+                image_size=settings.image_size or weights.image_size,
+                interpolation=settings.interpolation or weights.interpolation,
+            )
         recipe = RECIPES[self.user_folder.of_trial(settings).base_method or settings.method]
         _check_weights(weights, settings, facts, recipe.needs_vit)
         return settings, weights

@@ -228,7 +228,7 @@ class Architecture:
         known = self.sample_format
         if known.kind != "images":
             return nn.Identity()
-        return Pixels(tuple(known.mean), tuple(known.std), self._input_shape[0])
+        return Pixels(known.mean, known.std, self._input_shape[0], self.settings.interpolation, known.brightest)
 
     def _pretrained(self) -> tuple[nn.Module, int]:
         assert self.weights

@@ -61,12 +61,20 @@ def input_digests(samples: Samples, ids: np.ndarray) -> np.ndarray:
     return np.array(digests, KEY_TYPE)
 
 
-def encoder_inputs(samples: Samples, weights: Weights, size: int, device: torch.device, brightest: int = 255) -> Inputs:
+def encoder_inputs(
+    samples: Samples,
+    weights: Weights,
+    size: int,
+    device: torch.device,
+    brightest: int = 255,
+    interpolation: str | None = None,
+) -> Inputs:
     """The samples as a pretrained encoder reads them. `size` is the side of an image, or the most tokens of a text."""
     if isinstance(samples, pa.Table):
         return Texts(samples, load_tokenizer(weights), size, device)
     assert isinstance(samples, np.ndarray | RowFile)
-    return Images(samples, Pixels(*weights.normalisation(brightest), size), device, flips=False)
+    pixels = Pixels(*weights.normalisation(brightest), size, interpolation or weights.interpolation, brightest)
+    return Images(samples, pixels, device, flips=False)
 
 
 def frozen_encoder(weights: Weights, settings: Settings) -> torch.nn.Module:
@@ -96,16 +104,14 @@ def frozen_features(
         once = " This is done only once." if identity else ""
         note(f"Computing the features of {settings.backbone}.{once}")
         encoder = InferenceEncoder(frozen_encoder(weights, settings), settings.image_size, precision)
-        return encoding(encoder, encoder_inputs(samples, weights, size, device, brightest))
+        return encoding(encoder, encoder_inputs(samples, weights, size, device, brightest, settings.interpolation))
 
     if identity is None:
         compute = load()
         with progress_bar.counting("Encoding samples", len(samples)):
             return compute(np.arange(len(samples)))
-    # Inner layers and bf16 are named only where they are used, so that entries of older releases keep their names.
-    encoder = [weights.revision, size, *([settings.inner_layers] if settings.inner_layers else [])]
-    name = digest([*identity, *encoder]) + ("" if precision == "fp32" else f"-{precision}")
-    content = Content(digest([*encoder, precision, brightest]), partial(input_digests, samples))
+    function = digest([weights.revision, size, settings.inner_layers, settings.interpolation, precision, brightest])
+    name, content = digest([*identity, function]), Content(function, partial(input_digests, samples))
     return computed_once(name, len(samples), needed, load, content)
 
 

@@ -24,7 +24,16 @@ TRAINING_SIZES = {"cifar10": 50_000, "cifar100": 50_000, "animal10n": 50_000, "i
 # Copies of CIFAR-100N name its column differently, so its share of wrong labels stands for `noise_column`.
 _HUMAN_NOISE_RATE = 0.402
 _VIT_IMAGE_SIZE = 224
-_NO_PART_OF_A_PROTOCOL = ("seed", "workers", "precision", "save_model", "diagnostics", "noise_column", *PATH_SETTINGS)
+_NO_PART_OF_A_PROTOCOL = (
+    "interpolation",
+    "seed",
+    "workers",
+    "precision",
+    "save_model",
+    "diagnostics",
+    "noise_column",
+    *PATH_SETTINGS,
+)
 
 
 class Value(NamedTuple):

@@ -27,7 +27,7 @@ def resolve(
 
     What was given comes first, then the method's defaults, then the dataset's or a part's. Custom data needs its
     `facts`, a user's method its `recipe`, and a user's backbone or noise model its place among `user_parts`.
-    A pretrained model's own `image_size` is filled in later, once its files are read.
+    A pretrained model's own `image_size` and `interpolation` are filled in later, once its files are read.
     """
     given = {name: value for name, value in given.items() if value is not None}
     given["dataset"] = dataset_name(given)

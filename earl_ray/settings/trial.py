@@ -75,6 +75,10 @@ def _resizes_images(context: Context) -> bool:
     return is_pretrained or facts.shape is None or context["image_size"] != facts.shape[0]
 
 
+def _has_pretrained_image_model(context: Context) -> bool:
+    return context.facts.kind == "images" and backbone_facts(context["backbone"]).is_pretrained
+
+
 def _has_patches(context: Context) -> bool:
     return context["backbone"] == PATCHES
 
@@ -224,6 +228,12 @@ class Settings:
     )
     image_size: int | None = setting(
         "side of the square image that the network sees", ge=8, le=1024, only_if=_resizes_images
+    )
+    interpolation: str | None = setting(
+        "how images are scaled to a pretrained backbone's image_size; unset, as its config says",
+        choices=["bicubic", "bilinear", "nearest"],
+        only_if=_has_pretrained_image_model,
+        formerly="bilinear",
     )
     find_categories: bool | None = setting(
         "take a table's whole numbers as categories where the first task shows that their order means nothing",

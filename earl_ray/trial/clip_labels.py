@@ -27,7 +27,7 @@ def clip_labels(dataset: Dataset, needed: np.ndarray, weights: Weights, device: 
         zero_shot = _ZeroShot(load_transformer(weights), load_tokenizer(weights), facts.class_names)
         return encoding(zero_shot, encoder_inputs(samples, weights, weights.image_size, device, facts.brightest))
 
-    name = digest([dataset.fingerprint, facts.class_names, _CAPTION, weights.revision])
+    name = digest([dataset.fingerprint, facts.class_names, _CAPTION, weights.revision, weights.interpolation])
     return computed_once(name, len(samples), needed, load)[:, 0].astype(np.int64)
 
 

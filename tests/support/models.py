@@ -25,6 +25,7 @@ def save_timm(name, folder):
     model = timm.create_model(name, **({"img_size": 32} if "vit" in name else {}))
     save_file(model.state_dict(), folder / "model.safetensors")
     inputs = {"input_size": [3, 32, 32], "mean": [0.2, 0.4, 0.6], "std": [0.5, 0.25, 0.125]}
+    inputs["interpolation"] = "bilinear"
     config = {key: model.pretrained_cfg[key] for key in ("fixed_input_size", "classifier", "first_conv", "num_classes")}
     described = {"architecture": name, "num_features": model.num_features, "pretrained_cfg": config | inputs}
     (folder / "config.json").write_text(json.dumps(described))
