@@ -1,4 +1,6 @@
-# The image for kuberay.yaml. From the checkout:  docker build -f clusters/Dockerfile -t YOUR-REGISTRY/earl-ray .
+# The image for kuberay.yaml. From the checkout:
+#
+#   docker build --platform linux/amd64 -f clusters/Dockerfile -t YOUR-REGISTRY/earl-ray .
 FROM python:3.12-slim
 # KubeRay's probes call wget, and torch's Triton kernels are compiled on first use.
 RUN apt-get update && apt-get install --yes --no-install-recommends wget gcc libc6-dev && rm -r /var/lib/apt/lists
