@@ -37,6 +37,7 @@ class Source(IntEnum):
     ADMISSION = 20
     BLUR = 21
     PATCHES = 22
+    SCENARIO = 23
 
 
 def generator(seed: int, source: Source, *position: int) -> np.random.Generator:

@@ -97,9 +97,10 @@ def official_files(dataset: str) -> list[Download]:
 
 def _files_known_to_torchvision() -> dict[str, list[Download]]:
     """Apart from the others, because importing torchvision takes seconds."""
-    from torchvision.datasets import CIFAR10, CIFAR100, FashionMNIST
+    from torchvision.datasets import CIFAR10, CIFAR100, MNIST, FashionMNIST
 
     return {
+        "mnist": [Download(MNIST.mirrors[0] + name, md5) for name, md5 in MNIST.resources],
         "fashion_mnist": [Download(FashionMNIST.mirrors[0] + name, md5) for name, md5 in FashionMNIST.resources],
         "cifar10": [Download(CIFAR10.url, CIFAR10.tgz_md5)],
         "cifar100": [Download(CIFAR100.url, CIFAR100.tgz_md5)],

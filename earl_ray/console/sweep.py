@@ -25,6 +25,7 @@ _MERGE_FROM_FILES = 1000
 _SOURCES = {
     "data_fingerprint": "data",
     "noise_fingerprint": "noise_file",
+    "scenario_fingerprint": "scenario",
     "weights_revision": "backbone",
     "method_revision": "method",
 }

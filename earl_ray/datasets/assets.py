@@ -20,7 +20,7 @@ from earl_ray.datasets.userfolder import UserFolder
 from earl_ray.errors import InputError
 from earl_ray.files.reading import reading
 from earl_ray.files.rowfile import RowFile
-from earl_ray.protocol.stream import kept_per_class
+from earl_ray.protocol.stream import check_stream_size
 from earl_ray.samples.dataset import Dataset
 from earl_ray.samples.decoding import decoded, stored_extent
 from earl_ray.settings.backbones import is_pretrained
@@ -68,7 +68,7 @@ class TrialAssets:
         weights = self.weights.revision if self.weights else of_code.get("backbone")
         # A change to the base's numbers is a change to the user's method too.
         method = digest([of_code["method"], RECIPES[self.base_method].revision]) if self.base_method else None
-        return Fingerprints(self.dataset.fingerprint, noise, weights, method)
+        return Fingerprints(self.dataset.fingerprint, noise, weights, method, of_code.get("scenario"))
 
     def code(self, method: str) -> AbstractContextManager[TrialCode]:
         """The method's recipe and the user's parts. Their modules are importable only inside this context."""
@@ -132,8 +132,7 @@ class AssetLoader:
             settings = replace(settings, noise_column=listed.column)
         if settings.noise in NOISE_BY_RATE and settings.noise_rate:
             _check_room_for_noise(dataset)
-        if settings.imbalance:
-            kept_per_class(dataset.train.labels, settings)  # Refuses a tail that the data is too small for.
+        check_stream_size(dataset.train.labels, settings)
         settings, weights = self.with_weights(settings, dataset.facts)
         labeller = self._weights("clip_model", settings.clip_model) if settings.clip_model else None
         if labeller and (labeller.architecture != "clip" or len(labeller.reads) < 2):

@@ -203,6 +203,7 @@ _CIFAR100 = _cifar_layouts(
 )
 
 PACKED: dict[str, list[Layout]] = {
+    "mnist": [_IDX, _PARQUET],
     "fashion_mnist": [_IDX, _PARQUET],
     "cifar10": [*_CIFAR10, _PARQUET],
     "cifar100": [*_CIFAR100, _PARQUET],

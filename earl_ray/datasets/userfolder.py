@@ -50,10 +50,11 @@ class UserFolder:
         return BUILT_IN_SETTINGS | users
 
     def recipe_and_parts(self, given: Mapping[str, Any]) -> tuple[Recipe | None, list[UserPart]]:
-        """The recipe of the method, if one is given, and the user's backbone and noise model."""
+        """The recipe of the method, if one is given, and the user's other parts."""
         method = given.get("method")
         recipe = self._loaded("method", method).found if is_user_code(method) else RECIPES.get(method or "")
-        named = {"backbone": given.get("backbone") or self._default_backbone(method), "noise": given.get("noise")}
+        named = {setting: given.get(setting) for setting in CODE_SETTINGS if setting != "method"}
+        named["backbone"] = named["backbone"] or self._default_backbone(method)
         return recipe, [self._loaded(setting, value).found for setting, value in named.items() if is_user_code(value)]
 
     def of_trial(self, settings: Settings) -> CodeOfTrial:

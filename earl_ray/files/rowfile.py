@@ -1,4 +1,4 @@
-"""An array that stays on the disk."""
+"""Arrays that are never whole in memory, such as one that stays on the disk."""
 
 import math
 import os
@@ -8,11 +8,9 @@ from pathlib import Path
 import numpy as np
 
 
-@dataclass(frozen=True)
-class RowFile:
-    """An array in a file. Rows are read, not mapped, so that a process holds no more of them than it is using."""
+class LazyArray:
+    """An array whose rows are read or computed when they are asked for."""
 
-    path: Path
     shape: tuple[int, ...]
     dtype: str
 
@@ -25,7 +23,19 @@ class RowFile:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        """Read these rows."""
+        """These rows, in memory."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class RowFile(LazyArray):
+    """An array in a file. Rows are read, not mapped, so that a process holds no more of them than it is using."""
+
+    path: Path
+    shape: tuple[int, ...]
+    dtype: str
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
         taken = np.empty((len(rows), *self.shape[1:]), self.dtype)
         with self.path.open("rb", buffering=0) as file:
             for target, row in zip(taken, rows.tolist(), strict=True):

@@ -17,10 +17,11 @@ from earl_ray.backbones.pretrained import Frozen, build_encoder
 from earl_ray.backbones.table_inputs import EncoderBesideValues, FeaturesBesideValues, TableInputs
 from earl_ray.cache.weights import Weights
 from earl_ray.errors import InputError, describe
-from earl_ray.files.rowfile import RowFile
+from earl_ray.files.rowfile import LazyArray
 from earl_ray.learn.batches import chunks
 from earl_ray.learn.inputs import Arrays, Images, Inputs, TextsBesideValues
 from earl_ray.learn.lazy_inputs import EncodedOnDemand
+from earl_ray.learn.transformed import as_inputs
 from earl_ray.model.features import Note, SampleSet, encoder_inputs, frozen_encoder, frozen_features
 from earl_ray.model.folder import SavedModel
 from earl_ray.model.integer_codes import with_integer_codes
@@ -130,10 +131,10 @@ class Architecture:
             return Arrays(features, self.preprocess, self.device)
         if kind == "text":
             return self.stored_inputs(samples)
-        assert isinstance(samples, np.ndarray | RowFile)
+        assert isinstance(samples, np.ndarray | LazyArray)
         if kind == "images":
-            return Images(samples, self.preprocess, self.device, self.sample_format.flips)
-        return Arrays(samples, self.preprocess, self.device)
+            return as_inputs(samples, lambda rows: Images(rows, self.preprocess, self.device, self.sample_format.flips))
+        return as_inputs(samples, lambda rows: Arrays(rows, self.preprocess, self.device))
 
     def stored_inputs(self, samples: Samples) -> Inputs:
         """The samples as `whole_network` reads them: texts as tokens, and anything else as it is stored."""
@@ -142,8 +143,8 @@ class Architecture:
             texts = encoder_inputs(texts_of(samples), self.weights, self.settings.max_tokens, self.device)
             values = values_of(samples)
             return texts if values is None else TextsBesideValues(texts, values)
-        assert isinstance(samples, np.ndarray | RowFile)
-        return Arrays(samples, nn.Identity(), self.device)
+        assert isinstance(samples, np.ndarray | LazyArray)
+        return as_inputs(samples, lambda rows: Arrays(rows, nn.Identity(), self.device))
 
     def classifier(self, classes: int, seed: int) -> Classifier:
         """The classifier that trains, on the CPU. Its random weights follow from the seed."""

@@ -16,9 +16,10 @@ from earl_ray.backbones.preprocessing import Pixels
 from earl_ray.backbones.pretrained import build_encoder, load_tokenizer
 from earl_ray.cache.vectors import KEY_TYPE, Compute, Content, computed_once
 from earl_ray.cache.weights import Weights
-from earl_ray.files.rowfile import RowFile
+from earl_ray.files.rowfile import LazyArray
 from earl_ray.learn.batches import chunks
 from earl_ray.learn.inputs import Images, Inputs, Texts
+from earl_ray.learn.transformed import as_inputs
 from earl_ray.samples.dataset import Samples, take
 from earl_ray.settings.identity import digest
 from earl_ray.settings.trial import Settings
@@ -72,9 +73,9 @@ def encoder_inputs(
     """The samples as a pretrained encoder reads them. `size` is the side of an image, or the most tokens of a text."""
     if isinstance(samples, pa.Table):
         return Texts(samples, load_tokenizer(weights), size, device)
-    assert isinstance(samples, np.ndarray | RowFile)
+    assert isinstance(samples, np.ndarray | LazyArray)
     pixels = Pixels(*weights.normalisation(brightest), size, interpolation or weights.interpolation, brightest)
-    return Images(samples, pixels, device, flips=False)
+    return as_inputs(samples, lambda rows: Images(rows, pixels, device, flips=False))
 
 
 def frozen_encoder(weights: Weights, settings: Settings) -> torch.nn.Module:

@@ -47,7 +47,7 @@ def held_out_predictions(
     """
     ids = random.permutation(np.concatenate([task.sample_ids for task in stream.tasks]))
     enough = samples_to_calibrate(learner.bench.model.head.out_features)
-    groups = _groups_of_copies(samples, stream.labels)[ids]
+    groups = _groups_of_copies(samples, stream.labels)[stream.rows_of(ids)]
     # A sample is not held out while a copy of it is learnt.
     alone = ids[np.bincount(groups)[groups] == 1]
     some = np.sort(alone[:enough])

@@ -54,7 +54,8 @@ def audit_learnt_labels(
     learner, settings = model.learner, model.settings
     auditor = model.auditor if ranks_all or learner.buffer.size else model.auditor.thinned(_ENOUGH_TO_ESTIMATE)
     ids = auditor.ids
-    own_logits = learner.leave_one_out(ids)
+    # A learner that met a sample in every task has learnt its label even with one of those left out.
+    own_logits = None if auditor.repeats_rows else learner.leave_one_out(ids)
     logits = _judge(model, ids).learner.leave_one_out(ids) if own_logits is None else own_logits
     assert logits is not None
     is_deep = not (settings.is_dense or settings.has_fixed_features)

@@ -18,7 +18,7 @@ from earl_ray.files.directory import Directory
 from earl_ray.files.encoded import Encoded, EncodedFiles
 from earl_ray.files.pictures import is_picture
 from earl_ray.files.reading import list_location
-from earl_ray.files.rowfile import RowFile
+from earl_ray.files.rowfile import LazyArray, RowFile
 from earl_ray.samples.dataset import Samples
 from earl_ray.samples.decoding import decode_each
 from earl_ray.settings.catalog import DatasetFacts
@@ -51,7 +51,7 @@ def format_of(
     if isinstance(samples, pa.Table):
         shape, names = [len(values)] if values else [], samples.column_names
     else:
-        assert isinstance(samples, np.ndarray | RowFile)
+        assert isinstance(samples, np.ndarray | LazyArray)
         shape, names = list(samples.shape[1:]), list(values) or [column.name for column in columns]
     mean, std = weights.normalisation(facts.brightest) if weights else (facts.mean, facts.std)
     return Preprocessing(

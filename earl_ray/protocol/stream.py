@@ -1,4 +1,4 @@
-"""The benchmark protocol: subsample, corrupt the labels, then split into tasks by the corrupted label."""
+"""The benchmark protocol: subsample, corrupt the labels, then make the scenario's tasks from those labels."""
 
 from dataclasses import dataclass, field, replace
 
@@ -17,6 +17,8 @@ from earl_ray.settings.trial import Settings
 
 # Keeps a product such as 5000 * (1 / 100) from being rounded down to 49.
 _ROUNDING_ERROR = 1e-6
+# Where each task has all samples, a trial keeps about 60 bytes for each sample of each task.
+_MOST_SAMPLE_IDS = 10**8
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Task:
 
     index: int
     classes: np.ndarray
-    sample_ids: np.ndarray  # rows of the training set
+    sample_ids: np.ndarray
     epochs: int
     # With `blur`: those of its classes that have most of their samples in another task.
     minor_classes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -42,18 +44,42 @@ class Task:
 
 @dataclass(frozen=True)
 class Stream:
-    """All that a learner may know of the labels."""
+    """All that a learner may know of the labels.
+
+    A sample's id is its row of the training set. Where each task has all rows, it is task * `repeated_rows` + row.
+    """
 
     labels: np.ndarray  # noisy, by sample id; -1 for a row that is left out or held out
     tasks: list[Task]
     # Under open-set noise, the classes from this number on are neither learnt nor tested.
     first_open_class: int | None = None
     is_blurry: bool = False
+    # All tasks are of the same classes, so a test sample's class does not tell its task.
+    shares_classes: bool = False
+    # Where each task has all rows of the training set, their number.
+    repeated_rows: int | None = None
 
     @property
     def sample_ids(self) -> np.ndarray:
-        """The rows of the training set that are trained on."""
+        """The samples that are trained on."""
         return np.flatnonzero(self.labels >= 0)
+
+    @property
+    def has_forward_transfer(self) -> bool:
+        """Whether a task can be tested before any of it is learnt, which needs its classes to be known by then."""
+        if self.is_blurry:
+            return False
+        return self.shares_classes or len(self.classes_until(len(self.tasks) - 1)) == len(self.tasks[0].classes)
+
+    def rows_of(self, ids: np.ndarray) -> np.ndarray:
+        """These samples' rows of the training set."""
+        return ids % self.repeated_rows if self.repeated_rows else ids
+
+    def ids_of(self, rows: np.ndarray) -> np.ndarray:
+        """The samples that these rows of the training set give, in any task."""
+        if not self.repeated_rows:
+            return rows
+        return (self.repeated_rows * np.arange(len(self.tasks))[:, None] + rows).ravel()
 
     def without(self, ids: np.ndarray) -> "Stream":
         """The stream with these samples left out."""
@@ -73,14 +99,18 @@ class Stream:
     def scored_in(self, task: Task, labels: np.ndarray, fixed_tasks: np.ndarray | None) -> np.ndarray:
         """Which test or validation samples count towards this task's accuracy. A label of -1 counts towards none.
 
-        `fixed_tasks` are the samples' tasks, where the data gives them. Otherwise a sample goes with its class, and
-        one of a class that never arrives goes with the last task.
+        `fixed_tasks` are the samples' tasks, where the data or a transform gives them. Otherwise tasks that share
+        their classes are each tested on all samples. In any other stream a sample goes with its class, and one of a
+        class that never arrives goes with the last task.
         """
         if fixed_tasks is not None:
-            return (fixed_tasks == task.index) & (labels >= 0)
-        is_scored = np.isin(labels, task.major_classes)
-        if task.index == len(self.tasks) - 1:
-            is_scored |= (labels >= 0) & ~np.isin(labels, self.classes_until(task.index))
+            is_scored = (fixed_tasks == task.index) & (labels >= 0)
+        elif self.shares_classes:
+            is_scored = labels >= 0
+        else:
+            is_scored = np.isin(labels, task.major_classes)
+            if task.index == len(self.tasks) - 1:
+                is_scored |= (labels >= 0) & ~np.isin(labels, self.classes_until(task.index))
         return is_scored if self.first_open_class is None else is_scored & (labels < self.first_open_class)
 
     def merged(self) -> Task:
@@ -121,6 +151,20 @@ def kept_per_class(labels: np.ndarray, settings: Settings) -> np.ndarray:
     return sizes
 
 
+def check_stream_size(labels: np.ndarray, settings: Settings) -> None:
+    """Raise InputError if a training set with these labels is too small or too large for the settings."""
+    if settings.has_new_classes and not settings.imbalance:
+        return
+    kept = int(kept_per_class(labels, settings).sum())
+    if settings.scenario == "instances" and kept < settings.tasks:
+        raise InputError(f"tasks: {settings.tasks} is more than the {kept:,} training samples that they share.")
+    if settings.transforms_tasks and settings.tasks * len(labels) > _MOST_SAMPLE_IDS:
+        raise InputError(
+            f"tasks: {settings.tasks} tasks of {len(labels):,} samples each are over the limit of "
+            f"{_MOST_SAMPLE_IDS:,} in all. Use {_MOST_SAMPLE_IDS // len(labels)} or fewer."
+        )
+
+
 def noisy_labels(
     dataset: Dataset, settings: Settings, listed: np.ndarray | None = None, noise_model: UserPart | None = None
 ) -> np.ndarray:
@@ -146,14 +190,47 @@ def hold_out(
 
 
 def split_into_tasks(labels: np.ndarray, dataset: Dataset, settings: Settings) -> Stream:
-    """The stream of these noisy labels. A sample joins the task that the data gives it, or that of its label."""
+    """The scenario's stream of these noisy labels, which are by row of the training set."""
+    if settings.has_new_classes:
+        stream = _by_class(labels, dataset, settings)
+    elif settings.transforms_tasks:
+        stream = _repeated(labels, settings)
+    else:
+        stream = _dealt(labels, settings)
+    known = settings.known_classes(dataset.facts.classes)
+    return replace(stream, first_open_class=known if known < dataset.facts.classes else None)
+
+
+def _repeated(labels: np.ndarray, settings: Settings) -> Stream:
+    """Each task has every row, with the same noisy label. So a row that is held out is in no task."""
+    assert settings.epochs
+    rows = np.flatnonzero(labels >= 0)
+    classes = np.unique(labels[rows])
+    tasks = [Task(index, classes, index * len(labels) + rows, settings.epochs) for index in range(settings.tasks)]
+    return Stream(np.tile(labels, settings.tasks), tasks, shares_classes=True, repeated_rows=len(labels))
+
+
+def _dealt(labels: np.ndarray, settings: Settings) -> Stream:
+    """The samples are dealt at random into tasks of equal size."""
+    assert settings.epochs
+    shuffled = generator(settings.seed, Source.SCENARIO).permutation(np.flatnonzero(labels >= 0))
+    hands = np.array_split(shuffled, settings.tasks)
+    tasks = [Task(index, np.unique(labels[ids]), np.sort(ids), settings.epochs) for index, ids in enumerate(hands)]
+    return Stream(labels, tasks, shares_classes=True)
+
+
+def _by_class(labels: np.ndarray, dataset: Dataset, settings: Settings) -> Stream:
+    """A sample joins the task that the data gives it, or that of its label."""
     given, facts = dataset.train, dataset.facts
     known = settings.known_classes(facts.classes)
     if given.tasks is None:
         order = np.array([label for label in class_numbers(settings.class_order, facts) if label < known])
         if settings.class_order == "shuffled":
             generator(settings.seed, Source.CLASS_ORDER).shuffle(order)
-        own_classes = np.array_split(order, settings.tasks)
+        if first := settings.first_task_classes:
+            own_classes = [order[:first], *np.array_split(order[first:], settings.tasks - 1)]
+        else:
+            own_classes = np.array_split(order, settings.tasks)
         task_of_sample = _tasks_by_label(labels, own_classes)
         if settings.blur:
             task_of_sample = _blurred(task_of_sample, labels, settings)
@@ -165,7 +242,7 @@ def split_into_tasks(labels: np.ndarray, dataset: Dataset, settings: Settings) -
         ids = np.flatnonzero(task_of_sample == index)
         minor = np.setdiff1d(labels[ids], own) if settings.blur else own[:0]
         tasks.append(Task(index, np.append(own, minor), ids, settings.epochs or facts.task_epochs[index], minor))
-    return Stream(labels, tasks, known if known < facts.classes else None, settings.blur > 0)
+    return Stream(labels, tasks, is_blurry=settings.blur > 0)
 
 
 def _tasks_by_label(labels: np.ndarray, own_classes: list[np.ndarray]) -> np.ndarray:

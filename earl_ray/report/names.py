@@ -75,8 +75,8 @@ _SETTING_WORDS = {
 # Their values need no name before them.
 _SELF_EXPLAINING = ("method", "dataset", "backbone", "tuning")
 # A figure names these where they are the same in every cell.
-_HEADLINE = ("dataset", "imbalance", "blur", "noise", "noise_rate", "buffer_size")
-_GO_WITHOUT_SAYING = (("imbalance", "none"), ("blur", 0))
+_HEADLINE = ("dataset", "scenario", "first_task_classes", "imbalance", "blur", "noise", "noise_rate", "buffer_size")
+_GO_WITHOUT_SAYING = (("scenario", "classes"), ("first_task_classes", "none"), ("imbalance", "none"), ("blur", 0))
 
 
 class RowName(NamedTuple):

@@ -45,6 +45,7 @@ _FURTHER_MEASURES = {
         _percentage("average_incremental_accuracy", "Average incremental accuracy"),
         _percentage("anytime_accuracy", "Anytime accuracy"),
         _percentage("backward_transfer", "Backward transfer"),
+        _percentage("forward_transfer", "Forward transfer"),
     ),
     ("test_set", "On the whole test set"): (
         _percentage("test_accuracy", "Test accuracy"),

@@ -14,10 +14,10 @@ Trials = Sequence[Mapping[str, Any]]
 _PROBLEM_SETTINGS = (
     *("dataset", "label_column", "text_column", "image_column", "categorical", "ignore", "corrections"),
     *("train_per_class", "test_share", "imbalance"),
-    *("tasks", "class_order", "blur"),
+    *("scenario", "tasks", "first_task_classes", "class_order", "blur"),
     *("noise", "noise_rate", "open_set_share", "noise_column", "clip_model"),
 )
-FINGERPRINTS = ("data_fingerprint", "noise_fingerprint")
+FINGERPRINTS = ("data_fingerprint", "noise_fingerprint", "scenario_fingerprint")
 # What a method is given to work with. Methods compete only on equal terms.
 _BUDGET_SETTINGS = ("backbone", "epochs", "buffer_size")
 # These are budget too, and their defaults follow from the backbone.
@@ -27,7 +27,7 @@ PROVENANCE = ("phase", "validation", "method_revision", "weights_revision", "stu
 
 # The value of an axis that a study chose.
 TUNED = "tuned"
-_NULL_MEANS = {"train_per_class": "all", "imbalance": "none", "image_size": "native"}
+_NULL_MEANS = {"train_per_class": "all", "imbalance": "none", "first_task_classes": "none", "image_size": "native"}
 
 
 def cell_columns(rows: Trials) -> list[str]:
@@ -38,12 +38,12 @@ def cell_columns(rows: Trials) -> list[str]:
 
 def own_settings(rows: Trials) -> list[str]:
     """The settings of users' own parts that any of these trials has."""
-    return _named_in(rows, ["noise_settings", "backbone_settings", "own_settings"])
+    return _named_in(rows, ["scenario_settings", "noise_settings", "backbone_settings", "own_settings"])
 
 
 def problem_columns(rows: Trials) -> list[str]:
-    """The settings that define the problem, with those of users' noise models."""
-    return [*_PROBLEM_SETTINGS, *_named_in(rows, ["noise_settings"])]
+    """The settings that define the problem, with those of users' scenarios and noise models."""
+    return [*_PROBLEM_SETTINGS, *_named_in(rows, ["scenario_settings", "noise_settings"])]
 
 
 def backbone_details(rows: Trials) -> list[str]:

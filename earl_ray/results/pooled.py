@@ -14,7 +14,7 @@ ESTIMATES = ("estimated_purity", "estimated_noise_rate")
 # These get columns only where some trial has them.
 _OPTIONAL_MEASURES = (
     "memory_mb",
-    *("average_incremental_accuracy", "anytime_accuracy", "backward_transfer"),
+    *("average_incremental_accuracy", "anytime_accuracy", "backward_transfer", "forward_transfer"),
     *("test_accuracy", "majority_baseline", "balanced_accuracy", "macro_f1"),
     *ESTIMATES,
 )

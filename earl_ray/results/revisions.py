@@ -15,7 +15,12 @@ OLDER = "older"
 NEWER = "newer"
 
 # For each setting that can name a user's part, the column with the revision of that part's code.
-_REVISION_COLUMNS = {"method": "method_revision", "backbone": "weights_revision", "noise": "noise_fingerprint"}
+_REVISION_COLUMNS = {
+    "method": "method_revision",
+    "backbone": "weights_revision",
+    "noise": "noise_fingerprint",
+    "scenario": "scenario_fingerprint",
+}
 # These name pretrained models, where any other name with a colon is a user's part.
 _PRETRAINED_PREFIXES = ("timm:", "hf:")
 

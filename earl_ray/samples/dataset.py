@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from earl_ray.files.encoded import Encoded
-from earl_ray.files.rowfile import RowFile
+from earl_ray.files.rowfile import LazyArray
 from earl_ray.settings.catalog import DatasetFacts
 from earl_ray.settings.columns import NUMBERS, Column
 
 # A row for each sample. Images are bytes by height, width and channel; texts are a table of one or two columns,
 # and of `NUMBERS` if they come with other values.
-Samples: TypeAlias = np.ndarray | RowFile | pa.Table | Encoded
+Samples: TypeAlias = np.ndarray | LazyArray | pa.Table | Encoded
 # Texts become Python strings in batches of this many, which bounds the memory. Fingerprints depend on the number.
 TEXTS_AT_ONCE = 4096
 

@@ -60,6 +60,8 @@ class DatasetFacts:
     # The default method in place of the protocol's, unless a given setting is one that it has no use for.
     preferred_method: str | None = None
     defaults: dict[str, Any] = field(default_factory=dict)
+    # Those that differ under the scenarios `permuted` and `rotated`.
+    pixel_scenario_defaults: dict[str, Any] = field(default_factory=dict)
 
     @property
     def classes(self) -> int:
@@ -83,6 +85,17 @@ DATASETS: dict[str, DatasetFacts] = {
         is_embedded=True,
         flips=False,
         defaults=_protocol("mlp", 5, 50, lr=0.1, augment=False, buffer_size=100),
+    ),
+    "mnist": DatasetFacts(
+        about="28x28 handwritten digits",
+        class_names=classes.numbered(10),
+        shape=(28, 28, 1),
+        mean=(0.0,),
+        std=(255.0,),
+        flips=False,
+        # The protocols of Buzzega et al. (2020).
+        defaults=_protocol("mlp", 5, 1, augment=False, batch_size=10),
+        pixel_scenario_defaults={"tasks": 20, "batch_size": 128, "lr": 0.1},
     ),
     "fashion_mnist": DatasetFacts(
         about="28x28 grey images of clothes",

@@ -7,15 +7,22 @@ from earl_ray.settings.class_order import class_numbers
 from earl_ray.settings.declarations import Context
 from earl_ray.settings.recipe import Recipe
 from earl_ray.settings.registry import chosen_parts
-from earl_ray.settings.trial import NOISE_BY_RATE, Settings
+from earl_ray.settings.trial import NOISE_BY_RATE, PIXEL_SCENARIOS, Settings
+
+# Every task so far is tested on the whole test set after each, so the time grows with the square of their number.
+_MOST_TASKS_WITH_ALL_CLASSES = 1000
 
 
 def check_problem(settings: Settings, facts: DatasetFacts) -> None:
     """Refuse tasks, noise or a backbone that do not fit the data."""
+    if not settings.has_new_classes:
+        _check_scenario(settings, facts)
     _check_data(settings, facts)
     _check_noise(settings, facts)
     if settings.noise == "open_set":
         _check_open_set(settings, facts)
+    if settings.first_task_classes:
+        _check_first_task(settings, facts)
     if settings.blur:
         _check_blur(settings, facts)
     if settings.has_lr_schedule and settings.epochs == 1:
@@ -33,6 +40,42 @@ def check_method(settings: Settings, facts: DatasetFacts, recipe: Recipe) -> Non
         own.check(context)
 
 
+def _check_scenario(settings: Settings, facts: DatasetFacts) -> None:
+    scenario = settings.scenario
+    if facts.fixed_tasks:
+        raise InputError(f"scenario: {scenario} makes the tasks, and the data itself fixes those. Leave it unset.")
+    divides_classes = {
+        "class_order": settings.class_order != "natural",
+        "first_task_classes": settings.first_task_classes,
+        "blur": settings.blur,
+    }
+    for name, is_set in divides_classes.items():
+        if is_set:
+            raise InputError(f"{name}: under scenario: {scenario} every task has all classes. Leave {name} unset.")
+    if settings.tasks > _MOST_TASKS_WITH_ALL_CLASSES:
+        raise InputError(f"tasks: scenario: {scenario} takes at most {_MOST_TASKS_WITH_ALL_CLASSES:,} tasks.")
+    if scenario in PIXEL_SCENARIOS and facts.kind != "images":
+        raise InputError(f"scenario: {scenario} moves pixels, and this data has {facts.kind}.")
+    if settings.transforms_tasks and facts.kind == "text":
+        raise InputError(f"scenario: {scenario} would get a tensor of stored samples, and texts are none.")
+    if scenario == "permuted" and settings.augment:
+        raise InputError("augment: a crop or a flip of permuted pixels is another permutation. Use augment: false.")
+
+
+def _check_first_task(settings: Settings, facts: DatasetFacts) -> None:
+    if facts.fixed_tasks:
+        raise InputError("first_task_classes: the data itself fixes each sample's task. Leave it unset.")
+    first, later_tasks = settings.first_task_classes or 0, settings.tasks - 1
+    known = settings.known_classes(facts.classes)
+    if not later_tasks:
+        raise InputError("first_task_classes: tasks counts the first task too, so it must be at least 2.")
+    if known - first < later_tasks:
+        raise InputError(
+            f"first_task_classes: {first} of the {known} classes would leave one of the {later_tasks} later tasks "
+            f"without a class. Use {known - later_tasks} or fewer, or fewer tasks."
+        )
+
+
 def _check_data(settings: Settings, facts: DatasetFacts) -> None:
     if facts.is_embedded and settings.data is not None:
         raise InputError(
@@ -44,7 +87,7 @@ def _check_data(settings: Settings, facts: DatasetFacts) -> None:
     if facts.fixed_tasks and settings.class_order != "natural":
         raise InputError("class_order: the data itself fixes the order of its tasks. Leave class_order unset.")
     class_numbers(settings.class_order, facts)  # Refuses an order that does not fit the data.
-    if not facts.fixed_tasks and settings.tasks > facts.classes:
+    if settings.has_new_classes and not facts.fixed_tasks and settings.tasks > facts.classes:
         raise InputError(
             f"tasks: {settings.tasks} is more than the {facts.classes} classes of {settings.dataset}. "
             f"Use {facts.classes} or fewer."
@@ -91,7 +134,7 @@ def _check_open_set(settings: Settings, facts: DatasetFacts) -> None:
             f"open_set_share: {settings.open_set_share} takes out {facts.classes - known} of the {facts.classes} "
             "classes. It must take out at least one, and leave at least two."
         )
-    if settings.tasks > known:
+    if settings.has_new_classes and settings.tasks > known:
         raise InputError(
             f"tasks: {settings.tasks} is more than the {known} classes that open_set leaves. Use {known} or fewer."
         )

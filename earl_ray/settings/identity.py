@@ -23,6 +23,8 @@ class Fingerprints(NamedTuple):
     weights_revision: str | None = None
     # Of a user's method. A built-in one has the revision in its recipe.
     method_revision: str | None = None
+    # Of the code of a user's scenario.
+    scenario_fingerprint: str | None = None
 
 
 def trial_id(settings: Settings, content: Fingerprints, validation: float | None = None) -> str:
@@ -37,6 +39,8 @@ def trial_id(settings: Settings, content: Fingerprints, validation: float | None
         values["backbone"] = content.weights_revision
     if content.noise_fingerprint:
         values["noise_file"] = content.noise_fingerprint
+    if content.scenario_fingerprint:
+        values["scenario"] = content.scenario_fingerprint
     revision = content.method_revision or RECIPES[settings.method].revision
     return digest([values, content.data_fingerprint, validation, revision])
 

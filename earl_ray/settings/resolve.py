@@ -11,7 +11,14 @@ from earl_ray.settings.columns import COLUMN_SETTINGS
 from earl_ray.settings.declarations import Context, Setting, declared_settings
 from earl_ray.settings.recipe import Recipe, UserPart
 from earl_ray.settings.registry import RECIPES, parts_in_use
-from earl_ray.settings.trial import BUILT_IN_SETTINGS, COMMON_SETTINGS, OPTIMIZER_SETTINGS, PART_SETTINGS, Settings
+from earl_ray.settings.trial import (
+    BUILT_IN_SETTINGS,
+    COMMON_SETTINGS,
+    OPTIMIZER_SETTINGS,
+    PART_SETTINGS,
+    PIXEL_SCENARIOS,
+    Settings,
+)
 from earl_ray.settings.values import parse_own_value
 
 _PLAIN_DEFAULTS = {name: declared.default for name, declared in COMMON_SETTINGS.items()}
@@ -26,7 +33,7 @@ def resolve(
     """Fill in defaults, leave out what the trial does not use, and check the settings against each other.
 
     What was given comes first, then the method's defaults, then the dataset's or a part's. Custom data needs its
-    `facts`, a user's method its `recipe`, and a user's backbone or noise model its place among `user_parts`.
+    `facts`, a user's method its `recipe`, and any other part of a user's its place among `user_parts`.
     A pretrained model's own `image_size` and `interpolation` are filled in later, once its files are read.
     """
     given = {name: value for name, value in given.items() if value is not None}
@@ -36,7 +43,7 @@ def resolve(
         raise InputError(
             f"{unusable[0]}: this is for your own data, and {given['dataset']} has a protocol. Leave it unset."
         )
-    values = {**_PLAIN_DEFAULTS, **facts.defaults, **_implied_noise(given)}
+    values = {**_PLAIN_DEFAULTS, **facts.defaults, **_of_scenario(given, facts), **_implied_noise(given)}
     preferred = facts.preferred_method
     if preferred and "method" not in given and _suits(RECIPES[preferred], given, values["backbone"]):
         values["method"] = preferred
@@ -76,6 +83,13 @@ def _suits(recipe: Recipe, given: Mapping[str, Any], protocol_backbone: str) -> 
     can_be_fixed = backbone in ("linear", PATCHES) or is_pretrained(backbone)
     asks_for_training = given.keys() & of_training or given.get("augment") or given.get("freeze") is False
     return can_be_fixed and not asks_for_training
+
+
+def _of_scenario(given: Mapping[str, Any], facts: DatasetFacts) -> dict[str, Any]:
+    """The defaults that the scenario changes."""
+    scenario = given.get("scenario")
+    defaults = facts.pixel_scenario_defaults if scenario in PIXEL_SCENARIOS else {}
+    return {**defaults, "augment": False} if scenario == "permuted" else defaults
 
 
 def _implied_noise(given: Mapping[str, Any]) -> dict[str, str]:

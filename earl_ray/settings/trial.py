@@ -24,6 +24,9 @@ from earl_ray.settings.registry import PARTS, RECIPES, parts_in_use
 LARGEST_INT = 2**63 - 1
 NOISE_BY_RATE = ("symmetric", "asymmetric", "systematic", "instance", "open_set")
 NOISE_BY_LIST = ("human", "file")
+# In these scenarios a sample belongs to one task. In any other, each task has all samples under a transform of its own.
+DIVIDING_SCENARIOS = ("classes", "instances")
+PIXEL_SCENARIOS = ("permuted", "rotated")
 # The settings whose defaults a recipe holds as fields.
 PART_SETTINGS = ("amnesia", *PARTS)
 # A method that takes no gradient steps uses none of these.
@@ -31,7 +34,7 @@ OPTIMIZER_SETTINGS = ("batch_size", "lr", "lr_schedule", "optimizer", "momentum"
 # Paths say where content is. The content, not the path, identifies a trial.
 PATH_SETTINGS = ("data", "noise_file", "corrections")
 # These may name a user's code.
-CODE_SETTINGS = ("method", "backbone", "noise")
+CODE_SETTINGS = ("method", "backbone", "noise", "scenario")
 USER_CODE = "package.module:name"
 
 # The revision that adds safetensors to OpenAI's own repository.
@@ -180,7 +183,21 @@ class Settings:
     clip_model: str | None = setting(
         "the model that labels for noise: clip", default=_CLIP, form="hf:NAME", only_if=_has_clip_noise, tunable=False
     )
-    tasks: int = setting("number of tasks that the classes are split into", ge=1, le=10**6, tunable=False)
+    scenario: str = setting(
+        "what changes from task to task: the classes, only the samples, or how all samples look",
+        default="classes",
+        formerly="classes",
+        choices=[*DIVIDING_SCENARIOS, *PIXEL_SCENARIOS],
+        form=USER_CODE,
+        tunable=False,
+    )
+    tasks: int = setting("number of tasks", ge=1, le=10**6, tunable=False)
+    first_task_classes: int | None = setting(
+        "classes of the first task, as 50 in B50; the others are split over the remaining tasks",
+        ge=1,
+        le=10**6,
+        tunable=False,
+    )
     class_order: str = setting(
         "order in which classes arrive",
         default="natural",
@@ -305,6 +322,16 @@ class Settings:
     def known_classes(self, classes: int) -> int:
         """How many of a dataset's classes are learnt and tested. Open-set noise takes away the last ones."""
         return classes - round((self.open_set_share or 0) * classes)
+
+    @property
+    def has_new_classes(self) -> bool:
+        """Whether the scenario brings new classes with each task. Otherwise all tasks share theirs."""
+        return self.scenario == "classes"
+
+    @property
+    def transforms_tasks(self) -> bool:
+        """Whether each task has all samples, under a transform of its own."""
+        return self.scenario not in DIVIDING_SCENARIOS
 
     @property
     def reads_features(self) -> bool:

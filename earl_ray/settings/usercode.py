@@ -28,7 +28,7 @@ _COPIES = "methods"
 
 @dataclass(frozen=True, eq=False)
 class UserCode:
-    """The value of `method`, `backbone` or `noise`, with the modules that it needs from the user's folder."""
+    """The value of one of the `CODE_SETTINGS`, with the modules that it needs from the user's folder."""
 
     setting: str
     name: str  # package.module:name
@@ -88,11 +88,12 @@ class UserCode:
 
 
 class TrialCode(NamedTuple):
-    """A trial's method, and the user's backbone and noise model if it has them."""
+    """A trial's method, and the user's backbone, noise model and scenario if it has them."""
 
     recipe: Recipe
     backbone: UserPart | None = None
     noise: UserPart | None = None
+    scenario: UserPart | None = None
 
 
 @contextmanager
@@ -100,7 +101,7 @@ def loaded_code(method: str, user_code: Sequence[UserCode]) -> Iterator[TrialCod
     """A user's modules are importable only inside this context."""
     with ExitStack() as stack:
         found = {code.setting: stack.enter_context(code.loaded()) for code in user_code}
-        yield TrialCode(found.get("method") or RECIPES[method], found.get("backbone"), found.get("noise"))
+        yield TrialCode(found.pop("method", None) or RECIPES[method], **found)
 
 
 def find_user_code(setting: str, name: str, folders: Sequence[Path]) -> UserCode:

@@ -18,7 +18,7 @@ from earl_ray.settings.values import parse_own_value, parse_value, plain_key, un
 
 _SETTING_TYPES = (bool, int, float, str)
 # These are known before a method is, so a method cannot give their defaults.
-_NO_DEFAULTS_FOR = ("method", "dataset", "data", *DATA_OPTIONS, "clip_model")
+_NO_DEFAULTS_FOR = ("method", "dataset", "data", "scenario", *DATA_OPTIONS, "clip_model")
 # The argument that gives a user's function, and the setting whose built-in choices it replaces.
 _REPLACES = {"admit": "admission", "evict": "eviction"}
 
@@ -103,8 +103,8 @@ def user_part(role: str, code: Callable[..., Any]) -> UserPart:
             raise InputError(f"{role}: the parameter {parameter.name} of {owner} needs a default.")
         if declared := _declaration(parameter, owner):
             _check_name(declared)
-            # A noise model is part of the problem.
-            settings[parameter.name] = replace(declared, tunable=role != "noise")
+            # Tuning a part of the problem would only pick an easier one.
+            settings[parameter.name] = replace(declared, tunable=role not in ("noise", "scenario"))
     return UserPart(code, settings)
 
 

@@ -42,16 +42,23 @@ _TRIALS = {
     "own_settings": _text("The settings that your own parts bring, joined by commas. Each has a column too."),
     "backbone_settings": _text("Those of `own_settings` that belong to your backbone."),
     "noise_settings": _text("Those of `own_settings` that belong to your noise model."),
+    "scenario_settings": _text("Those of `own_settings` that belong to your scenario."),
     "faa": _real("Final average accuracy: the mean of the tasks' test accuracies after the last task."),
     "ff": _real(
         "Final forgetting: how far an earlier task's accuracy ends below its best, as a mean over those tasks."
     ),
-    "faa_task_il": _real("FAA when the model may choose only among the classes of each test sample's task."),
+    "faa_task_il": _real(
+        "FAA when the model may choose only among the classes of each test sample's task. It needs `scenario: classes`."
+    ),
     "average_incremental_accuracy": _real("The mean of `seen_accuracy` over the ends of all tasks."),
     "anytime_accuracy": _real("With `anytime_every`, the mean of the accuracies in the `anytime` table."),
     "backward_transfer": _real(
         "An earlier task's final accuracy less its accuracy just after it was learnt, as a mean over those tasks. "
         "It is negative where the model forgets."
+    ),
+    "forward_transfer": _real(
+        "A task's accuracy just before it is learnt, less that of chance, as a mean over all tasks but the first. "
+        "It is null where later tasks bring new classes."
     ),
     "test_accuracy": _real("The accuracy on the whole test set after the last task. Each sample counts equally."),
     "majority_baseline": _real("The accuracy of always answering the test set's commonest class."),
@@ -88,6 +95,7 @@ _TRIALS = {
     "precision_used": _text("`fp32` or `bf16`, also where `precision` is `auto`."),
     "data_fingerprint": _text("A hash of the data's content."),
     "noise_fingerprint": _text("A hash of the noisy labels, where they come from a file or a model."),
+    "scenario_fingerprint": _text("A hash of the code of your own scenario."),
     "weights_revision": _text("Identifies the pretrained weights."),
     "method_revision": _text("The revision of the method's code, with a hash of any code of your own."),
     "earl_ray_version": _text("The release that ran the trial."),
@@ -110,6 +118,7 @@ _TASKS = {
     "class_names": ColumnLayout(pa.list_(pa.string()), "The names of its classes."),
     "samples": _whole("The number of its training samples."),
     "seen_accuracy": _real("The accuracy on the test samples of all tasks so far. Each sample counts equally."),
+    "next_task_transfer": _real("The accuracy on the next task less that of chance, for `forward_transfer`."),
     "purity": _real("The share of the buffer's labels that are right."),
     "class_balance": _real("The entropy of the buffer's labels, over that of an even spread across the classes seen."),
     "diversity": _real(

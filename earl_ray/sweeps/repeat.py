@@ -16,6 +16,7 @@ from earl_ray.store.schema import Row
 _CONTENT = {
     "data_fingerprint": ("the data", ("dataset", *DATA_OPTIONS, "image_size", "backbone")),
     "noise_fingerprint": ("the noisy labels", ("noise", "noise_column", "clip_model")),
+    "scenario_fingerprint": ("the scenario's code", ("scenario",)),
     "weights_revision": ("the pretrained weights", ("backbone", "method")),
     "method_revision": ("the method's code", ("method",)),
 }
@@ -50,7 +51,7 @@ def changed_content(stored: Row, repeated: Row, changes: Values) -> list[str]:
     return [
         f"This is no exact repeat: {what} changed since trial {stored['trial_id']} ran."
         for column, (what, settings) in _CONTENT.items()
-        if stored[column] != repeated[column] and changes.keys().isdisjoint(settings)
+        if stored.get(column) != repeated.get(column) and changes.keys().isdisjoint(settings)
     ]
 
 

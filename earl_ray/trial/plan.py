@@ -76,6 +76,7 @@ class Trial:
             "own_settings": ",".join(name for names in users.values() for name in names) or None,
             "backbone_settings": ",".join(users.get("backbone", ())) or None,
             "noise_settings": ",".join(users.get("noise", ())) or None,
+            "scenario_settings": ",".join(users.get("scenario", ())) or None,
             **self.fingerprints._asdict(),
             "method_revision": self.fingerprints.method_revision or str(RECIPES[self.settings.method].revision),
             "earl_ray_version": __version__,
@@ -119,6 +120,8 @@ def _cost(settings: Settings, assets: "TrialAssets") -> float:
     facts = assets.dataset.facts
     recipe = RECIPES[assets.base_method or settings.method]
     samples = int(min(len(assets.dataset.train.labels), (settings.train_per_class or math.inf) * facts.classes))
+    if settings.transforms_tasks:
+        samples *= settings.tasks
     epochs = settings.epochs or min(facts.task_epochs)
 
     replayed_batches: float = 0 if recipe.replay is None else 2 if recipe.stores_logits else 1

@@ -31,7 +31,7 @@ class EvaluationSet(NamedTuple):
 
     inputs: Inputs
     labels: np.ndarray  # -1 for a row that is not part of it
-    tasks: np.ndarray | None  # where the data fixes them
+    tasks: np.ndarray | None  # where the data or the scenario's transforms fix them
     is_validation: bool
 
 
@@ -39,7 +39,7 @@ class Records:
     """The rows of a trial's detail tables, and the measures that follow from them."""
 
     def __init__(self, dataset: Dataset, stream: Stream, model: Model, evaluation_set: EvaluationSet) -> None:
-        self._truth = dataset.truth
+        self._truth = dataset.truth[stream.rows_of(np.arange(len(stream.labels)))]
         self._rows = dataset.train.rows
         self._samples = dataset.train.inputs
         self._names = (*dataset.facts.class_names, *dataset.other_names)
@@ -49,6 +49,7 @@ class Records:
         self._evaluation_set = evaluation_set
         # On the test samples of all tasks so far, at the latest task's end.
         self._seen_accuracy: float | None = None
+        self._next_task_transfer: float | None = None
         # Plain lists, so that they go into a checkpoint as they are.
         self.tables: dict[str, Columns] = {
             table: {name: [] for name in SCHEMAS[table].names if name != "trial_id"}
@@ -88,20 +89,19 @@ class Records:
         tasks = stream.tested_after(last.index)
         is_scored_in, ids, logits = self._evaluate(tasks)
         labels = evaluation_set.labels[ids]
-        seen = stream.classes_until(last.index)
+        predictions = metrics.predictions_among(logits, stream.classes_until(last.index))
+        is_right = predictions == labels
         for task, is_scored in zip(tasks, is_scored_in, strict=True):
             own = is_scored[ids]
-            among_seen = metrics.accuracy_among(logits[own], labels[own], seen)
-            if evaluation_set.is_validation:
-                measured = {"val_accuracy": among_seen}
-            else:
-                among_own = metrics.accuracy_among(logits[own], labels[own], task.major_classes)
-                measured = {"accuracy": among_seen, "accuracy_task_il": among_own}
+            measured = {"val_accuracy" if evaluation_set.is_validation else "accuracy": _percent(is_right[own])}
+            if not (evaluation_set.is_validation or stream.shares_classes):
+                measured["accuracy_task_il"] = metrics.accuracy_among(logits[own], labels[own], task.major_classes)
             self._add("accuracy", after_task=last.index, task=task.index, **measured)
         if not evaluation_set.is_validation:
-            self._seen_accuracy = metrics.accuracy_among(logits, labels, seen)
+            self._seen_accuracy = _percent(is_right)
+            self._next_task_transfer = self._transfer_after(last)
             if last.index == len(stream.tasks) - 1 and len(ids):
-                self._add_classes(metrics.Confusion.of(labels, metrics.predictions_among(logits, seen)))
+                self._add_classes(metrics.Confusion.of(labels, predictions))
 
     def validation_accuracy(self) -> float | None:
         """The mean over the tasks so far."""
@@ -116,10 +116,10 @@ class Records:
         bench, buffer = self._bench, self._bench.buffer
         ids = buffer.ids
         labels = self._stream.labels[ids]
-        truth = self._truth[ids]
+        truth, rows = self._truth[ids], self._stream.rows_of(ids)
         entries = {
             "task": np.full(len(ids), task.index),
-            "sample_id": ids if self._rows is None else self._rows[ids],
+            "sample_id": rows if self._rows is None else self._rows[rows],
             "label": labels,
             "label_name": np.array(self._names, object)[labels],
             "true_label": np.ma.masked_less(truth, 0),
@@ -143,6 +143,7 @@ class Records:
             class_names=[self._names[label] for label in task.major_classes],
             samples=len(task.sample_ids),
             seen_accuracy=self._seen_accuracy,
+            next_task_transfer=self._next_task_transfer,
             seconds=seconds,
             peak_memory_mb=_peak_memory(self._bench.device) / 2**20,
             lipschitz=self._lipschitz(task) if self._model.settings.diagnostics else None,
@@ -176,6 +177,7 @@ class Records:
             "average_incremental_accuracy": _mean_of_known(seen_accuracies),
             "anytime_accuracy": _mean_of_known(self.tables["anytime"]["accuracy"]),
             "backward_transfer": metrics.backward_transfer(matrix),
+            "forward_transfer": _mean_of_known(self.tables["tasks"]["next_task_transfer"]),
             **self._class_measures(),
             **others,
         }
@@ -201,6 +203,16 @@ class Records:
     def _accuracy_now(self, task: Task) -> float | None:
         _, ids, logits = self._evaluate(self._stream.tested_after(task.index))
         return metrics.accuracy_among(logits, self._evaluation_set.labels[ids], self._stream.classes_until(task.index))
+
+    def _transfer_after(self, last: Task) -> float | None:
+        """The accuracy on the next task, less what a network with random weights gets on average."""
+        stream = self._stream
+        if last.index == len(stream.tasks) - 1 or not stream.has_forward_transfer:
+            return None
+        _, ids, logits = self._evaluate([stream.tasks[last.index + 1]])
+        labels, seen = self._evaluation_set.labels[ids], stream.classes_until(last.index)
+        accuracy, answerable = metrics.accuracy_among(logits, labels, seen), _percent(np.isin(labels, seen))
+        return None if accuracy is None or answerable is None else accuracy - answerable / len(seen)
 
     def _add_classes(self, confusion: metrics.Confusion) -> None:
         for label, samples, precision, recall, f1 in zip(*(each.tolist() for each in confusion.by_class), strict=True):
@@ -252,6 +264,10 @@ class Records:
 
 def _mean(values: np.ndarray) -> float | None:
     return float(values.mean(dtype=np.float64)) if len(values) else None
+
+
+def _percent(is_true: np.ndarray) -> float | None:
+    return 100 * float(is_true.mean()) if len(is_true) else None
 
 
 def _mean_of_known(values: list[float | None]) -> float | None:

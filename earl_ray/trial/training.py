@@ -12,7 +12,7 @@ import torch
 from earl_ray.datasets.assets import TrialAssets
 from earl_ray.learn.divergence import Diverged
 from earl_ray.learn.hardware import Hardware
-from earl_ray.model.features import Note, SampleSet
+from earl_ray.model.features import Note
 from earl_ray.model.judge import audit_learnt_labels
 from earl_ray.model.model import Model
 from earl_ray.model.samples import format_of
@@ -26,6 +26,7 @@ from earl_ray.trial.curves import curve_points
 from earl_ray.trial.messages import CurvePoint
 from earl_ray.trial.plan import Trial
 from earl_ray.trial.records import EvaluationSet, Records
+from earl_ray.trial.task_views import shown_samples
 from earl_ray.trust.audit import Audit
 
 
@@ -61,8 +62,9 @@ class Training:
 
         sample_format = format_of(dataset.train.inputs, dataset.columns, dataset.facts, settings, assets.weights)
         self.model = Model(settings, code, sample_format, dataset.facts.class_names, assets.weights, hardware, note)
-        self.model.start(SampleSet(dataset.train.inputs, (dataset.fingerprint, "train")), self._stream, kept)
-        evaluation_set = self._evaluation_set(held_out)
+        train = shown_samples(dataset, "train", trial, code.scenario)
+        self.model.start(train, self._stream, self._stream.ids_of(kept))
+        evaluation_set = self._evaluation_set(held_out, code)
         self._evaluation_inputs = evaluation_set.inputs
         self._records = Records(dataset, self._stream, self.model, evaluation_set)
 
@@ -177,12 +179,16 @@ class Training:
         files = audit_files(audit, self._stream.labels, dataset, held_out)
         return files | model.saved(trial_id=self._trial.id, faa=faa).files()
 
-    def _evaluation_set(self, held_out: np.ndarray | None) -> EvaluationSet:
-        dataset = self._dataset
+    def _evaluation_set(self, held_out: np.ndarray | None, code: TrialCode) -> EvaluationSet:
+        dataset, settings = self._dataset, self._trial.settings
         if held_out is not None:
-            return EvaluationSet(self.model.learner.bench.inputs, held_out, dataset.train.tasks, is_validation=True)
-        inputs = self.model.inputs(SampleSet(dataset.test.inputs, (dataset.fingerprint, "test")))
-        return EvaluationSet(inputs, dataset.test.labels, dataset.test.tasks, is_validation=False)
+            inputs, labels, tasks = self.model.learner.bench.inputs, held_out, dataset.train.tasks
+        else:
+            inputs = self.model.inputs(shown_samples(dataset, "test", self._trial, code.scenario))
+            labels, tasks = dataset.test.labels, dataset.test.tasks
+        if settings.transforms_tasks:
+            labels, tasks = np.tile(labels, settings.tasks), np.arange(settings.tasks).repeat(len(labels))
+        return EvaluationSet(inputs, labels, tasks, is_validation=held_out is not None)
 
     def _learn_task(self, position: int) -> Iterator[float]:
         task, records = self.tasks[position], self._records

@@ -33,13 +33,16 @@ class Auditor:
 
     Attributes:
         ids: The samples that it ranks, task by task.
+        repeats_rows: Whether every task has all samples. Each label is then ranked once, as the first task shows it.
         losses: For ordinary epochs and for forgetting ones: each sample's summed loss, and how many that sums.
     """
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
-        self.ids = np.concatenate([task.sample_ids for task in stream.tasks])
-        self._tasks = np.repeat(np.arange(len(stream.tasks)), [len(task.sample_ids) for task in stream.tasks])
+        self.repeats_rows = stream.repeated_rows is not None
+        tasks = stream.tasks[:1] if self.repeats_rows else stream.tasks
+        self.ids = np.concatenate([task.sample_ids for task in tasks])
+        self._tasks = np.repeat(np.arange(len(tasks)), [len(task.sample_ids) for task in tasks])
         self.losses = torch.zeros(2, 2, len(stream.labels), dtype=torch.float32)
 
     def add_epoch(self, epoch: Epoch) -> None:
@@ -92,7 +95,7 @@ class Auditor:
 
         rate = noise_rate(logits, labels, is_rival[self._tasks], input_hashes)
         likely_wrong = self.ids[order[: round(rate * len(order))]]
-        purity = 1 - float(np.isin(buffer_ids, likely_wrong).mean()) if len(buffer_ids) else None
+        purity = 1 - float(np.isin(self._stream.rows_of(buffer_ids), likely_wrong).mean()) if len(buffer_ids) else None
         scores = np.arange(len(order))[::-1] / len(order)
         return Audit(self.ids[order], suggestions[order], scores, probability_wrong[order], rate, purity)
 
