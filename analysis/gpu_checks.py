@@ -92,7 +92,7 @@ def graphs(setup: Setup) -> Verdict:
     for case in cases:
         eager, graphed = (setup.start(mode, **SHORT, **case) for mode in (False, True))
         difference = first_difference(_final_state(eager), _final_state(graphed))
-        has_graphs = graphed.model.learner.bench.network.has_graphs
+        has_graphs = graphed.trainer.learner.bench.network.has_graphs
         differences[case["method"]] = difference if has_graphs else "nothing was captured"
     return not any(differences.values()), f"first difference between graphed and eager state: {differences}"
 
@@ -135,8 +135,8 @@ def ridge(setup: Setup) -> Verdict:
     predictions, figures = [], []
     for hardware in (setup.hardware, CPU):
         training = start(hardware, **settings)
-        row, model = finish(training).row, training.model
-        predictions.append(model.evaluate(model.learner.bench.inputs, training.tasks[0].sample_ids).argmax(1))
+        row, trainer = finish(training).row, training.trainer
+        predictions.append(trainer.evaluate(trainer.learner.bench.inputs, training.tasks[0].sample_ids).argmax(1))
         figures.append(f"FAA {row['faa']:.2f} in {row['train_seconds']:.1f} s on {row['device']}")
     agreement = float(np.mean(predictions[0] == predictions[1]))
     return agreement >= _LEAST_AGREEMENT, f"{agreement:.1%} of the predictions agree. {', '.join(figures)}"
@@ -226,7 +226,7 @@ def _frozen_features(hardware: Hardware, settings: dict[str, Any]) -> torch.Tens
         try:
             training = start(hardware, **settings, freeze=True, augment=False)
             _final_state(training)
-            return training.model.learner.bench.inputs.fetch(np.sort(training.tasks[0].sample_ids)).cpu()
+            return training.trainer.learner.bench.inputs.fetch(np.sort(training.tasks[0].sample_ids)).cpu()
         finally:
             os.environ["EARL_RAY_CACHE"] = cache_before
 

@@ -24,8 +24,8 @@ def start(hardware: Hardware, content: Dataset | None = None, **given: Any) -> T
 
 
 def step_of(training: Training) -> Step:
-    assert isinstance(training.model.learner, ReplayLoop)
-    return training.model.learner.step
+    assert isinstance(training.trainer.learner, ReplayLoop)
+    return training.trainer.learner.step
 
 
 def random_images(dataset: str, train: int, test: int) -> Dataset:

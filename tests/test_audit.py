@@ -20,7 +20,7 @@ def test_a_network_that_has_memorised_a_tables_labels_does_not_judge_them(tmp_pa
     data = save(tmp_path / "t.csv", table.to_csv(index=False))
     training = begin(data=str(data), method="earl", epochs=60, lr=0.1, test_share=0)
     assert finish(training).row["estimated_noise_rate"] == pytest.approx(0.2, abs=0.08)
-    audit = audit_learnt_labels(training.model, tasks_are_fixed=False)
+    audit = audit_learnt_labels(training.trainer, tasks_are_fixed=False)
     assert np.mean(audit.ids[:120] < 120) > 0.9 and (np.diff(audit.probability_wrong) <= 0).all()
 
 

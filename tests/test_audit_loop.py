@@ -46,7 +46,7 @@ def test_flips_among_the_classes_of_a_month_are_noise_and_no_doubt(cli, tmp_path
     audit = audited(cli, "store")[0]
     assert np.abs(audit.probability_wrong - (table.label != table.true_label).to_numpy()[audit.sample_id]).mean() < 0.1
     with Model.opened(tmp_path / "store/models" / row.trial_id) as model:
-        assert model.predict(table[model.architecture.sample_format.columns].to_numpy())[1].mean() > 0.9
+        assert model.predict(table[model.sample_format.columns].to_numpy())[1].mean() > 0.9
 
 
 def test_checked_labels_give_a_rate_and_then_correct_the_data(cli, tmp_path, trained):

@@ -71,9 +71,9 @@ def test_a_network_that_memorises_its_labels_is_calibrated_on_others(tmp_path):
     data = str(save(tmp_path / "t.csv", table.to_csv(index=False)))
     training = begin(dataset="custom", data=data, method="finetune", backbone="mlp", epochs=40, lr=0.1)
     finish(training)
-    predictions, confidences = training.model.predict(rows[1500:])
+    predictions, confidences = training.trainer.model().predict(rows[1500:])
     accuracy = np.mean(predictions == truth[1500:])
-    assert softmax(training.model.logits(rows[1500:]), 1).max(1).mean() > accuracy + 0.12
+    assert softmax(training.trainer.model().logits(rows[1500:]), 1).max(1).mean() > accuracy + 0.12
     assert confidences.mean() == pytest.approx(accuracy, abs=0.08)
 
 
@@ -85,7 +85,7 @@ def test_copies_of_a_sample_do_not_vouch_for_it(tmp_path):
     training = begin(dataset="custom", data=data, method="ridge", random_features=256, tasks=1)
     for _ in training.epochs():
         pass
-    assert training.model.predict(rows[300:])[1].mean() < 0.4
+    assert training.trainer.model().predict(rows[300:])[1].mean() < 0.4
 
 
 def test_novelty_is_low_wherever_any_batch_has_been():

@@ -53,7 +53,7 @@ def test_the_contract(case, tiny):
 def test_the_rows_the_budget_other_seeds_empty_tasks_and_divergence(method):
     given = {**COMMON, "method": method, "backbone": "mlp", "epochs": 2}
     training = begin(**given)
-    learner, budget = training.model.learner, training.model.settings.buffer_size or 0
+    learner, budget = training.trainer.learner, training.trainer.settings.buffer_size or 0
     capacities = [buffer.capacity for buffer in (learner.buffer, *learner.other_buffers)]
     assert sum(capacities) + getattr(learner, "delay", 0) == budget
 

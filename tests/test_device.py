@@ -38,7 +38,7 @@ class Operations(TorchDispatchMode):
 def test_a_step_needs_no_value_and_no_tensor_from_the_host(method, backbone):
     # Meta tensors have no values: reading one, or a shape that depends on one, raises.
     meta = torch.device("meta")
-    step = start(hardware=Hardware(meta), method=method, backbone=backbone).model.learner.step
+    step = start(hardware=Hardware(meta), method=method, backbone=backbone).trainer.learner.step
     ids, slots = np.arange(96 if method == "earl_derpp" else 64), np.arange(64 if method == "earl_derpp" else 32) % 40
     batch = Batch(ids, np.zeros((len(ids), 3), np.int64), torch.zeros(10, device=meta), slots)
     with Operations() as operations:
@@ -65,7 +65,7 @@ def test_an_epoch_reads_from_the_device_a_few_times_at_most(method, forgetting_r
         assert len(reads) == 1
     counts = Counter(name for name, _ in operations.calls)
     # Each step of both epochs updates each of the MLP's three weights, so the steps were really watched.
-    steps = 2 * math.ceil(len(digits().train.labels) / training.model.settings.batch_size)
+    steps = 2 * math.ceil(len(digits().train.labels) / training.trainer.settings.batch_size)
     assert counts["aten.addmm_.default"] == 3 * steps
     assert counts["aten._local_scalar_dense.default"] == 0
 

@@ -82,7 +82,7 @@ def test_a_backbone_is_exported_once_for_the_program_and_once_for_this_package(c
     files = [path for path in (tmp_path / "model").rglob("*.safetensors") if b"cls_token" in path.read_bytes()]
     assert files == [tmp_path / ("model/pretrained/model.safetensors" if freeze else "model/model.safetensors")]
     with Model.opened(tmp_path / "model") as model:
-        pixels = random_samples(model.architecture.sample_format, 3)
+        pixels = random_samples(model.sample_format, 3)
         by_program = torch.export.load(tmp_path / "model/model.pt2").module()(torch.from_numpy(pixels)).exp()
         np.testing.assert_allclose(model.probabilities(pixels), by_program, atol=0.03 if freeze else 1e-4)
 

@@ -26,7 +26,7 @@ def native_bf16(monkeypatch, is_native):
 
 
 def features_of(training):
-    bench = training.model.learner.bench
+    bench = training.trainer.learner.bench
     return bench.inputs.fetch(np.flatnonzero(bench.labels >= 0))
 
 
@@ -40,7 +40,7 @@ def test_each_precision_has_its_own_features_in_one_cache(tiny, monkeypatch, nam
     auto, fp32, bf16 = (begin(backbone=tiny(name), precision=each, **FROZEN) for each in ("auto", "fp32", "bf16"))
     native_bf16(monkeypatch, False)
     elsewhere = begin(backbone=tiny(name), **FROZEN)
-    assert [each.model.precision for each in (auto, fp32, bf16, elsewhere)] == ["bf16", "fp32", "bf16", "fp32"]
+    assert [each.trainer.precision for each in (auto, fp32, bf16, elsewhere)] == ["bf16", "fp32", "bf16", "fp32"]
     assert torch.equal(features_of(auto), features_of(bf16))
     assert torch.equal(features_of(elsewhere), features_of(fp32))
     assert 1e-4 < relative_error(features_of(bf16), features_of(fp32)) < 0.03
@@ -56,15 +56,16 @@ def test_a_saved_model_reads_the_features_that_it_learnt_from(
     native_bf16(monkeypatch, trains_in_bf16)
     training = begin(backbone=tiny("test_vit"), **FROZEN)
     assert finish(training).row["precision_used"] == ("bf16" if trains_in_bf16 else "fp32")
-    bench = training.model.learner.bench
+    bench = training.trainer.learner.bench
     ids = np.flatnonzero(bench.labels >= 0)
     learnt_from = bench.network.embed(bench.inputs, ids)
 
+    saved = training.trainer.model().saved
     native_bf16(monkeypatch, predicts_in_bf16)
-    loaded = Model.from_saved(training.model.saved(), TrialCode(RECIPES[training.model.settings.method]))
-    assert loaded.precision == expected
+    loaded = Model(saved, TrialCode(RECIPES[training.trainer.settings.method]))
+    assert loaded.architecture.feature_precision == expected
     error = relative_error(loaded.embed(digits().train.inputs[ids]), learnt_from)
-    assert error < (1e-3 if expected == training.model.precision else 0.2)
+    assert error < (1e-3 if expected == training.trainer.precision else 0.2)
 
 
 def test_an_exports_program_computes_in_fp32_and_agrees_with_the_model(tiny, cli):

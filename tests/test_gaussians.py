@@ -15,24 +15,24 @@ RANDOM = np.random.default_rng(0)
 def test_slda_is_the_discriminant_of_all_tasks_together():
     training = start(method="slda", backbone="linear", shrinkage=0.1)
     finish(training)
-    bench = training.model.learner.bench
+    bench = training.trainer.learner.bench
     ids = np.flatnonzero(bench.labels >= 0)
     features, labels = bench.network.embed(bench.inputs, ids).astype(float), bench.labels[ids]
     means = np.array([features[labels == label].mean(0) for label in range(10)])
     covariance = np.cov((features - means[labels]).T, bias=True)
     covariance = 0.9 * covariance + 0.1 * covariance.trace() / 64 * np.eye(64)
     expected = np.array([multivariate_normal(mean, covariance).logpdf(features) for mean in means]).T
-    logits = bench.network.evaluate(training.model.learner.predictor, bench.inputs, ids)
+    logits = bench.network.evaluate(training.trainer.learner.predictor, bench.inputs, ids)
     np.testing.assert_allclose(logits - logits[:, :1], expected - expected[:, :1], atol=1e-3)
 
 
 def test_sldas_backbone_learns_on_the_first_task_only():
     training = start(method="slda", tasks=2, epochs=1)
     snapshots = [
-        [each.clone() for each in training.model.learner.bench.model.features.parameters()] for _ in training.epochs()
+        [each.clone() for each in training.trainer.learner.bench.model.features.parameters()] for _ in training.epochs()
     ]
     assert bit_equal(*snapshots) and not bit_equal(
-        snapshots[0], start(method="slda").model.learner.bench.model.features.parameters()
+        snapshots[0], start(method="slda").trainer.learner.bench.model.features.parameters()
     )
 
 

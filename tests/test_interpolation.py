@@ -76,7 +76,7 @@ def test_each_interpolation_has_its_own_id_and_its_own_cached_features(tiny, tmp
         earl_ray.run(backbone=model, interpolation=each, **QUICK) for each in (None, "bicubic", "bilinear")
     )
     assert by_config.interpolation == "bicubic" and by_config.trial_id == bicubic.trial_id != bilinear.trial_id
-    benches = (begin(backbone=model, interpolation=each, **QUICK).model.learner.bench for each in (None, "bilinear"))
+    benches = (begin(backbone=model, interpolation=each, **QUICK).trainer.learner.bench for each in (None, "bilinear"))
     first, second = (bench.inputs.fetch(np.flatnonzero(bench.labels >= 0)) for bench in benches)
     assert not torch.allclose(first, second, atol=1e-3)
 

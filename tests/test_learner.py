@@ -16,7 +16,7 @@ from tests.support.trials import CPU, bit_equal, digits, finish, mean_of_seeds, 
 
 
 def step_state(training):
-    return [tensor.clone() for tensor in training.model.learner.step.state]
+    return [tensor.clone() for tensor in training.trainer.learner.step.state]
 
 
 @pytest.mark.parametrize("optimizer", [{"momentum": 0.9}, {"optimizer": "adamw", "lr": 0.003, "weight_decay": 0.1}])
@@ -24,11 +24,11 @@ def test_a_forgetting_epoch_trains_and_then_leaves_no_trace(optimizer):
     training = start(backbone="convnet", **optimizer)
     epochs = training.epochs()
     next(epochs), next(epochs)
-    model, step = training.model.learner.bench.model, training.model.learner.step
+    model, step = training.trainer.learner.bench.model, training.trainer.learner.step
     before, model_before, held_before = (
         step_state(training),
         copy.deepcopy(model.state_dict()),
-        set(training.model.learner.buffer.ids),
+        set(training.trainer.learner.buffer.ids),
     )
     assert len(before) > len(model_before) and all(tensor.any() for tensor in before[len(model_before) :])
 
@@ -42,7 +42,7 @@ def test_a_forgetting_epoch_trains_and_then_leaves_no_trace(optimizer):
     )
     assert bit_equal(before, step_state(training))
     assert bit_equal(model_before.values(), model.state_dict().values())
-    assert set(training.model.learner.buffer.ids) != held_before
+    assert set(training.trainer.learner.buffer.ids) != held_before
 
 
 @pytest.mark.parametrize(
@@ -67,9 +67,9 @@ def test_each_step_equals_one_written_in_plain_torch(method, backbone):
         method=method, backbone=backbone, tasks=2, epochs=2, batch_size=8, train_per_class=9, buffer_size=12
     )
     step, buffer, labels = (
-        training.model.learner.step,
-        training.model.learner.buffer,
-        torch.tensor(training.model.learner.bench.labels),
+        training.trainer.learner.step,
+        training.trainer.learner.buffer,
+        torch.tensor(training.trainer.learner.bench.labels),
     )
     plain = build_classifier(backbone, (8, 8, 1), 10, seed=1)
     optimizer = torch.optim.SGD(plain.parameters(), lr=0.1)
@@ -87,7 +87,7 @@ def test_each_step_equals_one_written_in_plain_torch(method, backbone):
 
     def checked(batch):
         shortfalls.add(batch.shortfall)
-        plain.load_state_dict(training.model.learner.bench.model.state_dict())
+        plain.load_state_dict(training.trainer.learner.bench.model.state_dict())
         stream = batch.ids[: len(batch.ids) - (0 if batch.slots is None else len(batch.slots))]
         # er takes both batches in one pass, so this one must not move the statistics.
         alone = copy.deepcopy(plain) if method == "er" and batch.slots is not None else plain
@@ -113,7 +113,7 @@ def test_each_step_equals_one_written_in_plain_torch(method, backbone):
         loss.backward()
         optimizer.step()
         outputs = train(batch)
-        for name, tensor in training.model.learner.bench.model.state_dict().items():
+        for name, tensor in training.trainer.learner.bench.model.state_dict().items():
             if tensor.is_floating_point():
                 torch.testing.assert_close(tensor, plain.state_dict()[name], atol=2e-4, rtol=1e-3)
         return outputs
@@ -140,20 +140,20 @@ def test_derpp_scores_include_distillation():
 def test_scores_use_clean_images_and_batch_statistics_and_move_nothing():
     training = start(backbone="convnet", augment=True, epochs=2, tasks=1, train_per_class=3, buffer_size=100)
     plain = build_classifier("convnet", (8, 8, 1), 10, seed=1)
-    plain.load_state_dict(training.model.learner.bench.model.state_dict())
-    before, step, moved = step_state(training), training.model.learner.step, []
+    plain.load_state_dict(training.trainer.learner.bench.model.state_dict())
+    before, step, moved = step_state(training), training.trainer.learner.step, []
     train = step.train
     step.train = lambda batch: (moved.append(not bit_equal(before, step_state(training))), train(batch))[1]
     next(training.epochs())
 
-    ids = np.flatnonzero(training.model.learner.bench.labels >= 0)
+    ids = np.flatnonzero(training.trainer.learner.bench.labels >= 0)
     inputs = torch.tensor(digits().train.inputs[ids]).permute(0, 3, 1, 2) / 16
     losses = (
-        F.cross_entropy(plain(inputs), torch.tensor(training.model.learner.bench.labels[ids]), reduction="none")
+        F.cross_entropy(plain(inputs), torch.tensor(training.trainer.learner.bench.labels[ids]), reduction="none")
         .detach()
         .numpy()
     )
-    buffer = training.model.learner.buffer
+    buffer = training.trainer.learner.buffer
     assert moved == [False]
     assert sorted(buffer.ids) == sorted(ids[losses.argsort()[:8]])
     np.testing.assert_allclose(np.sort(buffer.scores), np.sort(losses)[:8], atol=1e-5)
@@ -220,16 +220,16 @@ def test_a_clipped_gradient_keeps_its_direction():
 def test_methods_with_one_seed_share_weights_noise_order_and_crops():
     def history(method):
         training, batches = start(method=method, augment=True), []
-        weights, train = step_state(training), training.model.learner.step.train
+        weights, train = step_state(training), training.trainer.learner.step.train
 
         def recorded(batch):
             streamed = len(batch.ids) - (0 if batch.slots is None else len(batch.slots))
             batches.append((batch.ids[:streamed].tolist(), batch.views[:streamed].tolist()))
             return train(batch)
 
-        training.model.learner.step.train = recorded
+        training.trainer.learner.step.train = recorded
         finish(training)
-        return [tensor.tolist() for tensor in weights], training.model.learner.bench.labels.tolist(), batches
+        return [tensor.tolist() for tensor in weights], training.trainer.learner.bench.labels.tolist(), batches
 
     assert history("earl") == history("derpp") == history("finetune")
 

@@ -42,7 +42,7 @@ def test_a_second_network_counts_and_a_working_copy_does_not():
 def test_a_frozen_encoder_counts_whether_its_features_are_cached_or_not(tiny):
     given = {"backbone": tiny("test_vit"), "freeze": True, "epochs": 1, "train_per_class": 2, "method": "finetune"}
     in_the_loop = begin(**given, augment=True)
-    weights = sum(each.nbytes for each in in_the_loop.model.learner.predictor.parameters())
+    weights = sum(each.nbytes for each in in_the_loop.trainer.learner.predictor.parameters())
     trainings = (in_the_loop, begin(**given, precision="bf16"), begin(**given, precision="fp32"))
     sizes = [finish(training).row["memory_mb"] for training in trainings]
     assert sizes[1] == sizes[2] == pytest.approx(sizes[0], abs=1e-4)

@@ -19,11 +19,11 @@ RANDOM = np.random.default_rng
 def begin(held=0, **settings):
     """One task of all ten digits, with `held` samples in the buffer."""
     training = start(tasks=1, augment=False, **settings)
-    bench, task = training.model.learner.bench, training.tasks[0]
+    bench, task = training.trainer.learner.bench, training.tasks[0]
     bench.see(np.arange(10))
     for slot, sample_id in enumerate(RANDOM(0).permutation(task.sample_ids)[:held].tolist()):
         bench.buffer.put(slot, sample_id, 0, np.nan)
-    return training.model.learner, bench, task
+    return training.trainer.learner, bench, task
 
 
 def unmixed(inputs, targets, *others):

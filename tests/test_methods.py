@@ -61,7 +61,7 @@ def test_spr_finds_the_centre_of_a_star_and_doubts_outliers():
 
 
 def test_spr_drops_the_most_doubted_of_the_largest_class():
-    learner = start(method="spr", buffer_size=6, noise_rate=0, train_per_class=None).model.learner
+    learner = start(method="spr", buffer_size=6, noise_rate=0, train_per_class=None).trainer.learner
     zeros, ones = (np.flatnonzero(learner.bench.labels == label)[:3].tolist() for label in (0, 1))
     offers = [(zeros[0], 0.1), (zeros[1], 0.3), (ones[0], 0.9), (zeros[2], 0.4), (ones[1], 0.2)]
     assert [learner._keep(sample_id, 0, doubt) for sample_id, doubt in offers] == [True, True, True, False, True]
@@ -82,13 +82,13 @@ def test_cltr_trades_its_two_penalties_by_the_pilots_accuracy():
 
 def test_cltr_trains_the_sum_of_both_weight_sets():
     training = start(method="cltr", backbone="linear", tasks=1, epochs=1, batch_size=400)
-    bench, noisy = training.model.learner.bench, training.model.learner._noisy
+    bench, noisy = training.trainer.learner.bench, training.trainer.learner._noisy
     weight, bias = (
         getattr(bench.model.head, name).detach() + noisy[f"head.{name}"].detach() for name in ("weight", "bias")
     )
     ids = np.flatnonzero(bench.labels >= 0)
     expected = F.cross_entropy(bench.view(ids, None).flatten(1) @ weight.T + bias, T(bench.labels[ids]))
-    assert next(training.model.learner.learn(training.tasks[0])).losses.mean() == pytest.approx(
+    assert next(training.trainer.learner.learn(training.tasks[0])).losses.mean() == pytest.approx(
         expected.item(), rel=1e-5
     )
 
@@ -112,7 +112,7 @@ def test_the_pieces_of_mixmatch():
 
 
 def test_dividemix_refines_with_one_network_and_guesses_with_both(monkeypatch):
-    bench = start(method="idividemix", tasks=1).model.learner.bench
+    bench = start(method="idividemix", tasks=1).trainer.learner.bench
     bench.see(np.arange(10))
     models, ids = [bench.model, bench.new_model(RANDOM(0))], np.flatnonzero(bench.labels >= 0)[:2]
     monkeypatch.setattr(semi, "mixup", lambda inputs, targets, *others: (inputs, targets))
@@ -163,7 +163,7 @@ def test_gdumb_learns_from_a_balanced_buffer_and_from_nothing_else():
     for training in trainings:
         while next(training.epochs()) < 0.5:
             pass
-    trainings[1].model.learner.bench.model.head.weight.detach().fill_(7)
+    trainings[1].trainer.learner.bench.model.head.weight.detach().fill_(7)
     first, second = (finish(training) for training in trainings)
     assert first.row["faa"] == second.row["faa"]
     assert np.bincount(first.details["buffer"].to_pandas().query("task == 1").label).tolist() == [2] * 10

@@ -76,7 +76,7 @@ def test_a_trials_class_measures_equal_scikit_learns_on_its_models_predictions()
     training = start(replace(whole, test=test), epochs=1)
     seen_accuracies = []
     for task, _ in enumerate(training.epochs()):
-        logits = training.model.evaluate(training.model.inputs(SampleSet(test.inputs)), np.arange(len(test.labels)))
+        logits = training.trainer.evaluate(training.trainer.inputs(SampleSet(test.inputs)), np.arange(len(test.labels)))
         predicted = logits[:, : 2 * task + 2].argmax(1)
         seen_accuracies.append(100 * (predicted == test.labels)[test.labels < 2 * task + 2].mean())
     result = training.result()

@@ -195,7 +195,7 @@ def test_neither_later_tasks_nor_test_rows_shape_the_first_task(tmp_path, method
         path = save(tmp_path / f"{number}.csv", each.to_csv(index=False))
         training = begin(data=str(path), method=method, **METHODS[method])
         next(share for share in training.epochs() if share >= 0.5)
-        learnt = training.model.learner.predictor.state_dict() | training.model.architecture.preprocess.state_dict()
+        learnt = training.trainer.learner.predictor.state_dict() | training.trainer.architecture.preprocess.state_dict()
         states.append({name: tensor.nan_to_num() for name, tensor in learnt.items()})
     assert bit_equal(*states)
 
@@ -228,9 +228,9 @@ def test_whole_numbers_are_categories_only_where_their_order_means_nothing(tmp_p
     labels = (random.random(3000) < chance).astype(int)
     table = pd.DataFrame({"age": age, "region": region, "unrelated": unrelated, "label": labels})
     path = str(save(tmp_path / "t.csv", table.to_csv()))
-    plain = begin(data=path, method="earl", find_categories=False).model.architecture.sample_format
+    plain = begin(data=path, method="earl", find_categories=False).trainer.architecture.sample_format
     assert plain.categorical == [] and with_integer_codes(plain, table.to_numpy(float), labels).categorical == [1]
-    found = begin(data=path, method="earl").model.architecture.sample_format
+    found = begin(data=path, method="earl").trainer.architecture.sample_format
     # An export still takes the numbers as they are in the table.
     assert (found.columns, found.categorical) == (["age", "region", "unrelated"], [1])
 

@@ -33,8 +33,8 @@ def test_a_timm_model_sees_what_its_config_asks_for(tiny):
     grey = F.interpolate(torch.tensor(digits().train.inputs[:4]).permute(0, 3, 1, 2) / 16, 32, mode="bilinear")
     inputs = (grey - torch.tensor([0.2, 0.4, 0.6])[:, None, None]) / torch.tensor([0.5, 0.25, 0.125])[:, None, None]
     # In training mode, where a lost activation of timm's norm layers would show most.
-    ours = training.model.learner.bench.model.features(
-        training.model.learner.bench.inputs.prepare(torch.tensor(digits().train.inputs[:4]))
+    ours = training.trainer.learner.bench.model.features(
+        training.trainer.learner.bench.inputs.prepare(torch.tensor(digits().train.inputs[:4]))
     )
     torch.testing.assert_close(ours, plain(inputs), atol=1e-3, rtol=1e-3)
 
@@ -57,13 +57,13 @@ def test_an_encoder_learns_and_resumes_exactly(tiny, tmp_path, name):
 def test_cached_features_equal_those_of_the_frozen_network(tiny, name):
     cached, live = (begin(backbone=tiny(name), freeze=True, augment=augment, **QUICK) for augment in (None, True))
     assert cached._trial.settings.augment is False
-    ids = np.flatnonzero(cached.model.learner.bench.labels >= 0)
-    before = live.model.learner.bench.network.embed(live.model.learner.bench.inputs, ids)
+    ids = np.flatnonzero(cached.trainer.learner.bench.labels >= 0)
+    before = live.trainer.learner.bench.network.embed(live.trainer.learner.bench.inputs, ids)
     np.testing.assert_allclose(
-        cached.model.learner.bench.network.embed(cached.model.learner.bench.inputs, ids), before, atol=2e-3
+        cached.trainer.learner.bench.network.embed(cached.trainer.learner.bench.inputs, ids), before, atol=2e-3
     )
     finish(live)
-    assert np.array_equal(live.model.learner.bench.network.embed(live.model.learner.bench.inputs, ids), before)
+    assert np.array_equal(live.trainer.learner.bench.network.embed(live.trainer.learner.bench.inputs, ids), before)
 
 
 def test_a_result_does_not_depend_on_whether_the_features_were_cached(tiny, tmp_path, monkeypatch):
@@ -74,9 +74,9 @@ def test_a_result_does_not_depend_on_whether_the_features_were_cached(tiny, tmp_
 
 def test_padding_does_not_change_a_texts_features(tiny, tmp_path):
     training = begin(backbone=tiny("bert"), freeze=False, **reviews(tmp_path))
-    together = training.model.learner.bench.network.embed(training.model.learner.bench.inputs, np.arange(4))
+    together = training.trainer.learner.bench.network.embed(training.trainer.learner.bench.inputs, np.arange(4))
     alone = [
-        training.model.learner.bench.network.embed(training.model.learner.bench.inputs, np.array([row]))[0]
+        training.trainer.learner.bench.network.embed(training.trainer.learner.bench.inputs, np.array([row]))[0]
         for row in range(4)
     ]
     np.testing.assert_allclose(together, alone, atol=1e-5)

@@ -14,7 +14,7 @@ IMAGES = torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 
 def test_l2p_takes_the_nearest_prompts_and_pulls_their_keys(tiny):
     sizes = {"prompt_pool": 3, "prompt_length": 2, "l2p_top": 2, "batch_size": 2}
-    l2p = begin(method="l2p", backbone=tiny("test_vit"), **sizes, **QUICK).model.learner.bench.model.features
+    l2p = begin(method="l2p", backbone=tiny("test_vit"), **sizes, **QUICK).trainer.learner.bench.model.features
     vit = l2p.vit.encoder
     queries = vit.forward_features(IMAGES)[:, 0]
     l2p.keys.data = torch.stack([-queries[0], 0.1 * queries[0], 5 * queries[1]])
@@ -28,7 +28,7 @@ def test_l2p_takes_the_nearest_prompts_and_pulls_their_keys(tiny):
 def test_coda_prompt_prefixes_keys_and_values_with_its_weighted_components(tiny):
     coda = begin(
         method="coda_prompt", backbone=tiny("test_vit"), prompt_pool=4, **QUICK
-    ).model.learner.bench.model.features
+    ).trainer.learner.bench.model.features
     coda.begin_task(0)
     vit = coda.vit.encoder
     query, tokens = vit.forward_features(IMAGES[:1])[0, 0], vit._pos_embed(vit.patch_embed(IMAGES[:1]))[0]
@@ -48,10 +48,10 @@ def test_coda_prompt_prefixes_keys_and_values_with_its_weighted_components(tiny)
 
 def test_coda_prompt_leaves_earlier_components_alone_and_starts_new_ones_at_right_angles(tiny):
     training = begin(method="coda_prompt", backbone=tiny("test_vit"), prompt_pool=4, **QUICK)
-    keys = training.model.learner.bench.model.features.keys.detach()
+    keys = training.trainer.learner.bench.model.features.keys.detach()
     next(training.epochs())
     first = keys[:, :2].clone()
-    training.model.learner.bench.model.features.begin_task(1)
+    training.trainer.learner.bench.model.features.begin_task(1)
     torch.testing.assert_close(keys[:, 2:] @ keys.mT, torch.eye(4)[2:].expand(5, 2, 4), atol=1e-5, rtol=0)
     finish(training)
     assert torch.equal(keys[:, :2], first)
@@ -60,7 +60,7 @@ def test_coda_prompt_leaves_earlier_components_alone_and_starts_new_ones_at_righ
 @pytest.mark.parametrize("method", ["l2p", "coda_prompt"])
 def test_without_a_buffer_only_the_prompts_and_the_tasks_own_outputs_learn(tiny, method):
     training = begin(method=method, backbone=tiny("vit"), prompt_pool=6, **QUICK)
-    model = training.model.learner.bench.model
+    model = training.trainer.learner.bench.model
     next(training.epochs())
     before = {name: each.clone() for name, each in model.state_dict().items()}
     finish(training)
@@ -73,8 +73,8 @@ def test_slca_moves_its_backbone_a_hundred_times_more_slowly(tiny):
     def first_moves(rate):
         training = begin(method="slca", backbone=tiny("test_vit"), slca_backbone_rate=rate, lr=1.0, **QUICK)
         weights = [
-            training.model.learner.bench.model.features.cls_token,
-            training.model.learner.bench.model.head.weight,
+            training.trainer.learner.bench.model.features.cls_token,
+            training.trainer.learner.bench.model.head.weight,
         ]
         before = [each.detach().clone() for each in weights]
         next(training.epochs())
@@ -87,9 +87,9 @@ def test_slca_moves_its_backbone_a_hundred_times_more_slowly(tiny):
 def test_slca_fits_a_gaussian_to_each_class_and_trains_on_from_the_unaligned_head(tiny):
     training = begin(method="slca", backbone=tiny("test_vit"), **QUICK)
     next(training.epochs())
-    first_rows = training.model.learner.bench.model.head.weight[:5].clone()
+    first_rows = training.trainer.learner.bench.model.head.weight[:5].clone()
     finish(training)
-    bench, alignment = training.model.learner.bench, training.model.learner.parts[-1]
+    bench, alignment = training.trainer.learner.bench, training.trainer.learner.parts[-1]
     features = bench.network.embed(bench.inputs, np.flatnonzero(bench.labels == 9))
     np.testing.assert_allclose(alignment._means[9], features.mean(0), atol=1e-5)
     covariance = alignment._cholesky_factors[9] @ alignment._cholesky_factors[9].T
@@ -102,7 +102,7 @@ def test_slca_fits_a_gaussian_to_each_class_and_trains_on_from_the_unaligned_hea
 def test_slca_takes_an_earlier_class_from_its_buffer_as_the_features_are_now(tiny):
     training = begin(method="slca", backbone=tiny("test_vit"), **{**QUICK, "buffer_size": 40})
     finish(training)
-    bench, alignment = training.model.learner.bench, training.model.learner.parts[-1]
+    bench, alignment = training.trainer.learner.bench, training.trainer.learner.parts[-1]
     features = bench.network.embed(bench.inputs, bench.buffer.ids[bench.labels[bench.buffer.ids] == 0])
     assert len(features)
     np.testing.assert_allclose(alignment._means[0], features.mean(0), atol=1e-5)

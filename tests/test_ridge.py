@@ -149,7 +149,7 @@ def test_a_placeholder_in_each_column_does_not_squeeze_the_real_values():
     labels, truth = (np.hypot(*rows[:, :2].T) > 1.2 for rows in (inputs, test))
     inputs[range(4), range(4)] = 999_999
     model = learnt((inputs, labels))
-    assert model._model.whole_network().classifier.features.scales.tolist() == pytest.approx([1] * 4, abs=0.1)
+    assert model._model.network.classifier.features.scales.tolist() == pytest.approx([1] * 4, abs=0.1)
     assert model.score(test, truth) > 0.9
 
 
@@ -201,7 +201,7 @@ def test_a_saved_model_goes_on_as_if_it_had_stayed_and_holds_no_sample(tmp_path)
 def test_patches_come_from_the_first_task_and_count_as_memory():
     given = {"backbone": "patches", "patch_filters": 16, "train_per_class": 30, "noise_rate": 0.2, "tasks": 2}
     training = begin(method="ridge", **given)
-    filters = training.model.architecture.preprocess.patches.second.weight
+    filters = training.trainer.architecture.preprocess.patches.second.weight
     at_start, row = filters.clone(), finish(training).row
     assert row["faa"] > 80 and torch.equal(filters, at_start)
     features = 8 * 16
@@ -212,7 +212,7 @@ def test_patches_come_from_the_first_task_and_count_as_memory():
 def test_inner_layers_add_to_a_convolutional_encoders_features(tiny):
     def features(inner_layers):
         given = {"backbone": tiny("test_resnet"), "image_size": 32, "train_per_class": 1, "precision": "fp32"}
-        inputs = begin(method="ridge", inner_layers=inner_layers, **given).model.learner.bench.inputs
+        inputs = begin(method="ridge", inner_layers=inner_layers, **given).trainer.learner.bench.inputs
         return inputs.on_host[inputs.on_host.any(1)]
 
     last, with_inner = features(0), features(2)
@@ -223,7 +223,7 @@ def test_inner_layers_add_to_a_convolutional_encoders_features(tiny):
 def test_random_features_read_mostly_the_inner_layers(tiny):
     given = {"backbone": tiny("test_resnet"), "image_size": 32, "train_per_class": 1, "random_features": 256}
     finish(training := begin(method="ridge", **given))
-    model = training.model
+    model = training.trainer
     sizes, last_stage = model.learner.predictor.features.projection.std(1), model.architecture.weights.last_stage_width
     assert sizes[:-last_stage].min() > 2 * sizes[-last_stage:].max()
 

@@ -76,7 +76,7 @@ def test_every_task_permutes_whole_pixels_in_its_own_way():
 def test_a_buffer_entry_keeps_the_look_and_the_label_of_its_own_task(scenario):
     training = start(**TINY, scenario=scenario, method="er")
     result = finish(training)
-    bench = training.model.learner.bench
+    bench = training.trainer.learner.bench
     tasks, rows = np.divmod(bench.buffer.ids, ROWS)
     assert np.array_equal(tasks, bench.buffer.tasks) and len(set(tasks)) == 3
     with_black = np.pad(digits().train.array.reshape(ROWS, 64), [(0, 0), (0, 1)])
@@ -95,7 +95,7 @@ def test_each_task_is_tested_under_its_own_transform_and_before_it_is_learnt():
     shown = [test.array.reshape(-1, 64)[:, each].reshape(test.array.shape) for each in maps]
     matrix = np.array(
         [
-            [100 * np.mean(training.model.logits(images).argmax(1) == test.labels) for images in shown]
+            [100 * np.mean(training.trainer.model().logits(images).argmax(1) == test.labels) for images in shown]
             for _ in training.epochs()
             if training.at_task_end
         ]
@@ -188,14 +188,14 @@ def test_the_audit_ranks_each_label_once_and_is_not_fooled_by_its_copies(method,
 def test_an_export_holds_its_buffer_as_the_tasks_showed_it():
     training = start(**TINY, scenario="permuted", method="er")
     finish(training)
-    bench, held = training.model.learner.bench, training.model.saved().held_samples()
+    bench, held = training.trainer.learner.bench, training.trainer.saved().held_samples()
     assert b"".join(held["sample"].to_pylist()) == bench.inputs.fetch(bench.buffer.ids).numpy().tobytes()
 
 
 def test_frozen_features_follow_the_task_and_the_seed(tiny):
     def features(seed):
         training = begin(tasks=2, scenario="rotated", backbone=tiny("test_vit"), freeze=True, seed=seed)
-        return training.model.learner.bench.inputs.fetch(np.array([0, ROWS]))
+        return training.trainer.learner.bench.inputs.fetch(np.array([0, ROWS]))
 
     first_row = torch.cat([features(0), features(1)])
     assert first_row.abs().sum(1).all() and len(first_row.unique(dim=0)) == 4

@@ -36,7 +36,7 @@ def test_steps_fall_after_35_and_45_of_50_epochs_and_never_before_the_first_is_o
 def test_a_schedule_trains_as_torchs_scheduler_restarted_with_each_task(schedule, settings, kind):
     # A task is one batch, so the order of its samples does not matter.
     given = {"method": "finetune", "tasks": 2, "epochs": 10, "train_per_class": 3, "lr": 0.02, "backbone": "linear"}
-    ours, theirs = start(**given, **settings, lr_schedule=schedule), start(**given, **settings).model.learner.bench
+    ours, theirs = start(**given, **settings, lr_schedule=schedule), start(**given, **settings).trainer.learner.bench
     finish(ours)
     optimizer = kind(theirs.model.parameters(), lr=0.02, weight_decay=settings.get("weight_decay", 0))
     for task in range(2):
@@ -48,7 +48,9 @@ def test_a_schedule_trains_as_torchs_scheduler_restarted_with_each_task(schedule
             F.cross_entropy(theirs.model(theirs.view(ids, None)), torch.from_numpy(theirs.labels[ids])).backward()
             optimizer.step()
             scheduler.step()
-    torch.testing.assert_close(ours.model.learner.bench.model.head.weight, theirs.model.head.weight, atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        ours.trainer.learner.bench.model.head.weight, theirs.model.head.weight, atol=1e-4, rtol=0
+    )
 
 
 def test_a_learner_with_its_own_step_follows_the_schedule_and_a_consolidation_does_not():
@@ -64,7 +66,7 @@ def test_a_learner_with_its_own_step_follows_the_schedule_and_a_consolidation_do
 
 def accuracy_now(training, classes):
     test = digits().test
-    logits = training.model.evaluate(training.model.inputs(SampleSet(test.inputs)), np.arange(len(test.labels)))
+    logits = training.trainer.evaluate(training.trainer.inputs(SampleSet(test.inputs)), np.arange(len(test.labels)))
     return 100 * (logits[:, :classes].argmax(1) == test.labels)[test.labels < classes].mean()
 
 
@@ -74,7 +76,7 @@ STREAM = {"tasks": 2, "noise_rate": 0.0, "batch_size": 25}
 
 def test_anytime_accuracy_is_that_after_the_batch_that_reaches_each_test():
     by_hand, after_batch = start(**STREAM, method="er", epochs=1), []
-    step = by_hand.model.learner.step
+    step = by_hand.trainer.learner.step
     train = step.train
 
     def train_and_test(batch):

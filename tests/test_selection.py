@@ -79,7 +79,7 @@ def test_the_mixtures_find_the_two_populations():
     assert all(posterior_of_upper_beta(np.sort(RANDOM(seed).normal(size=50)))[-1] > 0.5 for seed in range(20))
     assert posterior_of_lower(np.ones(3)).tolist() == [1, 1, 1]
     step = SimpleNamespace(score_stream=lambda batch: torch.tensor(values[batch.ids // 2]))
-    admission, batch = AdmitByMixture(start(admission="gmm").model.learner.bench, step), np.array([198, 0, 120, 118])
+    admission, batch = AdmitByMixture(start(admission="gmm").trainer.learner.bench, step), np.array([198, 0, 120, 118])
     admission.begin_epoch([Batch(ids) for ids in np.split(np.arange(100) * 2, 4)], None)
     assert (admission.count(batch), admission.select(batch, None).tolist()) == (2, [1, 3])
 
@@ -95,10 +95,10 @@ def test_admission_cleans_what_a_selection_chooses_from(eviction):
 def test_derpp_stores_the_logits_of_what_a_selection_takes():
     training = start(method="derpp", eviction="herding", tasks=1)
     finish(training)
-    buffer = training.model.learner.buffer
+    buffer = training.trainer.learner.buffer
     np.testing.assert_allclose(
         buffer.logits,
-        training.model.learner.bench.network.predict(training.model.learner.bench.inputs, buffer.ids),
+        training.trainer.learner.bench.network.predict(training.trainer.learner.bench.inputs, buffer.ids),
         atol=1e-5,
     )
 
@@ -127,7 +127,7 @@ def test_alpha_auto_holds_while_the_network_memorises(method):
 def test_alpha_auto_guesses_among_the_classes_that_the_mask_leaves():
     task, losses = Task(0, np.arange(100), np.arange(10), 1), np.array([0.1] * 7 + [np.log(50)] * 3)
     for given, expected in (({"method": "earl"}, 0.7), ({"method": "er", "admission": "alpha"}, 0.15)):
-        alpha = admit_low_losses(start(alpha="auto", batch_size=32, **given).model.learner.bench, None)
+        alpha = admit_low_losses(start(alpha="auto", batch_size=32, **given).trainer.learner.bench, None)
         alpha.end_epoch(task, Epoch(0, 0, task.sample_ids, losses))
         assert alpha.alpha == pytest.approx(expected)
 
@@ -145,5 +145,5 @@ def test_a_class_that_recurs_keeps_an_even_posterior_of_each_task(given, tmp_pat
     data = save(tmp_path / "t.csv", measurements(each=150).assign(task=np.arange(600) // 200).to_csv())
     training = begin(dataset="custom", data=str(data), buffer_size=48, epochs=6, **given)
     finish(training)
-    learner = training.model.learner
+    learner = training.trainer.learner
     assert np.bincount(4 * learner.buffer.tasks + learner.bench.labels[learner.buffer.ids]).tolist() == [4] * 12

@@ -65,8 +65,8 @@ def test_repeated_rows_stay_on_one_side_of_the_validation_split(tmp_path, train_
     table.loc[len(table)] = [*range(6), "a", "test"]
     path = save(tmp_path / "t.csv", table.to_csv())
     settings, assets = gathered(dataset="custom", data=path, train_per_class=train_per_class)
-    trained = Training(plan_trial(settings, assets, validation=0.2), assets, CPU).model.learner.bench.labels >= 0
-    used = Training(plan_trial(settings, assets), assets, CPU).model.learner.bench.labels >= 0
+    trained = Training(plan_trial(settings, assets, validation=0.2), assets, CPU).trainer.learner.bench.labels >= 0
+    used = Training(plan_trial(settings, assets), assets, CPU).trainer.learner.bench.labels >= 0
     held = used & ~trained
     assert 0.18 < held.sum() / used.sum() < 0.22
     assert set(np.flatnonzero(trained) % 200).isdisjoint(np.flatnonzero(held) % 200)

@@ -39,9 +39,9 @@ def measure(cifar100: str | None, human: str | None) -> str:
             # Its sums do not depend on how the samples are split into tasks.
             training = start(CPU, **given, **FROZEN_RESNET, **noise, tasks=1)
             realised = finish(training).row["realised_noise_rate"]
-            estimated = audit_learnt_labels(training.model, tasks_are_fixed=False).noise_rate
+            estimated = audit_learnt_labels(training.trainer, tasks_are_fixed=False).noise_rate
             lines.append([name, f"{realised:.3f}", f"{estimated:.3f}"])
-        is_wrong = training.model.learner.bench.labels != true_labels
+        is_wrong = training.trainer.learner.bench.labels != true_labels
         # This penalty suits noisy labels far better than scikit-learn's default.
         ranked = rankings(training, is_wrong, inverse_penalties=[0.001], of_encoder=True)
     return f"{table(RANKING_COLUMNS, ranked)}\n\n{table(['noise', 'rate', 'estimate'], lines)}"
@@ -60,12 +60,12 @@ def rankings(
         return [name, f"{auroc:.3f}", f"{precision:.3f}", f"{time.process_time() - since:.0f}"]
 
     began = time.process_time()
-    audit = audit_learnt_labels(training.model, tasks_are_fixed=False)
+    audit = audit_learnt_labels(training.trainer, tasks_are_fixed=False)
     lines = [line("audit", audit.scores[audit.ids.argsort()], began)]
     if importlib.util.find_spec("cleanlab"):
         from cleanlab.rank import get_label_quality_scores
 
-        bench, ids = training.model.learner.bench, np.arange(len(is_wrong))
+        bench, ids = training.trainer.learner.bench, np.arange(len(is_wrong))
         inputs = bench.inputs
         features = inputs.apply(inputs.prepare, ids, len(ids)) if of_encoder else bench.network.embed(inputs, ids)
         for inverse_penalty in inverse_penalties:

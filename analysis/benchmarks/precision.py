@@ -42,9 +42,9 @@ def measure(data: str | None, seeds: int = 3) -> str:
 
 def _agreement(training: Training) -> float:
     """An export's program computes in fp32, and so does its model on a machine without native bf16."""
-    model, samples = training.model, SampleSet.cached(training._dataset.test.inputs)
+    trainer, samples = training.trainer, SampleSet.cached(training._dataset.test.inputs)
     predictions = []
     for precision in ("bf16", "fp32"):
-        model.architecture.feature_precision = precision
-        predictions.append(model.evaluate(model.inputs(samples), np.arange(len(samples.samples))).argmax(1))
+        trainer.architecture.feature_precision = precision
+        predictions.append(trainer.evaluate(trainer.inputs(samples), np.arange(len(samples.samples))).argmax(1))
     return float(np.mean(predictions[0] == predictions[1]))

@@ -69,7 +69,7 @@ def calibration(own: Path, folder: Path, seeds: range, **settings: Any) -> str:
                 probabilities, novelty = model.classify(test.inputs)
                 separation = np.nan
                 if name == "banking77":
-                    both = np.concatenate([novelty, model.novelty(out_of_scope)])
+                    both = np.concatenate([novelty, model.classify(out_of_scope).novelty])
                     separation = roc_auc_score(np.arange(len(both)) >= len(novelty), both)
                 accuracy = np.mean(probabilities.argmax(1) == test.labels)
                 runs.append([accuracy, calibration_error(probabilities, test.labels), np.mean(novelty > 1), separation])
@@ -159,7 +159,7 @@ def _trained(data: Path, **settings: Any) -> tuple[Model, Split]:
     for _ in training.epochs():
         pass
     loader = AssetLoader()
-    return training.model, loader.gather(loader.settings(given))[1].dataset.test
+    return training.trainer.model(), loader.gather(loader.settings(given))[1].dataset.test
 
 
 def _audit(store: Path, folder: Path) -> pd.DataFrame:

@@ -112,8 +112,8 @@ def _audit_with_export(folder: Path, source: str, label_column: str | None) -> p
         )
     if unknown:
         print(f"Labels of classes that the model lacks are not judged, and come last: {listed(unknown)}.")
-    if model.assess().calibration:
-        warn_of_calibration(model.saved().card)
+    if model.calibration:
+        warn_of_calibration(model.saved.card)
     return audit
 
 

@@ -27,10 +27,9 @@ def main(model: str, source: str, out: str, assignments: list[str], without_buff
         given = {name: value for name, (value,) in changes.items() if value is not None}
         opened.caches_features = True
         try:
-            update(opened, source, given, folder, print)
+            saved = update(opened, source, given, folder, print).saved
         except Diverged as error:
             raise SweepError(f"Nothing was written, because {error}") from None
-        saved = opened.saved()
         import_exporter()
         write_export(saved.files(), saved.weights, folder, with_buffer=not without_buffer)
         warn_of_buffer(folder)

@@ -22,7 +22,14 @@ from earl_ray.datasets.own.column_kinds import omission_warning
 from earl_ray.errors import InputError
 from earl_ray.estimator.inputs import GivenTable, first_samples, later_samples, read_given
 from earl_ray.estimator.labels import GivenLabels, label_type_of, read_given_labels, typed_classes
-from earl_ray.estimator.learning import audit_of_training, checked_settings, decoded, first_model, sample_hashes, taught
+from earl_ray.estimator.learning import (
+    audit_of_training,
+    checked_settings,
+    decoded,
+    first_trainer,
+    sample_hashes,
+    taught,
+)
 from earl_ray.files.reading import reading
 from earl_ray.model.export import write_export
 from earl_ray.model.folder import read_folder
@@ -107,7 +114,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
             return self._fit(X, y, classes)
         settings = self._checked_settings(_loader())
         changes = self._changes(settings)
-        samples, left_out = later_samples(read_given(X), self._model.architecture.sample_format, self._format)
+        samples, left_out = later_samples(read_given(X), self._model.sample_format, self._format)
         labels = _one_for_each(y, samples).named_as(self._model.class_names)
         names = _all_class_names(self._model.class_names, labels, classes)
         typed_classes(names, self._format.label_type)  # Refuses labels of another type.
@@ -129,7 +136,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
     def novelty(self, X: Any) -> np.ndarray:
         """How unlike anything learnt each sample is. About 99% of the training samples score below 1."""
         with self._stored(X) as samples:
-            return self._model.novelty(samples)
+            return self._model.classify(samples).novelty
 
     def audit(self, X: Any, y: Any) -> pd.DataFrame:
         """Rank these labels, likeliest wrong first, in the table that `earl-ray audit` writes.
@@ -139,12 +146,14 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         """
         samples = self._samples_of(X)
         labels = _one_for_each(y, samples).named_as(self._model.class_names)
-        known = self._model.architecture.sample_format
+        known = self._model.sample_format
         if np.isin(sample_hashes(samples), self._learnt_hashes).mean() > _MOSTLY and len(labels.names) > 1:
             loader = _loader()
             settings = self._checked_settings(loader)
-            with first_model(samples, known.table, labels.positions, labels.names, settings, loader, _note) as judge:
-                audit = audit_of_training(judge, samples, labels.positions)
+            with first_trainer(
+                samples, known.table, labels.positions, labels.names, settings, loader, _note
+            ) as trainer:
+                audit = audit_of_training(trainer, samples, labels.positions)
         else:
             with decoded(samples, known) as stored:
                 audit = audit_unseen_labels(
@@ -161,7 +170,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         A method's buffer holds training samples. Without it, a method that replays cannot go on learning.
         """
         self._check_fitted()
-        saved = self._model.saved()
+        saved = self._model.saved
         saved = replace(saved, card=saved.card.model_copy(update={"caller_format": self._format}))
         with new_folder(Path(folder).expanduser(), "save") as staging:
             write_export(saved.files(), saved.weights, staging, with_buffer=with_buffer)
@@ -175,7 +184,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         of_columns = {name: getattr(settings, name) for name in COLUMN_SETTINGS}
         loaded = cls(method=settings.method, backbone=settings.backbone, random_state=settings.seed, **of_columns)
         caller_format = card.caller_format or CallerFormat(label_type=label_type_of(card.class_names))
-        with Model.restored(saved, note=_note) as model:
+        with Model.opened(saved, note=_note) as model:
             loaded._keep(model, caller_format, None)
         loaded._learnt_hashes = np.zeros(0, np.uint64)
         return loaded
@@ -205,13 +214,12 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         """A pickle holds what an export does, and so no network and no training sample beyond the buffer's."""
         state = dict(super().__getstate__())
         if model := state.get("_model"):
-            saved = model.saved()
-            state["_model"] = replace(saved, tensors={name: each.cpu() for name, each in saved.tensors.items()})
+            state["_model"] = model.saved
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if saved := state.get("_model"):
-            with Model.restored(saved, note=_note) as model:
+            with Model.opened(saved, note=_note) as model:
                 state = {**state, "_model": model}
         super().__setstate__(state)
 
@@ -223,8 +231,8 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         labels = _one_for_each(y, samples)
         names = _all_class_names((), labels, announced)
         _warn(omission_warning(left_out))
-        with first_model(samples, columns, labels.numbers_among(names), names, settings, loader, _note) as model:
-            model.release_samples()
+        with first_trainer(samples, columns, labels.numbers_among(names), names, settings, loader, _note) as trainer:
+            model = trainer.model()
         caller_format = CallerFormat(label_type=labels.label_type)
         if isinstance(given, GivenTable) and not given.is_sequence:
             caller_format.columns, caller_format.given_names = given.names, given.given_names
@@ -241,7 +249,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         self._class_order = np.argsort(classes)
         self.classes_ = classes[self._class_order]
         self.settings_ = {name: value for name, value in model.settings.flat().items() if value is not None}
-        self.columns_ = model.architecture.sample_format.column_kinds()
+        self.columns_ = model.sample_format.column_kinds()
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         if caller_format.columns:
@@ -277,11 +285,11 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
 
     def _samples_of(self, X: Any) -> Samples:
         self._check_fitted()
-        return later_samples(read_given(X), self._model.architecture.sample_format, self._format)[0]
+        return later_samples(read_given(X), self._model.sample_format, self._format)[0]
 
     def _stored(self, X: Any) -> AbstractContextManager[Samples]:
         samples = self._samples_of(X)
-        return decoded(samples, self._model.architecture.sample_format)
+        return decoded(samples, self._model.sample_format)
 
 
 def _loader() -> AssetLoader:

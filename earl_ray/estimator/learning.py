@@ -20,11 +20,13 @@ from earl_ray.estimator.inputs import CANNOT_READ
 from earl_ray.files.encoded import Encoded
 from earl_ray.files.pictures import shorter_side
 from earl_ray.files.reading import reading
-from earl_ray.learn.hardware import training_threads
+from earl_ray.learn.hardware import Hardware
+from earl_ray.model.architecture import Architecture
 from earl_ray.model.features import Note, SampleSet
 from earl_ray.model.judge import audit_learnt_labels
 from earl_ray.model.model import Model
 from earl_ray.model.samples import format_of, stored
+from earl_ray.model.trainer import Trainer
 from earl_ray.protocol.stream import Stream, Task
 from earl_ray.samples.dataset import Samples, texts_of
 from earl_ray.samples.duplicates import input_hashes
@@ -53,7 +55,7 @@ def checked_settings(given: Mapping[str, Any], loader: AssetLoader) -> Values:
 
 
 @contextmanager
-def first_model(
+def first_trainer(
     samples: Samples,
     columns: Sequence[Column],
     labels: np.ndarray,
@@ -61,8 +63,8 @@ def first_model(
     given: Values,
     loader: AssetLoader,
     note: Note,
-) -> Iterator[Model]:
-    """A new model that has learnt these samples as one task. It has them, and a user's code, only in this context."""
+) -> Iterator[Trainer]:
+    """A new trainer that has learnt these samples as one task. It has them, and a user's code, only in this context."""
     is_encoded = isinstance(samples, Encoded)
     with reading(CANNOT_READ):
         side = max(shorter_side(*each) for each in samples) if isinstance(samples, Encoded) else 0
@@ -84,10 +86,8 @@ def first_model(
     task = Task(0, np.unique(labels), ids, settings.epochs)
     user_code = loader.user_folder.of_trial(settings).user_code
     with loaded_code(settings.method, user_code) as code, decoded(samples, sample_format) as train:
-        model = Model(settings, code, sample_format, class_names, weights, note=note)
-        model.start(SampleSet(train), Stream(labels, [task]), ids)
-        _learn(model, task)
-        yield model
+        architecture = Architecture(settings, code, sample_format, weights, Hardware(), note)
+        yield Trainer(architecture, class_names, SampleSet(train), Stream(labels, [task]), ids).learn_through()
 
 
 @contextmanager
@@ -105,17 +105,15 @@ def decoded(samples: Samples, known: Preprocessing) -> Iterator[Samples]:
 def taught(model: Model, samples: Samples, labels: np.ndarray, class_names: Sequence[str], changes: Values) -> Model:
     """A copy of the model that has also learnt these samples, as one more task. An error changes nothing."""
     note = model.architecture.note
-    with Model.restored(model.saved(), to_learn=True, note=note) as copy, tempfile.TemporaryDirectory() as scratch:
+    with Model.opened(model.saved, to_learn=True, note=note) as earlier, tempfile.TemporaryDirectory() as scratch:
         rows = [np.arange(len(labels))]
-        (task,) = copy.grow(samples, labels, class_names, rows, Path(scratch, "train"), changes, "X")
-        _learn(copy, task)
-        copy.release_samples()
-    return copy
+        trainer = Trainer.resume(earlier, samples, labels, class_names, rows, Path(scratch, "train"), changes, "X")
+        return trainer.learn_through().model()
 
 
-def audit_of_training(model: Model, samples: Samples, labels: np.ndarray) -> pd.DataFrame:
-    """As `audit_unseen_labels`, for the samples that a `first_model` has learnt. Each is judged by the others."""
-    audit, names = audit_learnt_labels(model, tasks_are_fixed=False), np.array(model.class_names, object)
+def audit_of_training(trainer: Trainer, samples: Samples, labels: np.ndarray) -> pd.DataFrame:
+    """As `audit_unseen_labels`, for the samples that a `first_trainer` has learnt. Each is judged by the others."""
+    audit, names = audit_learnt_labels(trainer, tasks_are_fixed=False), np.array(trainer.class_names, object)
     table = pd.DataFrame({"sample_id": audit.ids})
     if isinstance(samples, pa.Table):
         table["text"] = describe_samples(texts_of(samples).take(audit.ids), (), {})
@@ -135,9 +133,3 @@ def sample_hashes(samples: Samples) -> np.ndarray:
     with reading(CANNOT_READ):
         digests = [hashlib.blake2b(content, digest_size=8).digest() for _, content in samples]
     return np.frombuffer(b"".join(digests), np.uint64)
-
-
-def _learn(model: Model, task: Task) -> None:
-    with training_threads(model.settings):
-        for _ in model.learn(task):
-            pass

@@ -68,7 +68,7 @@ class ShortTrial:
         # cuDNN's fastest kernels add in any order, so that not even two eager runs would be equal.
         with torch.backends.cudnn.flags(enabled=True, deterministic=True):
             graphed = self.train(cuda_graphs=True)
-            if not graphed.model.learner.bench.network.has_graphs:
+            if not graphed.trainer.learner.bench.network.has_graphs:
                 return False, None
             state = _state_on_host(graphed)
             del graphed
@@ -80,12 +80,12 @@ class ShortTrial:
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(self._device)
         training = self.train(cuda_graphs)
-        model, last_task = training.model, training.tasks[:_TASKS][-1]
-        bench = model.learner.bench
+        trainer, last_task = training.trainer, training.tasks[:_TASKS][-1]
+        bench = trainer.learner.bench
         # Evaluation takes larger batches than training does.
-        model.evaluate(bench.inputs, np.resize(last_task.sample_ids, bench.network.chunk))
+        trainer.evaluate(bench.inputs, np.resize(last_task.sample_ids, bench.network.chunk))
         endless = replace(last_task, epochs=_ENDLESS_EPOCHS)
-        self._epochs = itertools.chain.from_iterable(map(model.learn, itertools.repeat(endless)))
+        self._epochs = itertools.chain.from_iterable(map(trainer.learn, itertools.repeat(endless)))
 
         free, total = torch.cuda.mem_get_info(self._device)
         # The CUDA context, and whatever other programs hold.
@@ -109,10 +109,10 @@ class ShortTrial:
         training = Training(self._trial, self._assets, Hardware(self._device, cuda_graphs=cuda_graphs), self._code)
         for task in training.tasks[:_TASKS]:
             # Most trials have more epochs, so their slow work at a task's end is left out.
-            for _ in itertools.islice(training.model.learn(task), _EPOCHS):
+            for _ in itertools.islice(training.trainer.learn(task), _EPOCHS):
                 pass
         return training
 
 
 def _state_on_host(training: Training) -> dict[str, torch.Tensor]:
-    return copied_tensors(training.model.learner.state_dict()["tensors"])
+    return copied_tensors(training.trainer.learner.state_dict()["tensors"])

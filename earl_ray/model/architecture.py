@@ -19,6 +19,7 @@ from earl_ray.cache.weights import Weights
 from earl_ray.errors import InputError, describe
 from earl_ray.files.rowfile import LazyArray
 from earl_ray.learn.batches import chunks
+from earl_ray.learn.hardware import Hardware
 from earl_ray.learn.inputs import Arrays, Images, Inputs, TextsBesideValues
 from earl_ray.learn.lazy_inputs import EncodedOnDemand
 from earl_ray.learn.transformed import as_inputs
@@ -53,16 +54,39 @@ class Architecture:
     code: TrialCode
     sample_format: Preprocessing
     weights: Weights | None
-    device: torch.device
+    hardware: Hardware
     note: Note
-    # The arithmetic in which a frozen encoder's features are computed.
-    feature_precision: str = "fp32"
     # Of a frozen encoder's features. None without one, and until it is fitted.
     standardise: Standardise | None = None
     # Of a table's values. None without any, until it is fitted, and if the method's own classifier takes them raw.
     table_inputs: TableInputs | None = None
     # The training samples' features, from `fit_preprocessing` until `inputs` takes them, if no cache has them.
     _uncached_features: np.ndarray | None = None
+
+    @classmethod
+    def of_saved(cls, saved: SavedModel, code: TrialCode, hardware: Hardware, note: Note) -> "Architecture":
+        """That of a saved model. Its preprocessing has the saved sizes, and `copy_learnt` gives it the values."""
+        sample_format = saved.card.preprocessing
+        architecture = cls(saved.settings, code, sample_format, saved.weights, hardware, note)
+        if saved.card.feature_precision == "fp32":
+            # Its head has learnt from such features, whatever this machine is capable of.
+            architecture.feature_precision = "fp32"
+        if saved.settings.freeze and saved.weights:
+            architecture.standardise = Standardise(len(saved.tensor(*_FEATURE_MEANS)))
+        if architecture._encodes_table:
+            indicators = sum(len(saved.tensors.get(name, ())) for name in _INDICATOR_CODES)
+            architecture.table_inputs = TableInputs(sample_format.table_values, sample_format.categorical, indicators)
+        return architecture
+
+    @property
+    def device(self) -> torch.device:
+        """Where the networks and their inputs are."""
+        return self.hardware.device
+
+    @cached_property
+    def feature_precision(self) -> str:
+        """The arithmetic in which a frozen encoder's features are computed."""
+        return self.hardware.backbone_precision(self.settings)
 
     def fit_preprocessing(self, train: SampleSet, ids: np.ndarray, labels: np.ndarray) -> None:
         """Set the preprocessing up from the first task, which has the samples `ids` with these labels."""
@@ -83,15 +107,6 @@ class Architecture:
             self.sample_format = with_integer_codes(self.sample_format, rows, labels)
         if self._encodes_table:
             self.table_inputs = TableInputs.for_first_task(rows, self.sample_format.categorical)
-
-    def shape_preprocessing(self, saved: SavedModel) -> None:
-        """Give the preprocessing the sizes that it was saved with. `copy_learnt` then gives it the values."""
-        if self.settings.freeze and self.weights:
-            self.standardise = Standardise(len(saved.tensor(*_FEATURE_MEANS)))
-        if self._encodes_table:
-            known = self.sample_format
-            indicators = sum(len(saved.tensors.get(name, ())) for name in _INDICATOR_CODES)
-            self.table_inputs = TableInputs(known.table_values, known.categorical, indicators)
 
     def observe(self, samples: Samples, ids: np.ndarray) -> None:
         """Adapt the preprocessing to a later task, before it is learnt."""

@@ -11,8 +11,10 @@ import pandas as pd
 import pyarrow as pa
 
 from earl_ray.datasets.own.describing import describe_samples
+from earl_ray.model.architecture import Architecture
 from earl_ray.model.copies import stored_hashes
 from earl_ray.model.model import Model
+from earl_ray.model.trainer import Trainer
 from earl_ray.protocol.stream import Stream, Task
 from earl_ray.samples.dataset import Samples, texts_of
 from earl_ray.settings.backbones import PATCH_SIDE, PATCHES, is_pretrained, patch_filters_for
@@ -38,50 +40,46 @@ def audit_unseen_labels(model: Model, samples: Samples, labels: Sequence[str]) -
 
     The result is the table that `earl-ray audit` writes, likeliest wrong first. `sample_id` counts from 0.
     """
-    audit = ranked_labels(model.logits(samples), labels, model.class_names, model.assess().calibration)
+    audit = ranked_labels(model.logits(samples), labels, model.class_names, model.calibration)
     if isinstance(samples, pa.Table):
         audit.insert(1, "text", describe_samples(texts_of(samples).take(audit["sample_id"].to_numpy()), (), {}))
     return marked_for_checking(audit)
 
 
 def audit_learnt_labels(
-    model: Model, tasks_are_fixed: bool, has_classes_per_task: bool = False, *, ranks_all: bool = True
+    trainer: Trainer, tasks_are_fixed: bool, has_classes_per_task: bool = False, *, ranks_all: bool = True
 ) -> Audit:
-    """Rank the labels that `start` or the latest `grow` gave the model, likeliest wrong first.
+    """Rank the labels that the trainer has learnt, likeliest wrong first.
 
     Without `ranks_all`, it may rank only as many as its estimates need. That of a buffer's purity needs all.
     """
-    learner, settings = model.learner, model.settings
-    auditor = model.auditor if ranks_all or learner.buffer.size else model.auditor.thinned(_ENOUGH_TO_ESTIMATE)
+    learner, settings = trainer.learner, trainer.settings
+    auditor = trainer.auditor if ranks_all or learner.buffer.size else trainer.auditor.thinned(_ENOUGH_TO_ESTIMATE)
     ids = auditor.ids
     # A learner that met a sample in every task has learnt its label even with one of those left out.
     own_logits = None if auditor.repeats_rows else learner.leave_one_out(ids)
-    logits = _judge(model, ids).learner.leave_one_out(ids) if own_logits is None else own_logits
+    logits = _judge(trainer, ids).learner.leave_one_out(ids) if own_logits is None else own_logits
     assert logits is not None
     is_deep = not (settings.is_dense or settings.has_fixed_features)
     return auditor.audit(
         logits,
         learner.buffer.ids,
         # The papers' datasets have too few equal inputs to matter.
-        stored_hashes(model.train.samples, ids) if settings.dataset == "custom" else ids,
+        stored_hashes(trainer.train.samples, ids) if settings.dataset == "custom" else ids,
         tasks_are_fixed=tasks_are_fixed,
         has_classes_per_task=has_classes_per_task,
         uses_training_losses=is_deep and own_logits is None,
     )
 
 
-def _judge(model: Model, ids: np.ndarray) -> Model:
+def _judge(trainer: Trainer, ids: np.ndarray) -> Trainer:
     """A ridge model that has learnt these training samples at once, on features that no label has changed."""
-    architecture, labels = model.architecture, model.learner.bench.labels
-    known = architecture.sample_format
-    settings = _judge_settings(model.settings, known.kind, len(ids))
+    own, labels = trainer.architecture, trainer.stream.labels
+    settings = _judge_settings(trainer.settings, own.sample_format.kind, len(ids))
     code = TrialCode(RECIPES[settings.method])
-    judge = Model(settings, code, known, model.class_names, architecture.weights, model.hardware, architecture.note)
-    task = Task(0, np.unique(labels[ids]), ids, epochs=1)
-    judge.start(model.train, Stream(labels, [task]), ids)
-    for _ in judge.learn(task):
-        pass
-    return judge
+    architecture = Architecture(settings, code, own.sample_format, own.weights, own.hardware, own.note)
+    stream = Stream(labels, [Task(0, np.unique(labels[ids]), ids, epochs=1)])
+    return Trainer(architecture, trainer.class_names, trainer.train, stream, ids).learn_through()
 
 
 def _judge_settings(settings: Settings, kind: Kind, samples: int) -> Settings:

@@ -11,7 +11,7 @@ import torch
 from earl_ray.cache.folders import made_once
 from earl_ray.learn import state
 from earl_ray.model.features import frozen_encoder
-from earl_ray.model.model import Model
+from earl_ray.model.trainer import Trainer
 from earl_ray.samples.dataset import Samples
 from earl_ray.settings.identity import digest
 
@@ -20,24 +20,24 @@ _BYTES_PER_MB = 10**6
 _SIZE_FILE = "bytes.txt"
 
 
-def memory_mb(model: Model, samples: Samples) -> float:
+def memory_mb(trainer: Trainer) -> float:
     """The megabytes of all weights, frozen ones included, the method's state, and the training samples that it holds.
 
-    `samples` are those that the model was started with. A held sample counts in its stored form.
+    A held sample counts in its stored form.
     """
-    architecture, learner = model.architecture, model.learner
+    architecture, learner = trainer.architecture, trainer.learner
     if architecture.settings.reads_features and architecture.weights:
         networks = [architecture.preprocess.state_dict(), learner.predictor.state_dict()]
-        encoder_bytes = _frozen_encoder_bytes(model)
+        encoder_bytes = _frozen_encoder_bytes(trainer)
     else:
         networks, encoder_bytes = [architecture.whole_network(learner.predictor).state_dict()], 0
-    carried = [state.state_dict(learner.all_carried()), model.learnt_samples.as_tensors()]
+    carried = [state.state_dict(learner.all_carried()), trainer.learnt_samples.as_tensors()]
     tensor_bytes = _distinct_bytes([*networks, *carried])
-    return (encoder_bytes + tensor_bytes + _sample_bytes(samples, _held_ids(model))) / _BYTES_PER_MB
+    return (encoder_bytes + tensor_bytes + _sample_bytes(trainer.train.samples, _held_ids(trainer))) / _BYTES_PER_MB
 
 
-def _held_ids(model: Model) -> np.ndarray:
-    learner = model.learner
+def _held_ids(trainer: Trainer) -> np.ndarray:
+    learner = trainer.learner
     if learner.bench.recipe.merges_tasks:
         # Joint training has to keep every sample.
         return np.flatnonzero(learner.bench.labels >= 0)
@@ -50,12 +50,12 @@ def _sample_bytes(samples: Samples, ids: np.ndarray) -> int:
     return samples.nbytes // len(samples) * len(ids)  # type: ignore[union-attr]
 
 
-def _frozen_encoder_bytes(model: Model) -> int:
+def _frozen_encoder_bytes(trainer: Trainer) -> int:
     """As it was published, in fp32, so that the figure does not depend on the hardware.
 
     It is cached, because a trial on cached features would otherwise build the encoder only to measure it.
     """
-    weights, settings = model.architecture.weights, model.settings
+    weights, settings = trainer.architecture.weights, trainer.settings
     assert weights
 
     def measure(folder: Path) -> None:

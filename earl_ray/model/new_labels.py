@@ -25,7 +25,7 @@ def audit_new_labels(model: Model, location: str, label_column: str | None, note
     note(f"Data: {len(labels):,} samples; {new.how}.")
     with tempfile.NamedTemporaryFile() as scratch:
         with reading(f"Cannot read {location}"):
-            samples = stored([train.inputs, test.inputs], model.architecture.sample_format, Path(scratch.name))
+            samples = stored([train.inputs, test.inputs], model.sample_format, Path(scratch.name))
         audit = audit_unseen_labels(model, samples, labels.tolist())
 
     positions = audit["sample_id"].to_numpy()

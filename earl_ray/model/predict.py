@@ -16,7 +16,7 @@ from earl_ray.plurals import counted
 
 def predict(model: Model, location: str, note: Note, *, with_probabilities: bool = False) -> pd.DataFrame:
     """A row for each row or file of the input, in order. A row without any input has no prediction."""
-    known = model.architecture.sample_format
+    known = model.sample_format
     with tempfile.NamedTemporaryFile() as scratch:
         with reading(f"Cannot read {location}"):
             given = read_unlabelled(location, known)

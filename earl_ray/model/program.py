@@ -21,9 +21,9 @@ _EXAMPLES = 2
 
 def program_file(model: Model) -> bytes:
     """The content of `model.pt2`. The model, which must be on the CPU, is of no further use."""
-    known = model.architecture.sample_format
+    known = model.sample_format
     example = model.architecture.stored_inputs(random_samples(known, _EXAMPLES)).fetch(np.arange(_EXAMPLES))
-    network, calibration = model.whole_network(), model.assess().calibration
+    network, calibration = model.network, model.calibration
     if calibration:
         network = nn.Sequential(OrderedDict([*network.named_children(), ("calibration", Calibrate(calibration))]))
     _empty_unread_buffers(network, example)

@@ -13,10 +13,10 @@ from earl_ray.datasets.own.custom import read_labelled
 from earl_ray.datasets.own.labelled import Labelled
 from earl_ray.errors import InputError
 from earl_ray.files.reading import list_location, reading
-from earl_ray.learn.hardware import training_threads
 from earl_ray.model.features import Note
 from earl_ray.model.model import Model
 from earl_ray.model.samples import stored
+from earl_ray.model.trainer import Trainer
 from earl_ray.model.update_scores import Compared, accuracy_in_words, forgetting_in_words, score_before_learning
 from earl_ray.plurals import counted
 from earl_ray.samples.dataset import Split
@@ -34,18 +34,19 @@ def read_new_data(
     """Labelled data with the model's inputs, and the model's class names followed by those that the data adds."""
     options = DataOptions(label_column=label_column or model.settings.label_column, ignore=model.settings.ignore)
     with reading(f"Cannot read {location}"):
-        new = read_labelled(*list_location(location), options, model.architecture.sample_format)
+        new = read_labelled(*list_location(location), options, model.sample_format)
         new = with_corrections(new, corrections)
         with_new_classes(model.class_names, new.class_names)  # Refuses a respelt test label or true label too.
         return new, with_new_classes(model.class_names, new.class_names[: new.trained])
 
 
-def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path, note: Note) -> None:
-    """Learn all the data's training rows. Note the accuracy on each task before it is learnt, and on any test rows.
+def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path, note: Note) -> Model:
+    """The model after learning all the data's training rows.
 
+    It notes the accuracy on each task before that is learnt, and on any test rows.
     Images are decoded inside `folder`, the output, so that a killed update leaves no samples anywhere else.
     """
-    known, old_names, old_classes = model.architecture.sample_format, model.class_names, model.seen_classes
+    known, old_names, old_classes = model.sample_format, model.class_names, model.seen_classes
     new, names = read_new_data(model, location, changes.get("label_column"), changes.get("corrections"))
     note(f"Data: {len(new.train.labels):,} samples, with {len(names) - len(old_names)} new classes; {new.how}.")
     # A name that only test rows have is no class, so they count as wrong.
@@ -58,37 +59,40 @@ def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path
         with reading(f"Cannot read {location}"):
             test = stored([new.test.inputs], known, Path(scratch, "test"))
         test_before = model.predict(test)[0] if len(test) else np.zeros(0, np.int64)
-        calibration = model.assess().calibration
-        tasks = model.grow(new.train.inputs, labels, names, rows_by_task, Path(scratch, "train"), changes, location)
-        held = model.learner.buffer.ids.copy()
-        held_before = _predictions(model, held, calibration)
+        trainer = Trainer.resume(
+            model, new.train.inputs, labels, names, rows_by_task, Path(scratch, "train"), changes, location
+        )
+        held = trainer.learner.buffer.ids.copy()
+        held_before = _predictions(trainer, held, model.calibration)
 
-        for task, rows in zip(tasks, rows_by_task, strict=True):
+        for task, rows in zip(trainer.stream.tasks, rows_by_task, strict=True):
             note(f"Task {task.index}: {counted(len(rows), 'sample')}, {counted(task.epochs, 'epoch')}.")
-            predictions = _predictions(model, task.sample_ids, calibration)
-            note(score_before_learning(numbers[new.train.best_labels[rows]], predictions, model.learner.bench.classes))
-            with training_threads(model.settings):
-                for _ in model.learn(task):
-                    pass
+            predictions = _predictions(trainer, task.sample_ids, model.calibration)
+            note(
+                score_before_learning(numbers[new.train.best_labels[rows]], predictions, trainer.learner.bench.classes)
+            )
+            trainer.learn_through(task)
 
-        held_labels = model.learner.bench.labels[held]
-        evidence = [Compared("buffer sample", held_labels, held_before, _predictions(model, held, calibration))]
-        model.release_samples()
+        held_labels = trainer.learner.bench.labels[held]
+        evidence = [Compared("buffer sample", held_labels, held_before, _predictions(trainer, held, model.calibration))]
+        updated = trainer.model()
+        updated.caches_features = model.caches_features
         if len(test):
-            tested = Compared("test sample", numbers[new.test.best_labels], test_before, model.predict(test)[0])
+            tested = Compared("test sample", numbers[new.test.best_labels], test_before, updated.predict(test)[0])
             note(f"Accuracy on the {len(test):,} test samples: {accuracy_in_words(tested.labels, tested.after)}")
             # The model has trained on its buffer, so test samples show more of what it forgets.
             evidence.insert(0, tested)
         note(forgetting_in_words(old_names, old_classes, evidence))
+    return updated
 
 
-def _predictions(model: Model, ids: np.ndarray, calibration: Calibration | None) -> np.ndarray:
+def _predictions(trainer: Trainer, ids: np.ndarray, calibration: Calibration | None) -> np.ndarray:
     """For training samples, among the classes learnt so far, and with the class frequencies from before the update."""
-    bench = model.learner.bench
-    logits = model.evaluate(bench.inputs, ids)[:, bench.classes]
+    bench = trainer.learner.bench
+    logits = trainer.evaluate(bench.inputs, ids)[:, bench.classes]
     if calibration:
         # A class that this update adds counts as a common one.
-        counts = calibration.label_counts + [max(calibration.label_counts)] * len(model.class_names)
+        counts = calibration.label_counts + [max(calibration.label_counts)] * len(trainer.class_names)
         calibration = calibration.model_copy(update={"label_counts": [counts[each] for each in bench.classes]})
     return bench.classes[calibrated(logits, calibration).argmax(1)]
 

@@ -12,9 +12,10 @@ import torch
 from earl_ray.learn.state import first_difference
 from earl_ray.model.features import SampleSet
 from earl_ray.model.model import Model
+from earl_ray.model.trainer import Trainer
 from earl_ray.samples.dataset import Samples, take
 from earl_ray.settings.search import parse_settings
-from earl_ray.testing.trials import CPU, Prepared, finish, outcome, prepared, state_of
+from earl_ray.testing.trials import Prepared, finish, outcome, prepared, state_of
 from earl_ray.testing.workers import states_of_workers
 from earl_ray.trial.training import Training
 
@@ -65,7 +66,7 @@ def check_method(name: str, *, on_several_workers: bool = True, **settings: Any)
         _check_resuming(trial, undisturbed)
         _check_blindness(trial, undisturbed)
         if recipe.exportable:
-            _check_saving(trial, undisturbed.model)
+            _check_saving(trial, undisturbed.trainer)
     with prepared({**given, **_WITH_EMPTY_TASKS}) as trial:
         _require_finished(finish(trial.start()).row, "On a stream with empty tasks")
     if on_several_workers and recipe.several_workers:
@@ -79,7 +80,7 @@ def check_method(name: str, *, on_several_workers: bool = True, **settings: Any)
 
 def _check_run(trial: Prepared) -> Training:
     training = trial.start()
-    learner, budget = training.model.learner, trial.trial.settings.buffer_size or 0
+    learner, budget = training.trainer.learner, trial.trial.settings.buffer_size or 0
     at_start = state_of(training)
     for _ in training.epochs():
         buffers = [learner.buffer, *learner.other_buffers]
@@ -117,13 +118,13 @@ def _check_blindness(trial: Prepared, undisturbed: Training) -> None:
     _require(difference is None, f"With other true labels and test samples, training ended with another {difference}.")
 
 
-def _check_saving(trial: Prepared, model: Model) -> None:
+def _check_saving(trial: Prepared, trainer: Trainer) -> None:
     test = trial.assets.dataset.test
     rows = np.arange(min(_COMPARED_SAMPLES, len(test.labels)))
     samples = take(test.inputs, rows)
-    logits = model.evaluate(model.inputs(SampleSet(samples)), rows)[:, model.seen_classes]
+    loaded = trainer.model()
+    logits = trainer.evaluate(trainer.inputs(SampleSet(samples)), rows)[:, loaded.seen_classes]
     expected = torch.from_numpy(logits).softmax(1).amax(1).numpy()
-    loaded = Model.from_saved(model.saved(), trial.code, CPU)
     _require(
         np.allclose(torch.from_numpy(loaded.logits(samples)).softmax(1).amax(1), expected, atol=_PROBABILITY_TOLERANCE),
         "Its export predicts otherwise than it does. Predict with bench.predictor, or declare exportable=False.",
@@ -133,14 +134,13 @@ def _check_saving(trial: Prepared, model: Model) -> None:
 
 
 def _check_updating(model: Model, samples: Samples) -> None:
-    """It learns the samples as one new class. Any samples will do, since this model is then thrown away."""
+    """It learns the samples as one new class. Any samples will do, since the result is then thrown away."""
     new_class, rows = len(model.class_names), np.arange(len(samples))
     with tempfile.NamedTemporaryFile() as scratch:
         names = (*model.class_names, "a new class")
-        for task in model.grow(samples, np.full(len(rows), new_class), names, [rows], Path(scratch.name)):
-            for _ in model.learn(task):
-                pass
-        _require(np.isfinite(model.predict(samples)[1]).all(), "After an update its predictions are not finite.")
+        trainer = Trainer.resume(model, samples, np.full(len(rows), new_class), names, [rows], Path(scratch.name))
+        updated = trainer.learn_through().model()
+        _require(np.isfinite(updated.predict(samples)[1]).all(), "After an update its predictions are not finite.")
 
 
 def _require_finished(row: Mapping[str, Any], where: str) -> None:

@@ -61,4 +61,4 @@ def outcome(result: TrialResult) -> dict[str, Any]:
 
 def state_of(training: Training) -> dict[str, torch.Tensor]:
     """A copy of every tensor that the learner carries, by name."""
-    return copied_tensors(training.model.learner.state_dict()["tensors"])
+    return copied_tensors(training.trainer.learner.state_dict()["tensors"])

@@ -14,7 +14,7 @@ from earl_ray.learn.base import Epoch, newest_entry_losses
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import Inputs
 from earl_ray.model.memory import memory_mb
-from earl_ray.model.model import Model
+from earl_ray.model.trainer import Trainer
 from earl_ray.protocol.stream import Stream, Task
 from earl_ray.randomness import Source, generator
 from earl_ray.results import metrics
@@ -38,14 +38,13 @@ class EvaluationSet(NamedTuple):
 class Records:
     """The rows of a trial's detail tables, and the measures that follow from them."""
 
-    def __init__(self, dataset: Dataset, stream: Stream, model: Model, evaluation_set: EvaluationSet) -> None:
+    def __init__(self, dataset: Dataset, stream: Stream, trainer: Trainer, evaluation_set: EvaluationSet) -> None:
         self._truth = dataset.truth[stream.rows_of(np.arange(len(stream.labels)))]
         self._rows = dataset.train.rows
-        self._samples = dataset.train.inputs
         self._names = (*dataset.facts.class_names, *dataset.other_names)
         self._stream = stream
-        self._model = model
-        self._bench = model.learner.bench
+        self._trainer = trainer
+        self._bench = trainer.learner.bench
         self._evaluation_set = evaluation_set
         # On the test samples of all tasks so far, at the latest task's end.
         self._seen_accuracy: float | None = None
@@ -56,7 +55,7 @@ class Records:
             for table in (*DETAIL_TABLES, *OPTIONAL_TABLES)
         }
         self._anytime = None
-        if (every := model.settings.anytime_every) and not evaluation_set.is_validation:
+        if (every := trainer.settings.anytime_every) and not evaluation_set.is_validation:
             self._anytime = AnytimeTests(every, stream, self._bench, self._accuracy_now, partial(self._add, "anytime"))
 
     def restore(self, tables: dict[str, Columns]) -> None:
@@ -146,7 +145,7 @@ class Records:
             next_task_transfer=self._next_task_transfer,
             seconds=seconds,
             peak_memory_mb=_peak_memory(self._bench.device) / 2**20,
-            lipschitz=self._lipschitz(task) if self._model.settings.diagnostics else None,
+            lipschitz=self._lipschitz(task) if self._trainer.settings.diagnostics else None,
             **buffer_columns,
         )
 
@@ -161,9 +160,9 @@ class Records:
         others = {
             "purity": purities[-1],
             "mean_purity": _mean_of_known(purities),
-            "memory_mb": memory_mb(self._model, self._samples),
+            "memory_mb": memory_mb(self._trainer),
         }
-        for name, by_sample in self._model.learner.sample_measures().items():
+        for name, by_sample in self._trainer.learner.sample_measures().items():
             others |= self._by_truth(name, *by_sample)
         if self._evaluation_set.is_validation:
             return {"val_faa": self.validation_accuracy(), **others}
@@ -198,7 +197,7 @@ class Records:
         inputs, labels, fixed_tasks, _ = self._evaluation_set
         is_scored_in = [self._stream.scored_in(task, labels, fixed_tasks) for task in tasks]
         ids = np.flatnonzero(np.any(is_scored_in, axis=0))
-        return is_scored_in, ids, finite(self._model.evaluate(inputs, ids))
+        return is_scored_in, ids, finite(self._trainer.evaluate(inputs, ids))
 
     def _accuracy_now(self, task: Task) -> float | None:
         _, ids, logits = self._evaluate(self._stream.tested_after(task.index))
@@ -248,7 +247,9 @@ class Records:
 
     def _lipschitz(self, last: Task) -> float | None:
         ids = np.concatenate([task.sample_ids for task in self._stream.tasks[: last.index + 1]])
-        return lipschitz(self._model.learner, ids, generator(self._model.settings.seed, Source.DIAGNOSTICS, last.index))
+        return lipschitz(
+            self._trainer.learner, ids, generator(self._trainer.settings.seed, Source.DIAGNOSTICS, last.index)
+        )
 
     def _matrix(self, column: str) -> list[list[float | None]]:
         rows: dict[int, list[float | None]] = {}

@@ -12,10 +12,11 @@ import torch
 from earl_ray.datasets.assets import TrialAssets
 from earl_ray.learn.divergence import Diverged
 from earl_ray.learn.hardware import Hardware
+from earl_ray.model.architecture import Architecture
 from earl_ray.model.features import Note
 from earl_ray.model.judge import audit_learnt_labels
-from earl_ray.model.model import Model
 from earl_ray.model.samples import format_of
+from earl_ray.model.trainer import Trainer
 from earl_ray.protocol.stream import hold_out, kept_rows, noisy_labels, split_into_tasks
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.usercode import TrialCode
@@ -61,12 +62,13 @@ class Training:
         self._task_ends = np.cumsum([task.epochs for task in self.tasks]).tolist()
 
         sample_format = format_of(dataset.train.inputs, dataset.columns, dataset.facts, settings, assets.weights)
-        self.model = Model(settings, code, sample_format, dataset.facts.class_names, assets.weights, hardware, note)
+        architecture = Architecture(settings, code, sample_format, assets.weights, hardware, note)
         train = shown_samples(dataset, "train", trial, code.scenario)
-        self.model.start(train, self._stream, self._stream.ids_of(kept))
+        needed = self._stream.ids_of(kept)
+        self.trainer = Trainer(architecture, dataset.facts.class_names, train, self._stream, needed)
         evaluation_set = self._evaluation_set(held_out, code)
         self._evaluation_inputs = evaluation_set.inputs
-        self._records = Records(dataset, self._stream, self.model, evaluation_set)
+        self._records = Records(dataset, self._stream, self.trainer, evaluation_set)
 
         self._epochs_done = 0
         self._seconds = [0.0] * len(self.tasks)
@@ -112,10 +114,10 @@ class Training:
             noisy_test_labels=dataset.noisy_test_labels,
             train_seconds=sum(self._seconds),
             device=self._hardware.name,
-            cuda_graphs=self.model.learner.bench.network.has_graphs if self._hardware.is_gpu else None,
+            cuda_graphs=self.trainer.learner.bench.network.has_graphs if self._hardware.is_gpu else None,
             gpu_share=self._hardware.gpu_share if self._hardware.is_gpu else None,
             threads=torch.get_num_threads(),
-            precision_used=self.model.precision,
+            precision_used=self.trainer.precision,
             torch_version=str(torch.__version__),
             numpy_version=np.__version__,
         )
@@ -127,7 +129,7 @@ class Training:
         needs_audit = trial.settings.save_model or (dataset.truth < 0).any()
         if is_finished and trial.validation is None and needs_audit:
             audit = audit_learnt_labels(
-                self.model,
+                self.trainer,
                 dataset.train.tasks is not None,
                 dataset.facts.has_classes_per_task,
                 ranks_all=trial.settings.save_model,
@@ -140,7 +142,7 @@ class Training:
     def checkpoint(self) -> bytes:
         """The state between two epochs."""
         state = {
-            "model": self.model.state_dict(),
+            "model": self.trainer.state_dict(),
             "records": self._records.tables,
             "epochs_done": self._epochs_done,
             "seconds": self._seconds,
@@ -156,7 +158,7 @@ class Training:
             raise ValueError("its content does not match its checksum")
         state = torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True)
         self._records.restore(state["records"])
-        self.model.load_state_dict(state["model"])
+        self.trainer.load_state_dict(state["model"])
         self._epochs_done = state["epochs_done"]
         self._seconds = state["seconds"]
 
@@ -168,23 +170,23 @@ class Training:
 
     def _kept_files(self, audit: Audit, faa: float) -> dict[str, bytes]:
         """The model and its audit. All workers compute together, and only the first makes the files."""
-        dataset, model = self._dataset, self.model
-        calibration, held_out = model.assess().calibration, None
+        dataset, held_out = self._dataset, None
+        model = self.trainer.model(trial_id=self._trial.id, faa=faa)
         if dataset.held_out_labels is not None:
-            logits = model.evaluate(self._evaluation_inputs, np.arange(len(dataset.held_out_labels)))
+            logits = self.trainer.evaluate(self._evaluation_inputs, np.arange(len(dataset.held_out_labels)))
             is_seen = np.isin(np.arange(logits.shape[1]), model.seen_classes)
-            held_out = held_out_audit(dataset, np.where(is_seen, logits, -np.inf), calibration)
+            held_out = held_out_audit(dataset, np.where(is_seen, logits, -np.inf), model.calibration)
         if self._hardware.process_group.rank > 0:
             return {}
         files = audit_files(audit, self._stream.labels, dataset, held_out)
-        return files | model.saved(trial_id=self._trial.id, faa=faa).files()
+        return files | model.saved.files()
 
     def _evaluation_set(self, held_out: np.ndarray | None, code: TrialCode) -> EvaluationSet:
         dataset, settings = self._dataset, self._trial.settings
         if held_out is not None:
-            inputs, labels, tasks = self.model.learner.bench.inputs, held_out, dataset.train.tasks
+            inputs, labels, tasks = self.trainer.learner.bench.inputs, held_out, dataset.train.tasks
         else:
-            inputs = self.model.inputs(shown_samples(dataset, "test", self._trial, code.scenario))
+            inputs = self.trainer.inputs(shown_samples(dataset, "test", self._trial, code.scenario))
             labels, tasks = dataset.test.labels, dataset.test.tasks
         if settings.transforms_tasks:
             labels, tasks = np.tile(labels, settings.tasks), np.arange(settings.tasks).repeat(len(labels))
@@ -194,7 +196,7 @@ class Training:
         task, records = self.tasks[position], self._records
         started = time.perf_counter()
         first_epoch = self._position[1]
-        for epoch in records.watching(task, first_epoch, self.model.learn(task, first_epoch)):
+        for epoch in records.watching(task, first_epoch, self.trainer.learn(task, first_epoch)):
             records.add_epoch(epoch)
             ends_task = epoch.index == task.epochs - 1
             if ends_task:

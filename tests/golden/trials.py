@@ -108,9 +108,9 @@ def measure(case, tiny_vit):
     with in_doubles():
         training = begin(**given)
         result = finish(training)
-        bench = training.model.learner.bench
+        bench = training.trainer.learner.bench
         logits = bench.network.evaluate(
-            training.model.learner.predictor, bench.inputs, np.flatnonzero(bench.labels >= 0)
+            training.trainer.learner.predictor, bench.inputs, np.flatnonzero(bench.labels >= 0)
         )
     epochs, entries = result.details["epochs"].to_pandas(), result.details["buffer"]["sample_id"].to_pylist()
     return {

@@ -1,0 +1,262 @@
+"""The one object that learns. Trials, `update` and the estimator all work through it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from earl_ray.errors import InputError
+from earl_ray.files.reading import reading
+from earl_ray.learn.base import Epoch, Learner
+from earl_ray.learn.bench import Bench
+from earl_ray.learn.hardware import training_threads
+from earl_ray.learn.inputs import Inputs
+from earl_ray.learn.network import Network
+from earl_ray.model import held_samples
+from earl_ray.model.architecture import Architecture
+from earl_ray.model.assessment import Assessment, assess
+from earl_ray.model.copies import LearntSamples, find_copies
+from earl_ray.model.features import SampleSet
+from earl_ray.model.folder import SavedModel, copy_learnt, learnt_tensors
+from earl_ray.model.learners import build_learner
+from earl_ray.model.model import Model
+from earl_ray.model.samples import stored
+from earl_ray.protocol.stream import Stream, Task
+from earl_ray.randomness import Source, generator
+from earl_ray.samples.dataset import Samples, take
+from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.checks import check_method
+from earl_ray.settings.declarations import declared_settings
+from earl_ray.settings.registry import parts_in_use
+from earl_ray.settings.trial import OPTIMIZER_SETTINGS, PATH_SETTINGS, Settings
+from earl_ray.store.card import Card
+from earl_ray.trust.audit import Auditor
+
+
+class Trainer:
+    """Learns a stream of tasks, from the start or after an `earlier` model, and gives the model that results.
+
+    Its labels are the noisy ones. Of `train`, it may read only the `needed` samples.
+
+    Attributes:
+        class_names: The classes, in the order of the logits.
+        learner: The method's learner, with its bench and its buffer.
+        auditor: The losses that the samples had in training.
+        learnt_samples: What a method that skips copies knows its samples again by.
+    """
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        class_names: Sequence[str],
+        train: SampleSet,
+        stream: Stream,
+        needed: np.ndarray,
+        earlier: Model | None = None,
+    ) -> None:
+        self.architecture = architecture
+        self.settings = architecture.settings
+        self.class_names = tuple(class_names)
+        self.train = train
+        self.stream = stream
+        self.auditor = Auditor(stream)
+        self._earlier = earlier
+        self._earlier_tasks = earlier.saved.card.tasks if earlier else []
+        self._copies, self.learnt_samples = self._find_copies()
+
+        # The task that the preprocessing was fitted to. The learner may not know the later ones.
+        self._first_task: int | None = None
+        if not earlier:
+            first = next(task for task in stream.tasks if len(task.sample_ids)).without(self._copies)
+            architecture.fit_preprocessing(train, first.sample_ids, stream.labels[first.sample_ids])
+            self._first_task = first.index
+        self._inputs = architecture.inputs(train, needed)
+        self.learner = self._new_learner(stream.labels, architecture.preprocess)
+
+    @classmethod
+    def resume(
+        cls,
+        model: Model,
+        samples: Samples,
+        labels: np.ndarray,
+        class_names: Sequence[str],
+        rows_by_task: Sequence[np.ndarray],
+        scratch: Path,
+        changes: Mapping[str, Any] | None = None,
+        source: str = "the new samples",
+    ) -> "Trainer":
+        """One that goes on from a model, which stays as it is. Of the earlier samples, it has only the buffer's.
+
+        Args:
+            model: It must have been opened `to_learn`.
+            samples: As they were read. Images are decoded into the file `scratch`, which must outlast the learning.
+            labels: Their classes, by position in `class_names`.
+            class_names: The model's classes, and after them any new ones.
+            rows_by_task: The rows of `samples` that make up each new task.
+            changes: Settings to train with from now on, such as `epochs` and `lr`.
+            source: Names the samples in an error.
+        """
+        held = model.saved.held_samples()
+        settings = _settings_to_resume(model, changes or {}, has_buffer=len(held) > 0)
+        saved, old = replace(model.saved, settings=settings), model.architecture
+        with reading(f"Cannot read {source}"):
+            together = stored([held_samples.samples(held, saved.card), samples], model.sample_format, scratch)
+        assert settings.epochs
+        tasks = [
+            Task(index, np.unique(labels[rows]), len(held) + rows, settings.epochs)
+            for index, rows in enumerate(rows_by_task, len(saved.card.tasks))
+        ]
+        stream = Stream(np.concatenate([held["label"].to_numpy(), labels]), tasks)
+        architecture = Architecture.of_saved(saved, old.code, old.hardware, old.note)
+        return cls(architecture, class_names, model.sample_set(together), stream, np.arange(len(together)), model)
+
+    @property
+    def precision(self) -> str:
+        """`fp32` or `bf16`: the arithmetic of its backbone."""
+        architecture, settings = self.architecture, self.settings
+        return architecture.feature_precision if settings.freeze else architecture.hardware.precision(settings)
+
+    def learn(self, task: Task, first_epoch: int = 0) -> Iterator[Epoch]:
+        """Train on one task. After each epoch it yields, and `state_dict` may be taken."""
+        if first_epoch == 0 and task.index != self._first_task:
+            self.architecture.observe(self.train.samples, task.sample_ids)
+        for epoch in self.learner.learn(task.without(self._copies), first_epoch):
+            self.auditor.add_epoch(epoch)
+            yield epoch
+
+    def learn_through(self, *tasks: Task) -> "Trainer":
+        """Train on these tasks, or else on all of its stream, without a pause. Returns itself."""
+        with training_threads(self.settings):
+            for task in tasks or self.stream.tasks:
+                for _ in self.learn(task):
+                    pass
+        return self
+
+    def inputs(self, sample_set: SampleSet) -> Inputs:
+        """Samples made ready once, for `evaluate` to be called on them again and again."""
+        return self.architecture.inputs(sample_set, np.arange(len(sample_set.samples)))
+
+    def evaluate(self, inputs: Inputs, ids: np.ndarray) -> np.ndarray:
+        """The logits for all classes, in the precision and on the workers that it trains with."""
+        return self.learner.bench.network.evaluate(self.learner.predictor, inputs, ids)
+
+    def model(self, **provenance: Any) -> Model:
+        """A calibrated copy of what it has learnt. `provenance` fills the card's `trial_id` and `faa`.
+
+        A method without leave-one-out predictions trains a second network for it. All workers must call it together.
+        """
+        architecture, learner, buffer = self.architecture, self.learner, self.learner.buffer
+        calibration, clusters = self._assess()
+        live = learnt_tensors(architecture.preprocess, learner.predictor)
+        tensors = {name: tensor.to("cpu", copy=True) for name, tensor in live.items()}
+        tensors |= self.learnt_samples.as_tensors() | (clusters.as_tensors() if clusters else {})
+        held = None
+        if buffer.size:
+            held = held_samples.as_table(buffer, learner.bench.labels, take(self.train.samples, buffer.ids))
+        card = self._card(calibration=calibration, **provenance)
+        saved = SavedModel(card, self.settings, tensors, architecture.weights, held)
+        model = Model(saved, architecture.code, architecture.hardware, architecture.note)
+        if architecture.code.backbone:
+            card.probe_logits = model.reference_logits()
+        return model
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that training has changed."""
+        state = {"learner": self.learner.state_dict(), "audit_losses": self.auditor.losses}
+        if table_inputs := self.architecture.table_inputs:
+            state["table_inputs"] = dict(table_inputs.state_dict())
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from where a trainer that was made alike gave its `state_dict`."""
+        self.learner.load_state_dict(state["learner"])
+        self.auditor.losses.copy_(state["audit_losses"])
+        if table_inputs := self.architecture.table_inputs:
+            table_inputs.load_state_dict(state["table_inputs"])
+
+    def _find_copies(self) -> tuple[np.ndarray, LearntSamples]:
+        """The samples that it does not learn because they repeat others, and all that it knows again afterwards."""
+        learnt = LearntSamples.from_tensors(self._earlier.saved.tensors if self._earlier else {})
+        # The papers' datasets are learnt as they are published.
+        if not (self.architecture.code.recipe.skips_copies and self.settings.dataset == "custom"):
+            return np.zeros(0, np.int64), learnt
+        copies, learnt = find_copies(self.train.samples, self.stream, len(self.class_names), learnt)
+        if len(copies):
+            self.architecture.note("Some samples are copies. A ridge model does not count their labels twice.")
+        return copies, learnt
+
+    def _new_learner(self, labels: np.ndarray, preprocess: nn.Module) -> Learner:
+        """A learner of these labels. It and `preprocess` get what the earlier model has learnt."""
+        architecture, settings, earlier = self.architecture, self.settings, self._earlier
+        keys = [len(self._earlier_tasks)] if earlier else []
+        seed = int(generator(settings.seed, Source.WEIGHTS, *keys).integers(2**63))
+        new_classifier = partial(architecture.classifier, len(self.class_names))
+        network = Network(new_classifier(seed), architecture.hardware, architecture.hardware.precision(settings))
+        learner = build_learner(
+            Bench(settings, architecture.code.recipe, network, self._inputs, labels, new_classifier)
+        )
+        if earlier:
+            copy_learnt(earlier.saved, preprocess, learner.predictor)
+            learner.know(earlier.seen_classes)
+            held_samples.refill(learner.buffer, earlier.saved.held_samples(), earlier.saved.card.candidates_seen)
+        return learner
+
+    def _train_anew(self, stream: Stream) -> Learner:
+        """A second learner that has learnt this part of the stream."""
+        learner = self._new_learner(stream.labels, nn.Identity())
+        merges_tasks = self.architecture.code.recipe.merges_tasks and not self._earlier
+        with training_threads(self.settings):
+            for task in [stream.merged()] if merges_tasks else stream.tasks:
+                for _ in learner.learn(task):
+                    pass
+        return learner
+
+    def _assess(self) -> Assessment:
+        earlier = self._earlier
+        before = Assessment(earlier.calibration, earlier.clusters) if earlier else Assessment()
+        earlier_classes = earlier.seen_classes if earlier else np.zeros(0, np.int64)
+        learnt = self.stream.without(self._copies)
+        return assess(
+            self.architecture, self.learner, learnt, self.train.samples, self._train_anew, before, earlier_classes
+        )
+
+    def _card(self, **fields: Any) -> Card:
+        architecture, settings, recipe = self.architecture, self.settings, self.architecture.code.recipe
+        parts = parts_in_use(recipe, settings.flat())
+        of_built_in_parts = {name for part in parts for name in declared_settings(part.settings)}
+        return Card(
+            class_names=list(self.class_names),
+            tasks=[*self._earlier_tasks, *(task.classes.tolist() for task in self.stream.tasks)],
+            preprocessing=architecture.sample_format,
+            # Paths would name the user's folders to whoever gets the export.
+            settings={**settings.flat(), **dict.fromkeys((*PATH_SETTINGS, "clip_model"))},
+            own_settings=[name for name in settings.own if name not in of_built_in_parts],
+            base_method=recipe.base,
+            weights_revision=architecture.weights.revision if architecture.weights else None,
+            feature_precision="bf16" if settings.freeze and architecture.feature_precision == "bf16" else "fp32",
+            candidates_seen=self.learner.buffer.candidates_seen,
+            **fields,
+        )
+
+
+def _settings_to_resume(model: Model, changes: Mapping[str, Any], has_buffer: bool) -> Settings:
+    """The model's own with these changes. Refuses to go on learning where that would fail or forget."""
+    old, recipe = model.settings, model.architecture.code.recipe
+    shortest = min(DATASETS[old.dataset].task_epochs, default=None)
+    settings = replace(old, **{"epochs": old.epochs or shortest, "workers": 1, **changes})
+    if not recipe.takes_gradient_steps and (unused := sorted(changes.keys() & {"epochs", *OPTIMIZER_SETTINGS})):
+        raise InputError(f"{unused[0]}: {settings.method} learns in one pass, with no optimizer. Leave it unset.")
+    if not recipe.updatable:
+        raise InputError(f"{settings.method} keeps more than an export holds, so it cannot be updated. earl can.")
+    needs_buffer = recipe.needs_buffer_on_fixed_features or not settings.has_fixed_features
+    if settings.buffer_size and needs_buffer and not has_buffer:
+        raise InputError(
+            "The model was exported without its buffer, so an update would forget the old classes. "
+            "Export it with its buffer."
+        )
+    check_method(settings, replace(DATASETS["custom"], kind=model.sample_format.kind), recipe)
+    return settings
