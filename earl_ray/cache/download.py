@@ -39,7 +39,7 @@ _FILES = {
     "cifar100n": [Download(_CIFAR_N + "CIFAR-100_human.pt", "a67b45c1d7992051865b5c755bd68bb1")],
     "eurosat": _archives("https://zenodo.org/records/7711810/files/", "EuroSAT_RGB.zip"),
     "isic": _archives(
-        "https://isic-challenge-data.s3.amazonaws.com/2018/ISIC2018_Task3_",
+        "https://isic-archive.s3.amazonaws.com/challenges/2018/ISIC2018_Task3_",
         *("Training_Input.zip", "Training_GroundTruth.zip", "Test_Input.zip", "Test_GroundTruth.zip"),
     ),
     "webvision": _archives(
