@@ -184,13 +184,19 @@ def served(tmp_path, monkeypatch):
             download.Download(base + "labels.bin", hashlib.md5(b"labels").hexdigest()),
             download.Download(base + "images.tar", unpack_into="."),
         ]
-        monkeypatch.setattr(download, "official_files", lambda dataset: files)
+        monkeypatch.setitem(SERVED, "files", files)
         yield folder
         server.shutdown()
 
 
+# Filled in by `served`.
+SERVED = {}
+
+
 def downloaded_content():
-    return [path.read_bytes() for path in files_in(download.download("some")) if not path.name.startswith(".")]
+    return [
+        path.read_bytes() for path in files_in(download.download("some", **SERVED)) if not path.name.startswith(".")
+    ]
 
 
 @each_damage
@@ -215,5 +221,5 @@ def test_an_archive_unpacks_as_on_python_3_11_0(served, monkeypatch):
 def test_an_archive_writes_nothing_outside_its_folder(cache, served):
     save(served / "images.tar", tar_of({"../outside": b"x"}))
     with pytest.raises(earl_ray.InputError, match="would lie outside"):
-        download.download("some")
+        download.download("some", **SERVED)
     assert not (cache / "downloads/outside").exists()

@@ -7,6 +7,7 @@ import pickle
 import shutil
 import tarfile
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -194,9 +195,8 @@ def test_a_dataset_is_downloaded_once_and_only_when_whole(tmp_path, monkeypatch,
     monkeypatch.setenv("EARL_RAY_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     (tmp_path / "search.yaml").write_text("settings: {dataset: fashion_mnist}")
-    assert {file.url.rsplit("/")[-1] for file in download.official_files("fashion_mnist")} == {
-        path.name for path in served.iterdir()
-    }
+    facts = DATASETS["fashion_mnist"]
+    assert {file.url.rsplit("/")[-1] for file in facts.downloads} == {path.name for path in served.iterdir()}
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         files = [
@@ -205,11 +205,12 @@ def test_a_dataset_is_downloaded_once_and_only_when_whole(tmp_path, monkeypatch,
             )
             for path in served.iterdir()
         ]
-        monkeypatch.setattr(download, "official_files", lambda dataset: [*files[:3], files[3]._replace(md5="0" * 32)])
+        one_wrong = [*files[:3], files[3]._replace(md5="0" * 32)]
+        monkeypatch.setitem(DATASETS, facts.name, replace(facts, downloads=one_wrong))
         with pytest.raises(earl_ray.InputError, match="could not download"):
             load_dataset("fashion_mnist")
         assert "to run, after a download" in cli("sweep", "search.yaml", "--dry-run")[1]
-        monkeypatch.setattr(download, "official_files", lambda dataset: files)
+        monkeypatch.setitem(DATASETS, facts.name, replace(facts, downloads=files))
         load_dataset("fashion_mnist")
         server.shutdown()
     assert_holds(load_dataset("fashion_mnist"), splits)

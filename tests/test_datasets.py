@@ -6,6 +6,7 @@ import json
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import earl_ray
-from earl_ray.cache import download
+from earl_ray.datasets.public.glue_nli import NLI_TASKS
+from earl_ray.datasets.public.isic import ISIC
 from earl_ray.datasets.sources import load_dataset
 from earl_ray.files.skeletons import decode_skeleton
 from earl_ray.protocol.stream import noisy_labels, split_into_tasks
-from earl_ray.settings import classes
 from earl_ray.settings.catalog import DATASETS
 from earl_ray.settings.resolve import resolve
 from tests.support.files import COLOURS, as_bytes, class_folders, gathered, picture, save
@@ -56,7 +57,7 @@ def write_webvision(root):
 
 
 def write_eurosat(root):
-    class_folders(root / "EuroSAT_RGB", classes.EUROSAT)
+    class_folders(root / "EuroSAT_RGB", DATASETS["eurosat"].class_names)
 
 
 def write_isic(root):
@@ -64,14 +65,14 @@ def write_isic(root):
     for role in ("Training", "Test"):
         truth = pd.DataFrame(np.eye(7), pd.Index([f"ISIC_{name}" for name in columns], name="image"), columns)
         save(root / f"ISIC2018_Task3_{role}_GroundTruth/ISIC2018_Task3_{role}_GroundTruth.csv", truth.to_csv())
-        for label, name in enumerate(classes.ISIC):
+        for label, name in enumerate(ISIC.class_names):
             save(root / f"ISIC2018_Task3_{role}_Input/ISIC_{name}.jpg", picture(label, (24, 18)))
 
 
 def write_isic_parquet(root):
     """Numbered alphabetically, and with the naevi."""
-    names = sorted([*classes.ISIC, "NV"])
-    images = [{"bytes": as_bytes(picture((*classes.ISIC, "NV").index(name))), "path": None} for name in names]
+    names = sorted([*ISIC.class_names, "NV"])
+    images = [{"bytes": as_bytes(picture((*ISIC.class_names, "NV").index(name))), "path": None} for name in names]
     features = json.dumps({"info": {"features": {"label": {"names": names}}}})
     for role in ("train", "validation"):
         table = pa.table({"image": images, "label": range(7)}, metadata={"huggingface": features})
@@ -112,11 +113,11 @@ def test_each_image_keeps_its_label_and_the_set_trains(tmp_path, tiny, name, wri
 def test_real_isic_labels_leave_out_the_naevi(real_data):
     from pyarrow import fs
 
-    from earl_ray.datasets.photos import PHOTOS
+    from earl_ray.datasets.public.isic.reader import LAYOUTS
     from earl_ray.files.directory import Directory
 
     names = [f"ISIC2018_Task3_{role}_{part}" for role in ("Training", "Test") for part in ("Input/", "GroundTruth.csv")]
-    dataset = PHOTOS["isic"][0].read("isic", Directory(fs.LocalFileSystem(), str(real_data("isic2018"))), names)
+    dataset = LAYOUTS[0].read(ISIC, Directory(fs.LocalFileSystem(), str(real_data("isic2018"))), names)
     assert np.bincount(dataset.train.labels).tolist() == [1113, 514, 327, 1099, 115, 142]
 
 
@@ -208,7 +209,7 @@ def test_real_nli_folders_are_read_without_quoting_and_train(real_data, tmp_path
 
 
 def test_nli_in_the_hubs_layout(tmp_path):
-    for task, labels in classes.NLI_TASKS.items():
+    for task, labels in NLI_TASKS.items():
         features = json.dumps({"info": {"features": {"label": {"names": labels[::-1]}}}})
         table = pa.table(
             {"premise": ["a", "b"], "hypothesis": ["c", "d"], "label": [0, -1]}, metadata={"huggingface": features}
@@ -233,10 +234,8 @@ def test_trials_that_start_together_download_and_unpack_once(tmp_path, monkeypat
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        file = download.official_files("eurosat")[0]._replace(
-            url=f"http://127.0.0.1:{server.server_port}/EuroSAT_RGB.zip"
-        )
-        monkeypatch.setattr(download, "official_files", lambda dataset: [file])
+        file = DATASETS["eurosat"].downloads[0]._replace(url=f"http://127.0.0.1:{server.server_port}/EuroSAT_RGB.zip")
+        monkeypatch.setitem(DATASETS, "eurosat", replace(DATASETS["eurosat"], downloads=[file]))
         with ThreadPoolExecutor() as pool:
             datasets = list(pool.map(load_dataset, ["eurosat"] * 3))
         server.shutdown()
@@ -252,3 +251,15 @@ def test_a_set_that_is_on_request_says_where_to_get_it(cli, tmp_path, name):
     assert status == 0 and "by hand" in printed and printed.endswith("1 trials, 1 to run\n")
     status, printed = cli("sweep", "search.yaml")
     assert status == 2 and "https://" in printed and "set data to" in printed
+
+
+def test_the_addresses_and_checksums_are_those_that_torchvision_has():
+    from torchvision.datasets import CIFAR10, CIFAR100, MNIST, FashionMNIST
+
+    theirs = {
+        "mnist": [(MNIST.mirrors[0] + name, md5) for name, md5 in MNIST.resources],
+        "fashion_mnist": [(FashionMNIST.mirrors[0] + name, md5) for name, md5 in FashionMNIST.resources],
+        "cifar10": [(CIFAR10.url, CIFAR10.tgz_md5)],
+        "cifar100": [(CIFAR100.url, CIFAR100.tgz_md5)],
+    }
+    assert {name: [file[:2] for file in DATASETS[name].downloads] for name in theirs} == theirs

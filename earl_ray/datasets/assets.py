@@ -167,7 +167,7 @@ class AssetLoader:
 
     def _load_dataset(self, source: _Source) -> Dataset:
         name, facts = source.dataset, DATASETS[source.dataset]
-        if not (self._may_download or source.location or facts.is_embedded or facts.is_custom or downloaded(name)):
+        if not (self._may_download or source.location or facts.embedded or facts.is_custom or downloaded(name)):
             if not facts.by_hand:
                 raise NotHere("after a download")
             note = f"{name} must be fetched by hand. {facts.by_hand}."
@@ -193,10 +193,12 @@ class AssetLoader:
     def _read_labels(self, source: _Source, noise: str, location: str | None, column: str | None) -> ListedLabels:
         if location is None:
             # CIFAR-10N and CIFAR-100N are named after their datasets.
-            human_labels = f"{source.dataset}n"
-            if not (self._may_download or downloaded(human_labels)):
+            name = f"{source.dataset}n"
+            if not (self._may_download or downloaded(name)):
                 raise NotHere("after a download")
-            location = str(download(human_labels, "noise_file"))
+            file = DATASETS[source.dataset].human_labels
+            assert file
+            location = str(download(name, [file], "noise_file"))
         return read_labels(location, column, self._dataset(source), must_have_clean=noise == "human")
 
 

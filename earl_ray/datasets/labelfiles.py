@@ -14,7 +14,7 @@ from earl_ray.errors import suggestion
 from earl_ray.files.directory import Directory
 from earl_ray.files.pickles import labels_in_torch_file
 from earl_ray.samples.dataset import Dataset
-from earl_ray.settings.classes import numbered
+from earl_ray.settings.dataset_facts import numbered
 from earl_ray.tables.reading import MAX_TEXT_BYTES, FileTable, plain_name, read_table, read_text
 
 # Columns with the right labels, by which the order of the rows is checked.

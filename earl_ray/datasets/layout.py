@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from earl_ray.files.directory import Directory
 from earl_ray.samples.dataset import Dataset
+from earl_ray.settings.dataset_facts import DatasetFacts
 
 # A layout is looked for in the given folder and two levels below it.
 _FOLDER_LEVELS = 3
@@ -19,8 +20,8 @@ class Layout:
     about: str
     # Each must match at least one name in a folder, in lower case. The name of a folder ends in a slash.
     patterns: tuple[str, ...]
-    # Takes the dataset's name, the folder and the names that matched. Raises ValueError with a message for the user.
-    read: Callable[[str, Directory, list[str]], Dataset]
+    # Takes the dataset's facts, the folder and the names that matched. Raises ValueError with a message for the user.
+    read: Callable[[DatasetFacts, Directory, list[str]], Dataset]
 
     def pick(self, names: list[str]) -> list[str]:
         """The names that belong to this layout, or none unless it is complete."""

@@ -1,15 +1,12 @@
 """Finding a dataset's files, and reading its labels."""
 
+from pkgutil import resolve_name
+
 import numpy as np
 
 from earl_ray.cache.download import download
-from earl_ray.datasets.embedded import EMBEDDED
 from earl_ray.datasets.layout import find
-from earl_ray.datasets.nli import NLI_LAYOUTS
-from earl_ray.datasets.ntu import NTU
 from earl_ray.datasets.own.custom import read_custom
-from earl_ray.datasets.packed import PACKED
-from earl_ray.datasets.photos import PHOTOS
 from earl_ray.errors import InputError
 from earl_ray.files.reading import list_location, reading
 from earl_ray.samples.dataset import Dataset
@@ -17,24 +14,21 @@ from earl_ray.samples.decoding import with_fingerprint
 from earl_ray.settings.catalog import DATASETS
 from earl_ray.settings.columns import DataOptions
 
-# The forms that each public dataset's files may have, in the order in which they are tried.
-LAYOUTS = {**PACKED, **PHOTOS, "glue_nli": NLI_LAYOUTS, "ntu60": [NTU]}
-
 
 def load_dataset(dataset: str, location: str | None = None, options: DataOptions | None = None) -> Dataset:
     """Read a dataset from its location, or else its download. Images and skeletons in many files stay encoded."""
     facts = DATASETS[dataset]
-    if facts.is_embedded:
-        return EMBEDDED[dataset]()
+    if facts.embedded:
+        return resolve_name(facts.embedded)(facts)
     if location is None and facts.by_hand:
         raise InputError(f"data: {dataset} cannot be downloaded. {facts.by_hand}.")
-    location = location or str(download(dataset))
+    location = location or str(download(dataset, facts.downloads))
     with reading(f"data: cannot read {dataset} from {location}"):
         directory, names = list_location(location)
         if facts.is_custom:
             return read_custom(directory, names, options or DataOptions())
-        layout, directory, names = find(LAYOUTS[dataset], directory, names)
-        content = layout.read(dataset, directory, names)
+        layout, directory, names = find(resolve_name(facts.layouts), directory, names)
+        content = layout.read(facts, directory, names)
         _check_labels(content)
         return with_fingerprint(content)
 

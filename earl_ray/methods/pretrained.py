@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from earl_ray.methods.earl import ER_ACE
-from earl_ray.settings.catalog import VIT
+from earl_ray.settings.dataset_facts import VIT
 from earl_ray.settings.declarations import Context, setting
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from earl_ray.errors import InputError, suggestion
 from earl_ray.results.columns import TUNED, own_settings, used_value
+from earl_ray.results.declared import DATASET_TITLES
 from earl_ray.results.grid import Grid
 from earl_ray.results.summary import Cell
 from earl_ray.results.words import shown
@@ -40,20 +41,7 @@ _PROPER_NAMES = {
         "earl_slca": "SLCA with EARL",
         TUNED: "Tuned method",
     },
-    "dataset": {
-        "digits": "Digits",
-        "fashion_mnist": "Fashion-MNIST",
-        "cifar10": "CIFAR-10",
-        "cifar100": "CIFAR-100",
-        "animal10n": "ANIMAL-10N",
-        "food101n": "Food-101N",
-        "webvision": "WebVision",
-        "eurosat": "EuroSAT",
-        "isic": "ISIC",
-        "glue_nli": "GLUE NLI",
-        "ntu60": "NTU-60",
-        "custom": "Custom data",
-    },
+    "dataset": DATASET_TITLES,
     "noise": {"instance": "instance-dependent", "open_set": "open-set"},
     "backbone": {
         "mlp": "MLP",

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from earl_ray.report.scores import Published
 from earl_ray.results.columns import stored_value
 from earl_ray.results.load import Results
-from earl_ray.settings.catalog import VIT
+from earl_ray.settings.dataset_facts import VIT
 from earl_ray.settings.resolve import resolve
 from earl_ray.settings.search import parse_settings, read_search
 from earl_ray.settings.trial import BUILT_IN_SETTINGS, PATH_SETTINGS, Settings

@@ -14,6 +14,8 @@ from earl_ray.settings.trial import BUILT_IN_SETTINGS, PATH_SETTINGS
 RESULT_SETTINGS = tuple(name for name in BUILT_IN_SETTINGS if name not in ("save_model", *PATH_SETTINGS))
 # For a setting that a release added, the value that older trials ran with.
 FORMER_VALUES = {name: declared.formerly for name, declared in BUILT_IN_SETTINGS.items()}
+# As papers write them, by name.
+DATASET_TITLES = {name: facts.title for name, facts in DATASETS.items()}
 
 
 def method_position(method: object) -> int | None:

@@ -77,7 +77,7 @@ def _check_first_task(settings: Settings, facts: DatasetFacts) -> None:
 
 
 def _check_data(settings: Settings, facts: DatasetFacts) -> None:
-    if facts.is_embedded and settings.data is not None:
+    if facts.embedded and settings.data is not None:
         raise InputError(
             f"data: {settings.dataset} is embedded and reads no files. Name the dataset that is there, as in "
             "dataset: cifar10, or dataset: custom for your own."
@@ -116,8 +116,8 @@ def _check_noise(settings: Settings, facts: DatasetFacts) -> None:
         raise InputError(f"noise: systematic needs superclasses, and {settings.dataset} has none. Use asymmetric.")
     if settings.noise == "instance" and facts.kind not in ("images", "numbers"):
         raise InputError(f"noise: instance is made from pixels or numbers, and not from {facts.kind}. Use symmetric.")
-    if settings.noise == "human" and not facts.has_human_labels:
-        labelled = " and ".join(name for name, each in DATASETS.items() if each.has_human_labels)
+    if settings.noise == "human" and not facts.human_labels:
+        labelled = " and ".join(name for name, each in DATASETS.items() if each.human_labels)
         raise InputError(f"noise: human exists for {labelled}. For labels of your own, use noise: file.")
     if settings.noise == "file" and settings.noise_file is None:
         raise InputError("noise: file needs a noise_file, with a label for each training sample.")

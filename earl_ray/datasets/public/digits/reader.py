@@ -1,14 +1,15 @@
-"""The datasets that ship with a dependency, and so need no files."""
+"""Reading scikit-learn's digits from its installed files."""
 
 from importlib.metadata import distribution
 
 import numpy as np
 
 from earl_ray.samples.dataset import Dataset, Split, fingerprint
-from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.dataset_facts import DatasetFacts
 
 
-def _digits() -> Dataset:
+def read(facts: DatasetFacts) -> Dataset:
+    """The digits, with a fixed test set."""
     # The file behind `sklearn.datasets.load_digits`. Importing scikit-learn takes longer than a trial on it.
     file = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
     rows = np.loadtxt(str(file), np.uint8, delimiter=",")
@@ -19,7 +20,4 @@ def _digits() -> Dataset:
     for label in np.unique(labels):
         is_test[np.flatnonzero(labels == label)[2::5]] = True
     train, test = Split(pixels, labels).divide(is_test)
-    return Dataset(DATASETS["digits"], train, test, fingerprint(train, test))
-
-
-EMBEDDED = {"digits": _digits}
+    return Dataset(facts, train, test, fingerprint(train, test))

@@ -8,12 +8,12 @@ import numpy as np
 
 from earl_ray.cache.folders import made_once
 from earl_ray.samples.dataset import Dataset, Split
-from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.dataset_facts import DatasetFacts
 
 _PARTS = ("inputs", "labels", "positions")
 
 
-def unpack_once(dataset: str, files: dict[str, bytes], unpack: Callable[[], Dataset]) -> Dataset:
+def unpack_once(facts: DatasetFacts, files: dict[str, bytes], unpack: Callable[[], Dataset]) -> Dataset:
     """The dataset that `unpack` makes of these files, mapped from the cache. It is cached by the files' content."""
     digest = hashlib.sha256()
     for name, content in files.items():
@@ -32,8 +32,8 @@ def unpack_once(dataset: str, files: dict[str, bytes], unpack: Callable[[], Data
         inputs, labels, positions = (folder / f"{role}_{part}.npy" for part in _PARTS)
         return Split(_mapped(inputs), _mapped(labels), positions=_mapped(positions) if positions.exists() else None)
 
-    folder = made_once("unpacked", f"{dataset}-{digest.hexdigest()[:20]}", save)
-    return Dataset(DATASETS[dataset], load("train"), load("test"), (folder / "fingerprint").read_text())
+    folder = made_once("unpacked", f"{facts.name}-{digest.hexdigest()[:20]}", save)
+    return Dataset(facts, load("train"), load("test"), (folder / "fingerprint").read_text())
 
 
 def _mapped(path: Path) -> np.ndarray:

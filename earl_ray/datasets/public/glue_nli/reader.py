@@ -1,4 +1,4 @@
-"""The six tasks of natural language inference: a folder for each, or one table of all their pairs."""
+"""Reading the six tasks of natural language inference: a folder for each, or one table of all their pairs."""
 
 from collections.abc import Iterator
 
@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from earl_ray.datasets.columns import with_class_names
 from earl_ray.datasets.layout import Layout, named
+from earl_ray.datasets.public.glue_nli import GLUE_NLI, NLI_TASKS
 from earl_ray.files.directory import Directory
 from earl_ray.samples.dataset import Dataset, Split
-from earl_ray.settings.catalog import DATASETS
-from earl_ray.settings.classes import NLI, NLI_TASKS
+from earl_ray.settings.dataset_facts import DatasetFacts
 from earl_ray.tables.reading import read_table, read_text
 
 Pair = tuple[str, str, str]  # premise, hypothesis, label
@@ -30,7 +30,7 @@ _TEST = {
 }
 # The columns of the files that have no header.
 _HEADERS_LEFT_OUT = {"scitail": ["premise", "hypothesis", "label"]}
-_NUMBERS = {name: number for number, name in enumerate(NLI)}
+_NUMBERS = {name: number for number, name in enumerate(GLUE_NLI.class_names)}
 # Annotators who did not agree left no label.
 _NO_LABEL = ("-", "")
 
@@ -42,7 +42,7 @@ def _split(pairs_by_task: dict[str, list[Pair]]) -> Split:
         for premise, hypothesis, label in pairs_by_task[task]
         if label.strip() not in _NO_LABEL
     ]
-    if unknown := {row[2] for row in rows} - set(NLI):
+    if unknown := {row[2] for row in rows} - set(_NUMBERS):
         raise ValueError(f"{min(unknown)[:60]} is not one of its labels")
     if absent := set(range(len(NLI_TASKS))) - {row[3] for row in rows}:
         raise ValueError(f"{list(NLI_TASKS)[min(absent)]} lacks training or test pairs")
@@ -77,7 +77,7 @@ def _pairs(directory: Directory, name: str, task: str, is_test: bool) -> Iterato
             yield cells[premise], cells[hypothesis], cells[-1 if label == len(header) - 1 else label]
 
 
-def _read_folders(dataset: str, directory: Directory, names: list[str]) -> Dataset:
+def _read_folders(facts: DatasetFacts, directory: Directory, names: list[str]) -> Dataset:
     def pairs(task: str, is_test: bool) -> list[Pair]:
         folder = named(names, f"{task}.*/")[0]
         files = (directory / folder).files_below(2)
@@ -90,10 +90,10 @@ def _read_folders(dataset: str, directory: Directory, names: list[str]) -> Datas
         raise ValueError(f"{folder} has no file of {'development' if is_test else 'training'} pairs")
 
     train, test = (_split({task: pairs(task, is_test) for task in NLI_TASKS}) for is_test in (False, True))
-    return Dataset(DATASETS[dataset], train, test)
+    return Dataset(facts, train, test)
 
 
-def _read_pairs(dataset: str, directory: Directory, names: list[str]) -> Dataset:
+def _read_pairs(facts: DatasetFacts, directory: Directory, names: list[str]) -> Dataset:
     table = read_table(directory, names[0], ["task"])
     columns = ("task", "split", "premise", "hypothesis", "label")
     if not all(column in table for column in columns):
@@ -105,10 +105,10 @@ def _read_pairs(dataset: str, directory: Directory, names: list[str]) -> Dataset
             raise ValueError(f"{table.where(row)}: task must be one of {', '.join(NLI_TASKS)}, and split train or dev")
         pairs_by_task = train if split.lower() == "train" else test
         pairs_by_task[task.lower()].append((pair[0], pair[1], pair[2]))
-    return Dataset(DATASETS[dataset], _split(train), _split(test))
+    return Dataset(facts, _split(train), _split(test))
 
 
-NLI_LAYOUTS = [
+LAYOUTS = [
     Layout("pairs.parquet", (r".*pairs.*\.(parquet|csv|tsv|jsonl)",), _read_pairs),
     Layout("MNLI/, SICK/, RTE/, SciTail/, QNLI/ and SNLI/", tuple(f"{task}.*/" for task in NLI_TASKS), _read_folders),
 ]

@@ -1,4 +1,4 @@
-"""NTU RGB+D 60, in its cross-subject split."""
+"""Reading NTU RGB+D 60, in its cross-subject split."""
 
 import re
 
@@ -8,7 +8,7 @@ from earl_ray.datasets.layout import Layout, named
 from earl_ray.files.directory import Directory
 from earl_ray.files.encoded import EncodedFiles
 from earl_ray.samples.dataset import Dataset, Split
-from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.dataset_facts import DatasetFacts
 from earl_ray.tables.reading import read_text
 
 _TRAINING_PERFORMERS = (1, 2, 4, 5, 8, 9, 13, 14, 15, 16, 17, 18, 19, 25, 27, 28, 31, 34, 35, 38)
@@ -20,8 +20,7 @@ _ACTION = slice(17, 20)
 _BYTES_WITHOUT_BODY = 1500
 
 
-def _read(dataset: str, directory: Directory, names: list[str]) -> Dataset:
-    facts = DATASETS[dataset]
+def _read(facts: DatasetFacts, directory: Directory, names: list[str]) -> Dataset:
     listings = named(directory.names(), r".*missing.*\.txt")
     missing = {word.upper() for listing in listings for word in read_text(directory, listing).split()}
     files = [
@@ -41,4 +40,4 @@ def _has_a_body(directory: Directory, name: str) -> bool:
     return not re.fullmatch(rb"\s*\d+[0\s]*", directory.read(name, _BYTES_WITHOUT_BODY))
 
 
-NTU = Layout("the *.skeleton files", (r"s\d{3}c\d{3}p\d{3}r\d{3}a\d{3}\.skeleton",), _read)
+LAYOUTS = [Layout("the *.skeleton files", (r"s\d{3}c\d{3}p\d{3}r\d{3}a\d{3}\.skeleton",), _read)]
