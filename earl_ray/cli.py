@@ -73,7 +73,7 @@ def build_parser() -> argparse.ArgumentParser:
     report.add_argument("stores", nargs="+", metavar="STORE")
     report.add_argument("--out", metavar="DIR", help="default: STORE/report, or report for a bucket or several stores")
     for option, form, about in (
-        ("--only", "KEY=VALUE[,VALUE...]", "report only these trials; KEY is a setting or search"),
+        ("--only", "KEY=VALUE[,VALUE...]", "report only these trials; KEY is a setting, search or code"),
         ("--baseline", "KEY=VALUE", "what the others are compared with (default: method=er_ace, if it is there)"),
     ):
         report.add_argument(option, action="append", default=[], metavar=form, help=about)

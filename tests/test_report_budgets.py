@@ -149,15 +149,16 @@ def test_cells_say_which_code_is_current_and_pair_with_their_like(cli, tmp_path)
     rows = [trained("er_ace", today["er_ace"], 1, 50), trained("er_ace", "0", 2, 30)]
     rows += [trained("er", today["er"], 1, 55), trained("er", "0", 2, 31)]
     rows += [trained("mine:gce", "ffff", 1, 60), trained("mine:gce", "aaaa", 2, 70)]
-    table = earl_ray.compare(stored(tmp_path / "store", rows))
+    table = earl_ray.compare(stored(tmp_path / "store", rows).only(code=["current", "latest", "older"]))
     assert table[["method", "code", "difference"]].to_numpy().tolist() == [
         ["er", "current", 5],
         ["er", "older", 1],
         ["mine:gce", "latest", 20],
         ["mine:gce", "older", 30],
     ]
-    assert cli("report", "store", "--only", "code=current,latest")[0] == 0
-    assert pd.read_csv(tmp_path / "store/report/tables/cells.csv").faa.tolist() == [50, 55, 70]
+    for options in ([], ["--only", "code=current,latest"]):
+        assert cli("report", "store", *options)[0] == 0
+        assert pd.read_csv(tmp_path / "store/report/tables/cells.csv").faa.tolist() == [50, 55, 70]
     assert cli("report", "store", "--only", "code=older")[0] == 0
     assert "older than today's trained 3 cells" in Page(tmp_path / "store/report/index.html").text
     assert cli("report", "store", "--only", "code=new")[0] == 2
@@ -170,7 +171,7 @@ def test_an_edited_backbone_or_noise_model_makes_its_earlier_trials_older(tmp_pa
         row(columns=columns | {column: revision}) | {"ended_at": datetime(2026, 1, day, tzinfo=UTC)}
         for day, revision in enumerate(["ffff", "aaaa"], 1)
     ]
-    table = earl_ray.summarise(stored(tmp_path, rows))
+    table = earl_ray.summarise(stored(tmp_path, rows).only(code=["older", "latest"]))
     assert dict(zip(table[column], table.code, strict=True)) == {"ffff": "older", "aaaa": "latest"}
 
 

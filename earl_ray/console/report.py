@@ -11,6 +11,7 @@ from earl_ray.errors import InputError
 from earl_ray.locations import is_uri
 from earl_ray.report.page import write_report
 from earl_ray.report.published import paper_values
+from earl_ray.results.grid import omission
 from earl_ray.results.load import load
 
 # New objects between two collections, where Python's default is 700 or 2,000.
@@ -30,15 +31,18 @@ def main(
     if out is None:
         address = results.stores[0].address
         out = "report" if stores[1:] or is_uri(address) else f"{address}/report"
+    chosen = narrowed(results, wanted)
     with _rare_garbage_collection():
         page = write_report(
-            narrowed(results, wanted),
+            chosen,
             out,
             baseline={name: value for name, (value,) in typed(against, results).items()},
             published=paper_values(results),
             rename=dict(rename),
             processes=_rendering_processes(),
         )
+    if left_out := omission(chosen.split_by_code()[1]):
+        print(left_out)
     print(f"Report: {page}")
     return 0
 

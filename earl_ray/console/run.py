@@ -25,9 +25,10 @@ def main(assignments: list[str], store: str | None, source: str | None, trial: s
         raise InputError("--from and --trial go together, as in --from results/mine --trial 530e07d0.")
     changes = _single_values(assignments)
     target = None if store is None else Store(store_location(store))
-    given, original = changes, {}
+    given, original, source_store = changes, {}, None
     if source is not None and trial is not None:
-        original = load(source).row_with_id(trial)
+        results = load(source)
+        original, source_store = results.row_with_id(trial), results.stores[0]
         given = settings_to_repeat(original, changes)
         options = [f"--set {shlex.quote(f'{name}={_as_typed(value)}')}" for name, value in given.items()]
         print(f"Repeating trial {original['trial_id']}:", *options)
@@ -42,6 +43,7 @@ def main(assignments: list[str], store: str | None, source: str | None, trial: s
                 display.note,
                 warn=warnings.append,
                 validation=original.get("validation"),
+                source=source_store,
                 while_training=partial(_process_tuned_for_training, original.get("threads")),
             )
         if original:

@@ -5,7 +5,6 @@ from typing import Any
 
 from earl_ray.errors import InputError
 from earl_ray.results.load import Results
-from earl_ray.results.revisions import code_by_trial
 
 # The values given for each key.
 Assignments = dict[str, list[Any]]
@@ -42,15 +41,5 @@ def _number_or_word(text: str) -> Any:
 
 
 def narrowed(results: Results, wanted: Assignments) -> Results:
-    """The trials that --only asks for. `code` is no stored column, so it is turned into the trials that have it."""
-    wanted = typed(wanted, results)
-    columns = {name: values for name, values in wanted.items() if name != "code"}
-    if "code" in wanted:
-        code = code_by_trial(results.rows)
-        trial_ids = [trial_id for trial_id in code if code[trial_id] in wanted["code"]]
-        if not trial_ids:
-            found = ", ".join(sorted(set(code.values()))) or "none"
-            raise InputError(f"No trial has code={','.join(map(str, wanted['code']))}. The store has: {found}.")
-        results = results.only(trial_id=trial_ids)
-        results.chosen = {"code": wanted["code"]}
-    return results.only(**columns) if columns else results
+    """The trials that --only asks for."""
+    return results.only(**typed(wanted, results)) if wanted else results

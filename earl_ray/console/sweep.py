@@ -14,6 +14,7 @@ from earl_ray.sweeps.backlog import find_backlog
 from earl_ray.sweeps.estimate import estimate_training
 from earl_ray.sweeps.guessing import guessing_remarks
 from earl_ray.sweeps.planning import Plan, TunedCombination, make_plan
+from earl_ray.sweeps.recording import record_request, record_studies
 from earl_ray.sweeps.runner import run_plan
 from earl_ray.sweeps.scaling import scaling_remarks
 from earl_ray.sweeps.tracking import check_trackers
@@ -37,7 +38,7 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
     search = read_search(Path(search_file)).overridden(parse_overrides(assignments))
     check_trackers(search.track)
     target = Store(store_location(f"results/{search.name}" if store is None else store))
-    plan = make_plan(search, may_download=not dry_run)
+    plan = make_plan(search, [target], may_download=not dry_run)
     examples = [*plan.trials, *(study.example for study in plan.studies)]
     target.check_settings(trial.row("finished") for trial in examples)
     for note in target.pass_over_damage() if dry_run else target.repair():
@@ -58,8 +59,11 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
         return 0
 
     print(f"{search.name}: {count}. Store: {target.address}", flush=True)
+    target.prepare()
+    request = record_request(target, search, plan, trains=backlog.to_run > 0)
     with ProgressDisplay(backlog.to_run, backlog.cost, names) as display:
         trials = run_plan(search, plan, backlog, target, display)
+    record_studies(target, request, trials)
     stored = {row["trial_id"]: row for row in target.rows_of({trial.id for trial in trials})}
     rows = [stored[trial.id] for trial in trials if trial.id in stored]
     remarks = [*text.problems(rows), *guessing_remarks(rows, trials, plan.loader)]

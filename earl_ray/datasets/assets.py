@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -26,11 +26,12 @@ from earl_ray.samples.decoding import decoded, stored_extent
 from earl_ray.settings.backbones import is_pretrained
 from earl_ray.settings.catalog import DATASETS, DatasetFacts
 from earl_ray.settings.columns import DataOptions
-from earl_ray.settings.identity import Fingerprints, digest
+from earl_ray.settings.identity import Fingerprints, digest, own_method_revision
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.resolve import dataset_name, resolve
 from earl_ray.settings.trial import NOISE_BY_LIST, NOISE_BY_RATE, Settings
 from earl_ray.settings.usercode import TrialCode, UserCode, loaded_code
+from earl_ray.store.store import Store
 
 # The architectures, in timm and transformers, whose tokens and attention the prompt methods know.
 _VIT = re.compile(r"(test_)?vit\d?|vit_(?!relpos|srelpos).*|deit.*|dinov2")
@@ -66,8 +67,7 @@ class TrialAssets:
         if self.listed_labels is not None:
             noise = hashlib.sha256(self.listed_labels.astype(np.int64).tobytes()).hexdigest()[:20]
         weights = self.weights.revision if self.weights else of_code.get("backbone")
-        # A change to the base's numbers is a change to the user's method too.
-        method = digest([of_code["method"], RECIPES[self.base_method].revision]) if self.base_method else None
+        method = own_method_revision(of_code["method"], self.base_method) if self.base_method else None
         return Fingerprints(self.dataset.fingerprint, noise, weights, method, of_code.get("scenario"))
 
     def code(self, method: str) -> AbstractContextManager[TrialCode]:
@@ -92,9 +92,9 @@ class _Source(NamedTuple):
 class AssetLoader:
     """Finds, reads and remembers the assets of a search's trials. It downloads nothing until it is allowed to."""
 
-    def __init__(self, folder: Path = Path()) -> None:
-        """A user's code is looked for in `folder` first."""
-        self.user_folder = UserFolder(folder)
+    def __init__(self, folder: Path = Path(), stores: Sequence[Store] = ()) -> None:
+        """A user's code is looked for in `folder` first, and keeps any revision that `stores` know it by."""
+        self.user_folder = UserFolder(folder, stores)
         # How each of the user's own datasets was read, and which datasets must be fetched by hand.
         self.notes: list[str] = []
         # The columns of those datasets that are no inputs. `notes` names them too.

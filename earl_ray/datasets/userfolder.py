@@ -1,6 +1,6 @@
 """The user's own code, as a search names it: found and loaded once, and asked for its settings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,9 @@ from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.search import Search
 from earl_ray.settings.trial import BUILT_IN_SETTINGS, CODE_SETTINGS, Settings
 from earl_ray.settings.usercode import UserCode, find_user_code
+from earl_ray.store.former_revisions import stored_revision
 from earl_ray.store.schema import RESERVED_NAMES
+from earl_ray.store.store import Store
 
 
 class _Loaded(NamedTuple):
@@ -34,7 +36,10 @@ class CodeOfTrial(NamedTuple):
 class UserFolder:
     """Modules are looked for in `folder`, then in the working directory, and then where Python looks."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, stores: Sequence[Store] = ()) -> None:
+        # All the code that has been loaded.
+        self.code_in_use: list[UserCode] = []
+        self._stores = stores
         self._folders = [folder, Path()]
         self._loaded = cache(self._load)
 
@@ -81,6 +86,9 @@ class UserFolder:
                     f"{name}: {each.name} is {each.about}, and also the name of a column of results. "
                     f"Rename the parameter, as in my_{each.name}."
                 )
+        base = found.base if isinstance(found, Recipe) else None
+        code = replace(code, stored_revision=stored_revision(code, base, self._stores))
+        self.code_in_use.append(code)
         return _Loaded(code, found, declared)
 
 

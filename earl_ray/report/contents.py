@@ -27,7 +27,7 @@ from earl_ray.report.task_plots import (
     along_the_stream,
 )
 from earl_ray.report.tuning import tuning_history, tuning_tables
-from earl_ray.results.grid import Grid
+from earl_ray.results.grid import Grid, grid_with_warning
 from earl_ray.results.load import Results
 from earl_ray.results.paired import Verdicts
 
@@ -50,7 +50,7 @@ def sections(grid: Grid, names: Names, baseline: Mapping[str, Any], published: P
 
 def plots(results: Results, *, rename: Mapping[str, str] | None = None) -> dict[str, Figure]:
     """The report's matplotlib figures, by the names of their files. `rename` is as in `write_report`."""
-    grid = Grid(results)
+    grid = grid_with_warning(results)
     names = Names(grid, rename)
     with house_style():
         parts = chain(axis_plots(grid, names), _detail_plots(grid, names), tuning_history(grid, names))

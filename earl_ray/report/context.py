@@ -21,8 +21,10 @@ _LONGEST_CAUSE = 300
 
 def overview(grid: Grid) -> Iterator[str]:
     """One paragraph on what was run, and one for each caution."""
+    if grid.omission:
+        yield f"{grid.omission} --only code=current,latest,older puts them beside the others."
     if not grid.results.rows:
-        yield "No trial has ended yet."
+        yield "No other trial has ended yet." if grid.omission else "No trial has ended yet."
         return
     yield " ".join(_what_was_run(grid))
     yield from _cautions(grid)

@@ -184,6 +184,8 @@ class _ScoreTable:
             notes.append("The true labels are unknown, so an estimate is the trial's own, and not a measurement.")
         if FAA in self._measures and any(map(has_noisy_test, self.cells)):
             notes.append("A star marks accuracy against noisy test labels.")
+        if self._grid.omission:
+            notes.append(self._grid.omission)
         if "Published" in self.header:
             notes.append("A published value is quoted for the column to its left, and was not measured here.")
         return " ".join(notes)

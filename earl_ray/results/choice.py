@@ -3,7 +3,6 @@
 from earl_ray.errors import InputError
 from earl_ray.results.columns import TUNED
 from earl_ray.results.load import Results
-from earl_ray.results.revisions import code_by_trial
 from earl_ray.results.studies import final_rows, find_studies
 from earl_ray.results.summary import axes
 from earl_ray.results.words import label
@@ -16,8 +15,13 @@ _MOST_LISTED = 20
 def choose_trial(results: Results, wanted: str | None) -> Row:
     """The finished final trial whose id starts with `wanted`.
 
-    Without `wanted`, it is the store's only one, or else the winner of the best study.
+    Without `wanted`, it is the store's only one, or else the winner of the best study. Trials whose code has been
+    replaced then do not count.
     """
+    if wanted is None:
+        results, left_out = results.split_by_code()
+        if left_out and not results.rows:
+            raise InputError("The code of every trial has since been replaced. To take one anyway, add --trial ID.")
     finished = [row for row in results.rows if row["status"] == "finished" and row["phase"] == "final"]
     if wanted is not None:
         finished = [row for row in finished if row["trial_id"].startswith(wanted.strip().lower())]
@@ -32,8 +36,7 @@ def choose_trial(results: Results, wanted: str | None) -> Row:
 
 
 def _listing(results: Results, candidates: list[Row]) -> list[str]:
-    code = code_by_trial(results.rows)
-    rows = [{**row, "code": code.get(row["trial_id"])} for row in candidates]
+    rows = [{**row, "code": results.code.get(row["trial_id"])} for row in candidates]
     names = [*axes(rows), "seed"]
     lines = [f"  {row['trial_id']}  {label(names, map(row.get, names))}" for row in rows[:_MOST_LISTED]]
     if len(rows) > _MOST_LISTED:

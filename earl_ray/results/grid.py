@@ -1,12 +1,15 @@
 """The cells of the final trials, and the part that each axis plays in a table, a plot or a comparison."""
 
+import logging
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+from earl_ray.plurals import counted
 from earl_ray.results.columns import (
     FINGERPRINTS,
+    Trials,
     axis_value,
     backbone_details,
     budget_columns,
@@ -17,7 +20,7 @@ from earl_ray.results.columns import (
 )
 from earl_ray.results.declared import is_brought_by_method, method_position
 from earl_ray.results.load import Results
-from earl_ray.results.revisions import CURRENT, LATEST, code_by_trial
+from earl_ray.results.revisions import CURRENT, LATEST
 from earl_ray.results.studies import final_rows, find_studies
 from earl_ray.results.summary import Cell, pool_seeds
 from earl_ray.results.words import label
@@ -33,9 +36,11 @@ class Grid:
     """
 
     def __init__(self, results: Results) -> None:
-        self.results = results
-        self.studies = find_studies(results)
-        code = code_by_trial(results.whole.rows)
+        # No cell holds the trials of code that has been replaced, unless they were asked for.
+        self.results, left_out = results.split_by_code()
+        self.omission = omission(left_out)
+        self.studies = find_studies(self.results)
+        code = results.code
         cells = pool_seeds([{**row, "code": code.get(row["trial_id"])} for row in final_rows(self.studies)])
         self._examples = [cell.rows[0] for cell in cells]
         self._budget_columns = budget_columns(self._examples)
@@ -161,6 +166,22 @@ class Grid:
                 values = dict(zip([*others, *budget], [*other_values, *budget_values], strict=True))
                 blocks[tuple(values[name] for name in names)] = [members[place] for place in sorted(members, key=rank)]
         return {key: blocks[key] for key in sorted(blocks, key=rank)}
+
+
+def omission(left_out: Trials) -> str:
+    """A sentence on the trials that were left out for their code, or an empty text."""
+    if not left_out:
+        return ""
+    methods = ", ".join(ordered_values(row["method"] for row in left_out))
+    return f"Left out: {counted(len(left_out), 'trial')} of {methods} whose code has since been replaced."
+
+
+def grid_with_warning(results: Results) -> Grid:
+    """The grid for a function whose result has no place to say what was left out, so that it is logged."""
+    grid = Grid(results)
+    if grid.omission:
+        logging.getLogger("earl_ray").warning('%s results.only(code="older") has them.', grid.omission)
+    return grid
 
 
 def rank(key: Key) -> list[tuple[int, Any]]:

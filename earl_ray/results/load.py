@@ -12,7 +12,9 @@ import pyarrow.compute as pc
 from earl_ray.errors import InputError, suggestion
 from earl_ray.locations import store_location
 from earl_ray.results.columns import axis_value, stored_value
+from earl_ray.results.revisions import REVISION_COLUMNS, code_by_trial, superseded, users_revisions
 from earl_ray.store.column_types import concatenate
+from earl_ray.store.requests import Request, read_requests
 from earl_ray.store.schema import COMPLETE, SCHEMAS, Row
 from earl_ray.store.store import Store
 from earl_ray.store.tables import with_ids
@@ -55,15 +57,23 @@ class Results(Mapping[str, pd.DataFrame]):
         return self.arrow_table("trials").to_pylist()
 
     def only(self, /, **wanted: Any) -> "Results":
-        """The trials with these values in columns of `trials`. A list allows several; `search` counts reused trials."""
+        """The trials with these values in columns of `trials`. A list allows several.
+
+        `search` counts reused trials too. `code` is `current`, `latest`, `older` or `newer`.
+        """
         chosen = {name: _as_list(values) for name, values in wanted.items()}
-        rows, columns = self.rows, self.arrow_table("trials").column_names
+        rows, columns = self.rows, [*self.arrow_table("trials").column_names, "code"]
         for name, values in chosen.items():
             if name not in columns:
                 raise InputError(f"The trials have no column {name}. {suggestion(name, columns)}")
             if name == "search":
-                linked = set(self.searches.trial_id[self.searches.search.isin(values)])
-                rows = [row for row in rows if row["trial_id"] in linked]
+                rows = self._of_searches(rows, values)
+            elif name == "code":
+                code = code_by_trial(*self.whole._history((self.chosen | chosen).get("search")))
+                if set(values).isdisjoint(code.values()):
+                    found = ", ".join(sorted(set(code.values()))) or "none"
+                    raise InputError(f"No trial has code={','.join(map(str, values))}. The store has: {found}.")
+                rows = [row for row in rows if code.get(row["trial_id"]) in values]
             else:
                 rows = _matching(rows, name, values)
         if chosen and not rows:
@@ -72,6 +82,42 @@ class Results(Mapping[str, pd.DataFrame]):
         narrowed = self.with_trials([row["trial_id"] for row in rows])
         narrowed.chosen = self.chosen | chosen
         return narrowed
+
+    @cached_property
+    def code(self) -> dict[str, str]:
+        """Which code trained each trial, by its id: `current`, `latest`, `older` or `newer`."""
+        return code_by_trial(*self.whole._history(self.chosen.get("search")))
+
+    def split_by_code(self) -> tuple["Results", list[Row]]:
+        """The trials that tables and figures show, and the rows that they leave out because their code was replaced.
+
+        None is left out if `only` has chosen the code, or single trials.
+        """
+        if not self.chosen.keys().isdisjoint(["code", "trial_id", *REVISION_COLUMNS.values()]):
+            return self, []
+        replaced = superseded(*self.whole._history(self.chosen.get("search")))
+        left_out = [row for row in self.rows if row["trial_id"] in replaced]
+        if not left_out:
+            return self, []
+        return self.with_trials([row["trial_id"] for row in self.rows if row["trial_id"] not in replaced]), left_out
+
+    @cached_property
+    def requests(self) -> list[Request]:
+        """What the stores' sweeps and runs asked for, the earliest first."""
+        if self.whole is not self:
+            return self.whole.requests
+        found = (request for store in self.stores for request in read_requests(store.files))
+        return sorted(found, key=lambda request: request.asked_at)
+
+    def _history(self, searches: list[str] | None) -> tuple[list[Row], list[Request]]:
+        """The rows and the requests that decide which code is the latest: those of these searches, or else all."""
+        rows = self.rows if searches is None else self._of_searches(self.rows, searches)
+        requests = self.requests if any(map(users_revisions, rows)) else []
+        return rows, [request for request in requests if searches is None or request.search in searches]
+
+    def _of_searches(self, rows: list[Row], searches: list[str]) -> list[Row]:
+        linked = set(self.searches.trial_id[self.searches.search.isin(searches)])
+        return [row for row in rows if row["trial_id"] in linked]
 
     def with_trials(self, trial_ids: Sequence[str]) -> "Results":
         """The trials with these ids."""

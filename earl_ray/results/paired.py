@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from earl_ray.errors import InputError, suggestion
-from earl_ray.results.grid import Grid, Key
+from earl_ray.results.grid import Grid, Key, grid_with_warning
 from earl_ray.results.load import Results
 from earl_ray.results.significance import FEWEST_SEEDS, Contrast, judge
 from earl_ray.results.summary import Cell
@@ -59,7 +59,7 @@ def compare(results: Results, baseline: Mapping[str, Any] | None = None, measure
     measures = list(results.trials.select_dtypes("number").columns)
     if measure not in measures:
         raise InputError(f"The trials have no measure {measure}. {suggestion(measure, measures)}")
-    grid = Grid(results)
+    grid = grid_with_warning(results)
     return Verdicts(grid, choose_baseline(grid, baseline), measure).comparisons
 
 

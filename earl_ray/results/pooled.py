@@ -3,7 +3,7 @@
 import pandas as pd
 
 from earl_ray.results.columns import stored_value
-from earl_ray.results.grid import Grid
+from earl_ray.results.grid import Grid, grid_with_warning
 from earl_ray.results.load import Results
 from earl_ray.results.summary import Cell
 from earl_ray.store.schema import Row
@@ -26,7 +26,7 @@ def summarise(results: Results) -> pd.DataFrame:
     The columns are the axes, the counts of finished (`seeds`), `diverged` and `failed` trials, each measure's mean
     and sample deviation (`faa`, `faa_sd`, ...), and then the other settings that vary.
     """
-    return summary_frame(Grid(results))
+    return summary_frame(grid_with_warning(results))
 
 
 def summary_frame(grid: Grid) -> pd.DataFrame:

@@ -45,6 +45,11 @@ def trial_id(settings: Settings, content: Fingerprints, validation: float | None
     return digest([values, content.data_fingerprint, validation, revision])
 
 
+def own_method_revision(code_revision: str, base: str) -> str:
+    """The `method_revision` of a user's method. A change to its base's numbers is a change to it too."""
+    return digest([code_revision, RECIPES[base].revision])
+
+
 def digest(identity: object) -> str:
     """A short, stable name for anything that JSON can hold."""
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:20]

@@ -14,7 +14,7 @@ from earl_ray.settings.sections import Resources, mapping, parse_section
 from earl_ray.settings.trial import BUILT_IN_SETTINGS, COMMON_SETTINGS, PATH_SETTINGS
 from earl_ray.settings.tuning import Tuning, parse_tuning
 from earl_ray.settings.values import parse_own_value, parse_value, plain_key, unknown_setting
-from earl_ray.settings.yamlfile import read_yaml
+from earl_ray.settings.yamlfile import parse_yaml, read_search_file
 
 # Planning holds every trial in memory.
 MAX_TRIALS = 100_000
@@ -38,6 +38,9 @@ class Search:
     folder: Path = Path()
     # The trackers that get the trials' curves.
     track: tuple[str, ...] = ()
+    # For the store: the content of its file, and what --set has replaced since.
+    text: bytes = b""
+    overrides: dict[str, list[Any]] = field(default_factory=dict)
 
     def overridden(self, axes: Mapping[str, list[Any]]) -> "Search":
         """The search with these settings replaced, wherever it gave them."""
@@ -49,7 +52,10 @@ class Search:
         space = without(self.tuning.space) if self.tuning else None
         tuning = replace(self.tuning, space=space) if self.tuning and space else None
         grid = {**self.grid, **axes}
-        return replace(self, settings=without(self.settings), grid=grid, cases=cases, tuning=tuning)
+        overrides = {**self.overrides, **axes}
+        return replace(
+            self, settings=without(self.settings), grid=grid, cases=cases, tuning=tuning, overrides=overrides
+        )
 
     def values_of(self, name: str) -> list[Any]:
         """Every value that the search lists for a setting, in any section."""
@@ -100,7 +106,8 @@ class Search:
 def read_search(path: Path) -> Search:
     """Read a search file. An error names the file."""
     try:
-        return _parse_search(read_yaml(path), path)
+        text = read_search_file(path)
+        return replace(_parse_search(parse_yaml(text), path), text=text)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

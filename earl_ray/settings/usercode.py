@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from earl_ray.settings.userparts import user_part
 
 # The source goes to every worker with each job, so it must stay small.
 MAX_SOURCE_BYTES = 2**24
-# The folder of the cache in which the copies lie, each in a subfolder named by its revision.
+# The folder of the cache in which the copies lie, each in a subfolder named by its `text_digest`.
 _COPIES = "methods"
 
 
@@ -33,10 +34,22 @@ class UserCode:
     setting: str
     name: str  # package.module:name
     sources: dict[str, bytes]  # by path
+    # The revision under which a store already has this code, if that is another than `syntax_digest`.
+    stored_revision: str | None = None
 
     @property
     def revision(self) -> str:
-        """It changes with any edit to the sources."""
+        """What stands for the code in a trial's id."""
+        return self.stored_revision or self.syntax_digest
+
+    @cached_property
+    def syntax_digest(self) -> str:
+        """It changes with any edit to the sources, except to their comments, spacing and line ends."""
+        return digest([self.name, {path: _syntax(source) for path, source in self.sources.items()}])
+
+    @cached_property
+    def text_digest(self) -> str:
+        """It changes with any edit at all. Earlier releases stored it as the revision."""
         return digest([self.name, {path: source.hex() for path, source in self.sources.items()}])
 
     @contextmanager
@@ -57,7 +70,7 @@ class UserCode:
             sys.modules.update(shadowed)
 
     def _copy(self) -> Path:
-        folder = cache_folder(_COPIES, self.revision)
+        folder = cache_folder(_COPIES, self.text_digest)
         with FileLock(f"{folder}.lock"):
             for path, source in self.sources.items():
                 copy = folder / path
@@ -153,6 +166,23 @@ def _hint(setting: str) -> str:
 def _file(root: Path, module: str) -> Path | None:
     stem = module.replace(".", "/")
     return next((path for path in (Path(stem, "__init__.py"), Path(f"{stem}.py")) if (root / path).is_file()), None)
+
+
+def _syntax(source: bytes) -> list[Any]:
+    """The nodes of the syntax tree. Unlike `ast.dump`, it leaves out empty fields, which each Python adds more of."""
+
+    def described(value: object) -> str:
+        return "node" if isinstance(value, ast.AST) else repr(value)
+
+    nodes = []
+    for node in ast.walk(ast.parse(source)):
+        fields = {
+            name: list(map(described, value)) if isinstance(value, list) else described(value)
+            for name, value in ast.iter_fields(node)
+            if value is not None and value != []
+        }
+        nodes.append([type(node).__name__, fields])
+    return nodes
 
 
 def _imports(setting: str, source: bytes, path: Path) -> list[str]:

@@ -4,8 +4,10 @@ The setting, not YAML 1.1, decides what a scalar means: so `1e-2` is a number, `
 named `no`.
 """
 
+import codecs
 import itertools
 import re
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -28,8 +30,14 @@ class _TextLoader(yaml.CSafeLoader):
     }
 
 
-def read_yaml(path: Path) -> Any:
-    """The file's document, or None if it is empty. Raises InputError if it is invalid or over a limit."""
+class _TextDumper(yaml.SafeDumper):
+    """It quotes a text only where `_TextLoader` would read it as something else."""
+
+    yaml_implicit_resolvers: ClassVar = _TextLoader.yaml_implicit_resolvers  # type: ignore[misc]
+
+
+def read_search_file(path: Path) -> bytes:
+    """The file's content. Raises InputError if it cannot be read, or is too large."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -39,6 +47,11 @@ def read_yaml(path: Path) -> Any:
         raise InputError(
             "The file is over 1 MiB, the limit for a search file. Use a grid in place of long lists of cases."
         )
+    return content
+
+
+def parse_yaml(content: bytes) -> Any:
+    """The document, or None if it is empty. Raises InputError if it is invalid or over a limit."""
     try:
         _check_size(content)
         loader = _TextLoader(content)
@@ -55,6 +68,33 @@ def read_yaml(path: Path) -> Any:
         ) from None
     except yaml.YAMLError as error:
         raise InputError(f"Not UTF-8 text ({str(error).splitlines()[0]}). Save the file as UTF-8.") from None
+
+
+def rewritten(content: bytes, change: Callable[[str, str], str], without: Collection[str] = ()) -> bytes:
+    """A search file in UTF-8, with `change(key, value)` in place of each value, and `without` these sections.
+
+    If that changes nothing, the file keeps its comments and its layout.
+    """
+
+    def changed(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: changed(plain_key(name), each) for name, each in value.items()}
+        if isinstance(value, list):
+            return [changed(key, each) for each in value]
+        return value if value is None else change(key, value)
+
+    document = parse_yaml(content)
+    if not isinstance(document, dict):
+        raise InputError("This is not a search file.")
+    new = {name: value for name, value in changed("", document).items() if plain_key(name) not in without}
+    if new == document and not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content
+    return as_yaml(new)
+
+
+def as_yaml(document: Any) -> bytes:
+    """The content of a file that `parse_yaml` reads as this document. Every value must be a text, or None."""
+    return yaml.dump(document, Dumper=_TextDumper, sort_keys=False, default_flow_style=None, encoding="utf-8")
 
 
 def _check_size(content: bytes) -> None:

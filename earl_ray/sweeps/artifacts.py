@@ -25,14 +25,14 @@ def model_of(store: Store, row: Row, note: Note) -> tuple[dict[str, bytes], Weig
     if weights and weights.revision != row["weights_revision"]:
         raise InputError(f"The files of {row['backbone']} are no longer those that the trial ran with.")
     kept = {name: content for name in (CARD, TENSORS, BUFFER) if (content := store.kept(row["trial_id"], name))}
-    return kept if CARD in kept else _train_again(row, note), weights
+    return kept if CARD in kept else _train_again(store, row, note), weights
 
 
 def audit_of(store: Store, row: Row, note: Note) -> bytes:
     """The trial's audit as a Parquet file. One that had to be computed is added to the store."""
     if kept := store.kept(row["trial_id"], AUDIT):
         return kept
-    files = _train_again(row, note)
+    files = _train_again(store, row, note)
     try:
         store.keep(row["trial_id"], {name: files[name] for name in (SUSPECTS, AUDIT)})
     except OSError as error:
@@ -56,10 +56,10 @@ def data_to_show(row: Row, note: Note) -> Dataset | None:
     return dataset
 
 
-def _train_again(row: Row, note: Note) -> dict[str, bytes]:
+def _train_again(store: Store, row: Row, note: Note) -> dict[str, bytes]:
     from earl_ray.learn.hardware import keep_freed_memory, using_threads
 
-    loader = AssetLoader()
+    loader = AssetLoader(stores=[store])
     loader.allow_downloads()
     settings = loader.settings(settings_to_repeat(row, {}))
     trial = plan_trial(*loader.gather(replace(settings, save_model=True)))

@@ -1,5 +1,6 @@
 """From a search to its trials and studies, with every check that needs no cluster."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from earl_ray.settings.search import Search, Values
 from earl_ray.settings.trial import LARGEST_INT, Settings
 from earl_ray.settings.tuning import CONFIRMED_POINTS, HALVING, Range, Rung, Tuning, corners, every_point, halving_rungs
 from earl_ray.settings.unused import Combination
+from earl_ray.store.store import Store
 from earl_ray.trial.plan import Trial, plan_trial
 
 # A space with more points than this for each trial of the budget is taken to have enough distinct trials.
@@ -135,9 +137,9 @@ class Plan:
     combinations: list[Combination]
 
 
-def make_plan(search: Search, *, may_download: bool = True) -> Plan:
-    """Load the search's data and plan its trials. Raises InputError for anything that could not run."""
-    loader = AssetLoader(search.folder)
+def make_plan(search: Search, stores: Sequence[Store] = (), *, may_download: bool = True) -> Plan:
+    """Load the search's data and plan its trials for these stores. Raises InputError for whatever cannot run."""
+    loader = AssetLoader(search.folder, stores)
     wanted, combinations = _expand(search.checked(loader.user_folder.known_settings(search)), loader)
     # What is here comes first, so that a wrong path is refused before any download.
     plan = _plan(wanted, combinations, loader)

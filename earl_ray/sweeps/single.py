@@ -15,6 +15,7 @@ from earl_ray.store.store import Store, complete_row
 from earl_ray.sweeps.backlog import answers
 from earl_ray.sweeps.guessing import guessing_remarks
 from earl_ray.sweeps.planning import make_plan
+from earl_ray.sweeps.recording import record_request
 from earl_ray.trial.messages import Checkpoint, Notice, Progress
 from earl_ray.trial.plan import Trial, plan_trial
 
@@ -29,16 +30,19 @@ def run_single(
     *,
     warn: Callable[[str], None] = _LOG.warning,
     validation: float | None = None,
+    source: Store | None = None,
     while_training: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> Row:
     """The trial's row, from the store if it is there. An error is stored as a failure, and raised.
 
     `note` gets remarks on the run, and `warn` what the user must not miss. With `validation`, the trial is measured
     on that share of the training data, as in tuning. `while_training` is entered only if the trial has to train.
+    `source` is the store whose trial this one repeats.
     """
     if (given.get("workers") or 1) > 1:
         raise InputError("workers: a single run uses one process. Set workers=1, or use earl-ray sweep.")
-    plan = make_plan(Search("run", given))
+    search = Search("run", given)
+    plan = make_plan(search, [each for each in (store, source) if each])
     trial = plan.trials[0]
     if validation is not None:
         trial = plan_trial(*plan.loader.gather(trial.settings), validation=validation)
@@ -53,12 +57,16 @@ def run_single(
         warn(text)
     if trial.settings.save_model and not store:
         warn("save_model has no effect without a store, which is where the model is kept.")
+    reused = None
     if store:
         store.check_settings([trial.row("finished")])
         for text in store.repair():
             warn(text)
         store.prepare()
-    if store and (row := store.row(trial.id)) and answers(row, trial, store):
+        if (stored := store.row(trial.id)) and answers(stored, trial, store):
+            reused = stored
+        record_request(store, search, replace(plan, trials=[trial]), trains=reused is None)
+    if row := reused:
         note(f"Nothing was trained: trial {trial.id} is reused from the store, where it ended on {_day(row)}.")
     else:
         with while_training():

@@ -1,0 +1,127 @@
+"""Keeping in the store what a sweep or a run asks for, so that a report knows the latest code and can run it again."""
+
+import importlib.metadata
+import platform
+import subprocess
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import earl_ray
+from earl_ray.locations import without_credentials
+from earl_ray.results.revisions import users_revisions
+from earl_ray.settings.identity import digest
+from earl_ray.settings.search import Search
+from earl_ray.settings.yamlfile import rewritten
+from earl_ray.store.requests import AskedCode, Request, checksum, write_request
+from earl_ray.store.store import Store
+from earl_ray.sweeps.outage import stopping_on_outage
+from earl_ray.sweeps.planning import Plan
+from earl_ray.trial.plan import Trial, plan_trial
+
+# A repository on a slow network disk is not worth a longer wait.
+_GIT_SECONDS = 10
+
+
+def record_request(store: Store, search: Search, plan: Plan, *, trains: bool) -> Request:
+    """Keep the search, before any of its trials runs. `trains` says whether the store lacks any of them."""
+    is_from_file = bool(search.text)
+    given = search.overrides if is_from_file else {name: [value] for name, value in search.settings.items()}
+    text, versions = _without_credentials(search.text), _versions()
+    code, sources = _asked_code(plan)
+    request = Request(
+        id="0",
+        search=search.name if is_from_file else None,
+        search_file=checksum(text) if is_from_file else None,
+        folder=str(search.folder.absolute()),
+        overrides={name: list(map(_plain, values)) for name, values in given.items()},
+        code=code,
+        versions=checksum(versions),
+        git_commit=_git_commit(search.folder),
+        trains=trains,
+        asked_at=time.time(),
+        trial_ids=[trial.id for trial in plan.trials],
+        open_studies=[study.id for study in plan.studies],
+    )
+    request.id = digest(request.model_dump(exclude={"asked_at"}))
+    with stopping_on_outage(store):
+        write_request(store.files, request, filter(None, [text, versions, *sources]))
+    return request
+
+
+def record_studies(store: Store, request: Request, trials: Sequence[Trial]) -> None:
+    """Add the trials that the request's studies came to, now that they have ended."""
+    if request.open_studies:
+        trial_ids = list(dict.fromkeys([*request.trial_ids, *(trial.id for trial in trials)]))
+        with stopping_on_outage(store):
+            write_request(store.files, request.model_copy(update={"trial_ids": trial_ids, "open_studies": []}))
+
+
+def _asked_code(plan: Plan) -> tuple[list[AskedCode], list[bytes]]:
+    """The user's parts that the plan names, and the contents of their source files."""
+    codes = plan.loader.user_folder.code_in_use
+    if not codes:
+        return [], []
+    corners = [settings for study in plan.studies for settings in study.combination.corners]
+    trials = [*plan.trials, *(plan_trial(*plan.loader.gather(settings)) for settings in corners)]
+    in_rows = defaultdict(set)
+    # A part's name and code are in its fingerprint, so one trial stands for all that have the same.
+    for trial in {trial.fingerprints: trial for trial in trials}.values():
+        for part, revision in users_revisions(trial.row("finished")).items():
+            in_rows[part].add(revision)
+    asked = [
+        AskedCode(
+            setting=code.setting,
+            name=code.name,
+            syntax_digest=code.syntax_digest,
+            revision=code.revision,
+            in_rows=sorted(in_rows[code.setting, code.name]),
+            sources={path: checksum(source) for path, source in code.sources.items()},
+        )
+        for code in codes
+    ]
+    return asked, [source for code in codes for source in code.sources.values()]
+
+
+def _plain(value: object) -> object:
+    """A value that JSON can hold. From Python, a setting of a user's part may have been given as any object."""
+    return value if value is None or isinstance(value, bool | int | float) else without_credentials(str(value))
+
+
+def _without_credentials(search_file: bytes) -> bytes:
+    """Values come first, since the end of an address is hard to tell from YAML's own punctuation. Comments follow."""
+    if not search_file:
+        return b""
+    text = rewritten(search_file, lambda key, value: without_credentials(value))
+    return text if text != search_file else without_credentials(text.decode()).encode()
+
+
+@cache
+def _versions() -> bytes:
+    """The installed packages in the form of pip's constraints, under comments on Python and the machine."""
+    lines = [f"# Python {platform.python_version()} on {platform.system()} {platform.machine()}"]
+    checkout = Path(earl_ray.__file__).parents[1]
+    if (checkout / ".git").exists() and (commit := _git_commit(checkout)):
+        lines.append(f"# earl-ray at git commit {commit}")
+    # Of two copies of a package, Python imports the first.
+    found = [each.metadata for each in importlib.metadata.distributions()][::-1]
+    installed = {each["Name"].lower(): each["Version"] for each in found if "Name" in each and "Version" in each}
+    lines += [f"{name}=={installed[name]}" for name in sorted(installed)]
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _git_commit(folder: Path) -> str | None:
+    """None if the folder is in no repository, or git is not installed."""
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+    try:
+        done = subprocess.run(command, cwd=folder, capture_output=True, check=True, timeout=_GIT_SECONDS)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    # The first line is "# branch.oid COMMIT", and each changed file has a line that is no comment.
+    first, *others = done.stdout.splitlines()
+    commit = first.split()[-1].decode()
+    if commit == "(initial)":
+        return None
+    return f"{commit}-dirty" if any(not line.startswith(b"#") for line in others) else commit
