@@ -90,7 +90,7 @@ def _graphs_verdict(trials: _ShortTrials, assets: TrialAssets, gpu: str) -> GpuP
     if chosen == "0":
         return GpuProfile(gpu, False, f"{GRAPHS_VARIABLE} is 0")
     # A graph would keep repeating its first steps after such code has frozen a layer or changed a rate in Python.
-    if own := [code.setting for code in assets.user_code if code.setting != "noise"]:
+    if own := [code.setting for code in assets.user_code if code.setting not in ("noise", "scenario")]:
         return GpuProfile(gpu, False, f"your own {own[0]} may change what a step does later, which no probe can see")
     has_graphs, difference = trials.call(range(1), "compare_graphs")[0]
     if not has_graphs:
