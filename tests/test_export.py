@@ -14,7 +14,6 @@ from earl_ray.learn.hardware import using_threads
 from earl_ray.learn.step import Step
 from earl_ray.model.folder import read_folder
 from earl_ray.model.model import Model
-from earl_ray.model.samples import random_samples
 from tests.support.files import class_folders, gathered, measurements, picture, save
 from tests.support.trials import ROOT, SMALL, digits
 
@@ -82,7 +81,7 @@ def test_a_backbone_is_exported_once_for_the_program_and_once_for_this_package(c
     files = [path for path in (tmp_path / "model").rglob("*.safetensors") if b"cls_token" in path.read_bytes()]
     assert files == [tmp_path / ("model/pretrained/model.safetensors" if freeze else "model/model.safetensors")]
     with Model.opened(tmp_path / "model") as model:
-        pixels = random_samples(model.sample_format, 3)
+        pixels = model.sample_format.examples(3)
         by_program = torch.export.load(tmp_path / "model/model.pt2").module()(torch.from_numpy(pixels)).exp()
         np.testing.assert_allclose(model.probabilities(pixels), by_program, atol=0.03 if freeze else 1e-4)
 

@@ -13,7 +13,7 @@ LAYERS = [
     *("version", "errors", "locations", "randomness", "progress_bar", "importing", "plurals"),
     *("settings", "store", "results", "report"),
     *("cache", "files", "tables", "samples", "protocol", "datasets"),
-    *("backbones", "learn", "parts", "methods", "trust", "model", "estimator"),
+    *("backbones", "learn", "parts", "methods", "architecture", "trust", "model", "estimator"),
     *("trial", "gpu_probe", "cluster", "sweeps", "testing", "console", "api", "cli"),
     *("sweep", "__main__", "__init__"),
 ]

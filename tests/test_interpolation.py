@@ -56,13 +56,13 @@ def features_by_library(model, images):
 @pytest.mark.parametrize("interpolation", ["bicubic", "bilinear", "nearest"])
 @pytest.mark.parametrize("name", ["test_vit", "vit"])
 def test_features_equal_those_of_the_models_own_library(tiny, tmp_path, images, name, interpolation):
+    from earl_ray.architecture.images import pretrained_inputs
     from earl_ray.backbones.pretrained import build_encoder
     from earl_ray.cache.weights import find_weights
-    from earl_ray.model.features import encoder_inputs
 
     model = with_filter(tiny(name), tmp_path / "model", interpolation)
     weights = find_weights("backbone", model, may_download=False)
-    inputs = encoder_inputs(images, weights, weights.image_size, torch.device("cpu"))
+    inputs = pretrained_inputs(images, weights, weights.image_size, torch.device("cpu"))
     ours = inputs.prepare(torch.tensor(images))
     theirs, features = features_by_library(model, images)
     assert ((ours - theirs).abs().mean((0, 2, 3)) * torch.tensor(weights.std)).max() < MEAN_ROUNDING_IN_BYTES

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from earl_ray.model.features import SampleSet
+from earl_ray.architecture.base import SampleSet
 from earl_ray.results import metrics
 from earl_ray.results.summary import pool_seeds
 from tests.support.trials import digits, run, start, trial

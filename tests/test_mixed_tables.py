@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import earl_ray
+from earl_ray.architecture.integer_codes import with_integer_codes
 from earl_ray.datasets.sources import load_dataset
-from earl_ray.model.integer_codes import with_integer_codes
 from earl_ray.model.model import Model
 from earl_ray.settings.columns import DataOptions
 from earl_ray.testing.trials import finish

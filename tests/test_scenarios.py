@@ -188,7 +188,7 @@ def test_the_audit_ranks_each_label_once_and_is_not_fooled_by_its_copies(method,
 def test_an_export_holds_its_buffer_as_the_tasks_showed_it():
     training = start(**TINY, scenario="permuted", method="er")
     finish(training)
-    bench, held = training.trainer.learner.bench, training.trainer.saved().held_samples()
+    bench, held = training.trainer.learner.bench, training.trainer.saved().held_samples
     assert b"".join(held["sample"].to_pylist()) == bench.inputs.fetch(bench.buffer.ids).numpy().tobytes()
 
 

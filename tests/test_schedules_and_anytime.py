@@ -8,9 +8,9 @@ from torch.optim.lr_scheduler import CosineAnnealingLR, MultiStepLR
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import earl_ray
+from earl_ray.architecture.base import SampleSet
 from earl_ray.errors import InputError
 from earl_ray.learn.schedules import scheduled_share
-from earl_ray.model.features import SampleSet
 from earl_ray.testing import check_method
 from tests.support.trials import bit_equal, digits, finish, run, start, state_of
 

@@ -10,12 +10,14 @@ import pyarrow as pa
 import torch
 
 from analysis.benchmarks.turns import take_turns
+from earl_ray.architecture.encoder import encoding
+from earl_ray.architecture.images import pretrained_inputs
 from earl_ray.backbones.inference import InferenceEncoder
-from earl_ray.backbones.pretrained import build_encoder
+from earl_ray.backbones.pretrained import build_encoder, load_tokenizer
 from earl_ray.cache.weights import find_weights
 from earl_ray.console.text import table
 from earl_ray.learn.hardware import keep_freed_memory
-from earl_ray.model.features import encoder_inputs, encoding
+from earl_ray.learn.inputs import Texts
 from earl_ray.settings.resolve import resolve
 from earl_ray.testing.trials import CPU
 
@@ -65,7 +67,11 @@ def _encoding(way: str, name: str, side: int | None, count: int) -> Any:
     weights = find_weights("backbone", name, may_download=True)
     assert weights
     encoder, ids = build_encoder(weights, side)[0].eval().requires_grad_(False), np.arange(count)
-    inputs = encoder_inputs(_samples(side, count), weights, side or _MOST_TOKENS, CPU.device)
+    samples = _samples(side, count)
+    if side:
+        inputs = pretrained_inputs(samples, weights, side, CPU.device)
+    else:
+        inputs = Texts(samples, load_tokenizer(weights), _MOST_TOKENS, CPU.device)
     if way == _PLAIN:
         batches = np.split(ids, count // _PLAIN_BATCH)
         return lambda: np.concatenate([encoder(inputs.prepare(inputs.fetch(some)).contiguous()) for some in batches])

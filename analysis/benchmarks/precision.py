@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from analysis.trials import start
+from earl_ray.architecture.base import SampleSet
 from earl_ray.console.text import table
-from earl_ray.model.features import SampleSet
 from earl_ray.testing.trials import CPU, finish
 from earl_ray.trial.training import Training
 

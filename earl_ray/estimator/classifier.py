@@ -20,17 +20,17 @@ from earl_ray.datasets.assets import AssetLoader
 from earl_ray.datasets.classes import with_new_classes
 from earl_ray.datasets.own.column_kinds import omission_warning
 from earl_ray.errors import InputError
-from earl_ray.estimator.inputs import GivenTable, first_samples, later_samples, read_given
+from earl_ray.estimator.inputs import NAME, GivenTable, first_samples, later_samples, read_given
 from earl_ray.estimator.labels import GivenLabels, label_type_of, read_given_labels, typed_classes
 from earl_ray.estimator.learning import (
     audit_of_training,
     checked_settings,
-    decoded,
     first_trainer,
     sample_hashes,
     taught,
 )
 from earl_ray.files.reading import reading
+from earl_ray.model.card import CallerFormat
 from earl_ray.model.export import write_export
 from earl_ray.model.folder import read_folder
 from earl_ray.model.judge import audit_unseen_labels
@@ -39,7 +39,6 @@ from earl_ray.model.staging import new_folder
 from earl_ray.samples.dataset import Samples
 from earl_ray.settings.columns import COLUMN_SETTINGS, DataOptions
 from earl_ray.settings.search import Values
-from earl_ray.store.card import CallerFormat
 
 # The settings that may change from one `partial_fit` to the next.
 _MAY_CHANGE = ("epochs", "batch_size", "lr", "seed")
@@ -155,7 +154,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
             ) as trainer:
                 audit = audit_of_training(trainer, samples, labels.positions)
         else:
-            with decoded(samples, known) as stored:
+            with known.stored(samples, source=NAME) as stored:
                 audit = audit_unseen_labels(
                     self._model, stored, [labels.names[position] for position in labels.positions]
                 )
@@ -179,7 +178,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
     def load(cls, folder: str | PathLike[str]) -> Self:
         """The model that `save`, `earl-ray export` or `earl-ray update` wrote. Nothing in the folder is unpickled."""
         saved = read_folder(Path(folder).expanduser())
-        saved = replace(saved, buffer=saved.held_samples())
+        saved = replace(saved, buffer=saved.held_samples)
         settings, card = saved.settings, saved.card
         of_columns = {name: getattr(settings, name) for name in COLUMN_SETTINGS}
         loaded = cls(method=settings.method, backbone=settings.backbone, random_state=settings.seed, **of_columns)
@@ -289,7 +288,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
 
     def _stored(self, X: Any) -> AbstractContextManager[Samples]:
         samples = self._samples_of(X)
-        return decoded(samples, self._model.sample_format)
+        return self._model.sample_format.stored(samples, source=NAME)
 
 
 def _loader() -> AssetLoader:

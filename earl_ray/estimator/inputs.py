@@ -21,9 +21,10 @@ from earl_ray.files.directory import Directory
 from earl_ray.files.encoded import EncodedInMemory
 from earl_ray.files.pictures import is_picture
 from earl_ray.files.reading import reading
+from earl_ray.model.card import CallerFormat
 from earl_ray.samples.dataset import Samples
+from earl_ray.samples.formats import SampleFormat
 from earl_ray.settings.columns import COLUMN_SETTINGS, Column, DataOptions, kind_of_samples
-from earl_ray.store.card import CallerFormat, Preprocessing
 from earl_ray.tables.numbers import LARGEST
 from earl_ray.tables.reading import FileTable, check_size, plain_names
 
@@ -105,7 +106,7 @@ def first_samples(given: GivenTable | EncodedInMemory, options: DataOptions) -> 
 
 
 def later_samples(
-    given: GivenTable | EncodedInMemory, known: Preprocessing, first: CallerFormat
+    given: GivenTable | EncodedInMemory, known: SampleFormat, first: CallerFormat
 ) -> tuple[Samples, dict[str, str]]:
     """The samples for a model that was `first` given such inputs, and the columns that are new and left out."""
     if isinstance(given, EncodedInMemory):

@@ -11,7 +11,7 @@ from sklearn.utils.validation import column_or_1d
 
 from earl_ray.datasets.classes import MAX_CLASSES, tidy
 from earl_ray.errors import InputError
-from earl_ray.store.card import LabelType
+from earl_ray.model.card import LabelType
 
 _TYPE_BY_KIND: dict[str, LabelType] = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
 # A whole number as Python writes it, with no more digits than 64 bits can have. 007 is a word.

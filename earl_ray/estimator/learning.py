@@ -1,7 +1,6 @@
 """Making and teaching a `Model` from samples in memory, with the defaults that the commands have for a user's data."""
 
 import hashlib
-import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,23 +12,23 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from earl_ray.architecture import architecture_for
+from earl_ray.architecture.base import Note, SampleSet
 from earl_ray.datasets.assets import AssetLoader
 from earl_ray.datasets.own.describing import describe_samples
 from earl_ray.errors import InputError
-from earl_ray.estimator.inputs import CANNOT_READ
+from earl_ray.estimator.inputs import CANNOT_READ, NAME
 from earl_ray.files.encoded import Encoded
 from earl_ray.files.pictures import shorter_side
 from earl_ray.files.reading import reading
 from earl_ray.learn.hardware import Hardware
-from earl_ray.model.architecture import Architecture
-from earl_ray.model.features import Note, SampleSet
 from earl_ray.model.judge import audit_learnt_labels
 from earl_ray.model.model import Model
-from earl_ray.model.samples import format_of, stored
 from earl_ray.model.trainer import Trainer
 from earl_ray.protocol.stream import Stream, Task
 from earl_ray.samples.dataset import Samples, texts_of
 from earl_ray.samples.duplicates import input_hashes
+from earl_ray.samples.formats import format_of
 from earl_ray.settings.catalog import custom_facts
 from earl_ray.settings.columns import COLUMN_SETTINGS, Column, kind_of_samples, stored_values
 from earl_ray.settings.resolve import resolve
@@ -37,7 +36,6 @@ from earl_ray.settings.search import Search, Values, parse_settings
 from earl_ray.settings.trial import COMMON_SETTINGS
 from earl_ray.settings.unused import Combination, idle_remarks
 from earl_ray.settings.usercode import loaded_code
-from earl_ray.store.card import Preprocessing
 from earl_ray.trust.checking import marked_for_checking
 
 # The classifier takes the tunable settings and these. The rest describe a benchmark or a cluster, which it has none of.
@@ -85,29 +83,17 @@ def first_trainer(
     ids = np.arange(len(labels))
     task = Task(0, np.unique(labels), ids, settings.epochs)
     user_code = loader.user_folder.of_trial(settings).user_code
-    with loaded_code(settings.method, user_code) as code, decoded(samples, sample_format) as train:
-        architecture = Architecture(settings, code, sample_format, weights, Hardware(), note)
+    with loaded_code(settings.method, user_code) as code, sample_format.stored(samples, source=NAME) as train:
+        architecture = architecture_for(settings, code, sample_format, weights, Hardware(), note)
         yield Trainer(architecture, class_names, SampleSet(train), Stream(labels, [task]), ids).learn_through()
-
-
-@contextmanager
-def decoded(samples: Samples, known: Preprocessing) -> Iterator[Samples]:
-    """The samples as a model stores them. Images are decoded into a file, for as long as this context lasts."""
-    if not isinstance(samples, Encoded):
-        yield samples
-        return
-    with tempfile.NamedTemporaryFile() as scratch:
-        with reading(CANNOT_READ):
-            images = stored([samples], known, Path(scratch.name))
-        yield images
 
 
 def taught(model: Model, samples: Samples, labels: np.ndarray, class_names: Sequence[str], changes: Values) -> Model:
     """A copy of the model that has also learnt these samples, as one more task. An error changes nothing."""
-    note = model.architecture.note
-    with Model.opened(model.saved, to_learn=True, note=note) as earlier, tempfile.TemporaryDirectory() as scratch:
-        rows = [np.arange(len(labels))]
-        trainer = Trainer.resume(earlier, samples, labels, class_names, rows, Path(scratch, "train"), changes, "X")
+    with (
+        Model.opened(model.saved, to_learn=True, note=model.architecture.note) as earlier,
+        Trainer.resumed(earlier, samples, labels, class_names, [np.arange(len(labels))], changes, NAME) as trainer,
+    ):
         return trainer.learn_through().model()
 
 

@@ -1,7 +1,9 @@
 """Samples that are still in their files, to be read one at a time."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +18,8 @@ MAX_SAMPLE_BYTES = 2**28
 # A Parquet file is read in pieces of this many bytes and cells, so that its images are never all in memory.
 _BYTES_AT_ONCE = 2**20
 _CELLS_AT_ONCE = 64
+# Samples are decoded on this many threads. Pillow releases the interpreter's lock while it works.
+_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -105,3 +109,11 @@ class EncodedInMemory:
 
 
 Encoded = EncodedFiles | EncodedCells | EncodedInMemory
+
+
+def decode_each(samples: Encoded, decode: Callable[[str, bytes], np.ndarray]) -> Iterator[np.ndarray]:
+    """What `decode` makes of each sample's name and bytes, in order. Only a few are in memory at a time."""
+    remaining = iter(samples)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        while some := list(itertools.islice(remaining, _THREADS)):
+            yield from pool.map(decode, *zip(*some, strict=True))

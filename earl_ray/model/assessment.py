@@ -7,14 +7,13 @@ import numpy as np
 import torch
 from torch import nn
 
+from earl_ray.architecture.base import Architecture
 from earl_ray.learn.base import Learner
-from earl_ray.model.architecture import Architecture
 from earl_ray.model.held_out import held_out_predictions
 from earl_ray.protocol.stream import Stream
 from earl_ray.randomness import Source, generator
 from earl_ray.samples.dataset import Samples
-from earl_ray.store.card import Calibration
-from earl_ray.trust.calibration import fit_calibration
+from earl_ray.trust.calibration import Calibration, fit_calibration
 from earl_ray.trust.novelty import SAMPLES_TO_CLUSTER, Clusters, cluster
 
 
@@ -71,39 +70,29 @@ def logits_and_novelty(
     logits = only_seen(classifier.head(features))  # type: ignore[operator]
     novelty = torch.full((len(stored),), torch.nan)
     if clusters:
-        vectors = {"rows": stored, "inputs": inputs, "features": features}[_compared(architecture)]
-        vectors = architecture.without_table_values(vectors)
-        novelty = clusters.novelty(vectors, _categorical(architecture))
+        at_depth = {"stored": stored, "inputs": inputs, "features": features}[architecture.novelty_depth]
+        novelty = clusters.novelty(architecture.novelty_vectors(at_depth), _categorical(architecture))
     return torch.cat([logits, novelty.to(logits)[:, None]], 1)
 
 
 def _clusters(
     architecture: Architecture, learner: Learner, ids: np.ndarray, earlier: Clusters | None, random: np.random.Generator
 ) -> Clusters:
-    inputs, compared = learner.bench.inputs, _compared(architecture)
-    if compared == "features" and not architecture.settings.has_fixed_features:
+    inputs, depth = learner.bench.inputs, architecture.novelty_depth
+    if depth == "features" and not architecture.settings.has_fixed_features:
         # The earlier centres are of features that have since changed.
         earlier = None
     some = random.permutation(ids)[:SAMPLES_TO_CLUSTER]
     # Without earlier centres, the buffer stands for the earlier samples.
     some = np.sort(some) if earlier else np.union1d(some, learner.buffer.ids)
     network = learner.bench.network
-    if compared == "features":
+    if depth == "features":
         vectors = network.evaluate(learner.predictor.features, inputs, some)
     else:
         with torch.no_grad():
-            vectors = inputs.apply(nn.Identity() if compared == "rows" else inputs.prepare, some, network.chunk)
-    return cluster(
-        architecture.without_table_values(torch.from_numpy(vectors)), _categorical(architecture), earlier, random
-    )
-
-
-def _compared(architecture: Architecture) -> str:
-    """What novelty compares. Where it can, that is something which learning does not change."""
-    if architecture.sample_format.kind == "numbers":
-        return "rows"
-    return "inputs" if architecture.settings.is_dense else "features"
+            vectors = inputs.apply(nn.Identity() if depth == "stored" else inputs.prepare, some, network.chunk)
+    return cluster(architecture.novelty_vectors(torch.from_numpy(vectors)), _categorical(architecture), earlier, random)
 
 
 def _categorical(architecture: Architecture) -> list[int] | None:
-    return architecture.sample_format.categorical if _compared(architecture) == "rows" else None
+    return architecture.sample_format.categorical if architecture.novelty_depth == "stored" else None

@@ -12,10 +12,10 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
-from earl_ray.model.features import input_digests
 from earl_ray.protocol.stream import Stream
 from earl_ray.samples.dataset import Samples, take, values_of
 from earl_ray.samples.duplicates import equal_pairs, input_hashes, repeat_by_chance
+from earl_ray.samples.identity import content_digests
 
 # An input that recurs more often than this is a common case, which new samples will repeat too.
 MOST_COPIES = 20
@@ -72,7 +72,7 @@ def stored_hashes(samples: Samples, ids: np.ndarray) -> np.ndarray:
     """64 bits for each of these stored samples, which are equal for equal inputs."""
     if isinstance(samples, pa.Table) or values_of(samples) is not None:
         return input_hashes(take(samples, ids)).view(np.int64)
-    return input_digests(samples, ids).view(np.int64).reshape(len(ids), -1)[:, 0]
+    return content_digests(samples, ids).view(np.int64).reshape(len(ids), -1)[:, 0]
 
 
 def _are_copies(samples: Samples, ids: np.ndarray, known: LearntSamples, classes: int) -> np.ndarray:

@@ -8,11 +8,12 @@ import torch
 
 from earl_ray.cache.weights import Weights
 from earl_ray.learn.hardware import Hardware
+from earl_ray.model.card import Card, read_card
 from earl_ray.model.copies import LEARNT_PREFIX
 from earl_ray.model.folder import as_safetensors, needs_pretrained_tensors
 from earl_ray.model.model import Model
 from earl_ray.model.program import program_file
-from earl_ray.store.card import BUFFER, CARD, PRETRAINED, PROGRAM, TENSORS, Card, read_card
+from earl_ray.store.card import BUFFER, CARD, PRETRAINED, PROGRAM, TENSORS
 
 
 def write_export(files: dict[str, bytes], weights: Weights | None, folder: Path, *, with_buffer: bool) -> Card:

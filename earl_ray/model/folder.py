@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,16 +11,21 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
+from earl_ray.architecture import architecture_for
+from earl_ray.architecture.base import Architecture, Note
 from earl_ray.backbones.growing import grows
 from earl_ray.backbones.pretrained import Frozen
 from earl_ray.cache.weights import Weights, find_weights, read_weights
 from earl_ray.datasets.sources import reading
 from earl_ray.errors import InputError
+from earl_ray.learn.hardware import Hardware
 from earl_ray.model import held_samples
+from earl_ray.model.card import Card, read_card
 from earl_ray.settings.backbones import is_pretrained, is_user_code
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.trial import Settings
-from earl_ray.store.card import BUFFER, CARD, PRETRAINED, TENSORS, Card, read_card
+from earl_ray.settings.usercode import TrialCode
+from earl_ray.store.card import BUFFER, CARD, PRETRAINED, TENSORS
 from earl_ray.store.integrity import TENSORS_CHECKSUM, is_whole, tensors_checksum
 from earl_ray.store.tables import from_parquet, to_parquet
 
@@ -37,17 +43,17 @@ class SavedModel:
     # Where it was read from, for errors.
     folder: Path = Path()
 
-    def tensor(self, *names: str) -> torch.Tensor:
-        """The tensor with the first of these names that there is."""
-        for name in names:
-            if name in self.tensors:
-                return self.tensors[name]
-        raise self.misfit(names[0])
+    def tensor(self, name: str) -> torch.Tensor:
+        """The tensor of this name."""
+        if name not in self.tensors:
+            raise self.misfit(name)
+        return self.tensors[name]
 
     def misfit(self, name: str) -> InputError:
         """The error for a tensor that is not as the card's settings imply."""
         return InputError(f"{self.folder / TENSORS} does not fit {CARD}: it lacks {name}, or has another shape.")
 
+    @cached_property
     def held_samples(self) -> pa.Table:
         """The buffer as a table. It has no rows if the model has no buffer, or was exported without it."""
         if not isinstance(self.buffer, Path):
@@ -58,10 +64,19 @@ class SavedModel:
                 raise ValueError("it is not this model's buffer")
         return held
 
+    def architecture(self, code: TrialCode, hardware: Hardware, note: Note) -> Architecture:
+        """Its preprocessing has the saved sizes, and `copy_learnt` gives it the values."""
+        architecture = architecture_for(self.settings, code, self.card.preprocessing, self.weights, hardware, note)
+        architecture.shape_preprocessing(self.tensors)
+        if self.card.feature_precision == "fp32":
+            # Its head has learnt from such features, whatever this machine is capable of.
+            architecture.feature_precision = "fp32"
+        return architecture
+
     def files(self) -> dict[str, bytes]:
         """By name, as a store keeps them. The card comes last, because it is what makes the others count."""
         files = {TENSORS: as_safetensors(self.tensors)}
-        if len(held := self.held_samples()):
+        if len(held := self.held_samples):
             files[BUFFER] = to_parquet(held)
         return {**files, CARD: self.card.as_bytes()}
 

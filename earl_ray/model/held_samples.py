@@ -5,28 +5,24 @@ import pyarrow as pa
 import torch
 
 from earl_ray.learn.buffer import Buffer
-from earl_ray.model.samples import SAMPLE_TYPES, random_samples
-from earl_ray.samples.dataset import Samples
-from earl_ray.store.card import Card
+from earl_ray.model.card import Card
+from earl_ray.samples.dataset import Samples, take
+from earl_ray.samples.formats import SampleFormat
 
 EMPTY = pa.table({"label": np.zeros(0, np.int64)})
 
 
-def as_table(buffer: Buffer, labels: np.ndarray, entry_samples: Samples) -> pa.Table:
-    """A row for each entry. Texts keep their columns, and any other sample is its bytes."""
+def as_table(buffer: Buffer, labels: np.ndarray, samples: Samples, sample_format: SampleFormat) -> pa.Table:
+    """A row for each entry, with its sample from among the training `samples`."""
     columns = {"label": labels[buffer.ids], "task": buffer.tasks.copy(), "score": buffer.scores.copy()}
     if buffer.logits is not None:
         columns["logits"] = buffer.logits[: buffer.size].tolist()
-    if isinstance(entry_samples, pa.Table):
-        return pa.table({**columns, **dict(zip(entry_samples.column_names, entry_samples.columns, strict=True))})
-    assert isinstance(entry_samples, np.ndarray)
-    return pa.table({**columns, "sample": pa.array([each.tobytes() for each in entry_samples], pa.large_binary())})
+    return pa.table(columns | sample_format.as_columns(take(samples, buffer.ids)))
 
 
 def fits(held: pa.Table, card: Card) -> bool:
     """Whether the table can be this model's buffer."""
-    known = card.preprocessing
-    needed = {"label", "task", "score", *(known.columns if known.kind == "text" else ["sample"])}
+    needed = {"label", "task", "score", *card.preprocessing.as_columns(card.preprocessing.examples(0))}
     return (
         needed <= set(held.column_names)
         and len(held) <= (card.settings["buffer_size"] or 0)
@@ -36,12 +32,7 @@ def fits(held: pa.Table, card: Card) -> bool:
 
 def samples(held: pa.Table, card: Card) -> Samples:
     """The table's samples, in their stored form."""
-    known = card.preprocessing
-    if not len(held):
-        return random_samples(known, 0)
-    if known.kind == "text":
-        return held.select(known.columns)
-    return np.frombuffer(b"".join(held["sample"].to_pylist()), SAMPLE_TYPES[known.kind]).reshape(-1, *known.shape)
+    return card.preprocessing.from_columns(held) if len(held) else card.preprocessing.examples(0)
 
 
 def refill(buffer: Buffer, held: pa.Table, candidates_seen: int) -> None:

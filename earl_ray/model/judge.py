@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from earl_ray.architecture import architecture_for
 from earl_ray.datasets.own.describing import describe_samples
-from earl_ray.model.architecture import Architecture
 from earl_ray.model.copies import stored_hashes
 from earl_ray.model.model import Model
 from earl_ray.model.trainer import Trainer
@@ -77,7 +77,7 @@ def _judge(trainer: Trainer, ids: np.ndarray) -> Trainer:
     own, labels = trainer.architecture, trainer.stream.labels
     settings = _judge_settings(trainer.settings, own.sample_format.kind, len(ids))
     code = TrialCode(RECIPES[settings.method])
-    architecture = Architecture(settings, code, own.sample_format, own.weights, own.hardware, own.note)
+    architecture = architecture_for(settings, code, own.sample_format, own.weights, own.hardware, own.note)
     stream = Stream(labels, [Task(0, np.unique(labels[ids]), ids, epochs=1)])
     return Trainer(architecture, trainer.class_names, trainer.train, stream, ids).learn_through()
 

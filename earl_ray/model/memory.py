@@ -5,14 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import torch
 
+from earl_ray.architecture.encoder import EncoderArchitecture
 from earl_ray.cache.folders import made_once
 from earl_ray.learn import state
-from earl_ray.model.features import frozen_encoder
 from earl_ray.model.trainer import Trainer
-from earl_ray.samples.dataset import Samples
 from earl_ray.settings.identity import digest
 
 # The papers count decimal megabytes: ResNet-18 with 2,000 CIFAR images is their 51 MB.
@@ -33,7 +31,8 @@ def memory_mb(trainer: Trainer) -> float:
         networks, encoder_bytes = [architecture.whole_network(learner.predictor).state_dict()], 0
     carried = [state.state_dict(learner.all_carried()), trainer.learnt_samples.as_tensors()]
     tensor_bytes = _distinct_bytes([*networks, *carried])
-    return (encoder_bytes + tensor_bytes + _sample_bytes(trainer.train.samples, _held_ids(trainer))) / _BYTES_PER_MB
+    sample_bytes = architecture.sample_format.nbytes(trainer.train.samples, _held_ids(trainer))
+    return (encoder_bytes + tensor_bytes + sample_bytes) / _BYTES_PER_MB
 
 
 def _held_ids(trainer: Trainer) -> np.ndarray:
@@ -44,24 +43,18 @@ def _held_ids(trainer: Trainer) -> np.ndarray:
     return np.unique(np.concatenate([buffer.ids for buffer in (learner.buffer, *learner.other_buffers)]))
 
 
-def _sample_bytes(samples: Samples, ids: np.ndarray) -> int:
-    if isinstance(samples, pa.Table):
-        return samples.take(ids).nbytes
-    return samples.nbytes // len(samples) * len(ids)  # type: ignore[union-attr]
-
-
 def _frozen_encoder_bytes(trainer: Trainer) -> int:
     """As it was published, in fp32, so that the figure does not depend on the hardware.
 
     It is cached, because a trial on cached features would otherwise build the encoder only to measure it.
     """
-    weights, settings = trainer.architecture.weights, trainer.settings
-    assert weights
+    architecture = trainer.architecture
+    assert isinstance(architecture, EncoderArchitecture) and architecture.weights
 
     def measure(folder: Path) -> None:
-        (folder / _SIZE_FILE).write_text(str(_distinct_bytes(frozen_encoder(weights, settings).state_dict())))
+        (folder / _SIZE_FILE).write_text(str(_distinct_bytes(architecture.published_encoder().state_dict())))
 
-    folder = made_once("encoder_bytes", digest([weights.revision, settings.image_size]), measure)
+    folder = made_once("encoder_bytes", digest([architecture.weights.revision, trainer.settings.image_size]), measure)
     return int((folder / _SIZE_FILE).read_text())
 
 

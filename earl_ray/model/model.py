@@ -11,13 +11,11 @@ import numpy as np
 import torch
 from torch import nn
 
+from earl_ray.architecture.base import Note, SampleSet
 from earl_ray.errors import InputError
 from earl_ray.learn.hardware import Hardware
-from earl_ray.model.architecture import Architecture
 from earl_ray.model.assessment import logits_and_novelty
-from earl_ray.model.features import Note, SampleSet
 from earl_ray.model.folder import SavedModel, copy_learnt, read_folder
-from earl_ray.model.samples import random_samples
 from earl_ray.samples.dataset import Samples
 from earl_ray.settings.backbones import is_user_code
 from earl_ray.settings.usercode import TrialCode, find_user_code, loaded_code
@@ -65,7 +63,7 @@ class Model:
         self.calibration = card.calibration
         self.clusters = Clusters.from_tensors(saved.tensors)
         self.caches_features = False
-        self.architecture = Architecture.of_saved(saved, code, hardware or Hardware(), note)
+        self.architecture = saved.architecture(code, hardware or Hardware(), note)
         if card.probe_logits:
             self._check_users_backbone(card.probe_logits)
 
@@ -121,7 +119,7 @@ class Model:
 
     def reference_logits(self) -> list[float]:
         """The logits of one fixed input. They show whether a user's backbone still computes what it did."""
-        return self.logits(random_samples(self.sample_format, 1))[0, self.seen_classes].tolist()
+        return self.logits(self.sample_format.examples(1))[0, self.seen_classes].tolist()
 
     def sample_set(self, samples: Samples) -> SampleSet:
         """The samples, with a name for their features if those are to be cached."""
@@ -143,10 +141,9 @@ class Model:
 
     @cached_property
     def _network_to_predict(self) -> nn.Sequential:
-        """For a table, in double precision. A row's result then does not depend on the rows that come with it."""
-        if self.sample_format.kind != "numbers" or self.architecture.code.backbone:
-            return self.network
-        return deepcopy(self.network).double()
+        # A user's backbone may not run in double precision.
+        in_double = self.architecture.predicts_in_double and not self.architecture.code.backbone
+        return deepcopy(self.network).double() if in_double else self.network
 
     def _check_users_backbone(self, expected: list[float]) -> None:
         if not np.allclose(expected, self.reference_logits(), _REFERENCE_TOLERANCE, _REFERENCE_TOLERANCE):

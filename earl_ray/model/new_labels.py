@@ -1,17 +1,12 @@
 """Auditing the labels in a file or a folder with a model that has not learnt them."""
 
-import tempfile
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
+from earl_ray.architecture.base import Note
 from earl_ray.datasets.own.describing import with_samples
-from earl_ray.files.reading import reading
-from earl_ray.model.features import Note
 from earl_ray.model.judge import audit_unseen_labels
 from earl_ray.model.model import Model
-from earl_ray.model.samples import stored
 from earl_ray.model.update import read_new_data
 from earl_ray.samples.dataset import sample_ids
 from earl_ray.trust.checking import marked_for_checking
@@ -23,9 +18,7 @@ def audit_new_labels(model: Model, location: str, label_column: str | None, note
     train, test = new.train, new.test
     labels = np.array(new.class_names, object)[np.concatenate([train.labels, test.labels])]
     note(f"Data: {len(labels):,} samples; {new.how}.")
-    with tempfile.NamedTemporaryFile() as scratch:
-        with reading(f"Cannot read {location}"):
-            samples = stored([train.inputs, test.inputs], model.sample_format, Path(scratch.name))
+    with model.sample_format.stored(train.inputs, test.inputs, source=location) as samples:
         audit = audit_unseen_labels(model, samples, labels.tolist())
 
     positions = audit["sample_id"].to_numpy()

@@ -12,7 +12,6 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from earl_ray.model.model import Model
-from earl_ray.model.samples import random_samples
 from earl_ray.trust.calibration import Calibrate
 
 # torch.export would take a batch of one for a fixed size.
@@ -21,16 +20,13 @@ _EXAMPLES = 2
 
 def program_file(model: Model) -> bytes:
     """The content of `model.pt2`. The model, which must be on the CPU, is of no further use."""
-    known = model.sample_format
-    example = model.architecture.stored_inputs(random_samples(known, _EXAMPLES)).fetch(np.arange(_EXAMPLES))
+    example = model.architecture.stored_inputs(model.sample_format.examples(_EXAMPLES)).fetch(np.arange(_EXAMPLES))
     network, calibration = model.network, model.calibration
     if calibration:
         network = nn.Sequential(OrderedDict([*network.named_children(), ("calibration", Calibrate(calibration))]))
     _empty_unread_buffers(network, example)
 
-    # The batch may have any size, and a text any number of tokens.
-    free_dimensions = (0, 2) if known.kind == "text" else (0,)
-    dynamic_shapes = (dict.fromkeys(free_dimensions, torch.export.Dim.DYNAMIC),)
+    dynamic_shapes = (dict.fromkeys(model.architecture.free_dimensions, torch.export.Dim.DYNAMIC),)
     program = torch.export.export(network, (example,), dynamic_shapes=dynamic_shapes)
     # The example would be saved as a pickle, and the stack traces name this machine's folders.
     program.example_inputs = None

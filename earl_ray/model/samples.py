@@ -1,34 +1,21 @@
 """New data, in the stored form that an export takes."""
 
-from collections.abc import Iterable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
-from PIL import Image
 
-from earl_ray.cache.weights import Weights
-from earl_ray.datasets.columns import as_list_column, has_image, read_inputs
+from earl_ray.datasets.columns import has_image, read_inputs
 from earl_ray.datasets.own.column_kinds import IMAGE_NAMES, image_column
 from earl_ray.files.directory import Directory
-from earl_ray.files.encoded import Encoded, EncodedFiles
-from earl_ray.files.pictures import is_picture
+from earl_ray.files.encoded import EncodedFiles
 from earl_ray.files.reading import list_location
-from earl_ray.files.rowfile import LazyArray, RowFile
 from earl_ray.samples.dataset import Samples
-from earl_ray.samples.decoding import decode_each
-from earl_ray.settings.catalog import DatasetFacts
-from earl_ray.settings.columns import NUMBERS, Column, stored_values
-from earl_ray.settings.trial import Settings
-from earl_ray.store.card import Preprocessing
+from earl_ray.samples.formats import FileFormat, SampleFormat
 from earl_ray.tables.reading import FileTable, is_table, read_table
 
-# The type of the stored values of each kind of sample but text.
-SAMPLE_TYPES = {"images": "uint8", "numbers": "float64", "skeletons": "float32"}
 # As deep as class folders may go.
 _FOLDER_LEVELS = 8
 
@@ -43,50 +30,23 @@ class Unlabelled(NamedTuple):
     positions: np.ndarray
 
 
-def format_of(
-    samples: Samples, columns: Sequence[Column], facts: DatasetFacts, settings: Settings, weights: Weights | None
-) -> Preprocessing:
-    """The stored form that these samples have, and that all of their model's must have. `columns` are a table's."""
-    values = stored_values(columns)
-    if isinstance(samples, pa.Table):
-        shape, names = [len(values)] if values else [], samples.column_names
-    else:
-        assert isinstance(samples, np.ndarray | LazyArray)
-        shape, names = list(samples.shape[1:]), list(values) or [column.name for column in columns]
-    mean, std = weights.normalisation(facts.brightest) if weights else (facts.mean, facts.std)
-    return Preprocessing(
-        kind=facts.kind,
-        shape=shape,
-        columns=names,
-        categorical=[position for position, kind in enumerate(values.values()) if kind == "category"],
-        table=list(columns),
-        image_size=settings.image_size,
-        mean=list(mean),
-        std=list(std),
-        brightest=facts.brightest,
-        flips=facts.flips,
-    )
-
-
-def read_unlabelled(location: str, known: Preprocessing) -> Unlabelled:
+def read_unlabelled(location: str, known: SampleFormat) -> Unlabelled:
     """Read a table, a folder or one file as the inputs of a model."""
     directory, names = list_location(location)
     if len(names) == 1 and is_table(names[0]):
         return _from_table(directory, names[0], known)
-    if known.kind not in ("images", "skeletons"):
+    if not isinstance(known, FileFormat):
         needed = ", ".join(column.name for column in known.source_columns)
         raise ValueError(f"the model reads {known.kind}, so give a table with the columns {needed}")
     every = names if len(names) == 1 and not names[0].endswith("/") else sorted(directory.files_below(_FOLDER_LEVELS))
-    files = [
-        name for name in every if (is_picture(name) if known.kind == "images" else name.lower().endswith(".skeleton"))
-    ]
+    files = [name for name in every if known.is_sample(name)]
     if not files:
         raise ValueError(f"it holds no {known.kind}")
     positions = np.arange(len(files))
     return Unlabelled(EncodedFiles(directory, files), pd.DataFrame({"row": positions + 1, "file": files}), positions)
 
 
-def _from_table(directory: Directory, name: str, known: Preprocessing) -> Unlabelled:
+def _from_table(directory: Directory, name: str, known: SampleFormat) -> Unlabelled:
     columns = known.source_columns
     keys = [column.name for column in columns]
     table = read_table(directory, name, [*keys, *IMAGE_NAMES] if known.kind == "images" else keys)
@@ -116,44 +76,3 @@ def _has_input(table: FileTable, columns: list[str]) -> np.ndarray:
         if has_input.all():
             break
     return has_input
-
-
-def random_samples(known: Preprocessing, count: int) -> Samples:
-    """Made-up stored samples of this format. They are the same at every call."""
-    if known.kind == "text":
-        columns = dict.fromkeys(known.columns, pa.array(["an example of a few words"] * count, pa.string()))
-        if known.table_values:
-            columns[NUMBERS] = as_list_column(np.zeros((count, known.table_values)))
-        return pa.table(columns)
-    return (
-        np.random.default_rng(0).integers(known.brightest, size=(count, *known.shape)).astype(SAMPLE_TYPES[known.kind])
-    )
-
-
-def stored(parts: list[Samples], known: Preprocessing, scratch: Path) -> np.ndarray | RowFile | pa.Table:
-    """The parts end to end. What is decoded goes to the scratch file."""
-    if known.kind == "text":
-        values = pa.list_(pa.float64(), known.table_values)
-        schema = pa.schema({name: values if name == NUMBERS else pa.large_string() for name in known.columns})
-        return pa.concat_tables([part.cast(schema) for part in parts if isinstance(part, pa.Table)])
-    if known.kind == "numbers":
-        return np.concatenate([part for part in parts if isinstance(part, np.ndarray)])
-    with scratch.open("wb") as file:
-        for part in parts:
-            for sample in _decoded(part, known):
-                file.write(sample.tobytes())
-    return RowFile(scratch, (sum(map(len, parts)), *known.shape), SAMPLE_TYPES[known.kind])
-
-
-def _decoded(part: Samples, known: Preprocessing) -> Iterable[np.ndarray]:
-    if not isinstance(part, Encoded):
-        return np.asarray(part)
-    samples = decode_each(part, known.kind, known.shape[0])
-    is_grey = known.kind == "images" and known.shape[2] == 1
-    if is_grey:
-        samples = (np.asarray(Image.fromarray(each).convert("L")) for each in samples)
-    return (
-        samples
-        if known.brightest == 255
-        else ((each * (known.brightest / 255)).round().astype(np.uint8) for each in samples)
-    )

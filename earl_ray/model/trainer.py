@@ -1,6 +1,7 @@
 """The one object that learns. Trials, `update` and the estimator all work through it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,31 +10,28 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from earl_ray.architecture.base import Architecture, SampleSet
 from earl_ray.errors import InputError
-from earl_ray.files.reading import reading
 from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.bench import Bench
 from earl_ray.learn.hardware import training_threads
 from earl_ray.learn.inputs import Inputs
 from earl_ray.learn.network import Network
 from earl_ray.model import held_samples
-from earl_ray.model.architecture import Architecture
 from earl_ray.model.assessment import Assessment, assess
+from earl_ray.model.card import Card
 from earl_ray.model.copies import LearntSamples, find_copies
-from earl_ray.model.features import SampleSet
 from earl_ray.model.folder import SavedModel, copy_learnt, learnt_tensors
 from earl_ray.model.learners import build_learner
 from earl_ray.model.model import Model
-from earl_ray.model.samples import stored
 from earl_ray.protocol.stream import Stream, Task
 from earl_ray.randomness import Source, generator
-from earl_ray.samples.dataset import Samples, take
+from earl_ray.samples.dataset import Samples
 from earl_ray.settings.catalog import DATASETS
 from earl_ray.settings.checks import check_method
 from earl_ray.settings.declarations import declared_settings
 from earl_ray.settings.registry import parts_in_use
 from earl_ray.settings.trial import OPTIMIZER_SETTINGS, PATH_SETTINGS, Settings
-from earl_ray.store.card import Card
 from earl_ray.trust.audit import Auditor
 
 
@@ -78,41 +76,43 @@ class Trainer:
         self.learner = self._new_learner(stream.labels, architecture.preprocess)
 
     @classmethod
-    def resume(
+    @contextmanager
+    def resumed(
         cls,
         model: Model,
         samples: Samples,
         labels: np.ndarray,
         class_names: Sequence[str],
         rows_by_task: Sequence[np.ndarray],
-        scratch: Path,
         changes: Mapping[str, Any] | None = None,
         source: str = "the new samples",
-    ) -> "Trainer":
+        folder: Path | None = None,
+    ) -> Iterator["Trainer"]:
         """One that goes on from a model, which stays as it is. Of the earlier samples, it has only the buffer's.
 
         Args:
             model: It must have been opened `to_learn`.
-            samples: As they were read. Images are decoded into the file `scratch`, which must outlast the learning.
+            samples: As they were read.
             labels: Their classes, by position in `class_names`.
             class_names: The model's classes, and after them any new ones.
             rows_by_task: The rows of `samples` that make up each new task.
             changes: Settings to train with from now on, such as `epochs` and `lr`.
             source: Names the samples in an error.
+            folder: Where images are decoded to, for as long as the context lasts. Unset, a temporary folder.
         """
-        held = model.saved.held_samples()
+        held = model.saved.held_samples
         settings = _settings_to_resume(model, changes or {}, has_buffer=len(held) > 0)
         saved, old = replace(model.saved, settings=settings), model.architecture
-        with reading(f"Cannot read {source}"):
-            together = stored([held_samples.samples(held, saved.card), samples], model.sample_format, scratch)
         assert settings.epochs
         tasks = [
             Task(index, np.unique(labels[rows]), len(held) + rows, settings.epochs)
             for index, rows in enumerate(rows_by_task, len(saved.card.tasks))
         ]
         stream = Stream(np.concatenate([held["label"].to_numpy(), labels]), tasks)
-        architecture = Architecture.of_saved(saved, old.code, old.hardware, old.note)
-        return cls(architecture, class_names, model.sample_set(together), stream, np.arange(len(together)), model)
+        architecture = saved.architecture(old.code, old.hardware, old.note)
+        of_buffer = held_samples.samples(held, saved.card)
+        with model.sample_format.stored(of_buffer, samples, source=source, folder=folder) as together:
+            yield cls(architecture, class_names, model.sample_set(together), stream, np.arange(len(together)), model)
 
     @property
     def precision(self) -> str:
@@ -156,7 +156,7 @@ class Trainer:
         tensors |= self.learnt_samples.as_tensors() | (clusters.as_tensors() if clusters else {})
         held = None
         if buffer.size:
-            held = held_samples.as_table(buffer, learner.bench.labels, take(self.train.samples, buffer.ids))
+            held = held_samples.as_table(buffer, learner.bench.labels, self.train.samples, architecture.sample_format)
         card = self._card(calibration=calibration, **provenance)
         saved = SavedModel(card, self.settings, tensors, architecture.weights, held)
         model = Model(saved, architecture.code, architecture.hardware, architecture.note)
@@ -166,17 +166,15 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Any]:
         """All that training has changed."""
-        state = {"learner": self.learner.state_dict(), "audit_losses": self.auditor.losses}
-        if table_inputs := self.architecture.table_inputs:
-            state["table_inputs"] = dict(table_inputs.state_dict())
-        return state
+        preprocessing = {name: dict(part.state_dict()) for name, part in self.architecture.checkpointed().items()}
+        return {"learner": self.learner.state_dict(), "audit_losses": self.auditor.losses, **preprocessing}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from where a trainer that was made alike gave its `state_dict`."""
         self.learner.load_state_dict(state["learner"])
         self.auditor.losses.copy_(state["audit_losses"])
-        if table_inputs := self.architecture.table_inputs:
-            table_inputs.load_state_dict(state["table_inputs"])
+        for name, part in self.architecture.checkpointed().items():
+            part.load_state_dict(state[name])
 
     def _find_copies(self) -> tuple[np.ndarray, LearntSamples]:
         """The samples that it does not learn because they repeat others, and all that it knows again afterwards."""
@@ -202,7 +200,7 @@ class Trainer:
         if earlier:
             copy_learnt(earlier.saved, preprocess, learner.predictor)
             learner.know(earlier.seen_classes)
-            held_samples.refill(learner.buffer, earlier.saved.held_samples(), earlier.saved.card.candidates_seen)
+            held_samples.refill(learner.buffer, earlier.saved.held_samples, earlier.saved.card.candidates_seen)
         return learner
 
     def _train_anew(self, stream: Stream) -> Learner:
@@ -231,7 +229,7 @@ class Trainer:
         return Card(
             class_names=list(self.class_names),
             tasks=[*self._earlier_tasks, *(task.classes.tolist() for task in self.stream.tasks)],
-            preprocessing=architecture.sample_format,
+            preprocessing=architecture.sample_format,  # type: ignore[arg-type]
             # Paths would name the user's folders to whoever gets the export.
             settings={**settings.flat(), **dict.fromkeys((*PATH_SETTINGS, "clip_model"))},
             own_settings=[name for name in settings.own if name not in of_built_in_parts],

@@ -1,28 +1,25 @@
 """Teaching a model the data in a file or a folder. Of the old data, it has only its buffer."""
 
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from earl_ray.architecture.base import Note
 from earl_ray.datasets.classes import with_new_classes
 from earl_ray.datasets.own.corrections import with_corrections
 from earl_ray.datasets.own.custom import read_labelled
 from earl_ray.datasets.own.labelled import Labelled
 from earl_ray.errors import InputError
 from earl_ray.files.reading import list_location, reading
-from earl_ray.model.features import Note
 from earl_ray.model.model import Model
-from earl_ray.model.samples import stored
 from earl_ray.model.trainer import Trainer
 from earl_ray.model.update_scores import Compared, accuracy_in_words, forgetting_in_words, score_before_learning
 from earl_ray.plurals import counted
 from earl_ray.samples.dataset import Split
 from earl_ray.settings.columns import DataOptions
-from earl_ray.store.card import Calibration
-from earl_ray.trust.calibration import calibrated
+from earl_ray.trust.calibration import Calibration, calibrated
 
 # The settings that an update takes. All others stay as the model was trained.
 MAY_BE_SET = ("label_column", "corrections", "tasks", "epochs", "batch_size", "lr", "seed")
@@ -46,7 +43,7 @@ def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path
     It notes the accuracy on each task before that is learnt, and on any test rows.
     Images are decoded inside `folder`, the output, so that a killed update leaves no samples anywhere else.
     """
-    known, old_names, old_classes = model.sample_format, model.class_names, model.seen_classes
+    old_names, old_classes = model.class_names, model.seen_classes
     new, names = read_new_data(model, location, changes.get("label_column"), changes.get("corrections"))
     note(f"Data: {len(new.train.labels):,} samples, with {len(names) - len(old_names)} new classes; {new.how}.")
     # A name that only test rows have is no class, so they count as wrong.
@@ -55,13 +52,11 @@ def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path
     labels = numbers[new.train.labels]
     rows_by_task = _rows_by_task(new.train, labels, changes.get("tasks"))
 
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        with reading(f"Cannot read {location}"):
-            test = stored([new.test.inputs], known, Path(scratch, "test"))
+    with (
+        model.sample_format.stored(new.test.inputs, source=location, folder=folder) as test,
+        Trainer.resumed(model, new.train.inputs, labels, names, rows_by_task, changes, location, folder) as trainer,
+    ):
         test_before = model.predict(test)[0] if len(test) else np.zeros(0, np.int64)
-        trainer = Trainer.resume(
-            model, new.train.inputs, labels, names, rows_by_task, Path(scratch, "train"), changes, location
-        )
         held = trainer.learner.buffer.ids.copy()
         held_before = _predictions(trainer, held, model.calibration)
 

@@ -1,27 +1,20 @@
 """Images and skeletons in many files, decoded once into a file that trials read batch by batch."""
 
 import hashlib
-import itertools
 import json
 import shutil
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from earl_ray.cache.folders import made_once
-from earl_ray.files import pictures, skeletons
-from earl_ray.files.encoded import Encoded
+from earl_ray.files import skeletons
+from earl_ray.files.encoded import Encoded, decode_each
 from earl_ray.files.rowfile import RowFile
 from earl_ray.samples.dataset import Dataset, Split, fingerprint
+from earl_ray.samples.formats import FILE_FORMATS
 from earl_ray.settings.catalog import Kind
 from earl_ray.settings.identity import digest
-
-# Samples are decoded on this many threads. Pillow releases the interpreter's lock while it works.
-_THREADS = 8
 
 
 class _Summary(NamedTuple):
@@ -50,12 +43,11 @@ def with_fingerprint(dataset: Dataset) -> Dataset:
 
 def _summary(samples: Encoded, kind: Kind) -> _Summary:
     def save(folder: Path) -> None:
-        measure = pictures.shorter_side if kind == "images" else skeletons.frames_in
         contents = hashlib.sha256()
         extent = 0
         for name, content in samples:
             contents.update(hashlib.sha256(content).digest())
-            extent = max(extent, measure(name, content))
+            extent = max(extent, FILE_FORMATS[kind].extent_of(name, content))
         (folder / "survey.json").write_text(json.dumps([contents.hexdigest(), extent]))
 
     folder = made_once("surveys", samples.stamp(), save)
@@ -81,8 +73,8 @@ def decoded(dataset: Dataset, extent: int) -> Dataset:
 
 def decode_once(samples: Encoded, kind: Kind, extent: int, name: str) -> RowFile:
     """The decoded samples as a file in the cache's folder `name`."""
-    shape = (extent, extent, 3) if kind == "images" else (extent, skeletons.BODIES, skeletons.JOINTS, 3)
-    rows = RowFile(Path(), (len(samples), *shape), "uint8" if kind == "images" else "float32")
+    of_kind = FILE_FORMATS[kind]
+    rows = RowFile(Path(), (len(samples), *of_kind.decoded_shape(extent)), of_kind.dtype)
 
     def save(folder: Path) -> None:
         if rows.nbytes > shutil.disk_usage(folder).free:
@@ -91,17 +83,7 @@ def decode_once(samples: Encoded, kind: Kind, extent: int, name: str) -> RowFile
                 "Lower image_size, or set EARL_RAY_CACHE to a larger disk"
             )
         with (folder / "rows").open("wb") as file:
-            for sample in decode_each(samples, kind, extent):
+            for sample in decode_each(samples, lambda name, content: of_kind.decode(name, content, extent)):
                 file.write(sample.tobytes())
 
     return replace(rows, path=made_once("decoded", name, save) / "rows")
-
-
-def decode_each(samples: Encoded, kind: Kind, extent: int) -> Iterator[np.ndarray]:
-    """Each sample as an array, in order. Only a few are in memory at a time."""
-    decode = pictures.decode_picture if kind == "images" else skeletons.decode_skeleton
-    remaining = iter(samples)
-    with ThreadPoolExecutor(_THREADS) as pool:
-        while some := list(itertools.islice(remaining, _THREADS)):
-            names, contents = zip(*some, strict=True)
-            yield from pool.map(decode, names, contents, itertools.repeat(extent))

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from earl_ray.cache.folders import made_once
-from earl_ray.files.encoded import Encoded
+from earl_ray.files.encoded import Encoded, decode_each
+from earl_ray.files.pictures import decode_picture
 from earl_ray.samples.dataset import TEXTS_AT_ONCE, Samples, Split, texts_of, values_of
-from earl_ray.samples.decoding import decode_each
 
 # Images are compared by their pixels at this side, so that a copy in another format or with other metadata is found.
 # At a small side, a large JPEG decodes several times faster.
@@ -92,7 +93,7 @@ def _text_hashes(batch: pa.RecordBatch) -> np.ndarray:
 def _image_hashes(images: Encoded) -> np.ndarray:
     def save(folder: Path) -> None:
         with (folder / "hashes").open("wb") as file:
-            for pixels in decode_each(images, "images", _COMPARED_SIDE):
+            for pixels in decode_each(images, partial(decode_picture, side=_COMPARED_SIDE)):
                 file.write(hashlib.blake2b(pixels.tobytes(), digest_size=8).digest())
 
     return np.fromfile(made_once("image_hashes", images.stamp(), save) / "hashes", np.uint64)

@@ -1,6 +1,5 @@
 """What every method must do."""
 
-import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from earl_ray.architecture.base import SampleSet
 from earl_ray.learn.state import first_difference
-from earl_ray.model.features import SampleSet
 from earl_ray.model.model import Model
 from earl_ray.model.trainer import Trainer
 from earl_ray.samples.dataset import Samples, take
@@ -136,9 +135,8 @@ def _check_saving(trial: Prepared, trainer: Trainer) -> None:
 def _check_updating(model: Model, samples: Samples) -> None:
     """It learns the samples as one new class. Any samples will do, since the result is then thrown away."""
     new_class, rows = len(model.class_names), np.arange(len(samples))
-    with tempfile.NamedTemporaryFile() as scratch:
-        names = (*model.class_names, "a new class")
-        trainer = Trainer.resume(model, samples, np.full(len(rows), new_class), names, [rows], Path(scratch.name))
+    names = (*model.class_names, "a new class")
+    with Trainer.resumed(model, samples, np.full(len(rows), new_class), names, [rows]) as trainer:
         updated = trainer.learn_through().model()
         _require(np.isfinite(updated.predict(samples)[1]).all(), "After an update its predictions are not finite.")
 

@@ -9,9 +9,10 @@ from PIL import Image
 
 from earl_ray.datasets.own.describing import describe
 from earl_ray.samples.dataset import Dataset, sample_ids, take
-from earl_ray.store.card import AUDIT, SUSPECTS, Calibration
+from earl_ray.store.card import AUDIT, SUSPECTS
 from earl_ray.store.tables import to_parquet
 from earl_ray.trust.audit import Audit
+from earl_ray.trust.calibration import Calibration
 from earl_ray.trust.suspects import ranked_labels
 
 # As much as one figure or table of a report has room for.

@@ -6,10 +6,12 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from earl_ray.architecture.base import Note
+from earl_ray.architecture.encoder import encoding
+from earl_ray.architecture.images import pretrained_inputs
 from earl_ray.backbones.pretrained import load_tokenizer, load_transformer
 from earl_ray.cache.vectors import Compute, computed_once
 from earl_ray.cache.weights import Weights
-from earl_ray.model.features import Note, encoder_inputs, encoding
 from earl_ray.samples.dataset import Dataset
 from earl_ray.settings.identity import digest
 
@@ -25,7 +27,7 @@ def clip_labels(dataset: Dataset, needed: np.ndarray, weights: Weights, device: 
         note("Labelling the training set with CLIP. This is done only once.")
         assert weights.image_size
         zero_shot = _ZeroShot(load_transformer(weights), load_tokenizer(weights), facts.class_names)
-        return encoding(zero_shot, encoder_inputs(samples, weights, weights.image_size, device, facts.brightest))
+        return encoding(zero_shot, pretrained_inputs(samples, weights, weights.image_size, device, facts.brightest))
 
     name = digest([dataset.fingerprint, facts.class_names, _CAPTION, weights.revision, weights.interpolation])
     return computed_once(name, len(samples), needed, load)[:, 0].astype(np.int64)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from earl_ray.architecture.base import SampleSet
 from earl_ray.files.rowfile import LazyArray
 from earl_ray.learn.transformed import ByFunction, MovePixels, TaskViews, Transform
-from earl_ray.model.features import SampleSet
 from earl_ray.protocol.pixel_maps import pixel_maps
 from earl_ray.samples.dataset import Dataset
 from earl_ray.settings.identity import digest

@@ -9,15 +9,15 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from earl_ray.architecture import architecture_for
+from earl_ray.architecture.base import Note
 from earl_ray.datasets.assets import TrialAssets
 from earl_ray.learn.divergence import Diverged
 from earl_ray.learn.hardware import Hardware
-from earl_ray.model.architecture import Architecture
-from earl_ray.model.features import Note
 from earl_ray.model.judge import audit_learnt_labels
-from earl_ray.model.samples import format_of
 from earl_ray.model.trainer import Trainer
 from earl_ray.protocol.stream import hold_out, kept_rows, noisy_labels, split_into_tasks
+from earl_ray.samples.formats import format_of
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.usercode import TrialCode
 from earl_ray.store.schema import TrialResult
@@ -62,7 +62,7 @@ class Training:
         self._task_ends = np.cumsum([task.epochs for task in self.tasks]).tolist()
 
         sample_format = format_of(dataset.train.inputs, dataset.columns, dataset.facts, settings, assets.weights)
-        architecture = Architecture(settings, code, sample_format, assets.weights, hardware, note)
+        architecture = architecture_for(settings, code, sample_format, assets.weights, hardware, note)
         train = shown_samples(dataset, "train", trial, code.scenario)
         needed = self._stream.ids_of(kept)
         self.trainer = Trainer(architecture, dataset.facts.class_names, train, self._stream, needed)

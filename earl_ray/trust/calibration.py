@@ -13,9 +13,9 @@ With a power of 1 and both weights 0, that is temperature scaling. Only the freq
 
 import numpy as np
 import torch
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import nn
 
-from earl_ray.store.card import Calibration
 from earl_ray.trust.label_likelihood import LabelLikelihood, log_frequencies, log_ranks
 
 # Five numbers are fitted, so more held-out samples than these would only cost time.
@@ -31,6 +31,22 @@ _HIGHEST_FREQUENCY_WEIGHT = 4.0
 _SIGNIFICANT = 3.0
 # Ranking the classes takes several times the memory of their logits.
 _ROWS_AT_ONCE = 4096
+
+
+class Calibration(BaseModel):
+    """The map from a model's logits to probabilities. The formula is above."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    sharpness: PositiveFloat
+    power: PositiveFloat
+    rank_weight: NonNegativeFloat
+    frequency_weight: NonNegativeFloat
+    # How often each class was a training label.
+    label_counts: list[NonNegativeInt]
+    # How many predictions it rests on, and whether the model was fitted without those samples.
+    samples: PositiveInt
+    is_held_out: bool = True
 
 
 class Calibrate(nn.Module):

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from earl_ray.store.card import Calibration
-from earl_ray.trust.calibration import calibrated, fit_calibration, samples_to_calibrate
+from earl_ray.trust.calibration import Calibration, calibrated, fit_calibration, samples_to_calibrate
 
 # The prior on the share of random labels, as pseudo-counts: one random label among ten.
 _PRIOR_RANDOM = 1

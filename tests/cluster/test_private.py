@@ -31,7 +31,7 @@ class Spy(importlib.abc.MetaPathFinder):
         sys.meta_path.remove(self)
         from earl_ray.learn.inputs import Images
         from earl_ray.learn.base import Learner
-        from earl_ray.model import architecture
+        from earl_ray.architecture import base as architecture
         import torch
 
         prepare, learn, build = Images.prepare, Learner.learn, architecture.build_classifier

@@ -20,9 +20,9 @@ from earl_ray.protocol.holdout import TEST_SHARE, split_off_test_set
 from earl_ray.samples.dataset import Dataset
 from earl_ray.samples.decoding import with_fingerprint
 from earl_ray.samples.duplicates import count_shared_inputs, with_duplicate_groups
+from earl_ray.samples.formats import SampleFormat
 from earl_ray.settings.catalog import DATASETS, custom_facts
 from earl_ray.settings.columns import COLUMN_SETTINGS, DataOptions, stored_values
-from earl_ray.store.card import Preprocessing
 from earl_ray.tables.reading import is_table
 
 # What follows train or test in a table's name, as in train.csv and train-00001-of-00002.parquet.
@@ -52,7 +52,7 @@ def read_custom(directory: Directory, names: list[str], options: DataOptions) ->
 
 
 def read_labelled(
-    directory: Directory, names: list[str], options: DataOptions, expected: Preprocessing | None = None
+    directory: Directory, names: list[str], options: DataOptions, expected: SampleFormat | None = None
 ) -> Labelled:
     """The data as it is in the files. Raises ValueError if it lacks the inputs that a model has `expected`."""
     tables = [name for name in names if is_table(name) and not name.lower().endswith(_SELDOM_TABLES)]

@@ -24,8 +24,8 @@ from earl_ray.datasets.own.remarks import remarks_on_columns
 from earl_ray.files.directory import Directory
 from earl_ray.files.encoded import EncodedFiles
 from earl_ray.samples.dataset import Split
+from earl_ray.samples.formats import SampleFormat
 from earl_ray.settings.columns import COLUMN_SETTINGS, DataOptions, kind_of_samples
-from earl_ray.store.card import Preprocessing
 from earl_ray.tables.numbers import MISSING, matches
 from earl_ray.tables.reading import FileTable, plain_name, read_table
 
@@ -35,7 +35,7 @@ def read_tables(
     train_files: list[str],
     test_files: list[str],
     options: DataOptions,
-    expected: Preprocessing | None,
+    expected: SampleFormat | None,
 ) -> Labelled:
     """The files as one table. Its inputs are those that a model has `expected`, or else those that are found."""
     check_shards("train", train_files)
@@ -109,7 +109,7 @@ def _rows_to_judge_by(count: int, is_test: np.ndarray, tasks: np.ndarray | None)
     return [training[tasks[training] == tasks[training].min()], training]
 
 
-def _expected_columns(directory: Directory, table: FileTable, label: str, expected: Preprocessing) -> ColumnChoice:
+def _expected_columns(directory: Directory, table: FileTable, label: str, expected: SampleFormat) -> ColumnChoice:
     columns = expected.source_columns
     if expected.kind == "images":
         columns = [image_column(table, columns, partial(has_image, directory, table))]

@@ -10,9 +10,9 @@ from earl_ray.methods.ridge.head import RidgeHead
 from earl_ray.methods.ridge.random_relu import RandomRelu
 from earl_ray.methods.ridge.table_features import TableFeatures
 from earl_ray.methods.ridge.text_and_table import TextAndTableFeatures
+from earl_ray.samples.formats import SampleFormat
 from earl_ray.settings.backbones import is_pretrained
 from earl_ray.settings.trial import Settings
-from earl_ray.store.card import Preprocessing
 
 # Random features for a text, and as many for the table beside it: each gets half of what it would have alone.
 _FEATURES_OF_A_PART = 1536
@@ -39,7 +39,7 @@ class RidgeClassifier(Classifier):
 
 
 def build(
-    columns: int, inner_columns: int, sample_format: Preprocessing, classes: int, settings: Settings
+    columns: int, inner_columns: int, sample_format: SampleFormat, classes: int, settings: Settings
 ) -> RidgeClassifier:
     """The classifier for inputs of `columns` numbers: an encoder's features, or else a table's columns.
 

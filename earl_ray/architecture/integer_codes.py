@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from earl_ray.samples.formats import SampleFormat
 from earl_ray.settings.columns import stored_values
-from earl_ray.store.card import Preprocessing
 
 # A network learns a few values in any order by itself. Very many would each be too rare for an indicator.
 _FEWEST_VALUES = 8
@@ -18,7 +18,7 @@ _ROWS_FOR_A_VALUE = 5
 _ROWS_JUDGED = 50_000
 
 
-def with_integer_codes(known: Preprocessing, rows: np.ndarray, labels: np.ndarray) -> Preprocessing:
+def with_integer_codes(known: SampleFormat, rows: np.ndarray, labels: np.ndarray) -> SampleFormat:
     """The format, with the columns of codes among its categories. Their values are stored as before.
 
     Codes are whole numbers that tell of the label, and whose neighbouring values are no more alike than any two.

@@ -1,0 +1,41 @@
+"""The stored form of a model's samples, with a class for each kind of sample."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from earl_ray.cache.weights import Weights
+from earl_ray.samples.dataset import Samples
+from earl_ray.samples.formats.base import SampleFormat
+from earl_ray.samples.formats.files import FileFormat, ImageFormat, SkeletonFormat
+from earl_ray.samples.formats.table import TableFormat
+from earl_ray.samples.formats.texts import TextFormat
+from earl_ray.settings.catalog import DatasetFacts, Kind
+from earl_ray.settings.columns import Column, stored_values
+from earl_ray.settings.trial import Settings
+
+FILE_FORMATS: dict[Kind, type[FileFormat]] = {"images": ImageFormat, "skeletons": SkeletonFormat}
+FORMATS: dict[Kind, type[SampleFormat]] = {"numbers": TableFormat, "text": TextFormat, **FILE_FORMATS}
+# As a card holds it.
+AnyFormat = Annotated[TableFormat | TextFormat | ImageFormat | SkeletonFormat, Field(discriminator="kind")]
+
+
+def format_of(
+    samples: Samples, columns: Sequence[Column], facts: DatasetFacts, settings: Settings, weights: Weights | None
+) -> SampleFormat:
+    """The stored form that these samples have, and that all of their model's must have. `columns` are a table's."""
+    shape, names = FORMATS[facts.kind].shape_and_names(samples, columns)
+    mean, std = weights.normalisation(facts.brightest) if weights else (facts.mean, facts.std)
+    return FORMATS[facts.kind](
+        kind=facts.kind,
+        shape=shape,
+        columns=names,
+        categorical=[position for position, kind in enumerate(stored_values(columns).values()) if kind == "category"],
+        table=list(columns),
+        image_size=settings.image_size,
+        mean=list(mean),
+        std=list(std),
+        brightest=facts.brightest,
+        flips=facts.flips,
+    )
