@@ -1,11 +1,13 @@
 """Where a trial runs, and in which arithmetic."""
 
 import ctypes
+import logging
 import os
 import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 
 import torch
 
@@ -18,11 +20,22 @@ GRAPHS_VARIABLE = "EARL_RAY_CUDA_GRAPHS"
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 _LARGER_THAN_ANY_ACTIVATION = 2**30
+_LOG = logging.getLogger("earl_ray")
 
 
+@cache
 def best_device() -> torch.device:
-    """The current GPU if there is one, and else the CPU."""
-    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+    """The current GPU if torch can compute on it, and else the CPU. This starts CUDA, which a fork cannot inherit."""
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    try:
+        # A GPU that is full, or that torch has no kernels for, counts as available and fails only here.
+        torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        _LOG.warning(f"Using the CPU, because torch cannot use the GPU: {cause}. `earl-ray check` gives the cure.")
+        return torch.device("cpu")
+    return torch.device("cuda", torch.cuda.current_device())
 
 
 @contextmanager
@@ -52,7 +65,7 @@ def keep_freed_memory() -> None:
 class Hardware:
     """One worker's device, and the other workers of its trial."""
 
-    device: torch.device = field(default_factory=best_device)
+    device: torch.device = field(default_factory=lambda: best_device())
     process_group: ProcessGroup = field(default_factory=ProcessGroup)
     # Sweeps and single runs set this from the probe's findings.
     cuda_graphs: bool = field(default_factory=lambda: os.environ.get(GRAPHS_VARIABLE) == "1")

@@ -70,8 +70,8 @@ class Arrays(Inputs):
         if device.type == "cuda" and rows.nbytes > RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
             self._copies = torch.cuda.Stream(device)
         elif device.type != "cpu":
-            first = torch.from_numpy(self._read(np.arange(1)))
-            self._resident = torch.empty(rows.shape, dtype=first.dtype, device=device)
+            dtype = torch.from_numpy(np.empty(0, rows.dtype)).dtype
+            self._resident = torch.empty(rows.shape, dtype=dtype, device=device)
             for start in range(0, len(rows), _ROWS_AT_ONCE):
                 some = self._read(np.arange(start, min(len(rows), start + _ROWS_AT_ONCE)))
                 self._resident[start : start + len(some)] = torch.from_numpy(some).to(device)
