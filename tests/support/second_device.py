@@ -2,8 +2,8 @@
 
     python -m pytest -p tests.support.second_device tests/test_estimator.py
 
-Like a GPU, it rounds the inputs of a convolution to TF32. torch cannot unregister a device, so it needs a process of its
-own.
+Like a GPU, it rounds the inputs of a convolution to TF32. torch cannot unregister a device, so it needs its own
+process.
 """
 
 import pytest
