@@ -15,11 +15,9 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import check_estimator
 
 from earl_ray import ContinualClassifier, InputError
-from earl_ray.datasets.columns import read_inputs
-from earl_ray.estimator.few_rows import plain_cells
-from earl_ray.estimator.inputs import read_given
 from earl_ray.learn.hardware import using_threads
-from earl_ray.settings.columns import Column
+from earl_ray.tables.frames import table_of_frame
+from earl_ray.tables.schema import Schema
 from tests.support.files import picture, save
 from tests.support.tables import customers
 from tests.support.trials import ROOT
@@ -94,9 +92,9 @@ def test_a_few_rows_are_stored_as_many_are():
         word=[" a  B", "?", "TRUE"] * 3,
     )
     kinds = ["category", "number", "date", "category", "category", "date", "date", "category", "category", "category"]
-    columns = list(map(Column, frame.columns, kinds))
-    by_column = read_inputs(None, [read_given(frame).as_file_table()], columns)
-    np.testing.assert_array_equal(plain_cells(frame.to_numpy(object), columns), by_column)
+    schema = Schema([{"name": name, "kind": kind} for name, kind in zip(frame.columns, kinds, strict=True)])
+    one_by_one = [table_of_frame(frame[row : row + 1], "X") for row in range(9)]
+    np.testing.assert_array_equal(schema.encode(*one_by_one), schema.encode(table_of_frame(frame, "X")))
 
 
 def test_it_takes_texts_and_images_in_any_form(tmp_path, tiny):
@@ -159,9 +157,9 @@ def test_intervals_are_the_same_categories_in_a_frame_and_in_its_csv_file():
         "quantile": pd.qcut([0.1, 0.7, np.nan], 2),
         "span": pd.arrays.IntervalArray.from_tuples([(0, 1), (1, 2), None]),
     }
-    frame, columns = pd.DataFrame(values), [Column(name, "category") for name in values]
+    frame, schema = pd.DataFrame(values), Schema([{"name": name, "kind": "category"} for name in values])
     written = pd.read_csv(io.StringIO(frame.to_csv(index=False)))
-    codes, from_file = (pd.DataFrame(read_given(each).samples(columns)) for each in (frame, written))
+    codes, from_file = (pd.DataFrame(schema.encode(table_of_frame(each, "X"))) for each in (frame, written))
     pd.testing.assert_frame_equal(codes, from_file, check_exact=True)
     assert (codes.nunique() == 2).all()
     assert small().fit(X.assign(band=pd.cut(X.amount, 4)), Y).columns_["band"] == "category"

@@ -13,7 +13,7 @@ import earl_ray
 from earl_ray.architecture.integer_codes import with_integer_codes
 from earl_ray.datasets.sources import load_dataset
 from earl_ray.model.model import Model
-from earl_ray.settings.columns import DataOptions
+from earl_ray.settings.data_options import DataOptions
 from earl_ray.testing.trials import finish
 from tests.support.files import class_folders, custom, picture, save
 from tests.support.tables import customers
@@ -36,7 +36,7 @@ def read(tmp_path, table, **options):
 
 
 def kinds(dataset):
-    return {column.name: column.kind for column in dataset.columns}
+    return {column.name: column.kind for column in dataset.schema}
 
 
 SAVED = {

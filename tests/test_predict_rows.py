@@ -3,7 +3,8 @@ import pyarrow as pa
 import pytest
 
 from earl_ray.cli import main
-from earl_ray.datasets.own.remarks import remarks_on_empty_cells
+from earl_ray.datasets.own.describing import remarks_on_empty_cells
+from earl_ray.tables.schema import NO_COLUMNS
 from tests.support.files import measurements, save
 
 TABLE = measurements(("a", "b", "c", "d"), each=30)
@@ -64,7 +65,7 @@ def test_columns_with_missing_values_are_named(cli, tmp_path, model):
 
 def test_empty_texts_are_counted_in_both_of_a_pair():
     texts = pa.table({"text": ["", "good"], "text_pair": ["", " "]})
-    assert list(remarks_on_empty_cells([], texts)) == ["empty texts: 1", "empty second texts: 2"]
+    assert list(remarks_on_empty_cells(NO_COLUMNS, texts)) == ["empty texts: 1", "empty second texts: 2"]
 
 
 def test_a_message_counts_rows_as_the_result_does(cli, tmp_path, model):

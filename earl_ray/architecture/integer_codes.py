@@ -3,7 +3,7 @@
 import numpy as np
 
 from earl_ray.samples.formats import SampleFormat
-from earl_ray.settings.columns import stored_values
+from earl_ray.tables.numbers import NumberColumn
 
 # A network learns a few values in any order by itself. Very many would each be too rare for an indicator.
 _FEWEST_VALUES = 8
@@ -25,8 +25,8 @@ def with_integer_codes(known: SampleFormat, rows: np.ndarray, labels: np.ndarray
     """
     step = max(1, len(rows) // _ROWS_JUDGED)
     rows, classes = rows[::step], np.unique(labels[::step], return_inverse=True)[1]
-    kinds = stored_values(known.source_columns).values()
-    found = [column for column, kind in enumerate(kinds) if kind == "number" and _holds_codes(rows[:, column], classes)]
+    numbers = [place for place, each in enumerate(known.source_columns.value_columns) if isinstance(each, NumberColumn)]
+    found = [place for place in numbers if _holds_codes(rows[:, place], classes)]
     return known.model_copy(update={"categorical": sorted([*known.categorical, *found])})
 
 

@@ -5,13 +5,12 @@ from pathlib import Path
 import pandas as pd
 
 from earl_ray.console.output import CsvOutput
-from earl_ray.datasets.classes import listed
 from earl_ray.datasets.own.corrections import verified_labels
 from earl_ray.datasets.own.describing import with_samples
 from earl_ray.datasets.own.verified import VERIFIED
 from earl_ray.errors import InputError
 from earl_ray.files.reading import list_location, reading
-from earl_ray.plurals import counted
+from earl_ray.plurals import counted, listed
 from earl_ray.results.choice import choose_trial
 from earl_ray.results.load import load
 from earl_ray.settings.search import parse_overrides

@@ -14,7 +14,6 @@ import numpy as np
 from earl_ray.cache.download import download, downloaded
 from earl_ray.cache.weights import Weights, find_weights
 from earl_ray.datasets.labelfiles import ListedLabels, read_labels
-from earl_ray.datasets.own.column_kinds import omission_warning
 from earl_ray.datasets.sources import load_dataset
 from earl_ray.datasets.userfolder import UserFolder
 from earl_ray.errors import InputError
@@ -25,13 +24,14 @@ from earl_ray.samples.dataset import Dataset
 from earl_ray.samples.decoding import decoded, stored_extent
 from earl_ray.settings.backbones import is_pretrained
 from earl_ray.settings.catalog import DATASETS, DatasetFacts
-from earl_ray.settings.columns import DataOptions
+from earl_ray.settings.data_options import DataOptions
 from earl_ray.settings.identity import Fingerprints, digest, own_method_revision
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.resolve import dataset_name, resolve
 from earl_ray.settings.trial import NOISE_BY_LIST, NOISE_BY_RATE, Settings
 from earl_ray.settings.usercode import TrialCode, UserCode, loaded_code
 from earl_ray.store.store import Store
+from earl_ray.tables.inference import omission_warning
 
 # The architectures, in timm and transformers, whose tokens and attention the prompt methods know.
 _VIT = re.compile(r"(test_)?vit\d?|vit_(?!relpos|srelpos).*|deit.*|dinov2")

@@ -9,12 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from earl_ray.plurals import listed
 from earl_ray.samples.dataset import Split
-from earl_ray.tables.numbers import MISSING
+from earl_ray.tables.table import MISSING
 
 MAX_CLASSES = 5000
-# A message names this many things, and counts the rest.
-_MOST_LISTED = 12
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?", re.ASCII)
 # A spreadsheet's error, such as #REF!, or a list of several labels.
 _NO_CLASS = re.compile(r"""#(N/A|NAME\?|[A-Z/0]+!)|\[([\d"'].*)?\]""")
@@ -96,9 +95,3 @@ def order_of_arrival(words: pa.ChunkedArray) -> tuple[str, ...]:
 def with_rows(whole: Split) -> Split:
     """The samples with their row numbers, which they keep when they are divided."""
     return replace(whole, rows=np.arange(len(whole.labels)))
-
-
-def listed(names: list[str], longest: int = 40) -> str:
-    """The first few names, each cut to a length, for a message."""
-    shown = ", ".join(name[:longest] for name in names[:_MOST_LISTED])
-    return shown + (f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else "")

@@ -15,7 +15,8 @@ from earl_ray.files.directory import Directory
 from earl_ray.files.pickles import labels_in_torch_file
 from earl_ray.samples.dataset import Dataset
 from earl_ray.settings.dataset_facts import numbered
-from earl_ray.tables.reading import MAX_TEXT_BYTES, FileTable, plain_name, read_table, read_text
+from earl_ray.tables.reading import MAX_TEXT_BYTES, read_table, read_text
+from earl_ray.tables.table import UserTable, plain_name
 
 # Columns with the right labels, by which the order of the rows is checked.
 _CLEAN = ("clean_label", "clean", "true_label")
@@ -53,7 +54,7 @@ def read_labels(location: str, column: str | None, dataset: Dataset, *, must_hav
         return ListedLabels(labels, chosen)
 
 
-def _table(directory: Directory, name: str, column: str | None, class_names: tuple[str, ...]) -> FileTable:
+def _table(directory: Directory, name: str, column: str | None, class_names: tuple[str, ...]) -> UserTable:
     suffix = name.lower().rpartition(".")[2]
     if suffix in ("pt", "pth"):
         return _of_lists(name, labels_in_torch_file(directory.read(name, MAX_TEXT_BYTES), MAX_TEXT_BYTES))
@@ -69,14 +70,14 @@ def _table(directory: Directory, name: str, column: str | None, class_names: tup
     return read_table(directory, name, [*_USUAL, *_CLEAN, "index", plain_name(column or "label")])
 
 
-def _of_lists(name: str, lists: dict[str, np.ndarray]) -> FileTable:
+def _of_lists(name: str, lists: dict[str, np.ndarray]) -> UserTable:
     if len({values.shape for values in lists.values()}) > 1 or any(values.ndim != 1 for values in lists.values()):
         raise ValueError("it must hold one label for each sample")
     columns = {key: pa.chunked_array([pa.array(values)]) for key, values in lists.items()}
-    return FileTable(name, columns, len(next(iter(columns.values()))))
+    return UserTable(name, columns, len(next(iter(columns.values()))))
 
 
-def _column(table: FileTable, wanted: str | None) -> str:
+def _column(table: UserTable, wanted: str | None) -> str:
     def gist(name: str) -> str:
         word = re.sub(r"human|label|_", "", plain_name(name))
         return _OTHER_SPELLINGS.get(word, word)
@@ -92,7 +93,7 @@ def _column(table: FileTable, wanted: str | None) -> str:
     return found[0]
 
 
-def _rows(table: FileTable, dataset: Dataset) -> np.ndarray:
+def _rows(table: UserTable, dataset: Dataset) -> np.ndarray:
     """The file's row for each training sample."""
     train = dataset.train
     count = len(train.labels)
@@ -114,7 +115,7 @@ def _rows(table: FileTable, dataset: Dataset) -> np.ndarray:
     raise ValueError(f"it has {table.rows:,} labels for {count:,} training samples")
 
 
-def _rows_by(table: FileTable, column: str, keys: list[int] | list[str], how: str) -> np.ndarray:
+def _rows_by(table: UserTable, column: str, keys: list[int] | list[str], how: str) -> np.ndarray:
     rule = f"its {column} must name each training sample once, {how}"
     rows: dict[str, int] = {}
     for row, word in enumerate(table.filled(column).to_pylist()):
@@ -126,7 +127,7 @@ def _rows_by(table: FileTable, column: str, keys: list[int] | list[str], how: st
         raise ValueError(f"it lacks {lacking}, and {rule}") from None
 
 
-def _check_order(table: FileTable) -> None:
+def _check_order(table: UserTable) -> None:
     """A list that was sorted or shuffled shows it in the row numbers that were saved with it."""
     for column in ("id", "idx", "unnamed:_0", *table.index):
         words = table.texts(column).to_pylist() if column in table else []
@@ -137,7 +138,7 @@ def _check_order(table: FileTable) -> None:
             )
 
 
-def _classes(table: FileTable, column: str, names: tuple[str, ...]) -> np.ndarray:
+def _classes(table: UserTable, column: str, names: tuple[str, ...]) -> np.ndarray:
     """Labels are class names or, if no label is a name, class numbers."""
     words = table.filled(column)
     labels = numbers_of(words, names)

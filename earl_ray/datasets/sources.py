@@ -12,7 +12,7 @@ from earl_ray.files.reading import list_location, reading
 from earl_ray.samples.dataset import Dataset
 from earl_ray.samples.decoding import with_fingerprint
 from earl_ray.settings.catalog import DATASETS
-from earl_ray.settings.columns import DataOptions
+from earl_ray.settings.data_options import DataOptions
 
 
 def load_dataset(dataset: str, location: str | None = None, options: DataOptions | None = None) -> Dataset:

@@ -18,7 +18,6 @@ from sklearn.utils import Tags, check_random_state
 
 from earl_ray.datasets.assets import AssetLoader
 from earl_ray.datasets.classes import with_new_classes
-from earl_ray.datasets.own.column_kinds import omission_warning
 from earl_ray.errors import InputError
 from earl_ray.estimator.inputs import NAME, GivenTable, first_samples, later_samples, read_given
 from earl_ray.estimator.labels import GivenLabels, label_type_of, read_given_labels, typed_classes
@@ -37,8 +36,9 @@ from earl_ray.model.judge import audit_unseen_labels
 from earl_ray.model.model import Model
 from earl_ray.model.staging import new_folder
 from earl_ray.samples.dataset import Samples
-from earl_ray.settings.columns import COLUMN_SETTINGS, DataOptions
+from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
 from earl_ray.settings.search import Values
+from earl_ray.tables.inference import omission_warning
 
 # The settings that may change from one `partial_fit` to the next.
 _MAY_CHANGE = ("epochs", "batch_size", "lr", "seed")
@@ -226,11 +226,11 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         loader = _loader()
         settings = self._checked_settings(loader)
         given = read_given(X)
-        samples, (columns, left_out) = first_samples(given, DataOptions.of(settings))
+        samples, (schema, left_out) = first_samples(given, DataOptions.of(settings))
         labels = _one_for_each(y, samples)
         names = _all_class_names((), labels, announced)
         _warn(omission_warning(left_out))
-        with first_trainer(samples, columns, labels.numbers_among(names), names, settings, loader, _note) as trainer:
+        with first_trainer(samples, schema, labels.numbers_among(names), names, settings, loader, _note) as trainer:
             model = trainer.model()
         caller_format = CallerFormat(label_type=labels.label_type)
         if isinstance(given, GivenTable) and not given.is_sequence:

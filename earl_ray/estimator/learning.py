@@ -30,12 +30,13 @@ from earl_ray.samples.dataset import Samples, texts_of
 from earl_ray.samples.duplicates import input_hashes
 from earl_ray.samples.formats import format_of
 from earl_ray.settings.catalog import custom_facts
-from earl_ray.settings.columns import COLUMN_SETTINGS, Column, kind_of_samples, stored_values
+from earl_ray.settings.data_options import COLUMN_SETTINGS
 from earl_ray.settings.resolve import resolve
 from earl_ray.settings.search import Search, Values, parse_settings
 from earl_ray.settings.trial import COMMON_SETTINGS
 from earl_ray.settings.unused import Combination, idle_remarks
 from earl_ray.settings.usercode import loaded_code
+from earl_ray.tables.schema import NO_COLUMNS, Schema
 from earl_ray.trust.checking import marked_for_checking
 
 # The classifier takes the tunable settings and these. The rest describe a benchmark or a cluster, which it has none of.
@@ -55,7 +56,7 @@ def checked_settings(given: Mapping[str, Any], loader: AssetLoader) -> Values:
 @contextmanager
 def first_trainer(
     samples: Samples,
-    columns: Sequence[Column],
+    schema: Schema,
     labels: np.ndarray,
     class_names: Sequence[str],
     given: Values,
@@ -66,9 +67,9 @@ def first_trainer(
     is_encoded = isinstance(samples, Encoded)
     with reading(CANNOT_READ):
         side = max(shorter_side(*each) for each in samples) if isinstance(samples, Encoded) else 0
-    kind = "images" if is_encoded else kind_of_samples(columns)
+    kind = "images" if is_encoded else schema.kind
     facts = custom_facts(kind, tuple(class_names), len(labels), side, tasks=1)
-    facts = replace(facts, has_table_values=bool(stored_values(columns)))
+    facts = replace(facts, has_table_values=bool(schema.value_columns))
     settings = resolve({**given, "dataset": "custom"}, facts, *loader.user_folder.recipe_and_parts(given))
     for text in idle_remarks(given, [Combination(given, (settings,))], "this model"):
         # Past contextlib and the classifier, to the line that called fit.
@@ -77,7 +78,7 @@ def first_trainer(
 
     side = min(side, settings.image_size or side)
     example = np.empty((0, side, side, 3), np.uint8) if is_encoded else samples
-    sample_format = format_of(example, columns, facts, settings, weights)
+    sample_format = format_of(example, schema, facts, settings, weights)
 
     assert settings.epochs
     ids = np.arange(len(labels))
@@ -102,7 +103,7 @@ def audit_of_training(trainer: Trainer, samples: Samples, labels: np.ndarray) ->
     audit, names = audit_learnt_labels(trainer, tasks_are_fixed=False), np.array(trainer.class_names, object)
     table = pd.DataFrame({"sample_id": audit.ids})
     if isinstance(samples, pa.Table):
-        table["text"] = describe_samples(texts_of(samples).take(audit.ids), (), {})
+        table["text"] = describe_samples(texts_of(samples).take(audit.ids), NO_COLUMNS, {})
     judged = table.assign(
         label=names[labels[audit.ids]],
         suggested_label=names[audit.suggestions],

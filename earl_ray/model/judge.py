@@ -22,6 +22,7 @@ from earl_ray.settings.catalog import Kind
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.trial import OPTIMIZER_SETTINGS, PART_SETTINGS, Settings
 from earl_ray.settings.usercode import TrialCode
+from earl_ray.tables.schema import NO_COLUMNS
 from earl_ray.trust.audit import Audit
 from earl_ray.trust.checking import marked_for_checking
 from earl_ray.trust.suspects import ranked_labels
@@ -42,7 +43,7 @@ def audit_unseen_labels(model: Model, samples: Samples, labels: Sequence[str]) -
     """
     audit = ranked_labels(model.logits(samples), labels, model.class_names, model.calibration)
     if isinstance(samples, pa.Table):
-        audit.insert(1, "text", describe_samples(texts_of(samples).take(audit["sample_id"].to_numpy()), (), {}))
+        audit.insert(1, "text", describe_samples(texts_of(samples).take(audit["sample_id"].to_numpy()), NO_COLUMNS, {}))
     return marked_for_checking(audit)
 
 

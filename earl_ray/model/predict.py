@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from earl_ray.architecture.base import Note
-from earl_ray.datasets.own.remarks import remarks_on_empty_cells
+from earl_ray.datasets.own.describing import remarks_on_empty_cells
 from earl_ray.datasets.sources import reading
 from earl_ray.model.model import Model
 from earl_ray.model.samples import read_unlabelled

@@ -1,20 +1,19 @@
 """New data, in the stored form that an export takes."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from earl_ray.datasets.columns import has_image, read_inputs
-from earl_ray.datasets.own.column_kinds import IMAGE_NAMES, image_column
 from earl_ray.files.directory import Directory
 from earl_ray.files.encoded import EncodedFiles
 from earl_ray.files.reading import list_location
 from earl_ray.samples.dataset import Samples
 from earl_ray.samples.formats import FileFormat, SampleFormat
-from earl_ray.tables.reading import FileTable, is_table, read_table
+from earl_ray.tables.inference import IMAGE_NAMES, schema_for
+from earl_ray.tables.reading import is_table, read_table
+from earl_ray.tables.table import UserTable
 
 # As deep as class folders may go.
 _FOLDER_LEVELS = 8
@@ -36,7 +35,7 @@ def read_unlabelled(location: str, known: SampleFormat) -> Unlabelled:
     if len(names) == 1 and is_table(names[0]):
         return _from_table(directory, names[0], known)
     if not isinstance(known, FileFormat):
-        needed = ", ".join(column.name for column in known.source_columns)
+        needed = ", ".join(known.source_columns.names)
         raise ValueError(f"the model reads {known.kind}, so give a table with the columns {needed}")
     every = names if len(names) == 1 and not names[0].endswith("/") else sorted(directory.files_below(_FOLDER_LEVELS))
     files = [name for name in every if known.is_sample(name)]
@@ -47,27 +46,24 @@ def read_unlabelled(location: str, known: SampleFormat) -> Unlabelled:
 
 
 def _from_table(directory: Directory, name: str, known: SampleFormat) -> Unlabelled:
-    columns = known.source_columns
-    keys = [column.name for column in columns]
+    keys = known.source_columns.names
     table = read_table(directory, name, [*keys, *IMAGE_NAMES] if known.kind == "images" else keys)
-    if known.kind == "images":
-        columns = [image_column(table, columns, partial(has_image, directory, table))]
-    names = [column.name for column in columns]
+    schema = schema_for(table, known.source_columns, known.kind).schema
 
     rows = pd.DataFrame({"row": np.arange(table.rows_in_file) + 1})
-    readable = [column.name for column in columns if column.kind in ("image", "text")]
+    readable = [column.name for column in schema if column.kind in ("image", "text")]
     namings = ("id", *readable, "image", "text")
     if naming := next((column for column in namings if column in table.columns and column != "row"), None):
         rows[naming] = pd.Series(table.texts(naming).to_pylist(), table.positions)
 
-    if all(name in table.columns for name in names):
-        table = table.only(_has_input(table, names))
-    if known.kind == "skeletons" or not table.rows:
+    if all(name in table.columns for name in schema.names):
+        table = table.only(_has_input(table, schema.names))
+    if not table.rows:
         raise ValueError(f"it holds no {known.kind}")
-    return Unlabelled(read_inputs(directory, [table], columns), rows, table.positions)
+    return Unlabelled(schema.encode(table), rows, table.positions)
 
 
-def _has_input(table: FileTable, columns: list[str]) -> np.ndarray:
+def _has_input(table: UserTable, columns: list[str]) -> np.ndarray:
     """Whether each row has a value in any of these columns."""
     has_input = np.zeros(table.rows, bool)
     for column in columns:

@@ -18,7 +18,7 @@ from earl_ray.model.trainer import Trainer
 from earl_ray.model.update_scores import Compared, accuracy_in_words, forgetting_in_words, score_before_learning
 from earl_ray.plurals import counted
 from earl_ray.samples.dataset import Split
-from earl_ray.settings.columns import DataOptions
+from earl_ray.settings.data_options import DataOptions
 from earl_ray.trust.calibration import Calibration, calibrated
 
 # The settings that an update takes. All others stay as the model was trained.

@@ -11,13 +11,12 @@ import pyarrow as pa
 from earl_ray.files.encoded import Encoded
 from earl_ray.files.rowfile import LazyArray
 from earl_ray.settings.catalog import DatasetFacts
-from earl_ray.settings.columns import NUMBERS, Column
+from earl_ray.tables.column import TEXTS_AT_ONCE
+from earl_ray.tables.schema import NO_COLUMNS, NUMBERS, Schema
 
 # A row for each sample. Images are bytes by height, width and channel; texts are a table of one or two columns,
 # and of `NUMBERS` if they come with other values.
 Samples: TypeAlias = np.ndarray | LazyArray | pa.Table | Encoded
-# Texts become Python strings in batches of this many, which bounds the memory. Fingerprints depend on the number.
-TEXTS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class Dataset:
     extent: int = 0
     noisy_test_labels: bool = False
     # The columns that hold the inputs, if the data is a table.
-    columns: tuple[Column, ...] = ()
+    schema: Schema = NO_COLUMNS
     # Its other columns, and why each is no input.
     left_out: Mapping[str, str] = field(default_factory=dict)
     # How its categories are spelt, by code. This is only for showing them.

@@ -33,9 +33,9 @@ def with_fingerprint(dataset: Dataset) -> Dataset:
     summaries = [_summary(samples, dataset.facts.kind) for samples in encoded]
     # Audits and exports repeat the user's own names, so those are content too.
     sample_names = train.names and train.names.to_pylist()
-    column_names = tuple(column.name for column in dataset.columns)
+    column_names = tuple(dataset.schema.names)
     # A whole number is stored alike as a number and as a category.
-    categories = [column.name for column in dataset.columns if column.kind == "category"]
+    categories = [column.name for column in dataset.schema if column.kind == "category"]
     names = filter(None, (dataset.facts.class_names, column_names, sample_names, categories))
     content = fingerprint(train, test, *names, [summary.digest for summary in summaries])
     return replace(dataset, fingerprint=content, extent=summaries[0].extent if summaries else 0)

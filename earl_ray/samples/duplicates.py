@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from earl_ray.cache.folders import made_once
 from earl_ray.files.encoded import Encoded, decode_each
 from earl_ray.files.pictures import decode_picture
-from earl_ray.samples.dataset import TEXTS_AT_ONCE, Samples, Split, texts_of, values_of
+from earl_ray.samples.dataset import Samples, Split, texts_of, values_of
+from earl_ray.tables.column import TEXTS_AT_ONCE
 
 # Images are compared by their pixels at this side, so that a copy in another format or with other metadata is found.
 # At a small side, a large JPEG decodes several times faster.

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import NamedTuple
 
-from earl_ray.settings.columns import DATA_OPTIONS
+from earl_ray.settings.data_options import DATA_OPTIONS
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.trial import BUILT_IN_SETTINGS, PATH_SETTINGS, Settings
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from earl_ray.errors import InputError, suggestion
-from earl_ray.settings.columns import DATA_OPTIONS
+from earl_ray.settings.data_options import DATA_OPTIONS
 from earl_ray.settings.declarations import Scalar, Setting, declared_settings
 from earl_ray.settings.recipe import REPLAY_LOOP, Recipe, UserPart
 from earl_ray.settings.registry import PARTS, RECIPES

@@ -15,7 +15,7 @@ from earl_ray.errors import InputError, suggestion
 from earl_ray.locations import absolute_location
 from earl_ray.settings.backbones import PRETRAINED
 from earl_ray.settings.class_order import SEPARATOR, join_classes, split_classes
-from earl_ray.settings.columns import COLUMN_LISTS
+from earl_ray.settings.data_options import COLUMN_LISTS
 from earl_ray.settings.declarations import Scalar, Setting
 from earl_ray.settings.trial import CODE_SETTINGS, COMMON_SETTINGS, LARGEST_INT, PATH_SETTINGS
 

@@ -7,7 +7,7 @@ from typing import Any
 from earl_ray.datasets.assets import AssetLoader
 from earl_ray.errors import InputError
 from earl_ray.results.columns import own_settings, stored_value
-from earl_ray.settings.columns import DATA_OPTIONS
+from earl_ray.settings.data_options import DATA_OPTIONS
 from earl_ray.settings.search import Values, parse_settings
 from earl_ray.settings.trial import BUILT_IN_SETTINGS, PATH_SETTINGS
 from earl_ray.store.schema import Row

@@ -4,27 +4,37 @@ import hashlib
 import math
 import re
 import unicodedata
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 
-from earl_ray.tables.numbers import MISSING
-from earl_ray.tables.reading import FileTable
+from earl_ray.tables.column import ValueColumn
+from earl_ray.tables.table import MISSING, UserTable
 
 # With 48 bits two values hardly ever collide, and a double still holds each code exactly.
 _HASH_BYTES = 6
 # A whole number below this is its own code. The codes of words start here.
-FIRST_HASHED_CODE = 256**_HASH_BYTES
+_FIRST_HASHED_CODE = 256**_HASH_BYTES
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?(e[+-]?\d\d?)?", re.ASCII)
 _BOOLEANS = {"false": "0", "true": "1"}
 
 
-def read_categories(table: FileTable, column: str) -> np.ndarray:
-    """Each row's code, or NaN where the value is missing."""
-    encoded = table.texts(column).combine_chunks().dictionary_encode()
-    codes = np.array([category_code(word) for word in encoded.dictionary.to_pylist()], np.float64)
-    return codes[encoded.indices.to_numpy()]
+@dataclass(frozen=True)
+class CategoryColumn(ValueColumn):
+    """Words that recur. Equal codes mean equal values, in no order."""
+
+    kind: Literal["category"] = "category"
+
+    def encode(self, table: UserTable) -> np.ndarray:
+        words, positions = table.words(self.name)
+        return np.array([category_code(word) for word in words], np.float64)[positions]
+
+    def names_by_code(self, table: UserTable) -> dict[float, str]:
+        """A spelling for each code that the table has. The schema itself keeps no words."""
+        return {code: word for word in table.words(self.name)[0] if not math.isnan(code := category_code(word))}
 
 
 @lru_cache(maxsize=2**14)
@@ -39,8 +49,8 @@ def category_code(word: str) -> float:
     if _NUMBER.fullmatch(word):
         # One table has 12 where another has 12.0.
         number = Decimal(word.replace(",", "."))
-        if 0 <= number < FIRST_HASHED_CODE and number % 1 == 0:
+        if 0 <= number < _FIRST_HASHED_CODE and number % 1 == 0:
             return float(int(number))
         word = f"{number.normalize():f}"
     hashed = hashlib.blake2b(word.encode(), digest_size=_HASH_BYTES).digest()
-    return float(FIRST_HASHED_CODE + int.from_bytes(hashed))
+    return float(_FIRST_HASHED_CODE + int.from_bytes(hashed))

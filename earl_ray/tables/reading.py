@@ -3,10 +3,8 @@
 import json
 import re
 import tempfile
-from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +13,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from earl_ray.files.directory import Directory
+from earl_ray.tables.table import UserTable, check_size, plain_name, plain_names
 from earl_ray.tables.workbooks import read_sheets
 
 MAX_TEXT_BYTES = 2**30
-MAX_ROWS = 10_000_000
-MAX_COLUMNS = 10_000
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".pq", ".xlsx")
 # The header is looked for among this many rows.
 _TITLE_ROWS = 50
@@ -35,77 +32,12 @@ _JSON = """SELECT COLUMNS(*) ->> '$' FROM read_json(?, records = true, maximum_d
     map_inference_threshold = -1, field_appearance_threshold = 0)"""
 
 
-@dataclass(frozen=True)
-class FileTable:
-    """The columns of one file, which is named for messages."""
-
-    name: str
-    columns: dict[str, pa.ChunkedArray]  # by plain name
-    rows: int
-    # Columns of bytes stay in the file: their names there, by plain name.
-    unread: dict[str, str] = field(default_factory=dict)
-    # Hugging Face stores a label as a number, and the names beside the table.
-    class_names: dict[str, list[str]] = field(default_factory=dict)
-    # The columns that pandas saved its index in.
-    index: tuple[str, ...] = ()
-    # Only where the file is not Unicode, so that this is a guess.
-    encoding: str | None = None
-    # For each row of the file below its header, whether the table has it. None if it has them all.
-    is_kept: np.ndarray | None = None
-
-    def __contains__(self, column: str) -> bool:
-        return column in self.columns or column in self.unread
-
-    @property
-    def rows_in_file(self) -> int:
-        """How many rows the file has below its header, including those that the table leaves out."""
-        return self.rows if self.is_kept is None else len(self.is_kept)
-
-    @property
-    def positions(self) -> np.ndarray:
-        """Each row's position among those of the file, from 0."""
-        return np.arange(self.rows) if self.is_kept is None else np.flatnonzero(self.is_kept)
-
-    def where(self, row: int) -> str:
-        """A row's name for a message. Rows count from 1 below the header, as they are in the file."""
-        return f"{self.name}, row {self.positions[row] + 1}"
-
-    def only(self, is_wanted: np.ndarray) -> "FileTable":
-        """These rows, which keep their positions. Columns that stay in the file cannot be filtered."""
-        if is_wanted.all():
-            return self
-        is_kept = np.zeros(self.rows_in_file, bool)
-        is_kept[self.positions[is_wanted]] = True
-        columns = {name: column.filter(is_wanted) for name, column in self.columns.items()}
-        return replace(self, columns=columns, rows=int(is_wanted.sum()), unread={}, is_kept=is_kept)
-
-    def texts(self, column: str) -> pa.ChunkedArray:
-        """A column's values as trimmed text, and empty where there is no value."""
-        try:
-            return pc.utf8_trim_whitespace(self.columns[column].cast(pa.large_string())).fill_null("")
-        except (pa.ArrowException, KeyError):
-            raise ValueError(f"{self.name}: the column {column} must hold one word or number in each row") from None
-
-    def filled(self, column: str) -> pa.ChunkedArray:
-        """A column's texts. Raises ValueError, with the row, if one is empty."""
-        texts = self.texts(column)
-        if (row := pc.index(texts, "").as_py()) >= 0:
-            raise ValueError(f"{self.where(row)}: {column} is missing. Fill it in, or remove the row")
-        return texts
-
-
-@lru_cache(maxsize=MAX_COLUMNS)
-def plain_name(column: str) -> str:
-    """A column's name in lower case with underscores: `Customer ID` and `customerId` become `customer_id`."""
-    return re.sub(r"[\s-]+|(?<=[a-z])(?=I[dD]$)", "_", column.strip()).casefold()
-
-
 def is_table(name: str) -> bool:
     """Whether the file's name is that of a table."""
     return name.lower().endswith(SUFFIXES)
 
 
-def read_table(directory: Directory, name: str, keys: Collection[str]) -> FileTable:
+def read_table(directory: Directory, name: str, keys: Collection[str]) -> UserTable:
     """Read a file. The header is the row near the top that names one of the `keys`, or else the first row."""
     try:
         if name.lower().endswith((".parquet", ".pq")):
@@ -120,7 +52,7 @@ def read_table(directory: Directory, name: str, keys: Collection[str]) -> FileTa
     except pa.ArrowException:
         raise ValueError(f"{name} is not a whole Parquet file") from None
     check_size(name, table.rows, len(table.columns))
-    return table
+    return replace(table, directory=directory)
 
 
 def read_text(directory: Directory, name: str) -> str:
@@ -143,25 +75,11 @@ def _decoded(directory: Directory, name: str) -> tuple[str, str]:
     return text.replace("\ufeff", ""), encoding
 
 
-def check_size(name: str, rows: int, columns: int) -> None:
-    """Raise ValueError if a table is over the limits."""
-    if rows > MAX_ROWS or columns > MAX_COLUMNS:
-        raise ValueError(f"{name} is over the limit of {MAX_ROWS:,} rows or {MAX_COLUMNS:,} columns")
-
-
-def plain_names(name: str, headers: list[str]) -> list[str]:
-    """The plain names of a table's columns. Raises ValueError if two are alike."""
-    names = [plain_name(header) or f"unnamed:_{position}" for position, header in enumerate(headers)]
-    if len(set(names)) < len(names):
-        raise ValueError(f"{name} has two columns named {Counter(names).most_common(1)[0][0]}. Rename one")
-    return names
-
-
 def _by_plain_name(name: str, headers: list[str], columns: list[pa.ChunkedArray]) -> dict[str, pa.ChunkedArray]:
     return dict(zip(plain_names(name, headers), columns, strict=True))
 
 
-def _read_parquet(directory: Directory, name: str) -> FileTable:
+def _read_parquet(directory: Directory, name: str) -> UserTable:
     with pq.ParquetFile(directory.open(name)) as file:
         schema = file.schema_arrow
         rows = file.metadata.num_rows
@@ -172,7 +90,7 @@ def _read_parquet(directory: Directory, name: str) -> FileTable:
     hugging_face = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
     features = hugging_face.get("info", {}).get("features", {})
     names = {plain_name(key): each["names"] for key, each in features.items() if "names" in each}
-    return FileTable(name, _by_plain_name(name, content.column_names, content.columns), rows, unread, names, index)
+    return UserTable(name, _by_plain_name(name, content.column_names, content.columns), rows, unread, names, index)
 
 
 def _holds_bytes(kind: pa.DataType) -> bool:
@@ -181,14 +99,14 @@ def _holds_bytes(kind: pa.DataType) -> bool:
     return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
 
 
-def _read_text(name: str, text: str, keys: Collection[str]) -> FileTable:
+def _read_text(name: str, text: str, keys: Collection[str]) -> UserTable:
     if not text.strip():
         raise ValueError(f"{name} is empty")
     text = re.sub(r"\r\n?", "\n", text)
     check_size(name, text.count("\n") - _TITLE_ROWS, 0)
     if name.lower().endswith(("json", "jsonl")):
         content = _query(_JSON, text, f"{name} needs one JSON object on each line")
-        return FileTable(name, _by_plain_name(name, content.column_names, content.columns), len(content))
+        return UserTable(name, _by_plain_name(name, content.column_names, content.columns), len(content))
     return _read_separated(name, text, keys)
 
 
@@ -203,7 +121,7 @@ def _separator(name: str, text: str, keys: Collection[str]) -> str | None:
     return None
 
 
-def _read_separated(name: str, text: str, keys: Collection[str]) -> FileTable:
+def _read_separated(name: str, text: str, keys: Collection[str]) -> UserTable:
     separator = _separator(name, text, keys)
     table = _below_header(name, _cells(name, text, separator), keys)
     if separator == "\t" and '"' in text:
@@ -211,7 +129,7 @@ def _read_separated(name: str, text: str, keys: Collection[str]) -> FileTable:
     return table
 
 
-def _read_workbook(directory: Directory, name: str, keys: Collection[str]) -> FileTable:
+def _read_workbook(directory: Directory, name: str, keys: Collection[str]) -> UserTable:
     """The one sheet whose header names a key or, if none does, the first."""
     sheets = read_sheets(name, directory.read(name, MAX_TEXT_BYTES), MAX_TEXT_BYTES)
     if not sheets:
@@ -227,7 +145,7 @@ def _has_values(cells: list[pa.ChunkedArray]) -> np.ndarray:
     return np.any([pc.not_equal(column, "").to_numpy() for column in cells], axis=0)
 
 
-def _below_header(name: str, cells: list[pa.ChunkedArray], keys: Collection[str]) -> FileTable:
+def _below_header(name: str, cells: list[pa.ChunkedArray], keys: Collection[str]) -> UserTable:
     """The table in these cells, which are by column."""
     has_values = _has_values(cells)
     if not has_values.any():
@@ -251,7 +169,7 @@ def _below_header(name: str, cells: list[pa.ChunkedArray], keys: Collection[str]
                 f"{name}, row {row + 1} has more cells than the header ({', '.join(headers)[:60]}). "
                 "Name every column, and quote a cell that holds a separator"
             )
-    table = FileTable(name, _by_plain_name(name, headers, columns), len(is_sample)).only(is_sample)
+    table = UserTable(name, _by_plain_name(name, headers, columns), len(is_sample)).only(is_sample)
     _check_total(table)
     return table
 
@@ -297,7 +215,7 @@ def _row_with_key(cells: list[pa.ChunkedArray], has_values: np.ndarray, keys: Co
     return next(iter(filled or keyed), None)
 
 
-def _check_total(table: FileTable) -> None:
+def _check_total(table: UserTable) -> None:
     for column in table.columns.values() if table.rows else ():
         if word := column[-1].as_py():
             if _TOTAL.fullmatch(word) and pc.index(column, word).as_py() == table.rows - 1:
@@ -305,7 +223,7 @@ def _check_total(table: FileTable) -> None:
             return
 
 
-def _check_swallowed_rows(table: FileTable) -> None:
+def _check_swallowed_rows(table: UserTable) -> None:
     """Many TSV files quote nothing, and there a text that opens with a quotation mark runs on to the next one."""
     for column in table.columns.values():
         runs_on = pc.and_(pc.match_substring(column, "\t"), pc.match_substring(column, "\n"))

@@ -61,7 +61,7 @@ class Training:
         # The number of epochs that are done at each task's end.
         self._task_ends = np.cumsum([task.epochs for task in self.tasks]).tolist()
 
-        sample_format = format_of(dataset.train.inputs, dataset.columns, dataset.facts, settings, assets.weights)
+        sample_format = format_of(dataset.train.inputs, dataset.schema, dataset.facts, settings, assets.weights)
         architecture = architecture_for(settings, code, sample_format, assets.weights, hardware, note)
         train = shown_samples(dataset, "train", trial, code.scenario)
         needed = self._stream.ids_of(kept)

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from earl_ray.datasets.columns import read_inputs
 from earl_ray.datasets.layout import Layout, check_shards, named
 from earl_ray.files.directory import Directory
 from earl_ray.samples.dataset import Dataset, Split
-from earl_ray.settings.columns import Column
 from earl_ray.settings.dataset_facts import DatasetFacts
+from earl_ray.tables.column import ImageColumn
 from earl_ray.tables.numbers import read_numbers
 from earl_ray.tables.reading import read_table
 
@@ -24,7 +23,7 @@ def read_hub(facts: DatasetFacts, directory: Directory, names: list[str], *, has
         if not all("label" in table and ("image" in table or "img" in table) for table in tables):
             raise ValueError(f"each {role} file needs the columns image (or img) and label")
         labels = np.concatenate([read_numbers(table, ["label"])[:, 0] for table in tables]).astype(np.int64)
-        inputs = read_inputs(directory, tables, [Column("image" if "image" in tables[0] else "img", "image")])
+        inputs = ImageColumn("image" if "image" in tables[0] else "img").encode(*tables)
         given_names = tables[0].class_names.get("label", [])
         return _in_official_order(facts, Split(inputs, labels), given_names, has_more_classes), given_names
 

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from earl_ray.datasets.classes import listed, natural_order, numbers_of, tidy
+from earl_ray.datasets.classes import natural_order, numbers_of, tidy
 from earl_ray.datasets.own.labelled import Labelled, followed_by_others
 from earl_ray.datasets.own.verified import VERIFIED, read_verified
 from earl_ray.files.reading import reading
+from earl_ray.plurals import listed
 from earl_ray.samples.dataset import Dataset, Split, sample_ids
 
 

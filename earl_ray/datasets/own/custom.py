@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from earl_ray.datasets.classes import listed
 from earl_ray.datasets.layout import named
 from earl_ray.datasets.own.corrections import with_corrections
 from earl_ray.datasets.own.folders import read_class_folders
@@ -16,13 +15,14 @@ from earl_ray.datasets.own.testlabels import scored_labels
 from earl_ray.errors import InputError
 from earl_ray.files.directory import Directory
 from earl_ray.files.pictures import is_picture
+from earl_ray.plurals import listed
 from earl_ray.protocol.holdout import TEST_SHARE, split_off_test_set
 from earl_ray.samples.dataset import Dataset
 from earl_ray.samples.decoding import with_fingerprint
 from earl_ray.samples.duplicates import count_shared_inputs, with_duplicate_groups
 from earl_ray.samples.formats import SampleFormat
 from earl_ray.settings.catalog import DATASETS, custom_facts
-from earl_ray.settings.columns import COLUMN_SETTINGS, DataOptions, stored_values
+from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
 from earl_ray.tables.reading import is_table
 
 # What follows train or test in a table's name, as in train.csv and train-00001-of-00002.parquet.
@@ -117,7 +117,7 @@ def _dataset(found: Labelled, held_out: bool) -> Dataset:
             replace(DATASETS["custom"], kind=found.kind, class_names=class_names),
             train,
             replace(test, labels=test_labels),
-            columns=tuple(found.columns),
+            schema=found.schema,
             left_out=dict(found.left_out),
             category_names=dict(found.category_names),
             held_out_labels=test.labels if held_out else None,
@@ -128,7 +128,7 @@ def _dataset(found: Labelled, held_out: bool) -> Dataset:
     )
     tasks = None if train.tasks is None else int(train.tasks.max()) + 1
     facts = custom_facts(found.kind, class_names, len(train.labels), dataset.extent, tasks)
-    return replace(dataset, facts=replace(facts, has_table_values=bool(stored_values(found.columns))))
+    return replace(dataset, facts=replace(facts, has_table_values=bool(found.schema.value_columns)))
 
 
 def _sentences_about(found: Labelled, held_out: bool, is_noisy: bool) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from earl_ray.datasets.classes import listed, natural_order, numbers_of, tidy, with_rows
+from earl_ray.datasets.classes import natural_order, numbers_of, tidy, with_rows
 from earl_ray.datasets.layout import named
 from earl_ray.datasets.own.labelled import (
     TEST,
@@ -18,7 +18,9 @@ from earl_ray.datasets.own.labelled import (
 from earl_ray.files.directory import Directory
 from earl_ray.files.encoded import EncodedFiles
 from earl_ray.files.pictures import is_picture
+from earl_ray.plurals import listed
 from earl_ray.samples.dataset import Split
+from earl_ray.tables.schema import NO_COLUMNS
 
 MAX_FILES = 10_000_000
 # Subfolders of a class. The limit ends a loop of links.
@@ -53,7 +55,7 @@ def read_class_folders(directory: Directory, names: list[str]) -> Labelled:
     how = "class folders" + (f"; not used: {listed(unused)}" if unused else "")
     if unlabelled:
         how += f"; passed over, because it has no labels: {listed(unlabelled)}"
-    return Labelled("images", class_names, len(trained), train, test, [], how)
+    return Labelled("images", class_names, len(trained), train, test, NO_COLUMNS, how)
 
 
 def _split_folders(directory: Directory, names: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from earl_ray.datasets.classes import natural_order
 from earl_ray.datasets.layout import named
 from earl_ray.samples.dataset import Split
 from earl_ray.settings.catalog import Kind
-from earl_ray.settings.columns import Column
+from earl_ray.tables.schema import Schema
 
 # How files, folders and the cells of a split column name each part, in lower case.
 TRAIN = "train(ing)?"
@@ -26,8 +26,8 @@ class Labelled(NamedTuple):
     trained: int
     train: Split
     test: Split  # empty unless the data has a split
-    # Those of a table that hold the inputs.
-    columns: list[Column]
+    # The columns of a table that hold the inputs.
+    schema: Schema
     # How it was read, for the user.
     how: str
     # As in `Dataset`.

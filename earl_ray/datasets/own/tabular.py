@@ -2,32 +2,24 @@
 
 import re
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from earl_ray.datasets import classes
-from earl_ray.datasets.classes import listed
-from earl_ray.datasets.columns import category_names, has_image, joined, read_inputs, with_class_names
 from earl_ray.datasets.layout import check_shards
-from earl_ray.datasets.own.column_kinds import (
-    ColumnChoice,
-    choose_columns,
-    image_column,
-    named_columns,
-    unread_columns,
-)
+from earl_ray.datasets.own.describing import remarks_on_columns, spellings_of_codes
 from earl_ray.datasets.own.labelled import TEST, TRAIN, Labelled, followed_by_others
-from earl_ray.datasets.own.remarks import remarks_on_columns
 from earl_ray.files.directory import Directory
 from earl_ray.files.encoded import EncodedFiles
+from earl_ray.plurals import listed
 from earl_ray.samples.dataset import Split
 from earl_ray.samples.formats import SampleFormat
-from earl_ray.settings.columns import COLUMN_SETTINGS, DataOptions, kind_of_samples
-from earl_ray.tables.numbers import MISSING, matches
-from earl_ray.tables.reading import FileTable, plain_name, read_table
+from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
+from earl_ray.tables.inference import infer_schema, named_columns, schema_for
+from earl_ray.tables.reading import read_table
+from earl_ray.tables.table import MISSING, UserTable, matches, plain_name
 
 
 def read_tables(
@@ -55,7 +47,7 @@ def read_tables(
 
     has_split = "split" not in without_role
     is_test = np.concatenate([_test_rows(table, table.name in test_files, has_split) for table in tables])
-    words = joined([table.filled(label) for table in tables])
+    words = _joined([table.filled(label) for table in tables])
     true_words = optional("true_label")
     if true_words is not None:
         true_words = _without_placeholders(true_words, words)
@@ -63,7 +55,7 @@ def read_tables(
     trained = classes.natural_order(words.filter(~is_test).unique().to_pylist())
     if official := tables[0].class_names.get(label):
         trained = tuple(sorted(trained, key=lambda name: official.index(name) if name in official else 0))
-    all_words = words if true_words is None else joined([words, true_words])
+    all_words = words if true_words is None else _joined([words, true_words])
     class_names = followed_by_others(trained, all_words.unique().to_pylist())
 
     ids = _optional_column(tables, "id") if label != "id" else None
@@ -77,26 +69,26 @@ def read_tables(
     if (task_words := optional("task")) is not None:
         whole = replace(whole, tasks=_task_numbers(tables, task_words, whole, is_test))
     if expected:
-        columns, left_out = _expected_columns(directory, tables[0], label, expected)
+        schema, left_out = schema_for(tables[0], expected.source_columns, expected.kind, label)
     else:
         rows = _rows_to_judge_by(tables[0].rows, is_test, whole.tasks)
-        columns, left_out = choose_columns(tables[0], label, options, rows, partial(has_image, directory, tables[0]))
-    inputs = read_inputs(directory, tables, columns)
+        schema, left_out = infer_schema(tables[0], options, label, rows)
+    inputs = schema.encode(*tables)
     files = pa.array(inputs.names, pa.string()) if isinstance(inputs, EncodedFiles) else None
     train, test = classes.with_rows(replace(whole, inputs=inputs, files=files)).divide(is_test)
 
     for table in tables[1:]:
-        others = unread_columns(table, label, columns).keys() - tables[0].columns.keys() - tables[0].unread.keys()
+        others = [name for name in schema_for(table, schema, schema.kind, label).left_out if name not in tables[0]]
         left_out |= dict.fromkeys(sorted(others), f"not in {tables[0].name}")
-    remarks = list(remarks_on_columns(columns, left_out, inputs, whole.labels))
+    remarks = list(remarks_on_columns(schema, left_out, inputs, whole.labels))
     if unlabelled:
         remarks.append(f"passed over, because it has no labels: {listed(unlabelled)}")
     if guessed := next((table for table in tables if table.encoding), None):
         remarks.append(
             f"{guessed.name} was read as {guessed.encoding}, so save it as UTF-8 if it is not Western European"
         )
-    kind, how, spellings = kind_of_samples(columns), "; ".join(remarks), category_names(tables, columns)
-    return Labelled(kind, class_names, len(trained), train, test, columns, how, left_out, spellings)
+    how, spellings = "; ".join(remarks), spellings_of_codes(tables, schema)
+    return Labelled(schema.kind, class_names, len(trained), train, test, schema, how, left_out, spellings)
 
 
 def _rows_to_judge_by(count: int, is_test: np.ndarray, tasks: np.ndarray | None) -> list[np.ndarray]:
@@ -109,20 +101,11 @@ def _rows_to_judge_by(count: int, is_test: np.ndarray, tasks: np.ndarray | None)
     return [training[tasks[training] == tasks[training].min()], training]
 
 
-def _expected_columns(directory: Directory, table: FileTable, label: str, expected: SampleFormat) -> ColumnChoice:
-    columns = expected.source_columns
-    if expected.kind == "images":
-        columns = [image_column(table, columns, partial(has_image, directory, table))]
-    if not columns:
-        raise ValueError(f"it is a table, and the model reads {expected.kind}")
-    return ColumnChoice(columns, unread_columns(table, label, columns))
-
-
-def _has_no_labels(table: FileTable, label: str) -> bool:
+def _has_no_labels(table: UserTable, label: str) -> bool:
     return label not in table.columns or bool(matches(table.texts(label).unique(), r"^\??$").all())
 
 
-def _with_labels_checked(table: FileTable, label: str) -> FileTable:
+def _with_labels_checked(table: UserTable, label: str) -> UserTable:
     name = table.name
     if label not in table.columns:
         raise ValueError(
@@ -131,7 +114,7 @@ def _with_labels_checked(table: FileTable, label: str) -> FileTable:
         )
     if not table.rows:
         raise ValueError(f"{name} has no rows")
-    table = with_class_names(with_class_names(table, label), "true_label")
+    table = table.with_class_names(label).with_class_names("true_label")
     words = table.filled(label)
     if label not in table.class_names and (stray := classes.stray_label(words)):
         raise ValueError(
@@ -141,17 +124,17 @@ def _with_labels_checked(table: FileTable, label: str) -> FileTable:
     return table
 
 
-def _optional_column(tables: list[FileTable], column: str) -> pa.ChunkedArray | None:
+def _optional_column(tables: list[UserTable], column: str) -> pa.ChunkedArray | None:
     """The column's texts, empty in a table that lacks it. None if all do."""
     if not any(column in table for table in tables):
         return None
 
-    def texts(table: FileTable) -> pa.ChunkedArray:
+    def texts(table: UserTable) -> pa.ChunkedArray:
         if column in table:
             return table.texts(column)
         return pa.chunked_array([pa.repeat("", table.rows).cast(pa.large_string())])
 
-    return joined([texts(table) for table in tables])
+    return _joined([texts(table) for table in tables])
 
 
 def _without_placeholders(true_words: pa.ChunkedArray, words: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -160,7 +143,7 @@ def _without_placeholders(true_words: pa.ChunkedArray, words: pa.ChunkedArray) -
     return pc.if_else(is_placeholder, "", true_words)
 
 
-def _test_rows(table: FileTable, is_test_file: bool, has_split: bool) -> np.ndarray:
+def _test_rows(table: UserTable, is_test_file: bool, has_split: bool) -> np.ndarray:
     """Whether each row is for testing."""
     if is_test_file or not has_split or "split" not in table:
         return np.full(table.rows, is_test_file)
@@ -178,7 +161,7 @@ def _test_rows(table: FileTable, is_test_file: bool, has_split: bool) -> np.ndar
     return is_test
 
 
-def _task_numbers(tables: list[FileTable], words: pa.ChunkedArray, whole: Split, is_test: np.ndarray) -> np.ndarray:
+def _task_numbers(tables: list[UserTable], words: pa.ChunkedArray, whole: Split, is_test: np.ndarray) -> np.ndarray:
     """Each row's task. A test row without one is tested from the first task that has its class."""
     is_blank = words.to_numpy() == ""
     if (is_missing := is_blank & ~is_test).any():
@@ -193,6 +176,11 @@ def _task_numbers(tables: list[FileTable], words: pa.ChunkedArray, whole: Split,
     return np.where(is_blank, first_task_of_class[labels], tasks)
 
 
-def _where(tables: list[FileTable], row: int) -> str:
+def _where(tables: list[UserTable], row: int) -> str:
     """The name of a row that is counted through all the tables."""
     return tables[0].where(row) if row < tables[0].rows else _where(tables[1:], row - tables[0].rows)
+
+
+def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """Columns of text, end to end."""
+    return pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.large_string())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from earl_ray.datasets.classes import listed
+from earl_ray.plurals import listed
 from earl_ray.samples.dataset import Split
 
 # From this likeness (difflib's ratio) on, one name is taken for a misspelling of another, as dogs for dog.

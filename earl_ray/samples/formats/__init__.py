@@ -1,6 +1,5 @@
 """The stored form of a model's samples, with a class for each kind of sample."""
 
-from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
@@ -12,8 +11,8 @@ from earl_ray.samples.formats.files import FileFormat, ImageFormat, SkeletonForm
 from earl_ray.samples.formats.table import TableFormat
 from earl_ray.samples.formats.texts import TextFormat
 from earl_ray.settings.catalog import DatasetFacts, Kind
-from earl_ray.settings.columns import Column, stored_values
 from earl_ray.settings.trial import Settings
+from earl_ray.tables.schema import Schema
 
 FILE_FORMATS: dict[Kind, type[FileFormat]] = {"images": ImageFormat, "skeletons": SkeletonFormat}
 FORMATS: dict[Kind, type[SampleFormat]] = {"numbers": TableFormat, "text": TextFormat, **FILE_FORMATS}
@@ -22,17 +21,17 @@ AnyFormat = Annotated[TableFormat | TextFormat | ImageFormat | SkeletonFormat, F
 
 
 def format_of(
-    samples: Samples, columns: Sequence[Column], facts: DatasetFacts, settings: Settings, weights: Weights | None
+    samples: Samples, schema: Schema, facts: DatasetFacts, settings: Settings, weights: Weights | None
 ) -> SampleFormat:
-    """The stored form that these samples have, and that all of their model's must have. `columns` are a table's."""
-    shape, names = FORMATS[facts.kind].shape_and_names(samples, columns)
+    """The stored form that these samples have, and that all of their model's must have."""
+    shape, names = FORMATS[facts.kind].shape_and_names(samples, schema)
     mean, std = weights.normalisation(facts.brightest) if weights else (facts.mean, facts.std)
     return FORMATS[facts.kind](
         kind=facts.kind,
         shape=shape,
         columns=names,
-        categorical=[position for position, kind in enumerate(stored_values(columns).values()) if kind == "category"],
-        table=list(columns),
+        categorical=schema.categorical,
+        table=schema,
         image_size=settings.image_size,
         mean=list(mean),
         std=list(std),

@@ -1,7 +1,6 @@
 """What all kinds of sample share."""
 
 import math
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,7 +12,7 @@ from pydantic import BaseModel
 from earl_ray.files.rowfile import LazyArray
 from earl_ray.samples.dataset import Samples
 from earl_ray.settings.catalog import Kind
-from earl_ray.settings.columns import Column, ColumnKind, stored_values
+from earl_ray.tables.schema import NO_COLUMNS, Column, Schema
 
 
 class SampleFormat(BaseModel):
@@ -22,7 +21,7 @@ class SampleFormat(BaseModel):
     # The type of a stored sample's values.
     dtype: ClassVar[str]
     # What the `columns` of a model of format 1 hold.
-    column_kind: ClassVar[ColumnKind]
+    column_kind: ClassVar[type[Column]]
 
     kind: Kind
     # Of one stored sample. For text, of the values beside it, and so empty if there are none.
@@ -32,7 +31,7 @@ class SampleFormat(BaseModel):
     # The positions among those values that are codes of categories. Equal codes mean equal values, in no order.
     categorical: list[int] = []
     # The columns of the user's table that samples are made from. Format 1 has only `columns`.
-    table: list[Column] = []
+    table: Schema = NO_COLUMNS
     # For images: the network sees (pixel - mean) / std, at this side.
     image_size: int | None
     mean: list[float]
@@ -42,19 +41,19 @@ class SampleFormat(BaseModel):
     flips: bool
 
     @classmethod
-    def shape_and_names(cls, samples: Samples, columns: Sequence[Column]) -> tuple[list[int], list[str]]:
+    def shape_and_names(cls, samples: Samples, schema: Schema) -> tuple[list[int], list[str]]:
         """The fields `shape` and `columns`, for these stored samples."""
         assert isinstance(samples, np.ndarray | LazyArray)
-        return list(samples.shape[1:]), list(stored_values(columns)) or [column.name for column in columns]
+        return list(samples.shape[1:]), schema.value_names or schema.names
 
     @property
-    def source_columns(self) -> list[Column]:
+    def source_columns(self) -> Schema:
         """The columns that a new table must have."""
-        return self.table or [Column(name, self.column_kind) for name in self.columns]
+        return self.table or Schema(tuple(map(self.column_kind, self.columns)))
 
-    def column_kinds(self) -> dict[str, ColumnKind]:
+    def column_kinds(self) -> dict[str, str]:
         """What each of the `source_columns` is read as. Whole numbers may have been found to be categories."""
-        categories = {name for position, name in enumerate(stored_values(self.table)) if position in self.categorical}
+        categories = {self.source_columns.value_columns[position].name for position in self.categorical}
         return {each.name: "category" if each.name in categories else each.kind for each in self.source_columns}
 
     @property

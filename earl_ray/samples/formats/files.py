@@ -15,7 +15,8 @@ from earl_ray.files.reading import reading
 from earl_ray.files.rowfile import RowFile
 from earl_ray.samples.dataset import Samples
 from earl_ray.samples.formats.base import SampleFormat
-from earl_ray.settings.columns import Column
+from earl_ray.tables.column import ImageColumn
+from earl_ray.tables.schema import NO_COLUMNS, Schema
 
 
 class FileFormat(SampleFormat):
@@ -59,7 +60,7 @@ class ImageFormat(FileFormat):
     """Squares of bytes, by height, width and channel."""
 
     dtype = "uint8"
-    column_kind = "image"
+    column_kind = ImageColumn
 
     kind: Literal["images"]
 
@@ -98,5 +99,5 @@ class SkeletonFormat(FileFormat):
         return extent, skeletons.BODIES, skeletons.JOINTS, 3
 
     @property
-    def source_columns(self) -> list[Column]:
-        return []
+    def source_columns(self) -> Schema:
+        return NO_COLUMNS

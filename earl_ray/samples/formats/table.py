@@ -8,13 +8,14 @@ import numpy as np
 
 from earl_ray.samples.dataset import Samples
 from earl_ray.samples.formats.base import SampleFormat
+from earl_ray.tables.numbers import NumberColumn
 
 
 class TableFormat(SampleFormat):
     """Rows of numbers, in which NaN is missing."""
 
     dtype = "float64"
-    column_kind = "number"
+    column_kind = NumberColumn
 
     kind: Literal["numbers"]
 

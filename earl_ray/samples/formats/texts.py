@@ -1,6 +1,5 @@
 """Texts as samples."""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Literal
@@ -9,19 +8,20 @@ import numpy as np
 import pyarrow as pa
 
 from earl_ray.samples.formats.base import SampleFormat
-from earl_ray.settings.columns import NUMBERS, Column, stored_values
+from earl_ray.tables.column import TextColumn
+from earl_ray.tables.schema import NUMBERS, Schema
 
 
 class TextFormat(SampleFormat):
     """A table of one text or a pair, and of `NUMBERS` if the texts come with other values."""
 
-    column_kind = "text"
+    column_kind = TextColumn
 
     kind: Literal["text"]
 
     @classmethod
-    def shape_and_names(cls, samples: pa.Table, columns: Sequence[Column]) -> tuple[list[int], list[str]]:
-        values = len(stored_values(columns))
+    def shape_and_names(cls, samples: pa.Table, schema: Schema) -> tuple[list[int], list[str]]:
+        values = len(schema.value_columns)
         return [values] if values else [], samples.column_names
 
     def stored(self, *parts: pa.Table, source: str, folder: Path | None = None) -> AbstractContextManager[pa.Table]:

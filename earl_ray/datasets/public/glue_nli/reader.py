@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from earl_ray.datasets.columns import with_class_names
 from earl_ray.datasets.layout import Layout, named
 from earl_ray.datasets.public.glue_nli import GLUE_NLI, NLI_TASKS
 from earl_ray.files.directory import Directory
@@ -62,7 +61,7 @@ def _columns(name: str, header: list[str]) -> list[str]:
 
 def _pairs(directory: Directory, name: str, task: str, is_test: bool) -> Iterator[Pair]:
     if name.lower().endswith((".parquet", ".jsonl")):
-        table = with_class_names(read_table(directory, name, []), "label")
+        table = read_table(directory, name, []).with_class_names("label")
         yield from zip(*(table.texts(each).to_pylist() for each in _columns(name, list(table.columns))), strict=True)
         return
     # These files quote nothing, and SNLI's lines differ in length, so they are not CSV.

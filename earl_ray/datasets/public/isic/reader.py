@@ -7,7 +7,8 @@ from earl_ray.files.directory import Directory
 from earl_ray.samples.dataset import Dataset, Split
 from earl_ray.settings.dataset_facts import DatasetFacts
 from earl_ray.tables.numbers import read_numbers
-from earl_ray.tables.reading import plain_name, read_table
+from earl_ray.tables.reading import read_table
+from earl_ray.tables.table import plain_name
 
 _ISIC_PARTS = tuple(
     rf"isic2018_task3_{role}_{part}" for role in ("training", "test") for part in ("input/", r"groundtruth(/|\.csv)")

@@ -1,0 +1,73 @@
+"""A data frame or a matrix that a program holds, as a table like those that are read from files."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from earl_ray.tables.table import UserTable, check_size, plain_names
+
+
+def headers_of(cells: pd.DataFrame | np.ndarray) -> list[str] | None:
+    """The names that the columns came with. None if they are only numbered."""
+    headers = cells.columns.tolist() if isinstance(cells, pd.DataFrame) else []
+    return None if headers == list(range(len(headers))) else list(map(str, headers))
+
+
+def table_of_frame(cells: pd.DataFrame | np.ndarray, name: str, headers: list[str] | None = None) -> UserTable:
+    """The table, under its own headers or these. Columns without any are x0, x1 and so on."""
+    rows, width = cells.shape
+    if not (rows and width):
+        raise ValueError(f"it has {rows} rows and {width} columns, and needs at least one of each")
+    check_size(name, rows, width)
+    headers = headers or headers_of(cells) or [f"x{position}" for position in range(width)]
+    types = set(cells.dtypes) if isinstance(cells, pd.DataFrame) else {cells.dtype}
+    has_only_numbers = all(isinstance(each, np.dtype) and each.kind in "biuf" for each in types)
+    matrix = np.asarray(cells, np.float64 if len(types) > 1 else None) if has_only_numbers else None
+    return UserTable(name, _ConvertedColumns(cells, plain_names(name, headers)), rows, matrix=matrix)
+
+
+class _ConvertedColumns(Mapping[str, pa.ChunkedArray]):
+    """Converts a column to Arrow when it is first read. A model may need few of them."""
+
+    def __init__(self, cells: pd.DataFrame | np.ndarray, names: Sequence[str]) -> None:
+        self._cells = cells
+        self._positions = {name: position for position, name in enumerate(names)}
+        self._converted: dict[str, pa.ChunkedArray] = {}
+
+    def __getitem__(self, name: str) -> pa.ChunkedArray:
+        if name not in self._converted:
+            cells, position = self._cells, self._positions[name]
+            column = cells[cells.columns[position]].array if isinstance(cells, pd.DataFrame) else cells[:, position]
+            self._converted[name] = _as_arrow(column)
+        return self._converted[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._positions
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._positions)
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+
+def _as_arrow(column: pd.api.extensions.ExtensionArray | np.ndarray) -> pa.ChunkedArray:
+    if isinstance(column, pd.arrays.NumpyExtensionArray):
+        column = np.asarray(column)
+    if column.dtype.kind == "c":
+        raise ValueError("complex numbers are not supported")
+    if column.dtype.kind == "m":
+        column = np.asarray(column) / np.timedelta64(1, "s")
+    values = column.categories if isinstance(column, pd.Categorical) else column
+    if isinstance(values.dtype, pd.IntervalDtype):
+        # As the words that pandas writes to a CSV file.
+        column = pd.Categorical(column).rename_categories(str)
+    try:
+        converted = pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        # Cells of several types, or paths, are read as the text that a file would hold.
+        is_missing = pd.isna(column)
+        converted = pa.array([None if gap else str(cell) for cell, gap in zip(column, is_missing, strict=True)])
+    return converted if isinstance(converted, pa.ChunkedArray) else pa.chunked_array([converted])

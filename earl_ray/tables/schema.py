@@ -1,0 +1,104 @@
+"""The columns that a model reads, and the one way from a table to its stored samples."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import ConfigDict, Field, RootModel
+
+from earl_ray.files.encoded import Encoded
+from earl_ray.settings.catalog import Kind
+from earl_ray.tables.categories import CategoryColumn
+from earl_ray.tables.column import ImageColumn, TextColumn, ValueColumn
+from earl_ray.tables.dates import DateColumn
+from earl_ray.tables.numbers import LARGEST, NumberColumn, with_shared_mark
+from earl_ray.tables.table import UserTable
+
+Column: TypeAlias = NumberColumn | CategoryColumn | DateColumn | TextColumn | ImageColumn
+# A text model's samples are a table. This is its column with the values of all columns that are no text.
+NUMBERS = "numbers"
+
+
+class Schema(RootModel[tuple[Annotated[Column, Field(discriminator="kind")], ...]]):
+    """A model's input columns, in order. `infer_schema` finds them, and they are saved with the model."""
+
+    model_config = ConfigDict(frozen=True)
+
+    def __iter__(self) -> Iterator[Column]:  # type: ignore[override]
+        return iter(self.root)
+
+    def __len__(self) -> int:
+        return len(self.root)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The plain names of the columns."""
+        return [column.name for column in self]
+
+    @cached_property
+    def kind(self) -> Kind:
+        """The kind of sample that a row is."""
+        kinds = {column.kind for column in self}
+        if "image" in kinds:
+            return "images"
+        return "text" if "text" in kinds else "numbers"
+
+    @cached_property
+    def value_columns(self) -> list[ValueColumn]:
+        """For each of the numbers that stand for a row, the column that it comes from."""
+        return [column for column in self if isinstance(column, ValueColumn) for _ in column.value_names]
+
+    @property
+    def value_names(self) -> list[str]:
+        """The names of those numbers."""
+        return [name for column in self if isinstance(column, ValueColumn) for name in column.value_names]
+
+    @property
+    def categorical(self) -> list[int]:
+        """The positions among those numbers that are codes of categories."""
+        return [position for position, column in enumerate(self.value_columns) if isinstance(column, CategoryColumn)]
+
+    def encode(self, *tables: UserTable) -> np.ndarray | pa.Table | Encoded:
+        """The tables' rows as stored samples, end to end. Raises ValueError for a missing column or a bad cell."""
+        for table in tables:
+            if missing := [name for name in self.names if name not in table]:
+                raise ValueError(f"{table.name} has no column {missing[0]}")
+        if isinstance(first := self.root[0], ImageColumn):
+            return first.encode(*tables)
+        if self.kind == "text":
+            return pa.concat_tables(map(self._texts, tables))
+        parts = list(map(self._values, tables))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _values(self, table: UserTable) -> np.ndarray:
+        # A matrix of numbers is taken whole, because it may have thousands of columns.
+        if table.matrix is not None and all(isinstance(column, NumberColumn) for column in self):
+            position_of = {name: position for position, name in enumerate(table.columns)}
+            values = np.asarray(table.matrix.take([position_of[name] for name in self.names], 1), np.float64)
+            if not ((values >= LARGEST).any() or (values <= -LARGEST).any()):
+                # Adding zero turns -0.0 into 0.0, as a column of numbers does.
+                return np.add(values, 0.0, out=values)
+        columns = with_shared_mark([column.fitted(table) for column in self if isinstance(column, ValueColumn)])
+        return np.column_stack([column.encode(table) for column in columns])
+
+    def _texts(self, table: UserTable) -> pa.Table:
+        """An encoder reads one text or a pair, so any further texts are joined to the second."""
+        first, *others = (column.encode(table) for column in self if isinstance(column, TextColumn))
+        stored = {"text": first}
+        if others:
+            stored["text_pair"] = pc.binary_join_element_wise(*others, pa.scalar(" ", pa.large_string()))
+        if self.value_columns:
+            stored[NUMBERS] = as_list_column(self._values(table))
+        return pa.table(stored)
+
+
+# For samples that come from no table.
+NO_COLUMNS = Schema(())
+
+
+def as_list_column(values: np.ndarray) -> pa.Array:
+    """Rows of numbers as one column of a table."""
+    return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
