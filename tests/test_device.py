@@ -1,6 +1,8 @@
 """What a GPU needs of the step, as far as it can be tested without one."""
 
 import math
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import replace
 
@@ -11,7 +13,9 @@ import torch.nn.functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from earl_ray.backbones import patches
 from earl_ray.backbones.preprocessing import Pixels
+from earl_ray.learn import hardware
 from earl_ray.learn.batches import Batch
 from earl_ray.learn.hardware import Hardware
 from earl_ray.learn.inputs import Images
@@ -19,7 +23,7 @@ from earl_ray.settings.catalog import DATASETS
 from earl_ray.settings.resolve import resolve
 from earl_ray.testing.trials import prepared
 from tests.support.gpu import SimulatedGpu
-from tests.support.trials import CPU, SMALL, bit_equal, digits, finish, outcome, start, state_of
+from tests.support.trials import CPU, ROOT, SMALL, begin, bit_equal, digits, finish, outcome, start, state_of
 
 
 class Operations(TorchDispatchMode):
@@ -120,3 +124,37 @@ def test_each_sample_gets_its_own_crop_and_flip():
 def test_auto_precision_takes_bf16_where_it_pays(native, backbone, expected, monkeypatch):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
     assert Hardware(torch.device("cpu")).precision(resolve({"backbone": backbone})) == expected
+
+
+def test_methods_and_the_classifier_work_on_a_second_device(tmp_path):
+    command = ["pytest", "-q", "-p", "tests.support.second_device", "tests/on_second_device.py", "--basetemp", tmp_path]
+    run = subprocess.run([sys.executable, "-m", *command], cwd=ROOT, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
+
+
+def test_a_resumed_trial_keeps_the_patch_filters_that_it_began_with(monkeypatch):
+    given = {"method": "ridge", "backbone": "patches", "patch_filters": 4, "tasks": 2, "train_per_class": 2}
+    training = begin(**given)
+    next(training.epochs())
+    checkpoint = training.checkpoint()
+    expected = outcome(finish(training))
+    # As another device would, this one finds other filters.
+    monkeypatch.setattr(patches, "_K_MEANS_ROUNDS", 1)
+    (resumed := begin(**given)).resume(checkpoint)
+    assert outcome(finish(resumed)) == expected and bit_equal(state_of(resumed), state_of(training))
+
+
+def test_a_gpu_that_torch_cannot_use_is_named_and_left_alone(monkeypatch, caplog):
+    ones = torch.ones
+
+    def ones_without_kernels(*shape, device=None, **options):
+        if device is not None and torch.device(device).type == "cuda":
+            raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nmore")
+        return ones(*shape, device=device, **options)
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch, "ones", ones_without_kernels)
+    monkeypatch.setattr(hardware, "best_device", hardware.best_device.__wrapped__)
+    assert Hardware().device == torch.device("cpu")
+    assert "Using the CPU, because torch cannot use the GPU: CUDA error: no kernel image" in caplog.text

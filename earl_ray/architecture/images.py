@@ -59,6 +59,10 @@ class PatchArchitecture(ImageArchitecture):
     def shape_preprocessing(self, tensors: Mapping[str, torch.Tensor]) -> None:
         """The settings give all its sizes."""
 
+    def checkpointed(self) -> dict[str, nn.Module]:
+        # K-means finds other filters after the least change in rounding, as on another device.
+        return {"patches": self.preprocess}
+
     @cached_property
     def preprocess(self) -> PatchEncoder:
         stored, filters = self.sample_format, self.settings.patch_filters

@@ -11,7 +11,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from earl_ray.architecture import Architecture
 from earl_ray.architecture.base import Note, SampleSet
+from earl_ray.backbones import Classifier
 from earl_ray.errors import InputError
 from earl_ray.learn.hardware import Hardware
 from earl_ray.model.assessment import logits_and_novelty
@@ -63,7 +65,7 @@ class Model:
         self.calibration = card.calibration
         self.clusters = Clusters.from_tensors(saved.tensors)
         self.caches_features = False
-        self.architecture = saved.architecture(code, hardware or Hardware(), note)
+        self._code, self._hardware, self._note = code, hardware, note
         if card.probe_logits:
             self._check_users_backbone(card.probe_logits)
 
@@ -87,6 +89,11 @@ class Model:
         user_code = [find_user_code(name, value, [Path()]) for name, value in needed.items() if is_user_code(value)]
         with loaded_code(saved.card.built_in_method, user_code) as code:
             yield cls(saved, code, hardware, note)
+
+    @cached_property
+    def architecture(self) -> Architecture:
+        """Made at first use, since choosing a device starts CUDA, and a server may load a model before it forks."""
+        return self.saved.architecture(self._code, self._hardware or Hardware(), self._note)
 
     def classify(self, samples: Samples) -> Classified:
         """The class probabilities and the novelty of stored samples, from one pass."""
@@ -119,7 +126,10 @@ class Model:
 
     def reference_logits(self) -> list[float]:
         """The logits of one fixed input. They show whether a user's backbone still computes what it did."""
-        return self.logits(self.sample_format.examples(1))[0, self.seen_classes].tolist()
+        # A GPU's convolutions round to TF32, which can move the logits as far as a change of code would.
+        network = self._whole_network(self._on_cpu, deepcopy(self._predictor))
+        example = self._on_cpu.stored_inputs(self.sample_format.examples(1)).fetch(np.arange(1))
+        return network(example)[0, self.seen_classes].tolist()
 
     def sample_set(self, samples: Samples) -> SampleSet:
         """The samples, with a name for their features if those are to be cached."""
@@ -132,9 +142,19 @@ class Model:
 
         It computes in fp32, except that a frozen encoder has the architecture's `feature_precision`.
         """
-        architecture, head = self.architecture, self.architecture.code.recipe.head
-        classifier = architecture.classifier(len(self.class_names), seed=0)
-        predictor = head.build(classifier, self.settings) if head else classifier
+        return self._whole_network(self.architecture, self._predictor)
+
+    @cached_property
+    def _on_cpu(self) -> Architecture:
+        return self.saved.architecture(self._code, Hardware(torch.device("cpu")), self._note)
+
+    @cached_property
+    def _predictor(self) -> Classifier:
+        """Without its learnt values. A user's backbone is built here once, while its code is importable."""
+        classifier, head = self._on_cpu.classifier(len(self.class_names), seed=0), self._code.recipe.head
+        return head.build(classifier, self.settings) if head else classifier
+
+    def _whole_network(self, architecture: Architecture, predictor: Classifier) -> nn.Sequential:
         copy_learnt(self.saved, architecture.preprocess, predictor)
         network = architecture.whole_network(predictor).append(_OnlySeen(len(self.class_names), self.seen_classes))
         return network.to(architecture.device).eval().requires_grad_(False)
