@@ -6,6 +6,7 @@ generator state.
 """
 
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -38,8 +39,24 @@ class Source(IntEnum):
     BLUR = 21
     PATCHES = 22
     SCENARIO = 23
+    EPOCH_START = 24
 
 
-def generator(seed: int, source: Source, *position: int) -> np.random.Generator:
+class Draws(np.random.Generator):
+    """A NumPy generator. Calling it with a `Source` gives a new, independent one for the same place in the run.
+
+    A learner that takes its replay batches from `random(Source.REPLAY)` can thus draw more or fewer of them, and its
+    other draws stay as they were.
+    """
+
+    def __call__(self, source: Source) -> "Draws":
+        sequence: Any = self.bit_generator.seed_seq
+        own_source, *position = sequence.spawn_key
+        # An epoch's place is its task and its number. Any other hook adds its source, so that no two places are equal.
+        place = position if own_source == Source.METHOD else [*position, own_source]
+        return generator(sequence.entropy, source, *place)
+
+
+def generator(seed: int, source: Source, *position: int) -> Draws:
     """`position` is where in the run it draws, such as a task and an epoch."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(source, *position)))
+    return Draws(np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(source, *position))))

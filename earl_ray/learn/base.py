@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from earl_ray.backbones import Classifier, seeded
+from earl_ray.errors import InputError
 from earl_ray.learn import state
-from earl_ray.learn.batches import Generators
 from earl_ray.learn.bench import Bench
 from earl_ray.learn.buffer import Buffer
 from earl_ray.learn.schedules import scheduled_share
 from earl_ray.protocol.stream import Task
-from earl_ray.randomness import Source, generator
+from earl_ray.randomness import Draws, Source, generator
 
 
 class BySample(NamedTuple):
@@ -25,27 +25,42 @@ class BySample(NamedTuple):
 
 @dataclass(frozen=True)
 class Epoch:
-    """What a learner reports of one epoch. Only `task` and `index` are required."""
+    """What a learner reports of one epoch. Only `task` and `index` are required.
+
+    Attributes:
+        task: The task's number, from 0.
+        index: The epoch's number within its task, from 0.
+        sample_ids: The samples whose losses are reported.
+        losses: The loss of each of those when it was trained on. The columns `loss_clean` and `loss_noisy` are their
+            means, and an audit ranks samples by them.
+        admissions: How many samples entered the buffer.
+        forgetting: Whether the epoch's training was undone, as under `amnesia`.
+        alpha: The share of each batch that was refused entry to the buffer, if admission went by one.
+        buffer_losses: With `diagnostics`, the losses of the newest task's entries. A trial measures them itself after
+            the epoch, so only a learner that undoes the epoch gives them.
+    """
 
     task: int
     index: int
     sample_ids: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    # Of each of those samples, when it was trained on.
     losses: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    # How many samples entered the buffer.
     admissions: int = 0
-    # Whether the epoch's training was undone.
     forgetting: bool = False
     alpha: float | None = None
-    # With `diagnostics`, from a learner that must take them itself because it undoes an epoch.
     buffer_losses: BySample | None = None
 
 
 class TaskPart:
-    """A part of a method that acts where tasks and epochs begin and end. Each hook does nothing by default."""
+    """A part of a method that acts where tasks and epochs begin and end. Each hook does nothing by default.
+
+    `random` is a NumPy generator of the part's own, for that task and hook.
+    """
 
     def begin_task(self, task: Task, random: np.random.Generator) -> None:
         """Called before the task's first epoch."""
+
+    def before_epoch(self, task: Task, random: Draws) -> None:
+        """Called before each epoch, also before the first one of a trial that was resumed."""
 
     def end_epoch(self, task: Task, epoch: Epoch) -> None:
         """Called after each epoch."""
@@ -69,19 +84,29 @@ class TaskPart:
 class Learner(TaskPart):
     """A way to train. A subclass writes `run_epoch`, and names in `tensors` what it keeps beside model and buffer."""
 
+    # Which of the settings amnesia, admission and eviction it acts on. A trial leaves the others unset.
+    follows: ClassVar[tuple[str, ...]] = ()
+
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
         self.settings = bench.settings
         self.buffer = bench.buffer
-        # What is tested and exported. It has `features` and `head`, as the model that trains has.
-        self.predictor: Classifier = bench.predictor
         # Their hooks run after the learner's own, in this order.
         self.parts: Sequence[TaskPart] = []
         # Whatever else it holds samples in.
         self.other_buffers: Sequence[Buffer] = []
 
-    def run_epoch(self, task: Task, index: int, random: Generators) -> Epoch:
-        """Train for one epoch. `random(Source.METHOD)` gives a generator for this task and epoch."""
+    @property
+    def predictor(self) -> Classifier:
+        """What is tested and exported: the bench's `predictor`."""
+        return self.bench.predictor
+
+    @predictor.setter
+    def predictor(self, predictor: Classifier) -> None:
+        self.bench.predictor = predictor
+
+    def run_epoch(self, task: Task, index: int, random: Draws) -> Epoch:
+        """Train for one epoch. `random` is a NumPy generator for this task and epoch."""
         raise NotImplementedError
 
     def know(self, classes: np.ndarray) -> None:
@@ -98,18 +123,26 @@ class Learner(TaskPart):
 
     def learn(self, task: Task, first_epoch: int = 0) -> Iterator[Epoch]:
         """Train on a task, and yield after each epoch."""
+        if first_epoch == 0:
+            self.bench.old_classes = self.bench.classes
         self.bench.see(task.classes)
         for index in range(first_epoch, task.epochs):
             yield self._epoch_with_hooks(task, index)
 
     def state_dict(self) -> dict[str, Any]:
         """All that is needed to go on from between two epochs."""
-        return {"classes": self.bench.classes.tolist(), "tensors": state.state_dict(self._stateful())}
+        return {
+            "classes": self.bench.classes.tolist(),
+            "old_classes": self.bench.old_classes.tolist(),
+            "tensors": state.state_dict(self._stateful()),
+        }
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         """Go on from where `state_dict` was taken."""
         state.load_state_dict(self._stateful(), saved["tensors"])
         self.bench.see(np.array(saved["classes"], np.int64))
+        # A checkpoint of an earlier release lacks these, and none of its methods reads them.
+        self.bench.old_classes = np.array(saved.get("old_classes", []), np.int64)
 
     def all_carried(self) -> state.Stateful:
         """All that it and its parts need for the next task, beside the predictor and the samples themselves."""
@@ -117,9 +150,11 @@ class Learner(TaskPart):
 
     def _stateful(self) -> dict[str, state.Stateful]:
         bench = self.bench
+        # A built-in predictor differs from the model only in its head.
+        of_predictor = bench.predictor if bench.has_own_predictor else bench.predictor.head
         return {
             "model": bench.model,
-            "head": {} if bench.predictor is bench.model else bench.predictor.head,
+            "head": {} if bench.predictor is bench.model else of_predictor,
             "buffer": self.buffer,
             "other_buffers": list(self.other_buffers),
             "learner": self.tensors(),
@@ -127,13 +162,10 @@ class Learner(TaskPart):
         }
 
     def _epoch_with_hooks(self, task: Task, index: int) -> Epoch:
-        seed, network = self.settings.seed, self.bench.network
+        seed, network, predictor = self.settings.seed, self.bench.network, self.predictor
         # A part's number keys its generators.
         parts = list(enumerate((self, *self.parts)))
-
-        def random(source: Source) -> np.random.Generator:
-            return generator(seed, source, task.index, index)
-
+        random = generator(seed, Source.METHOD, task.index, index)
         torch_seed = int(random(Source.DROPOUT).integers(2**62))
         if index == 0:
             with seeded(torch_seed, network.device):
@@ -141,6 +173,8 @@ class Learner(TaskPart):
                     part.begin_task(task, generator(seed, Source.TASK_START, task.index, number))
         # Workers must agree on what a task starts with, but not on which units drop out.
         with seeded(torch_seed + network.process_group.rank, network.device):
+            for number, part in parts:
+                part.before_epoch(task, generator(seed, Source.EPOCH_START, task.index, index, number))
             self.bench.lr_share = scheduled_share(self.settings.lr_schedule, index, task.epochs)
             epoch = self.run_epoch(task, index, random)
             self.bench.lr_share = 1.0
@@ -149,6 +183,11 @@ class Learner(TaskPart):
             if index == task.epochs - 1:
                 for number, part in parts:
                     part.end_task(task, generator(seed, Source.TASK_END, task.index, number))
+        if self.predictor is not predictor:
+            raise InputError(
+                "bench.predictor was replaced during training, so a resumed trial would lack it. Set it in the "
+                "learner's __init__, and from then on change its weights in place."
+            )
         return epoch
 
 

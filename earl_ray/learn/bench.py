@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from earl_ray.backbones import Classifier
+from earl_ray.errors import InputError
 from earl_ray.learn.augment import distort
 from earl_ray.learn.buffer import Buffer
 from earl_ray.learn.divergence import finite
@@ -31,10 +32,12 @@ class Bench:
     Attributes:
         settings: The trial's settings.
         model: The classifier that trains. It has `features` and a linear `head`.
-        predictor: The classifier that is tested. It is `model`, unless the method has a head of its own.
+        predictor: The classifier that is tested. It is `model`, unless the method has a head of its own. A learner may
+            set it in its `__init__`, to a module with `features` and `head`. Such a method cannot be exported.
         labels: The noisy labels, by sample id.
         buffer: The replay buffer.
         classes: The classes seen so far, in ascending order.
+        old_classes: Those that were seen before the current task.
         lr_share: During `run_epoch`, the share of the learning rate that `lr_schedule` gives the epoch, and otherwise
             1. `minimise` applies it.
 
@@ -63,8 +66,9 @@ class Bench:
         self.labels = labels
         self.device = network.device
         self.model = network.model
-        self.predictor: Classifier = recipe.head.build(self.model, settings) if recipe.head else self.model
-        self.classes = np.zeros(0, np.int64)
+        self.predictor: Classifier = recipe.predictor(self.model, settings)
+        self._built_predictor, self._built_layout = self.predictor, _layout(self.predictor)
+        self.classes = self.old_classes = np.zeros(0, np.int64)
         self.optimizer_options = OptimizerOptions.of(settings, recipe)
         self.lr_share = 1.0
         # Set by a trial that measures anytime accuracy.
@@ -76,6 +80,25 @@ class Bench:
             capacity = own.replay_capacity(capacity)
         logit_width = self.model.head.out_features if recipe.stores_logits else None
         self.buffer = Buffer(capacity, len(labels), logit_width, self.device)
+
+    @property
+    def has_own_predictor(self) -> bool:
+        """Whether a learner has set `predictor`."""
+        return self.predictor is not self._built_predictor
+
+    def check_exportable(self) -> None:
+        """Raise an InputError if the predictor is not the one that an export builds anew from the settings."""
+        changed = sorted(_layout(self.predictor).items() ^ self._built_layout.items())
+        if self.has_own_predictor:
+            cause = "sets bench.predictor"
+        elif changed:
+            cause = f"adds, replaces or removes the model's {changed[-1][0]}"
+        else:
+            return
+        raise InputError(
+            f"{self.settings.method} {cause}, and a saved model is rebuilt without your learner. Declare "
+            "exportable=False in its recipe. For the nearest mean of the buffer, use predict_by: buffer_means instead."
+        )
 
     def see(self, classes: np.ndarray) -> None:
         """Add these to the classes seen so far."""
@@ -147,3 +170,9 @@ class Bench:
         with at_share_of_lr(optimizer, self.lr_share):
             optimizer.step()
         optimizer.zero_grad()
+
+
+def _layout(module: nn.Module) -> dict[str, str]:
+    """The type of each submodule and the shape of each tensor, by name."""
+    types = {name: type(each).__name__ for name, each in module.named_modules()}
+    return types | {name: str(each.shape) for name, each in module.named_parameters()}

@@ -30,6 +30,8 @@ class ReplayLoop(Learner):
     undone. A replay epoch trains on both, and leaves the buffer as it is.
     """
 
+    follows = ("amnesia", "admission", "eviction")
+
     def __init__(self, bench: Bench) -> None:
         super().__init__(bench)
         self.step = Step(bench)

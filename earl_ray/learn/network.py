@@ -104,13 +104,15 @@ class Network:
 
     @contextmanager
     def evaluating(self, module: nn.Module) -> Iterator[None]:
-        """Put a module in evaluation mode and switch gradients off, and afterwards back."""
+        """Put a module in evaluation mode and switch gradients off, and afterwards as they were."""
+        modes = [(each, each.training) for each in module.modules()]
         module.eval()
         try:
             with torch.no_grad():
                 yield
         finally:
-            module.train()
+            for each, was_training in modes:
+                each.training = was_training
 
     def forward(self, module: Function, prepared: torch.Tensor) -> torch.Tensor:
         """A module's outputs for inputs that are prepared already, in whichever mode it is."""

@@ -8,15 +8,26 @@ import torch
 from torch import nn
 
 from earl_ray.backbones.growing import grows
+from earl_ray.backbones.pretrained import Frozen
+from earl_ray.errors import InputError
 
 # A tensor, an array, a module, anything with `state_dict` and `load_state_dict`, or a dict or list of these.
 Stateful = Any
 
 
 def learning_tensors(module: nn.Module) -> dict[str, torch.Tensor]:
-    """A module's state without its frozen weights, which never change and may be large."""
+    """Those of a module's tensors that a training step changes: all but its frozen weights."""
     tensors = module.state_dict(keep_vars=True).items()
     return {name: each.detach() for name, each in tensors if each.requires_grad or not isinstance(each, nn.Parameter)}
+
+
+def own_tensors(module: nn.Module) -> dict[str, torch.Tensor]:
+    """A module's state without that of a `Frozen` pretrained encoder, which never changes and may be large.
+
+    Other weights without a gradient are included, because a learner may copy into them, as into a teacher's.
+    """
+    frozen = tuple(f"{name}." for name, each in module.named_modules() if isinstance(each, Frozen))
+    return {name: each for name, each in module.state_dict().items() if not name.startswith(frozen)}
 
 
 def state_dict(stateful: Stateful) -> dict[str, Any]:
@@ -63,7 +74,7 @@ def _tensors(state: Any, path: str) -> Iterator[tuple[str, torch.Tensor]]:
 
 def _leaves(stateful: Stateful, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
     if isinstance(stateful, nn.Module) and not grows(stateful):
-        stateful = learning_tensors(stateful)
+        stateful = own_tensors(stateful)
     if isinstance(stateful, list | tuple):
         stateful = dict(enumerate(stateful))
     if isinstance(stateful, Mapping):
@@ -71,5 +82,13 @@ def _leaves(stateful: Stateful, path: tuple[str, ...] = ()) -> Iterator[tuple[st
             yield from _leaves(child, (*path, str(name)))
     elif isinstance(stateful, np.ndarray):
         yield ".".join(path), torch.from_numpy(stateful)
+    elif isinstance(stateful, torch.Tensor):
+        yield ".".join(path), stateful.detach()
+    elif hasattr(stateful, "state_dict"):
+        yield ".".join(path), stateful
     else:
-        yield ".".join(path), stateful.detach() if isinstance(stateful, torch.Tensor) else stateful
+        raise InputError(
+            f"tensors() gives {str(stateful)[:40]} for {'.'.join(path)}. A checkpoint is restored in place, so each "
+            "value must be a tensor, an array, a module or an optimizer that exists from the start. Make it in "
+            "__init__, filled with zeros if need be."
+        )

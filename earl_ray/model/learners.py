@@ -11,6 +11,9 @@ def build_learner(bench: Bench) -> Learner:
     recipe, settings = bench.recipe, bench.settings
     if users := recipe.user_parts.get("learner"):
         learner = users.code(bench, **users.keywords(settings.own))
+        bench.predictor.to(bench.device)
+        if settings.save_model:
+            bench.check_exportable()
     else:
         learner = recipe.learner.build(bench)
     consolidation = chosen_parts(settings.flat()).get("consolidation")

@@ -151,8 +151,8 @@ class Model:
     @cached_property
     def _predictor(self) -> Classifier:
         """Without its learnt values. A user's backbone is built here once, while its code is importable."""
-        classifier, head = self._on_cpu.classifier(len(self.class_names), seed=0), self._code.recipe.head
-        return head.build(classifier, self.settings) if head else classifier
+        classifier = self._on_cpu.classifier(len(self.class_names), seed=0)
+        return self._code.recipe.predictor(classifier, self.settings)
 
     def _whole_network(self, architecture: Architecture, predictor: Classifier) -> nn.Sequential:
         copy_learnt(self.saved, architecture.preprocess, predictor)

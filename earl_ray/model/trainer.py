@@ -223,6 +223,7 @@ class Trainer:
         )
 
     def _card(self, **fields: Any) -> Card:
+        self.learner.bench.check_exportable()
         architecture, settings, recipe = self.architecture, self.settings, self.architecture.code.recipe
         parts = parts_in_use(recipe, settings.flat())
         of_built_in_parts = {name for part in parts for name in declared_settings(part.settings)}

@@ -144,6 +144,10 @@ class Recipe:
     base: str | None = None
     user_parts: Mapping[str, UserPart] = field(default_factory=dict)
 
+    def predictor(self, model: Any, settings: Any) -> Any:
+        """The classifier that is tested, given the one that trains and the trial's settings."""
+        return self.head.build(model, settings) if self.head else model
+
     @property
     def fixed_parts(self) -> list[Part]:
         """The built-in parts that no setting chooses."""

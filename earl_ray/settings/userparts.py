@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 from earl_ray.errors import InputError, suggestion
 from earl_ray.settings.data_options import DATA_OPTIONS
 from earl_ray.settings.declarations import Scalar, Setting, declared_settings
-from earl_ray.settings.recipe import REPLAY_LOOP, Recipe, UserPart
+from earl_ray.settings.recipe import LABEL_REPLAY, REPLAY_LOOP, Recipe, UserPart
 from earl_ray.settings.registry import PARTS, RECIPES
 from earl_ray.settings.trial import BUILT_IN_SETTINGS, COMMON_SETTINGS, PART_SETTINGS
 from earl_ray.settings.values import parse_own_value, parse_value, plain_key, unknown_setting
@@ -21,6 +21,8 @@ _SETTING_TYPES = (bool, int, float, str)
 _NO_DEFAULTS_FOR = ("method", "dataset", "data", "scenario", *DATA_OPTIONS, "clip_model")
 # The argument that gives a user's function, and the setting whose built-in choices it replaces.
 _REPLACES = {"admit": "admission", "evict": "eviction"}
+# The settings that only a learner can act on. It lists those that it does in `follows`.
+_OF_THE_LOOP = ("amnesia", "admission", "eviction")
 
 
 def recipe(
@@ -74,8 +76,7 @@ def recipe(
     parts = {role: user_part(role, each) for role, each in code.items() if each is not None}
     derived = replace(RECIPES[base], base=base, user_parts=parts)
     if learner is not None:
-        _check_learner(learner, parts)
-        derived = replace(derived, several_workers=False, updatable=False)
+        derived = _with_learner(derived, learner)
     if stream_loss is not None and not derived.takes_stream_loss:
         raise InputError(f"recipe: {base} has a loss of its own, so it cannot take a stream_loss.")
 
@@ -148,22 +149,30 @@ def _check_name(declared: Setting) -> None:
         )
 
 
-def _check_learner(learner: type, parts: Mapping[str, UserPart]) -> None:
+def _with_learner(derived: Recipe, learner: Any) -> Recipe:
+    """The recipe without the settings and parts of the replay loop that this learner would leave idle."""
     # Compared by name, because importing these classes would import torch.
     ancestors = {f"{each.__module__}:{each.__name__}" for each in getattr(learner, "__mro__", ())}
     if "earl_ray.learn.base:Learner" not in ancestors:
         raise InputError("recipe: learner must be a subclass of earl_ray.learn.base.Learner.")
-    for role in ("stream_loss", *_REPLACES):
-        if role in parts and REPLAY_LOOP.code not in ancestors:
-            raise InputError(f"recipe: {role} is a part of the replay loop, which this learner replaces.")
+    idle: dict[str, Any] = {name: None for name in _OF_THE_LOOP if name not in learner.follows}
+    if REPLAY_LOOP.code not in ancestors:
+        for role in ("stream_loss", *_REPLACES):
+            if role in derived.user_parts:
+                raise InputError(f"recipe: {role} is a part of the replay loop, which this learner replaces.")
+        # It keeps the buffer, without the settings of the base's replay loss.
+        idle["replay"] = derived.replay and LABEL_REPLAY
+    return replace(derived, several_workers=False, updatable=False, **idle)
 
 
 def _with_choices(derived: Recipe, choices: Mapping[str, Any]) -> Recipe:
     """The recipe with other defaults for the settings that choose parts, and none where a function takes over."""
     changes = {}
     for name, value in choices.items():
-        if getattr(derived, name) is None:
+        if getattr(RECIPES[str(derived.base)], name) is None:
             raise InputError(f"recipe: {derived.base} has no {name} to choose.")
+        if getattr(derived, name) is None:
+            raise InputError(f"recipe: {name} would do nothing, because the learner does not list it in `follows`.")
         changes[name] = parse_value(name, value, Path())
     for role, name in _REPLACES.items():
         if role not in derived.user_parts:

@@ -1,6 +1,5 @@
 """What every method must do."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 
 from earl_ray.architecture.base import SampleSet
+from earl_ray.errors import InputError
 from earl_ray.learn.state import first_difference
 from earl_ray.model.model import Model
 from earl_ray.model.trainer import Trainer
@@ -67,7 +67,9 @@ def check_method(name: str, *, on_several_workers: bool = True, **settings: Any)
         if recipe.exportable:
             _check_saving(trial, undisturbed.trainer)
     with prepared({**given, **_WITH_EMPTY_TASKS}) as trial:
-        _require_finished(finish(trial.start()).row, "On a stream with empty tasks")
+        training = trial.start()
+        finish(training)
+        _require_finished(training, "On a stream with empty tasks")
     if on_several_workers and recipe.several_workers:
         difference = first_difference(*states_of_workers(given))
         _require(
@@ -85,7 +87,7 @@ def _check_run(trial: Prepared) -> Training:
         buffers = [learner.buffer, *learner.other_buffers]
         _require(sum(each.size for each in buffers) <= budget, "Its buffers hold more samples than buffer_size.")
         _require(all(len(set(each.ids)) == each.size for each in buffers), "A buffer holds a sample twice.")
-    _require_finished(training.result().row, "On a small stream")
+    _require_finished(training, "On a small stream")
     _require(first_difference(at_start, state_of(training)) is not None, "Training changed nothing.")
     return training
 
@@ -118,6 +120,10 @@ def _check_blindness(trial: Prepared, undisturbed: Training) -> None:
 
 
 def _check_saving(trial: Prepared, trainer: Trainer) -> None:
+    try:
+        trainer.learner.bench.check_exportable()
+    except InputError as error:
+        raise AssertionError(str(error)) from None
     test = trial.assets.dataset.test
     rows = np.arange(min(_COMPARED_SAMPLES, len(test.labels)))
     samples = take(test.inputs, rows)
@@ -141,8 +147,23 @@ def _check_updating(model: Model, samples: Samples) -> None:
         _require(np.isfinite(updated.predict(samples)[1]).all(), "After an update its predictions are not finite.")
 
 
-def _require_finished(row: Mapping[str, Any], where: str) -> None:
-    _require(row["status"] == "finished", f"{where} it did not finish. {row['error']}")
+def _require_finished(training: Training, where: str) -> None:
+    row = training.result().row
+    _require(row["status"] == "finished", f"{where} it did not finish. {_undefined_state(training) or row['error']}")
+
+
+def _undefined_state(training: Training) -> str | None:
+    """Says where the learner's state holds a NaN, if it does. A buffer's scores may be NaN."""
+    state = state_of(training)
+    names = [name for name in state if not name.endswith(".scores") and state[name].isnan().any()]
+    if not names:
+        return None
+    # Too high a learning rate reaches every layer with the next step.
+    has_spread = all(name in names for name in state if name.startswith("model.") and name.endswith(".weight"))
+    hint = " If a lower lr does not help, look" if has_spread else " The learning rate is not the cause. Look"
+    # A NaN in the method's own state would spread to the model, so that state is named first.
+    first = min(names, key=lambda name: name.startswith("model."))
+    return f"{first} holds a NaN.{hint} for 0 / 0 in your code, such as the mean of a class or a task without samples."
 
 
 def _require(holds: object, message: str) -> None:
