@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import nn
 
+from earl_ray.backbones.column_scaling import ColumnScaling
+
 # Stands for a missing value where codes are compared. A table's own numbers are all smaller.
 _MISSING = 1e31
-# Standardised numbers are nearly unchanged within this many deviations, and logarithmic beyond.
-_TAIL = 3
 # The two values of an evenly split column lie this far apart once it is standardised. Categories then learn as fast.
 _INDICATOR = 2
 # A network's width is fixed at the first task. So it gets indicators to spare for the values of later tasks: as many
@@ -33,8 +33,8 @@ class TableInputs(nn.Module):
         super().__init__()
         self.width = columns + indicators
         self._categorical = categorical
-        self.register_buffer("mean", torch.full((columns,), torch.nan, dtype=torch.float64))
-        self.register_buffer("scale", torch.zeros(columns, dtype=torch.float64))
+        for name, values in zip(("mean", "scale"), ColumnScaling.unmeasured(columns), strict=True):
+            self.register_buffer(name, values)
         # It has the type of the network's weights, and changes with them.
         self.register_buffer("like", torch.zeros(()), persistent=False)
         # A table of plain numbers has no indicators, and saves none.
@@ -56,7 +56,7 @@ class TableInputs(nn.Module):
         return inputs
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
-        standard = (rows - self.mean).mul_(self.scale).div_(_TAIL).asinh_().mul_(_TAIL).to(self.like).nan_to_num_(0)
+        standard = ColumnScaling(self.mean, self.scale).apply(rows).to(self.like)
         if not len(self.indicator_codes):
             return standard
         indicators = rows.nan_to_num(_MISSING).index_select(1, self.indicator_columns) == self.indicator_codes
@@ -79,19 +79,13 @@ class TableInputs(nn.Module):
         return sum(code != _MISSING for _, code in new[len(fitting) :])
 
     def _measure(self, rows: np.ndarray) -> None:
-        """Fix a number's mean at its first values, and its scale at its first variation."""
-        means, scales = self.mean.cpu().numpy().copy(), self.scale.cpu().numpy().copy()
-        for column in np.setdiff1d(np.flatnonzero(scales == 0), self._categorical):
-            values = rows[:, column][~np.isnan(rows[:, column])]
-            if not len(values):
-                continue
-            if np.isnan(means[column]):
-                # Measured from the first value, so that a large offset does not swallow the variance.
-                means[column] = values[0] + np.mean(values - values[0])
-            if variance := np.mean(np.square(values - means[column])):
-                scales[column] = variance**-0.5
-        self.mean.copy_(torch.from_numpy(means))
-        self.scale.copy_(torch.from_numpy(scales))
+        means, scales = self.mean.cpu(), self.scale.cpu()
+        # Column by column, so that a large table is never copied whole.
+        for column in np.setdiff1d(np.flatnonzero(scales == 0), self._categorical).tolist():
+            values = torch.tensor(rows[:, column], dtype=torch.float64)
+            means[column], scales[column] = ColumnScaling(means[column], scales[column]).after(values)
+        self.mean.copy_(means)
+        self.scale.copy_(scales)
 
 
 def _counted_codes(rows: np.ndarray, categorical: list[int]) -> dict[tuple[int, float], int]:

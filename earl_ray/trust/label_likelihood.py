@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from earl_ray.parts.random_labels import label_likelihoods
+
 # A few hundred labels hardly tell a good model under much noise from a poor one under little. So the logarithm of
 # the sharpness, the power and the rank's weight each have a normal prior, around a plain temperature. The priors were
 # chosen on ten small tables, clean and with 20% of their labels flipped.
@@ -104,7 +106,7 @@ class LabelLikelihood:
         probabilities = np.exp(self._logits(fit, penalties))
         probabilities /= probabilities.sum(1, keepdims=True)
         own = probabilities[np.arange(samples), self._labels]
-        likelihoods = (1 - fit.random_share) * own + fit.random_share * self._if_random
+        likelihoods = label_likelihoods(own, self._if_random, fit.random_share)
 
         # The gradient for the calibrated logits is the softmax's, times the chance that the label is not random.
         slopes = probabilities

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from earl_ray.backbones.column_scaling import ColumnScaling
+
 # At most this many samples are clustered after a trial, and after each update.
 SAMPLES_TO_CLUSTER = 8192
 # On banking77 and letter, 400 centres found unseen classes with an AUROC of 0.85, and 64 centres with 0.72.
@@ -23,8 +25,6 @@ _ITERATIONS = 4
 _LEAST_RADIUS = 1e-3
 # This share of the training samples has a novelty below 1.
 _USUAL_SHARE = 0.99
-# A number's distance from its column's mean is compressed beyond so many deviations.
-_TAIL = 3
 # A category becomes the sines of its code times each of these, so unequal codes lie about equally far apart.
 _CATEGORY_FREQUENCIES = (2**0.5, 7**0.5, 19**0.5, 29**0.5)
 # Of the clusters' tensors among those of a saved model.
@@ -100,10 +100,9 @@ def _most_distinct(centres: torch.Tensor) -> torch.Tensor:
 def _column_moments(rows: torch.Tensor, categorical: Sequence[int] | None) -> tuple[torch.Tensor, torch.Tensor]:
     if categorical is None:
         return torch.zeros(0), torch.zeros(0)
-    means = rows.nanmean(0).nan_to_num()
-    deviations = (rows - means).square().nanmean(0).sqrt()
-    is_constant = (rows.nan_to_num(torch.inf).amin(0) >= rows.nan_to_num(-torch.inf).amax(0)) | (deviations == 0)
-    return means, torch.where(is_constant, 1, 1 / deviations)
+    means, scales = ColumnScaling.unmeasured(rows.shape[1]).after(rows)
+    # Any other value in a column that was empty or constant is novel.
+    return means.nan_to_num(), scales.masked_fill(scales == 0, 1)
 
 
 def _as_points(
@@ -112,7 +111,7 @@ def _as_points(
     """Features count by direction alone. A table's columns count about equally, with the mean for a missing value."""
     if categorical is None:
         return F.normalize(vectors.flatten(1).float())
-    numbers = _TAIL * ((vectors - means) * scales / _TAIL).asinh()
+    numbers = ColumnScaling(means, scales).apply(vectors)
     numbers[:, list(categorical)] = 0
     categories = (vectors[:, list(categorical), None] + 1) * vectors.new_tensor(_CATEGORY_FREQUENCIES)
     return torch.cat([numbers, categories.sin().flatten(1)], 1).float().nan_to_num()

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from earl_ray.parts.random_labels import label_likelihoods, likeliest_random_share
 from earl_ray.trust.calibration import Calibration, calibrated, fit_calibration, samples_to_calibrate
 
 # The prior on the share of random labels, as pseudo-counts: one random label among ten.
 _PRIOR_RANDOM = 1
-_PRIOR_LABELS = 10
-# Steps of expectation maximisation for that share.
-_STEPS = 100
+_PRIOR_TRUE = 9
 
 
 def judge_labels(
@@ -36,10 +35,8 @@ def probability_wrong(own: np.ndarray, classes: int) -> np.ndarray:
 
     How far a label is believed follows from the share of random labels among these, which is estimated too.
     """
-    share = _PRIOR_RANDOM / _PRIOR_LABELS
-    for _ in range(_STEPS):
-        is_random = share / classes / ((1 - share) * own + share / classes)
-        share = (is_random.sum() + _PRIOR_RANDOM) / (len(own) + _PRIOR_LABELS)
+    share = likeliest_random_share(own, 1 / classes, more_random=_PRIOR_RANDOM, more_true=_PRIOR_TRUE)
+    is_random = share / classes / label_likelihoods(own, 1 / classes, share)
     # A random label is right by chance as often as its class is the true one.
     return is_random * (1 - own)
 

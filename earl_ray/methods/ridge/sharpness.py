@@ -2,34 +2,34 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
+
+from earl_ray.parts.random_labels import label_likelihoods, likeliest_random_share
 
 # Ridge scores lie about between 0 and 1, so these span everything from guessing to certainty.
 _SHARPNESSES = torch.logspace(0, 2.2, 34, dtype=torch.float64).tolist()
-# The shares of random labels that are tried. They exclude 0, so that one stray label cannot zero the likelihood.
-_RANDOM_SHARES = (0.001, 0.003, *(percent / 100 for percent in range(1, 100)))
+# The range of the share of random labels. It excludes 0, so that one stray label cannot zero the likelihood.
+_RANDOM_SHARES = (0.001, 0.99)
 # Log-likelihoods that are closer than this are as good as each other.
 _TIE = 0.5
 
 
 class SharpnessFit(NamedTuple):
-    """The true class follows `softmax(sharpness * scores)`, and `random_share` of the labels are drawn at random."""
+    """The true class follows `softmax(sharpness * scores)`."""
 
     sharpness: float
-    random_share: float
     log_likelihood: float
 
 
 def fit_sharpness(scores: torch.Tensor, labels: torch.Tensor) -> SharpnessFit:
     """The likeliest fit, for scores that were made without these labels. An impossible class scores -inf."""
     scores = scores.double()
-    chance = 1 / scores.isfinite().sum(1, keepdim=True).to(scores.dtype)
-    shares = scores.new_tensor(_RANDOM_SHARES)
-    fits = []
-    for sharpness in _SHARPNESSES:
-        given = (sharpness * scores).softmax(1).gather(1, labels[:, None])
-        log_likelihood, best = ((1 - shares) * given + shares * chance).log().sum(0).max(0)
-        fits.append(SharpnessFit(sharpness, _RANDOM_SHARES[int(best)], float(log_likelihood)))
+    if_random = 1 / scores.isfinite().sum(1).cpu().numpy()
+    by_sharpness = [(sharpness * scores).softmax(1).gather(1, labels[:, None])[:, 0] for sharpness in _SHARPNESSES]
+    own = torch.stack(by_sharpness).cpu().numpy()
+    shares = likeliest_random_share(own, if_random).clip(*_RANDOM_SHARES)
+    log_likelihoods = np.log(label_likelihoods(own, if_random, shares)).sum(1)
     # Where no sample is misclassified, every large sharpness fits. The least confident of them is the safe one.
-    likeliest = max(fit.log_likelihood for fit in fits)
-    return next(fit for fit in fits if fit.log_likelihood >= likeliest - _TIE)._replace(log_likelihood=likeliest)
+    likeliest = log_likelihoods.max()
+    return SharpnessFit(_SHARPNESSES[np.argmax(log_likelihoods >= likeliest - _TIE)], float(likeliest))

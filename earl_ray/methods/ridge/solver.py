@@ -11,7 +11,7 @@ from earl_ray.learn.divergence import Diverged
 from earl_ray.methods.ridge.linear_algebra import add_gram, cholesky, solve_lower
 
 # The number of random vectors that estimate each group's degrees of freedom, in place of a matrix inverse.
-_PROBES = 64
+_RANDOM_VECTORS = 64
 # As a share of a feature's sum of squares. A smaller penalty would drown in the rounding of single precision.
 _LEAST_PENALTY = 1e-4
 # If rounding still spoils the factorisation, the least penalties are raised by these factors in turn.
@@ -122,9 +122,9 @@ class RidgeSolution:
     def degrees_of_freedom(self) -> torch.Tensor:
         """By feature, the share of it that the data determine. Hutchinson's estimate: use only sums over many."""
         random = torch.Generator().manual_seed(0)
-        draws = torch.rand(len(self.penalties), _PROBES, generator=random, dtype=torch.float32)
-        probes = torch.where(draws < 0.5, -1, 1).to(self.penalties) * self.penalties.sqrt()[:, None]
-        return 1 - (probes * self._solve(probes)).mean(1)
+        draws = torch.rand(len(self.penalties), _RANDOM_VECTORS, generator=random, dtype=torch.float32)
+        vectors = torch.where(draws < 0.5, -1, 1).to(self.penalties) * self.penalties.sqrt()[:, None]
+        return 1 - (vectors * self._solve(vectors)).mean(1)
 
     def _solve(self, columns: torch.Tensor) -> torch.Tensor:
         return solve_lower(self._factor, solve_lower(self._factor, columns), transposed=True)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from earl_ray.backbones.column_scaling import ColumnScaling, without_far_outliers
 from earl_ray.backbones.growing import GrowingModule
 from earl_ray.methods.ridge.directions import (
     ROWS_FOR_RELEVANCE,
@@ -67,13 +68,6 @@ _STEPS_OF_A_COLUMN = 128
 # The Gram matrix grows with the square of these. Beyond them, columns are projected and new categories are ignored.
 _MOST_LINEAR = 2048
 _MOST_CATEGORIES = 2048
-# Standardised numbers are nearly unchanged within this many deviations, and logarithmic beyond.
-_TAIL = 3
-# A value is a far outlier if it lies this many times the width of its column's middle four fifths outside them.
-_FAR = 10
-_MIDDLE = (0.1, 0.9)
-# So many rows are enough to place that middle.
-_ROWS_FOR_THE_MIDDLE = 1000
 # Codes are never negative, so this one is free to stand for a missing value.
 _MISSING = -1.0
 
@@ -134,8 +128,7 @@ class TableFeatures(GrowingModule):
         return torch.cat([angles.cos(), linear, indicators], 1)
 
     def _standardised(self, numbers: torch.Tensor) -> torch.Tensor:
-        deviations = torch.where(self.scales > 0, (numbers - self.centres) * self.scales, 0)
-        return (_TAIL * (deviations / _TAIL).asinh()).to(self.phases.dtype)
+        return ColumnScaling(self.centres, self.scales).apply(numbers).to(self.phases.dtype)
 
     def _indicators(self, rows: torch.Tensor, numbers: torch.Tensor) -> torch.Tensor:
         columns, values = self.indicator_columns, self.indicator_values
@@ -168,23 +161,17 @@ class TableFeatures(GrowingModule):
 
     def _measure(self, rows: torch.Tensor) -> list[int]:
         """Centre each column at its first values, and scale it at its first variation. Returns the newly scaled."""
-        lowest = rows.nan_to_num(math.inf).amin(0)
-        highest = rows.nan_to_num(-math.inf).amax(0)
-        rows = _without_far_outliers(rows)
-        is_first_seen = (self.lowest > self.highest) & (lowest <= highest)
-        # A mean of equal values may be rounded away from them, so it is kept within the range.
-        self.centres = torch.where(is_first_seen, rows.nanmean(0).clamp(lowest, highest), self.centres)
-        self.lowest = torch.minimum(self.lowest, lowest)
-        self.highest = torch.maximum(self.highest, highest)
-
-        deviations = (rows - self.centres).square_().nanmean(0).sqrt()
-        starts = (self.scales == 0) & (deviations > 0) & ~self.is_categorical
-        self.scales = torch.where(starts, 1 / deviations, self.scales)
+        before = ColumnScaling(self.centres.masked_fill(self.lowest > self.highest, math.nan), self.scales)
+        centres, scales = before.after(without_far_outliers(rows))
+        starts = (scales != self.scales) & ~self.is_categorical
+        self.centres, self.scales = centres.nan_to_num(0), scales.masked_fill(self.is_categorical, 0)
+        self.lowest = torch.minimum(self.lowest, rows.nan_to_num(math.inf).amin(0))
+        self.highest = torch.maximum(self.highest, rows.nan_to_num(-math.inf).amax(0))
         return starts.nonzero()[:, 0].tolist()
 
     def _relevance(self, rows: torch.Tensor, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
         chosen = random.permutation(len(rows))[:ROWS_FOR_RELEVANCE]
-        numbers = self._standardised(rows[chosen]).nan_to_num(0)
+        numbers = self._standardised(rows[chosen])
         inputs = torch.where(self.is_categorical, self._codes(rows[chosen]), numbers)
         return column_relevance(inputs.cpu().numpy(), labels[chosen], random)
 
@@ -208,7 +195,7 @@ class TableFeatures(GrowingModule):
     def _aim_score_features(self, rows: torch.Tensor, labels: np.ndarray, random: np.random.Generator) -> None:
         """Let each score feature read a random mix of the linear scores, which are linear in numbers and categories."""
         varying = (self.scales > 0).nonzero()[:, 0]
-        numbers = self._standardised(torch.where(rows.isnan(), self.centres, rows))[:, varying]
+        numbers = self._standardised(rows)[:, varying]
         known = self.category_indicators
         has_category = self._codes(rows)[:, self.indicator_columns[known]] == self.indicator_values[known]
         scores = linear_scores(torch.cat([numbers, has_category], 1), labels)
@@ -266,14 +253,6 @@ class TableFeatures(GrowingModule):
         self.append("indicator_is_step", np.full(len(values), is_step))
         shared = np.full(len(values), _INDICATOR_GROUP)
         self.append("groups", _FIRST_COLUMN_GROUP + columns if self._has_column_groups else shared)
-
-
-def _without_far_outliers(rows: torch.Tensor) -> torch.Tensor:
-    """With NaN in their place. One placeholder such as 999999 would squeeze all of a column's real values together."""
-    low, high = rows[:_ROWS_FOR_THE_MIDDLE].nanquantile(rows.new_tensor(_MIDDLE), 0)
-    # In a column that is nearly all one value, the others are what matters.
-    margin = torch.where(high > low, _FAR * (high - low), math.inf)
-    return rows.masked_fill((rows < low - margin) | (rows > high + margin), math.nan)
 
 
 def _quantiles(values: np.ndarray, count: int) -> np.ndarray:

@@ -44,13 +44,13 @@ class FileFormat(SampleFormat):
 
     @contextmanager
     def stored(self, *parts: Samples, source: str, folder: Path | None = None) -> Iterator[Samples]:
-        with tempfile.NamedTemporaryFile(dir=folder) as file:
-            with reading(f"Cannot read {source}"):
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            path = Path(scratch, "samples")
+            with reading(f"Cannot read {source}"), path.open("wb") as file:
                 for part in parts:
                     samples = decode_each(part, self._as_stored) if isinstance(part, Encoded) else np.asarray(part)
                     file.writelines(sample.tobytes() for sample in samples)
-                file.flush()
-            yield RowFile(Path(file.name), (sum(map(len, parts)), *self.shape), self.dtype)
+            yield RowFile(path, (sum(map(len, parts)), *self.shape), self.dtype)
 
     def _as_stored(self, name: str, content: bytes) -> np.ndarray:
         return self.decode(name, content, self.shape[0])
