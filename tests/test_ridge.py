@@ -11,6 +11,7 @@ from earl_ray.errors import InputError
 from earl_ray.methods.ridge.drift import Forecasts
 from earl_ray.methods.ridge.penalties import Family, likeliest_penalties
 from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
+from earl_ray.model.judge import audit_learnt_labels
 from earl_ray.settings.catalog import custom_facts
 from earl_ray.settings.resolve import resolve
 from tests.support.trials import begin, finish
@@ -111,6 +112,24 @@ def test_the_latest_task_counts_for_more_only_once_that_has_helped(reverses, fol
     tasks = [task(reverses and number >= 4) for number in range(6)]
     accuracy = learnt(*tasks, follow_drift=follows).score(*task(reverses))
     assert accuracy > 0.95 if follows else accuracy < 0.2
+
+
+def test_under_drift_the_solution_that_predicts_is_calibrated_and_audited(tmp_path):
+    random = np.random.default_rng(0)
+    inputs, true_labels = blobs(random, np.arange(800) % 2)
+    tasks = np.arange(800) // 100
+    true_labels = true_labels ^ (tasks >= 5)
+    is_wrong = np.arange(800) % 25 == 0
+    table = pd.DataFrame(inputs).add_prefix("x").assign(label=true_labels ^ is_wrong, task=tasks)
+    table.to_csv(tmp_path / "drift.csv", index=False)
+    training = begin(data=str(tmp_path / "drift.csv"), test_share=0, random_features=128, seed=0)
+    assert finish(training).row["estimated_noise_rate"] == pytest.approx(0.04, abs=0.03)
+    suspects = audit_learnt_labels(training.trainer, tasks_are_fixed=True).ids[: is_wrong.sum()]
+    assert is_wrong[suspects].mean() > 0.8
+
+    latest = inputs[tasks == 7], true_labels[tasks == 7]
+    model = learnt(*((inputs[tasks == task], table.label[tasks == task]) for task in range(8)))
+    assert model.predict_proba(latest[0])[np.arange(100), latest[1]].mean() > 0.9
 
 
 @pytest.mark.parametrize("rare_in_a_batch", [30, 24])

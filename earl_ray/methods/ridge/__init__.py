@@ -49,7 +49,7 @@ def _fixed_backbone(context: Context) -> str:
 
 RIDGE = Recipe(
     about="ridge regression on fixed random features, in one pass and with no buffer",
-    revision=7,
+    revision=8,
     learner=Part("earl_ray.methods.ridge.learner:RidgeLearner"),
     classifier=Part("earl_ray.methods.ridge.classifier:build", RidgeSettings),
     defaults={"backbone": _fixed_backbone, "freeze": True, "augment": False, "inner_layers": 2},

@@ -1,5 +1,7 @@
 """Noticing that a stream drifts, by testing other predictors on each task before it is learnt."""
 
+from typing import NamedTuple
+
 import torch
 
 from earl_ray.backbones.growing import GrowingModule
@@ -51,25 +53,43 @@ def has_rivals(earlier: Sums, latest: Sums, smoothing: torch.Tensor) -> bool:
     return bool(latest.class_counts[is_known].any() if is_known.any() else (smoothing != 1).any())
 
 
+class Rival(NamedTuple):
+    """How a solution differs from the plain one."""
+
+    is_smoother: bool
+    favours_a_task: bool
+
+
+# In the order of the forecasts, of which the first is the plain solution itself.
+RIVALS = (Rival(False, False), Rival(True, False), Rival(False, True), Rival(True, True))
+
+
 def rival_solutions(
     plain: RidgeSolution, sums: Sums, latest: Sums | None, smoothing: torch.Tensor
 ) -> list[RidgeSolution]:
-    """A smoother solution, one that favours the latest task, and one that does both.
+    """The solution of each of the `RIVALS` after the plain one.
 
     `sums` are of all tasks, and are used up. `latest` is None if that task is not to be favoured. `smoothing` is what
     each feature's penalty is multiplied by.
     """
     can_smooth = bool((smoothing != 1).any())
     smooth = RidgeSolution(plain.problem, smoothing * plain.penalties) if can_smooth else plain
-    latest_count = float(latest.class_counts.sum()) if latest else 0
-    earlier_count = plain.problem.count - latest_count
-    if latest is None or earlier_count <= _SHARE_OF_THE_PAST * latest_count:
+    if latest is None or not favour(sums, latest):
         return [smooth, plain, smooth]
-    earlier_weight = _SHARE_OF_THE_PAST * latest_count / earlier_count
-    sums.scale(earlier_weight)
-    sums.add(latest, 1 - earlier_weight)
     recent = RidgeSolution(RidgeProblem(sums), plain.penalties)
     return [smooth, recent, RidgeSolution(recent.problem, smooth.penalties) if can_smooth else recent]
+
+
+def favour(sums: Sums, task: Sums) -> bool:
+    """Weigh down, in the sums of all tasks, all but this one. False if they count for little enough as they are."""
+    count = float(task.class_counts.sum())
+    others = float(sums.class_counts.sum()) - count
+    if others <= _SHARE_OF_THE_PAST * count:
+        return False
+    weight = _SHARE_OF_THE_PAST * count / others
+    sums.scale(weight)
+    sums.add(task, 1 - weight)
+    return True
 
 
 class Forecasts(GrowingModule):
@@ -125,3 +145,7 @@ class Forecasts(GrowingModule):
         wins, losses = self.record.unbind(1)
         lead = wins - losses
         return int((lead * (lead > _SIGNIFICANCE * (wins + losses).sqrt())).argmax()) if len(lead) else 0
+
+    def predicting(self) -> Rival:
+        """The forecast that the head predicts with."""
+        return RIVALS[self.leader() if len(self.weights) else 0]
