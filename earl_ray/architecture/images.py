@@ -19,7 +19,6 @@ from earl_ray.learn.lazy_inputs import EncodedOnDemand
 from earl_ray.learn.transformed import as_inputs
 from earl_ray.randomness import Source, generator
 from earl_ray.samples.dataset import Samples, take
-from earl_ray.settings.catalog import DATASETS
 
 
 class ImageArchitecture(EncoderArchitecture):
@@ -68,7 +67,7 @@ class PatchArchitecture(ImageArchitecture):
         stored, filters = self.sample_format, self.settings.patch_filters
         assert filters
         # A flip could turn one of the user's classes into another.
-        flips = stored.flips and not DATASETS[self.settings.dataset].is_custom
+        flips = stored.flips and not self.settings.has_own_data
         with seeded(0):
             patches = PatchFeatures(max(stored.shape[2], len(stored.mean)), flips=flips, filters=filters)
         return PatchEncoder(self._before_encoder(), patches, self.feature_precision).to(self.device)

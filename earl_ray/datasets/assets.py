@@ -14,6 +14,7 @@ import numpy as np
 from earl_ray.cache.download import download, downloaded
 from earl_ray.cache.weights import Weights, find_weights
 from earl_ray.datasets.labelfiles import ListedLabels, read_labels
+from earl_ray.datasets.own.function import read_function
 from earl_ray.datasets.sources import load_dataset
 from earl_ray.datasets.userfolder import UserFolder
 from earl_ray.errors import InputError
@@ -22,9 +23,10 @@ from earl_ray.files.rowfile import RowFile
 from earl_ray.protocol.stream import check_stream_size
 from earl_ray.samples.dataset import Dataset
 from earl_ray.samples.decoding import decoded, stored_extent
-from earl_ray.settings.backbones import is_pretrained
-from earl_ray.settings.catalog import DATASETS, DatasetFacts
+from earl_ray.settings.backbones import is_pretrained, is_user_code
+from earl_ray.settings.catalog import DATASETS, DatasetFacts, facts_of
 from earl_ray.settings.data_options import DataOptions
+from earl_ray.settings.declarations import Scalar
 from earl_ray.settings.identity import Fingerprints, digest, own_method_revision
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.resolve import dataset_name, resolve
@@ -83,10 +85,9 @@ class _Source(NamedTuple):
     dataset: str
     location: str | None
     options: DataOptions
-
-    @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> "_Source":
-        return cls(dataset_name(settings), settings.get("data"), DataOptions.of(settings))
+    # A user's function, and the keywords that it is called with.
+    function: UserCode | None = None
+    keywords: tuple[tuple[str, Scalar], ...] = ()
 
 
 class AssetLoader:
@@ -112,18 +113,18 @@ class AssetLoader:
 
     def settings(self, given: Mapping[str, Any]) -> Settings:
         """Resolved as far as that is possible without a download."""
-        source = _Source.of(given)
-        facts = self._dataset(source).facts if DATASETS[source.dataset].is_custom else None
+        source = self._source(given)
+        facts = self._dataset(source).facts if facts_of(source.dataset).is_custom else None
         return resolve(given, facts, *self.user_folder.recipe_and_parts(given))
 
     def dataset(self, settings: Mapping[str, Any], image_size: int | None) -> Dataset:
         """The dataset that these settings name, with its images decoded for a network that sees this size."""
-        source = _Source.of(settings)
+        source = self._source(settings)
         return self._decoded(source, stored_extent(self._dataset(source), image_size))
 
     def gather(self, settings: Settings) -> tuple[Settings, TrialAssets]:
         """The trial's assets, and its settings with the defaults that only they tell."""
-        source = _Source.of(settings.flat())
+        source = self._source(settings.flat())
         dataset = self._dataset(source)
         code = self.user_folder.of_trial(settings)
         listed = None
@@ -165,8 +166,17 @@ class AssetLoader:
         _check_weights(weights, settings, facts, recipe.needs_vit)
         return settings, weights
 
+    def _source(self, settings: Mapping[str, Any]) -> _Source:
+        source = _Source(dataset_name(settings), settings.get("data"), DataOptions.of(settings))
+        if not is_user_code(source.dataset):
+            return source
+        if source.location:
+            raise InputError(f"data: {source.dataset} finds its own files. Leave data unset, and give it a setting.")
+        function, keywords = self.user_folder.dataset_function(settings)
+        return source._replace(function=function, keywords=tuple(keywords.items()))
+
     def _load_dataset(self, source: _Source) -> Dataset:
-        name, facts = source.dataset, DATASETS[source.dataset]
+        name, facts = source.dataset, facts_of(source.dataset)
         if not (self._may_download or source.location or facts.embedded or facts.is_custom or downloaded(name)):
             if not facts.by_hand:
                 raise NotHere("after a download")
@@ -174,7 +184,10 @@ class AssetLoader:
             if note not in self.notes:
                 self.notes.append(note)
             raise NotHere("once its data is fetched by hand")
-        dataset = load_dataset(*source)
+        if source.function:
+            dataset = read_function(source.function, dict(source.keywords), source.options)
+        else:
+            dataset = load_dataset(source.dataset, source.location, source.options)
         if dataset.description:
             self.notes.append(f"Data: {dataset.description}")
         if omission := omission_warning(dataset.left_out):
@@ -182,7 +195,8 @@ class AssetLoader:
         return dataset
 
     def _decode(self, source: _Source, extent: int) -> Dataset:
-        with reading(f"data: cannot read {source.dataset} from {source.location or 'its download'}"):
+        where = "" if source.function else f" from {source.location or 'its download'}"
+        with reading(f"data: cannot read {source.dataset}{where}"):
             return decoded(self._dataset(source), extent)
 
     def _find_weights(self, setting: str, model: str) -> Weights:

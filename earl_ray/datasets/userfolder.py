@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from earl_ray.errors import InputError
 from earl_ray.settings.backbones import is_user_code
-from earl_ray.settings.declarations import Setting
+from earl_ray.settings.declarations import Scalar, Setting
 from earl_ray.settings.recipe import Recipe, UserPart
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.search import Search
 from earl_ray.settings.trial import BUILT_IN_SETTINGS, CODE_SETTINGS, Settings
 from earl_ray.settings.usercode import UserCode, find_user_code
+from earl_ray.settings.values import parse_own_value
 from earl_ray.store.former_revisions import stored_revision
 from earl_ray.store.schema import RESERVED_NAMES
 from earl_ray.store.store import Store
@@ -67,10 +68,19 @@ class UserFolder:
         named = {setting: getattr(settings, setting) for setting in CODE_SETTINGS}
         loaded = {setting: self._loaded(setting, value) for setting, value in named.items() if is_user_code(value)}
         return CodeOfTrial(
-            tuple(each.code for each in loaded.values()),
+            # A dataset's function stays on the driver. Only what it returned travels.
+            tuple(each.code for setting, each in loaded.items() if setting != "dataset"),
             loaded["method"].found.base if "method" in loaded else None,
             {setting: tuple(declared.name for declared in each.settings) for setting, each in loaded.items()},
         )
+
+    def dataset_function(self, given: Mapping[str, Any]) -> tuple[UserCode, dict[str, Scalar]]:
+        """The function that `dataset` names, and the keywords that these settings give it."""
+        code, function, declared = self._loaded("dataset", given["dataset"])
+        values = {
+            each.name: parse_own_value(each, given[each.name]) for each in declared if given.get(each.name) is not None
+        }
+        return code, function.keywords(values)
 
     def _default_backbone(self, method: str | None) -> object:
         return self._loaded("method", method).found.defaults.get("backbone") if is_user_code(method) else None
@@ -86,6 +96,9 @@ class UserFolder:
                     f"{name}: {each.name} is {each.about}, and also the name of a column of results. "
                     f"Rename the parameter, as in my_{each.name}."
                 )
+        if setting == "dataset":
+            # Its content identifies a dataset, so its code has no revision.
+            return _Loaded(code, found, declared)
         base = found.base if isinstance(found, Recipe) else None
         code = replace(code, stored_revision=stored_revision(code, base, self._stores))
         self.code_in_use.append(code)

@@ -12,6 +12,7 @@ from PIL import Image
 
 from earl_ray.files.directory import Directory
 from earl_ray.files.pictures import encode_picture
+from earl_ray.files.spooled import SpooledImages
 from earl_ray.settings.identity import digest
 
 MAX_SAMPLE_BYTES = 2**28
@@ -108,7 +109,7 @@ class EncodedInMemory:
         return digest([hashlib.sha256(content).hexdigest() for _, content in self])
 
 
-Encoded = EncodedFiles | EncodedCells | EncodedInMemory
+Encoded = EncodedFiles | EncodedCells | EncodedInMemory | SpooledImages
 
 
 def decode_each(samples: Encoded, decode: Callable[[str, bytes], np.ndarray]) -> Iterator[np.ndarray]:

@@ -65,6 +65,14 @@ def encode_picture(name: str, image: Image.Image | np.ndarray) -> bytes:
     return content.getvalue()
 
 
+def pixels_of(name: str, image: Image.Image | np.ndarray) -> np.ndarray:
+    """An image in memory, as `encode_picture` takes it, as bytes by height, width and any channels. Grey stays grey."""
+    if not isinstance(image, Image.Image) or image.mode == "F":
+        return _as_bytes(name, np.asarray(image))
+    upright = ImageOps.exif_transpose(image)
+    return np.asarray(upright if upright.mode == "L" and not upright.has_transparency_data else _as_rgb(upright))
+
+
 def _as_bytes(name: str, pixels: np.ndarray) -> np.ndarray:
     if pixels.ndim == 3 and pixels.shape[2] not in _CHANNELS and pixels.shape[0] in _CHANNELS:
         pixels = pixels.transpose(1, 2, 0)

@@ -42,3 +42,11 @@ class RowFile(LazyArray):
                 if os.preadv(file.fileno(), [target], row * target.nbytes) != target.nbytes:
                     raise OSError(f"{self.path} was cut short while in use. Run the command again to have it rebuilt")
         return taken
+
+    def mapped(self) -> np.ndarray:
+        """The whole array, read-only, in memory that the machine's processes share."""
+        return (
+            np.asarray(np.memmap(self.path, self.dtype, "r", shape=self.shape))
+            if len(self)
+            else self.take(np.arange(0))
+        )

@@ -66,7 +66,7 @@ def audit_learnt_labels(
         logits,
         learner.buffer.ids,
         # The papers' datasets have too few equal inputs to matter.
-        stored_hashes(trainer.train.samples, ids) if settings.dataset == "custom" else ids,
+        stored_hashes(trainer.train.samples, ids) if settings.has_own_data else ids,
         tasks_are_fixed=tasks_are_fixed,
         has_classes_per_task=has_classes_per_task,
         uses_training_losses=is_deep and own_logits is None,

@@ -27,7 +27,7 @@ from earl_ray.model.model import Model
 from earl_ray.protocol.stream import Stream, Task
 from earl_ray.randomness import Source, generator
 from earl_ray.samples.dataset import Samples
-from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.catalog import DATASETS, facts_of
 from earl_ray.settings.checks import check_method
 from earl_ray.settings.declarations import declared_settings
 from earl_ray.settings.registry import parts_in_use
@@ -180,7 +180,7 @@ class Trainer:
         """The samples that it does not learn because they repeat others, and all that it knows again afterwards."""
         learnt = LearntSamples.from_tensors(self._earlier.saved.tensors if self._earlier else {})
         # The papers' datasets are learnt as they are published.
-        if not (self.architecture.code.recipe.skips_copies and self.settings.dataset == "custom"):
+        if not (self.architecture.code.recipe.skips_copies and self.settings.has_own_data):
             return np.zeros(0, np.int64), learnt
         copies, learnt = find_copies(self.train.samples, self.stream, len(self.class_names), learnt)
         if len(copies):
@@ -245,7 +245,7 @@ class Trainer:
 def _settings_to_resume(model: Model, changes: Mapping[str, Any], has_buffer: bool) -> Settings:
     """The model's own with these changes. Refuses to go on learning where that would fail or forget."""
     old, recipe = model.settings, model.architecture.code.recipe
-    shortest = min(DATASETS[old.dataset].task_epochs, default=None)
+    shortest = min(facts_of(old.dataset).task_epochs, default=None)
     settings = replace(old, **{"epochs": old.epochs or shortest, "workers": 1, **changes})
     if not recipe.takes_gradient_steps and (unused := sorted(changes.keys() & {"epochs", *OPTIMIZER_SETTINGS})):
         raise InputError(f"{unused[0]}: {settings.method} learns in one pass, with no optimizer. Leave it unset.")

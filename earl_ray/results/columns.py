@@ -38,12 +38,14 @@ def cell_columns(rows: Trials) -> list[str]:
 
 def own_settings(rows: Trials) -> list[str]:
     """The settings of users' own parts that any of these trials has."""
-    return _named_in(rows, ["scenario_settings", "noise_settings", "backbone_settings", "own_settings"])
+    return _named_in(
+        rows, ["dataset_settings", "scenario_settings", "noise_settings", "backbone_settings", "own_settings"]
+    )
 
 
 def problem_columns(rows: Trials) -> list[str]:
-    """The settings that define the problem, with those of users' scenarios and noise models."""
-    return [*_PROBLEM_SETTINGS, *_named_in(rows, ["scenario_settings", "noise_settings"])]
+    """The settings that define the problem, with those of users' datasets, scenarios and noise models."""
+    return [*_PROBLEM_SETTINGS, *_named_in(rows, ["dataset_settings", "scenario_settings", "noise_settings"])]
 
 
 def backbone_details(rows: Trials) -> list[str]:

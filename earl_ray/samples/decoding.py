@@ -2,19 +2,27 @@
 
 import hashlib
 import json
+import math
 import shutil
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from earl_ray.cache.folders import made_once
 from earl_ray.files import skeletons
 from earl_ray.files.encoded import Encoded, decode_each
 from earl_ray.files.rowfile import RowFile
+from earl_ray.files.spooled import SpooledImages
 from earl_ray.samples.dataset import Dataset, Split, fingerprint
 from earl_ray.samples.formats import FILE_FORMATS
 from earl_ray.settings.catalog import Kind
 from earl_ray.settings.identity import digest
+
+# Up to this size, images of one shape are mapped into memory, where a batch is far quicker to gather than from a file.
+_MOST_BYTES_IN_MEMORY = 2**28
 
 
 class _Summary(NamedTuple):
@@ -42,6 +50,9 @@ def with_fingerprint(dataset: Dataset) -> Dataset:
 
 
 def _summary(samples: Encoded, kind: Kind) -> _Summary:
+    if isinstance(samples, SpooledImages):
+        return _Summary(samples.stamp(), samples.extent)
+
     def save(folder: Path) -> None:
         contents = hashlib.sha256()
         extent = 0
@@ -65,6 +76,10 @@ def decoded(dataset: Dataset, extent: int) -> Dataset:
     def split(role: str, given: Split) -> Split:
         if not isinstance(given.inputs, Encoded):
             return given
+        if isinstance(images := given.inputs, SpooledImages) and images.shape:
+            rows = _written_once(images.pixels(), (len(images), *images.shape), "uint8", images.stamp())
+            is_small = len(dataset.train.labels) * math.prod(images.shape) <= _MOST_BYTES_IN_MEMORY
+            return replace(given, inputs=rows.mapped() if is_small else rows)
         name = digest([dataset.fingerprint, role, extent])
         return replace(given, inputs=decode_once(given.inputs, dataset.facts.kind, extent, name))
 
@@ -74,7 +89,12 @@ def decoded(dataset: Dataset, extent: int) -> Dataset:
 def decode_once(samples: Encoded, kind: Kind, extent: int, name: str) -> RowFile:
     """The decoded samples as a file in the cache's folder `name`."""
     of_kind = FILE_FORMATS[kind]
-    rows = RowFile(Path(), (len(samples), *of_kind.decoded_shape(extent)), of_kind.dtype)
+    each = decode_each(samples, lambda name, content: of_kind.decode(name, content, extent))
+    return _written_once(each, (len(samples), *of_kind.decoded_shape(extent)), of_kind.dtype, name)
+
+
+def _written_once(samples: Iterable[np.ndarray], shape: tuple[int, ...], dtype: str, name: str) -> RowFile:
+    rows = RowFile(Path(), shape, dtype)
 
     def save(folder: Path) -> None:
         if rows.nbytes > shutil.disk_usage(folder).free:
@@ -83,7 +103,7 @@ def decode_once(samples: Encoded, kind: Kind, extent: int, name: str) -> RowFile
                 "Lower image_size, or set EARL_RAY_CACHE to a larger disk"
             )
         with (folder / "rows").open("wb") as file:
-            for sample in decode_each(samples, lambda name, content: of_kind.decode(name, content, extent)):
+            for sample in samples:
                 file.write(sample.tobytes())
 
     return replace(rows, path=made_once("decoded", name, save) / "rows")

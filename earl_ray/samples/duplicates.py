@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from earl_ray.cache.folders import made_once
 from earl_ray.files.encoded import Encoded, decode_each
 from earl_ray.files.pictures import decode_picture
+from earl_ray.files.spooled import SpooledImages
 from earl_ray.samples.dataset import Samples, Split, texts_of, values_of
 from earl_ray.tables.column import TEXTS_AT_ONCE
 
@@ -71,6 +72,8 @@ def _numbered_if_repeated(keys: np.ndarray) -> np.ndarray | None:
 
 def input_hashes(samples: Samples) -> np.ndarray:
     """64 bits for each sample. A collision would only keep two different samples on one side."""
+    if isinstance(samples, SpooledImages):
+        return samples.hashes
     if isinstance(samples, Encoded):
         return _image_hashes(samples)
     if isinstance(samples, pa.Table):

@@ -58,7 +58,7 @@ def is_pretrained(backbone: str) -> bool:
 
 
 def is_user_code(value: object) -> bool:
-    """Whether a value of `method`, `backbone` or `noise` has the form package.module:name."""
+    """Whether a setting's value has the form package.module:name."""
     return isinstance(value, str) and ":" in value and not is_pretrained(value)
 
 

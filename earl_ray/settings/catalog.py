@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pkgutil import resolve_name
 
-from earl_ray.settings.dataset_facts import DatasetFacts, Kind, protocol
+from earl_ray.settings.dataset_facts import DatasetFacts, Kind, in_bytes, protocol
 
 # Lists of the datasets have this order.
 _PUBLIC = (
@@ -36,6 +36,14 @@ _THUMBNAIL = 64
 _STEPS_PER_TASK = 1000
 _DEFAULT_BATCH_SIZE = 32
 
+# The mean and the deviation of ImageNet's three channels, averaged, for grey images.
+_GREY_MEAN, _GREY_DEVIATION = 0.449, 0.226
+
+
+def facts_of(dataset: str) -> DatasetFacts:
+    """What is known without loading it of any value of the setting `dataset`. A user's function gives custom data."""
+    return DATASETS.get(dataset, CUSTOM)
+
 
 def custom_facts(kind: Kind, class_names: tuple[str, ...], samples: int, side: int, tasks: int | None) -> DatasetFacts:
     """The protocol for a user's data. `side` is that of its largest image, and `tasks` counts its task column."""
@@ -64,3 +72,9 @@ def custom_facts(kind: Kind, class_names: tuple[str, ...], samples: int, side: i
             backbone, task_count, epochs, augment=False, buffer_size=buffer_size, freeze=True, method="earl_plus"
         ),
     )
+
+
+def with_image_shape(facts: DatasetFacts, shape: tuple[int, int, int]) -> DatasetFacts:
+    """The facts of a user's images that are stored as they came, with this height, width and number of channels."""
+    facts = replace(facts, shape=shape)
+    return replace(facts, mean=in_bytes(_GREY_MEAN), std=in_bytes(_GREY_DEVIATION)) if shape[2] == 1 else facts

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from typing import NamedTuple
 
+from earl_ray.settings.backbones import is_user_code
 from earl_ray.settings.data_options import DATA_OPTIONS
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.trial import BUILT_IN_SETTINGS, PATH_SETTINGS, Settings
@@ -27,14 +29,21 @@ class Fingerprints(NamedTuple):
     scenario_fingerprint: str | None = None
 
 
-def trial_id(settings: Settings, content: Fingerprints, validation: float | None = None) -> str:
-    """A hash of all that decides the result. `validation` is the share that a search trial holds out, or None."""
+def trial_id(
+    settings: Settings, content: Fingerprints, validation: float | None = None, dataset_settings: Collection[str] = ()
+) -> str:
+    """A hash of all that decides the result. `validation` is the share that a search trial holds out, or None.
+
+    `dataset_settings` are those of a user's dataset function. They count only through what it returns.
+    """
     values = {
         name: value
         for name, value in settings.flat().items()
-        if name not in _NO_PART_OF_AN_ID and value not in (None, _FORMER_VALUES.get(name))
+        if name not in (*_NO_PART_OF_AN_ID, *dataset_settings) and value not in (None, _FORMER_VALUES.get(name))
     }
     # Fingerprints replace names and paths, so the same content gives the same id wherever it is.
+    if is_user_code(settings.dataset):
+        values["dataset"] = "function"
     if content.weights_revision:
         values["backbone"] = content.weights_revision
     if content.noise_fingerprint:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from earl_ray.settings.backbones import BACKBONES, PATCH_FILTERS, PATCHES, backbone_facts
-from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.catalog import DATASETS, facts_of
 from earl_ray.settings.class_order import NAMED_ORDERS
 from earl_ray.settings.declarations import (
     BATCH_SIZE,
@@ -34,7 +34,7 @@ OPTIMIZER_SETTINGS = ("batch_size", "lr", "lr_schedule", "optimizer", "momentum"
 # Paths say where content is. The content, not the path, identifies a trial.
 PATH_SETTINGS = ("data", "noise_file", "corrections")
 # These may name a user's code.
-CODE_SETTINGS = ("method", "backbone", "noise", "scenario")
+CODE_SETTINGS = ("method", "backbone", "noise", "scenario", "dataset")
 USER_CODE = "package.module:name"
 
 # The revision that adds safetensors to OpenAI's own repository.
@@ -103,7 +103,11 @@ class Settings:
     """
 
     dataset: str = setting(
-        "what to learn; brings its protocol as defaults", default="digits", choices=DATASETS, tunable=False
+        "what to learn; brings its protocol as defaults",
+        default="digits",
+        choices=DATASETS,
+        form=USER_CODE,
+        tunable=False,
     )
     data: str | None = setting(
         "where the dataset is; without dataset, your own data; unset, it is downloaded once",
@@ -322,6 +326,11 @@ class Settings:
     def known_classes(self, classes: int) -> int:
         """How many of a dataset's classes are learnt and tested. Open-set noise takes away the last ones."""
         return classes - round((self.open_set_share or 0) * classes)
+
+    @property
+    def has_own_data(self) -> bool:
+        """Whether the data is the user's, from files or from a function."""
+        return facts_of(self.dataset).is_custom
 
     @property
     def has_new_classes(self) -> bool:

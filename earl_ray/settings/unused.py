@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.catalog import facts_of
 from earl_ray.settings.declarations import declared_settings
 from earl_ray.settings.registry import PARTS, RECIPES, chosen_parts
 from earl_ray.settings.search import Values
@@ -24,7 +24,7 @@ class Combination(NamedTuple):
         if name == "freeze" and self.given.get(name) is False:
             # The backbone patches is frozen whatever is given.
             return any(settings.freeze is False for settings in self.resolved)
-        shape = DATASETS[self.resolved[0].dataset].shape
+        shape = facts_of(self.resolved[0].dataset).shape
         if name == "image_size" and shape and self.given.get(name) == shape[0]:
             # The images' own size is stored as null.
             return True

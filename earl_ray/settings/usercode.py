@@ -36,6 +36,8 @@ class UserCode:
     sources: dict[str, bytes]  # by path
     # The revision under which a store already has this code, if that is another than `syntax_digest`.
     stored_revision: str | None = None
+    # Only for code that stays on the driver: the folder that it is imported from, so that it finds the files beside it.
+    folder: Path | None = None
 
     @property
     def revision(self) -> str:
@@ -58,7 +60,7 @@ class UserCode:
 
         Afterwards the process has again whatever modules it had under their names.
         """
-        folder = str(self._copy())
+        folder = str(self.folder or self._copy())
         shadowed = self._unload()
         sys.path.insert(0, folder)
         importlib.invalidate_caches()
@@ -145,7 +147,7 @@ def find_user_code(setting: str, name: str, folders: Sequence[Path]) -> UserCode
             raise InputError(
                 f"{setting}: the source of {module} and of what it imports from its folder is over 16 MiB."
             )
-    return UserCode(setting, name, sources)
+    return UserCode(setting, name, sources, folder=root.resolve() if setting == "dataset" else None)
 
 
 def in_user_code(error: BaseException) -> str:

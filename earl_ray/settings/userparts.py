@@ -105,7 +105,7 @@ def user_part(role: str, code: Callable[..., Any]) -> UserPart:
         if declared := _declaration(parameter, owner):
             _check_name(declared)
             # Tuning a part of the problem would only pick an easier one.
-            settings[parameter.name] = replace(declared, tunable=role not in ("noise", "scenario"))
+            settings[parameter.name] = replace(declared, tunable=role not in ("dataset", "noise", "scenario"))
     return UserPart(code, settings)
 
 

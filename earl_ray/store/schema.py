@@ -42,6 +42,7 @@ _TRIALS = {
     "own_settings": _text("The settings that your own parts bring, joined by commas. Each has a column too."),
     "backbone_settings": _text("Those of `own_settings` that belong to your backbone."),
     "noise_settings": _text("Those of `own_settings` that belong to your noise model."),
+    "dataset_settings": _text("Those of `own_settings` that belong to your dataset's function."),
     "scenario_settings": _text("Those of `own_settings` that belong to your scenario."),
     "faa": _real("Final average accuracy: the mean of the tasks' test accuracies after the last task."),
     "ff": _real(

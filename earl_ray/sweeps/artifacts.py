@@ -8,7 +8,7 @@ from earl_ray.datasets.assets import AssetLoader, NotHere
 from earl_ray.errors import InputError, SweepError
 from earl_ray.samples.dataset import Dataset
 from earl_ray.settings.backbones import is_pretrained
-from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.catalog import facts_of
 from earl_ray.store.card import AUDIT, BUFFER, CARD, SUSPECTS, TENSORS
 from earl_ray.store.schema import Row
 from earl_ray.store.store import Store
@@ -42,7 +42,7 @@ def audit_of(store: Store, row: Row, note: Note) -> bytes:
 
 def data_to_show(row: Row, note: Note) -> Dataset | None:
     """The trial's data, which the store does not hold. None if it has changed, or an audit can show nothing of it."""
-    facts = DATASETS[row["dataset"]]
+    facts = facts_of(row["dataset"])
     if not facts.is_custom and facts.kind != "text":
         return None
     try:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from earl_ray.settings.backbones import is_user_code
-from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.catalog import facts_of
 from earl_ray.settings.trial import Settings
 from earl_ray.settings.unused import Combination
 from earl_ray.trial.plan import network_milliseconds
@@ -22,7 +22,7 @@ def _is_too_small(settings: Settings) -> bool:
     # Nothing is known of the size of a user's network, and a method without batches makes few exchanges.
     if settings.workers == 1 or is_user_code(settings.backbone) or settings.batch_size is None:
         return False
-    batch = settings.batch_size * network_milliseconds(settings, DATASETS[settings.dataset].shape)
+    batch = settings.batch_size * network_milliseconds(settings, facts_of(settings.dataset).shape)
     return batch / settings.workers < _LEAST_MILLISECONDS_FOR_A_WORKER
 
 

@@ -76,6 +76,7 @@ class Trial:
             "own_settings": ",".join(name for names in users.values() for name in names) or None,
             "backbone_settings": ",".join(users.get("backbone", ())) or None,
             "noise_settings": ",".join(users.get("noise", ())) or None,
+            "dataset_settings": ",".join(users.get("dataset", ())) or None,
             "scenario_settings": ",".join(users.get("scenario", ())) or None,
             **self.fingerprints._asdict(),
             "method_revision": self.fingerprints.method_revision or str(RECIPES[self.settings.method].revision),
@@ -98,7 +99,7 @@ def plan_trial(
     """The trial of these settings on this content."""
     content = assets.fingerprints
     return Trial(
-        trial_id(settings, content, validation),
+        trial_id(settings, content, validation, assets.user_settings.get("dataset", ())),
         settings,
         content,
         _cost(settings, assets),

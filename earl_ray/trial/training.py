@@ -5,6 +5,7 @@ import io
 import time
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from earl_ray.model.judge import audit_learnt_labels
 from earl_ray.model.trainer import Trainer
 from earl_ray.protocol.stream import hold_out, kept_rows, noisy_labels, split_into_tasks
 from earl_ray.samples.formats import format_of
+from earl_ray.settings.backbones import is_user_code
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.usercode import TrialCode
 from earl_ray.store.schema import TrialResult
@@ -43,6 +45,9 @@ class Training:
         note: Note = lambda text: None,
     ) -> None:
         settings, dataset = trial.settings, assets.dataset
+        if is_user_code(settings.dataset) and settings.noise != "none":
+            # A benchmark that adds noise of its own measures that noise against the labels that it started from.
+            dataset = replace(dataset, facts=replace(dataset.facts, labels_are_true=True))
         code = code or TrialCode(RECIPES[settings.method])
         self._trial = trial
         self._hardware = hardware

@@ -1,4 +1,4 @@
-"""The user's own data, from class folders or tables, as a dataset with a test set and a protocol."""
+"""The user's own data, from class folders, tables or arrays, as a dataset with a test set and a protocol."""
 
 import re
 from collections.abc import Iterator
@@ -9,19 +9,23 @@ import numpy as np
 from earl_ray.datasets.layout import named
 from earl_ray.datasets.own.corrections import with_corrections
 from earl_ray.datasets.own.folders import read_class_folders
+from earl_ray.datasets.own.hugging_face import SplitFiles, folder_files
 from earl_ray.datasets.own.labelled import TRAIN, Labelled, names_to_test_on
+from earl_ray.datasets.own.npz import read_npz
+from earl_ray.datasets.own.pairs import read_pairs
 from earl_ray.datasets.own.tabular import read_tables
 from earl_ray.datasets.own.testlabels import scored_labels
 from earl_ray.errors import InputError
 from earl_ray.files.directory import Directory
 from earl_ray.files.pictures import is_picture
+from earl_ray.files.spooled import SpooledImages
 from earl_ray.plurals import listed
 from earl_ray.protocol.holdout import TEST_SHARE, split_off_test_set
 from earl_ray.samples.dataset import Dataset
 from earl_ray.samples.decoding import with_fingerprint
 from earl_ray.samples.duplicates import count_shared_inputs, with_duplicate_groups
 from earl_ray.samples.formats import SampleFormat
-from earl_ray.settings.catalog import DATASETS, custom_facts
+from earl_ray.settings.catalog import DATASETS, custom_facts, with_image_shape
 from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
 from earl_ray.tables.reading import is_table
 
@@ -35,7 +39,11 @@ _IMAGE_LIST = r"metadata\.(csv|jsonl|parquet)"
 
 def read_custom(directory: Directory, names: list[str], options: DataOptions) -> Dataset:
     """The data, with a test set held out if it has none. `names` are what the directory holds, or the one file."""
-    found = read_labelled(directory, names, options)
+    return as_dataset(read_labelled(directory, names, options), options)
+
+
+def as_dataset(found: Labelled, options: DataOptions) -> Dataset:
+    """As `read_custom`, for data that has been read."""
     if len(found.test.labels):
         if options.test_share is not None:
             raise InputError(
@@ -55,8 +63,35 @@ def read_labelled(
     directory: Directory, names: list[str], options: DataOptions, expected: SampleFormat | None = None
 ) -> Labelled:
     """The data as it is in the files. Raises ValueError if it lacks the inputs that a model has `expected`."""
+    found = _read_any_form(directory, names, options, expected)
+    if expected and found.kind != expected.kind:
+        raise ValueError(f"it holds {found.kind}, and the model reads {expected.kind}")
+    if not len(found.train.labels):
+        raise ValueError("it has no training rows")
+    return found
+
+
+def read_split_files(files: SplitFiles, options: DataOptions, expected: SampleFormat | None = None) -> Labelled:
+    """The tables of a Hugging Face dataset."""
+    options = replace(options, label_column=options.label_column or files.label_column)
+    found = read_tables(files.directory, files.train, files.test, options, expected)
+    return found.remarking(f"splits not used: {listed(files.unused_splits)}") if files.unused_splits else found
+
+
+def _read_any_form(
+    directory: Directory, names: list[str], options: DataOptions, expected: SampleFormat | None
+) -> Labelled:
+    if len(names) == 1 and names[0].lower().endswith(".npz"):
+        train_pairs, test_pairs, others = read_npz(directory, names[0])
+        found = read_pairs(train_pairs, test_pairs, options, expected)
+        return found.remarking(f"arrays not used: {listed(others)}") if others else found
     tables = [name for name in names if is_table(name) and not name.lower().endswith(_SELDOM_TABLES)]
     train, test = _table_files(directory, names, tables)
+    if not train and (files := folder_files(directory, names)):
+        return read_split_files(files, options, expected)
+    if not tables and [name for name in names if name.endswith("/")] == ["data/"]:
+        # As in a repository. Class folders would be at least two.
+        return _read_any_form(directory / "data", (directory / "data").names(), options, expected)
     if train:
         found = read_tables(directory, train, test, options, expected)
         # Where each folder lists its own images, a test folder without a list has no labels.
@@ -68,10 +103,6 @@ def read_labelled(
             raise InputError(f"{given[0]}: the data is class folders, which have no columns. Leave it unset.")
     if unused := [name for name in tables if name not in train + test]:
         found = found.remarking(f"files not used: {listed(unused)}")
-    if expected and found.kind != expected.kind:
-        raise ValueError(f"it holds {found.kind}, and the model reads {expected.kind}")
-    if not len(found.train.labels):
-        raise ValueError("it has no training rows")
     return found
 
 
@@ -128,6 +159,8 @@ def _dataset(found: Labelled, held_out: bool) -> Dataset:
     )
     tasks = None if train.tasks is None else int(train.tasks.max()) + 1
     facts = custom_facts(found.kind, class_names, len(train.labels), dataset.extent, tasks)
+    if isinstance(train.inputs, SpooledImages) and train.inputs.shape:
+        facts = with_image_shape(facts, train.inputs.shape)
     return replace(dataset, facts=replace(facts, has_table_values=bool(found.schema.value_columns)))
 
 

@@ -37,6 +37,15 @@ def read_tables(
     # A test file may lack the labels, so any of the columns marks its header.
     named = [column for column in tables[0].columns if not column.startswith("unnamed:")]
     test_tables = [read_table(directory, name, [label, *named]) for name in test_files]
+    return labelled_tables(tables, test_tables, options, expected)
+
+
+def labelled_tables(
+    tables: list[UserTable], test_tables: list[UserTable], options: DataOptions, expected: SampleFormat | None
+) -> Labelled:
+    """As `read_tables`, for tables that are in memory."""
+    label = plain_name(options.label_column or "label")
+    test_files = [table.name for table in test_tables]
     unlabelled = [table.name for table in test_tables if _has_no_labels(table, label)]
     tables = [_with_labels_checked(table, label) for table in tables + test_tables if table.name not in unlabelled]
     # A column that the user makes an input, or ignores, loses the role that its name would give it.
