@@ -13,8 +13,8 @@ import earl_ray
 from earl_ray import ContinualClassifier
 from tests.support.trials import begin
 
-# Pillow rounds to bytes after each of its two passes, and we do not. The wrong filter is off by over 2 on average.
-MEAN_ROUNDING_IN_BYTES = 0.5
+# In bytes. Only our bicubic filter rounds as Pillow does. The wrong filter is off by over 2.
+MEAN_ERRORS = {"bicubic": 0.02, "bilinear": 0.5, "nearest": 0.001}
 QUICK = {"tasks": 2, "train_per_class": 2, "epochs": 1, "precision": "fp32", "freeze": True}
 
 
@@ -65,7 +65,7 @@ def test_features_equal_those_of_the_models_own_library(tiny, tmp_path, images, 
     inputs = pretrained_inputs(images, weights, weights.image_size, torch.device("cpu"))
     ours = inputs.prepare(torch.tensor(images))
     theirs, features = features_by_library(model, images)
-    assert ((ours - theirs).abs().mean((0, 2, 3)) * torch.tensor(weights.std)).max() < MEAN_ROUNDING_IN_BYTES
+    assert ((ours - theirs).abs().mean((0, 2, 3)) * torch.tensor(weights.std)).max() < MEAN_ERRORS[interpolation]
     error = build_encoder(weights, weights.image_size)[0].eval()(ours) - features
     assert error.norm() < 0.01 * features.norm()
 

@@ -9,6 +9,7 @@ from torch import nn
 
 # Added to each feature's variance, as a share of their mean. Else one that was nearly constant would be blown up.
 _VARIANCE_FLOOR = 0.01
+_WHITE_BYTE = 255
 
 
 class Pixels(nn.Module):
@@ -45,16 +46,25 @@ class Pixels(nn.Module):
         return inputs.permute(0, 3, 1, 2)
 
     def _resized(self, pixels: torch.Tensor) -> torch.Tensor:
-        """As Pillow scales them, which timm and transformers follow, but without rounding to bytes."""
         images, size = pixels.permute(0, 3, 1, 2).float(), (self.side, self.side)
         if self._interpolation == "bicubic":
-            # Only with `antialias` does torch use Pillow's cubic. That overshoots at edges, where Pillow clips.
-            images = F.interpolate(images, size, mode="bicubic", antialias=True).clamp_(0, self._brightest)
+            images = self._bicubic(images)
         elif self._interpolation == "nearest":
             images = F.interpolate(images, size, mode="nearest-exact")
         else:
             images = F.interpolate(images, size, mode="bilinear", antialias=pixels.shape[1] > self.side)
         return images.permute(0, 2, 3, 1)
+
+    def _bicubic(self, images: torch.Tensor) -> torch.Tensor:
+        """As in Pillow, which timm and transformers follow: the width first, and back to bytes after each pass.
+
+        Without that rounding, DINOv2's features of an enlarged thumbnail differ by a tenth of their length.
+        """
+        images = images * (_WHITE_BYTE / self._brightest)
+        for size in ((images.shape[2], self.side), (self.side, self.side)):
+            # Only with `antialias` does torch use Pillow's cubic.
+            images = F.interpolate(images, size, mode="bicubic", antialias=True).round_().clamp_(0, _WHITE_BYTE)
+        return images.mul_(self._brightest / _WHITE_BYTE)
 
 
 class Standardise(nn.Module):
