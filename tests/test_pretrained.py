@@ -10,6 +10,8 @@ import torch.nn.functional as F
 import earl_ray
 from earl_ray.backbones import build_classifier
 from earl_ray.backbones.efficientgcn import adjacency
+from earl_ray.backbones.inner_layers import with_inner_layers
+from earl_ray.backbones.pretrained import ImageEncoder
 from earl_ray.cache.vectors import computed_once
 from tests.support.files import gathered, save
 from tests.support.trials import begin, bit_equal, digits, finish, outcome, state_of
@@ -161,3 +163,30 @@ def test_efficientgcn_has_the_published_size_and_keeps_bodies_apart():
     # The head is one hop from the neck, and two from the top of the spine.
     assert [np.flatnonzero(hop[:, 3]).tolist() for hop in adjacency()] == [[3], [2], [20]]
     np.testing.assert_allclose(adjacency().sum((0, 1)), 1)
+
+
+@torch.no_grad()
+def test_inner_layers_give_the_class_token_and_the_mean_patch_of_a_transformers_last_blocks():
+    import transformers
+
+    config = {
+        "hidden_size": 8,
+        "num_hidden_layers": 4,
+        "num_attention_heads": 2,
+        "image_size": 28,
+        "layer_norm_eps": 1e-5,
+    }
+    model = transformers.Dinov2Model(transformers.Dinov2Config(**config)).eval()
+    images = torch.randn(3, 3, 28, 28, generator=torch.Generator().manual_seed(0))
+    tokens, expected = model.embeddings(images), []
+    for block in model.encoder.layer:
+        tokens = block(tokens)
+        expected += [model.layernorm(tokens)[:, 0], model.layernorm(tokens)[:, 1:].mean(1)]
+    features = with_inner_layers(ImageEncoder(model), 2, 28)(images)
+    torch.testing.assert_close(features, torch.cat(expected[2:], 1))
+
+
+@pytest.mark.parametrize(("given", "width"), [(None, 16), (1, 32)])
+def test_ridge_reads_a_transformers_blocks_only_if_asked(tiny, given, width):
+    trainer = begin(method="ridge", backbone=tiny("vit"), inner_layers=given, train_per_class=2).trainer
+    assert trainer.architecture.input_shape == (width,)

@@ -20,7 +20,12 @@ from earl_ray.trial.training import Training
 
 # Lower seeds served to develop the method.
 FIRST_SEED = 10
-FROZEN_RESNET: dict[str, Any] = {"backbone": "timm:resnet18.a1_in1k", "freeze": True, "image_size": 128}
+FROZEN_RESNET: dict[str, Any] = {
+    "backbone": "timm:resnet18.a1_in1k",
+    "freeze": True,
+    "image_size": 128,
+    "interpolation": "bilinear",
+}
 RANKING_COLUMNS = ["ranking", "AUROC", "wrong in the top 1,000", "CPU seconds"]
 _SYNTHETIC = [("symmetric", 0), ("symmetric", 0.4), ("asymmetric", 0.4)]
 

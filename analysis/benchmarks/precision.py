@@ -16,7 +16,7 @@ from earl_ray.testing.trials import CPU, finish
 from earl_ray.trial.training import Training
 
 _COMMON = {"method": "ridge", "noise_rate": 0.4, "freeze": True}
-_EUROSAT = {"dataset": "eurosat", "data": "eurosat", "train_per_class": 60}
+_EUROSAT = {"dataset": "eurosat", "data": "eurosat", "train_per_class": 60, "interpolation": "bilinear"}
 _BANKING = {"dataset": "custom", "data": "own/banking77", "label_column": "category", "train_per_class": 10, "tasks": 7}
 _CASES: list[dict[str, Any]] = [
     {**_EUROSAT, "backbone": "timm:resnet18.a1_in1k", "image_size": 64},

@@ -146,7 +146,12 @@ def _audits_of_human_labels(
     yield "NoisyAG-News", _audit(folder / f"news-{_FIRST_SEED}", folder), truth
     if cifar100:
         given: dict[str, Any] = {"dataset": "cifar100", "data": cifar100, "noise": "human", "noise_file": human}
-        given |= {"method": "ridge", "backbone": "timm:resnet18.a1_in1k", "image_size": 128}
+        given |= {
+            "method": "ridge",
+            "backbone": "timm:resnet18.a1_in1k",
+            "image_size": 128,
+            "interpolation": "bilinear",
+        }
         earl_ray.run(**given, seed=_FIRST_SEED, save_model=True, store=folder / "cifar")
         loader = AssetLoader()
         dataset = loader.gather(loader.settings(given))[1].dataset

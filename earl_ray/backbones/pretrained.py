@@ -32,20 +32,24 @@ class ImageEncoder(nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = getattr(model, "vision_model", model)
-        self._has_class_token = any(
+        self.has_class_token = any(
             name.endswith(("cls_token", "class_embedding")) for name, _ in self.model.named_parameters()
         )
         resizes = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
         self._options = {"interpolate_pos_encoding": True} if resizes else {}
 
+    def outputs(self, inputs: torch.Tensor, **options: bool) -> Any:
+        """All that the model returns."""
+        return self.model(pixel_values=inputs, **self._options, **options)
+
     def states(self, inputs: torch.Tensor) -> torch.Tensor:
-        return self.model(pixel_values=inputs, **self._options).last_hidden_state
+        return self.outputs(inputs).last_hidden_state
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         states = self.states(inputs)
         if states.dim() == 4:
             return states.mean((2, 3))
-        return states[:, 0] if self._has_class_token else states.mean(1)
+        return states[:, 0] if self.has_class_token else states.mean(1)
 
 
 class TextEncoder(nn.Module):

@@ -86,8 +86,8 @@ def _has_patches(context: Context) -> bool:
     return context["backbone"] == PATCHES
 
 
-def _has_frozen_timm_model(context: Context) -> bool:
-    return context["backbone"].startswith("timm:") and bool(context["freeze"]) and not context["augment"]
+def _has_frozen_image_model(context: Context) -> bool:
+    return _has_pretrained_image_model(context) and bool(context["freeze"]) and not context["augment"]
 
 
 def _has_text(context: Context) -> bool:
@@ -235,10 +235,10 @@ class Settings:
     backbone: str = setting("the network", choices=BACKBONES, form=f"timm:NAME or hf:NAME or {USER_CODE}")
     freeze: bool | None = setting("train only a linear head on a pretrained backbone", default=False)
     inner_layers: int | None = setting(
-        "earlier stages of a frozen convolutional timm model whose features are added to those of its last",
+        "earlier stages of a frozen hf: or convolutional timm: image model, whose features join those of its last",
         ge=0,
         le=8,
-        only_if=_has_frozen_timm_model,
+        only_if=_has_frozen_image_model,
     )
     patch_filters: int | None = setting(
         "filters in the second layer of backbone: patches; each gives eight features",

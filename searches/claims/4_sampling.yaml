@@ -2,6 +2,7 @@
 settings:
   dataset: cifar100
   backbone: timm:resnet18.a1_in1k
+  interpolation: bilinear
   freeze: true
   image_size: 128
   epochs: 10

@@ -47,12 +47,17 @@ def _fixed_backbone(context: Context) -> str:
     return PATCHES if facts.kind == "images" and (side or _LEAST_SIDE) >= _LEAST_SIDE else "linear"
 
 
+def _inner_layers(context: Context) -> int | None:
+    """2 for a `timm:` model, and otherwise none."""
+    return None if context["backbone"].startswith("hf:") else 2
+
+
 RIDGE = Recipe(
     about="ridge regression on fixed random features, in one pass and with no buffer",
     revision=8,
     learner=Part("earl_ray.methods.ridge.learner:RidgeLearner"),
     classifier=Part("earl_ray.methods.ridge.classifier:build", RidgeSettings),
-    defaults={"backbone": _fixed_backbone, "freeze": True, "augment": False, "inner_layers": 2},
+    defaults={"backbone": _fixed_backbone, "freeze": True, "augment": False, "inner_layers": _inner_layers},
     takes_gradient_steps=False,
     skips_copies=True,
     takes_stream_loss=False,
