@@ -1,94 +1,119 @@
-"""How often a report holds a false verdict, on made-up grids whose cells differ in their variance.
+"""How often a report holds a false verdict, and how often it finds a true gain, on made-up grids of three seeds.
 
-    python -m analysis.verdicts [REPORTS]
-
-The grid has two methods, two buffer sizes, three noise rates, two learning rates and three seeds.
+python -m analysis.verdicts [REPORTS]
 """
 
-import itertools
+import math
 import sys
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from earl_ray.console.text import table
-from earl_ray.results.grid import Grid
-from earl_ray.results.load import Results
-from earl_ray.results.paired import Verdicts
-from earl_ray.results.significance import HIGHER, LOWER
+from earl_ray.results.moderated_t import corrected_p, t_tests
+from earl_ray.results.significance import ERROR_RATE
 
-_AXES: dict[str, list[Any]] = {
-    "method": ["er_ace", "earl"],
-    "buffer_size": [50, 200],
-    "noise_rate": [0.3, 0.45, 0.6],
-    "lr": [0.03, 0.1],
-}
-_CELLS = tuple(len(values) for values in _AXES.values())
+# The number of methods, of which the first is the baseline, and then the number of values on each other axis.
+GRIDS = ((2, 2, 3, 2), (4, 3), (2, 2))
 _SEEDS = 3
-_SHAPE = (*_CELLS, _SEEDS)
-# A gain that no report misses, in units of the smallest deviation.
-_LARGE_GAIN = 1000
+# In deviations of a cell.
+_GAIN = 4
+# For a steady pair: its deviation and its gain, where the other cells' deviation is 1.
+_STEADY_DEVIATION, _STEADY_GAIN = 0.02, 0.5
 
 Random = np.random.Generator
+# It changes standard normal results, which are laid out by report, by the grid's axes and by seed.
+Change = Callable[[np.ndarray, Random], None]
 
 
-def _by_cell(random: Random, deviations: np.ndarray) -> np.ndarray:
-    return random.normal(size=_SHAPE) * np.broadcast_to(deviations, _CELLS)[..., None]
+def _scaled(cells: tuple[int | slice, ...], factor: float) -> Change:
+    def change(results: np.ndarray, random: Random) -> None:
+        results[:, *cells] *= factor
+
+    return change
 
 
-def _with_wild_cells(random: Random, count: int, deviation: float) -> np.ndarray:
-    deviations = np.ones(_CELLS)
-    deviations.flat[random.choice(deviations.size, count, replace=False)] = deviation
-    return _by_cell(random, deviations)
+def _one_cell(factor: float) -> Change:
+    def change(results: np.ndarray, random: Random) -> None:
+        results.reshape(len(results), -1, results.shape[-1])[:, -1] *= factor
+
+    return change
 
 
-_NOISE: dict[str, Callable[[Random], np.ndarray]] = {
-    "equal": lambda random: _by_cell(random, np.ones(1)),
-    "one method 4 times as large": lambda random: _by_cell(random, np.reshape([4, 1], (2, 1, 1, 1))),
-    "from 1 to 10 by cell": lambda random: _by_cell(random, 10 ** random.random(_CELLS)),
-    "two cells 20 times as large": lambda random: _with_wild_cells(random, 2, 20),
-    "a seed moves a whole method": lambda random: random.normal(size=_SHAPE) + random.normal(0, 10, (2, 1, 1, 1, 3)),
+def _by_cell(results: np.ndarray, random: Random) -> None:
+    results *= 10 ** random.random((*results.shape[:-1], 1))
+
+
+def _shifted_methods(results: np.ndarray, random: Random) -> None:
+    results += random.normal(0, 10, (*results.shape[:2], *[1] * (results.ndim - 3), results.shape[-1]))
+
+
+# The variances that the verdicts are meant for.
+ALIKE: dict[str, Change] = {
+    "equal": _scaled((), 1),
+    "4 times in one method": _scaled((1,), 2),
+    "4 times on one problem": _scaled((slice(None), 0), 2),
+    "4 times in one cell": _one_cell(2),
+}
+UNLIKE: dict[str, Change] = {
+    "16 times in one method": _scaled((1,), 4),
+    "16 times on one problem": _scaled((slice(None), 0), 4),
+    "16 times in one cell": _one_cell(4),
+    "400 times in one cell": _one_cell(20),
+    "1 to 100 by cell": _by_cell,
+    "a seed moves a whole method": _shifted_methods,
 }
 
 
-def main(reports: int = 1000) -> None:
-    """Print the share of reports with a false verdict, for each kind of noise."""
-    grid, random = _grid(), np.random.default_rng(0)
-    # EARL gains at the highest noise rate alone.
-    gain = np.zeros(_SHAPE)
-    gain[1, :, -1] = _LARGE_GAIN
-    lines = []
-    for name, noise in _NOISE.items():
-        null = [_verdicts(grid, noise(random)) for _ in range(reports)]
-        mixed = [_verdicts(grid, noise(random) + gain).comparisons for _ in range(reports)]
-        without_effect = np.mean([_has_verdict(each.comparisons) or _has_verdict(each.effects) for each in null])
-        beside_gain = np.mean([_has_verdict(each[each.noise_rate < _AXES["noise_rate"][-1]]) for each in mixed])
-        lines.append([name, f"{without_effect:.1%}", f"{beside_gain:.1%}"])
-    print(table(["deviations", "no true effect", "a true gain in a third of the grid"], lines))
+def simulated(grid: tuple[int, ...], change: Change, reports: int, seeds: int = _SEEDS) -> np.ndarray:
+    """Results with no true effect."""
+    random = np.random.default_rng(0)
+    results = random.normal(size=(reports, *grid, seeds))
+    change(results, random)
+    return results
 
 
-def _grid() -> Grid:
-    """Each trial's `place` is its index in an array of accuracies."""
-    results = Results([])
-    results.rows = []
-    for place in itertools.product(*map(range, _SHAPE)):
-        settings = {name: values[index] for (name, values), index in zip(_AXES.items(), place, strict=False)}
-        trial = {"trial_id": str(place), "status": "finished", "phase": "final", "study_id": None}
-        results.rows.append({**trial, **settings, "seed": place[-1], "place": place})
-    return Grid(results)
+def significant(results: np.ndarray) -> np.ndarray:
+    """For each report, whether each comparison with the baseline gets a verdict, and then each effect of an axis."""
+    reports, seeds = len(results), results.shape[-1]
+    comparisons = (results[:, 1:] - results[:, :1]).reshape(reports, -1, seeds)
+    effects = [
+        (results.take(value, axis) - results.take(0, axis)).reshape(reports, -1, seeds)
+        for axis in range(1, results.ndim - 1)
+        for value in range(1, results.shape[axis])
+    ]
+    by_seed = np.concatenate([comparisons, *(each.mean(1, keepdims=True) for each in effects)], axis=1)
+    pairs = np.array([1] * comparisons.shape[1] + [each.shape[1] for each in effects])
+    tests = t_tests(by_seed.std(-1, ddof=1), np.full(len(pairs), seeds), pairs)
+    return corrected_p(by_seed.mean(-1), tests) < ERROR_RATE
 
 
-def _verdicts(grid: Grid, accuracies: np.ndarray) -> Verdicts:
-    for cell in grid.cells:
-        for row in cell.rows:
-            row["faa"] = accuracies[row["place"]]
-    return Verdicts(grid, {"method": "er_ace"})
+def power(grid: tuple[int, ...], reports: int) -> float:
+    """The share of the comparisons that get a verdict, where every rival gains everywhere."""
+    results = simulated(grid, ALIKE["equal"], reports)
+    results[:, 1:] += _GAIN
+    return significant(results)[:, : (grid[0] - 1) * math.prod(grid[1:])].mean()
 
 
-def _has_verdict(frame: pd.DataFrame) -> bool:
-    return bool(frame.verdict.isin([HIGHER, LOWER]).any())
+def power_of_steady_pair(grid: tuple[int, ...], reports: int) -> float:
+    """How often the one true gain gets a verdict, where its two cells are far steadier than all the others."""
+    results = simulated(grid, ALIKE["equal"], reports)
+    by_problem = results.reshape(reports, grid[0], -1, _SEEDS)
+    by_problem[:, :2, 0] *= _STEADY_DEVIATION
+    by_problem[:, 1, 0] += _STEADY_GAIN
+    return significant(results)[:, 0].mean()
+
+
+def main(reports: int = 20_000) -> None:
+    """Print the share of reports with a false verdict for each kind of variances, and then the power."""
+    shares = {
+        name: [significant(simulated(grid, change, reports)).any(1).mean() for grid in GRIDS]
+        for name, change in (ALIKE | UNLIKE).items()
+    }
+    shares["found: a gain everywhere"] = [power(grid, reports) for grid in GRIDS]
+    shares["found: one steady gain"] = [power_of_steady_pair(grid, reports) for grid in GRIDS]
+    header = ["variances", *(" x ".join(map(str, grid)) for grid in GRIDS)]
+    print(table(header, [[name, *(f"{share:.1%}" for share in row)] for name, row in shares.items()]))
 
 
 if __name__ == "__main__":

@@ -72,6 +72,8 @@ def build_parser() -> argparse.ArgumentParser:
     report = command("report", "write the tables and figures of one or more stores, and a page that shows them")
     report.add_argument("stores", nargs="+", metavar="STORE")
     report.add_argument("--out", metavar="DIR", help="default: STORE/report, or report for a bucket or several stores")
+    about = "the column to compare by, such as faa_task_il or ff (default: faa)"
+    report.add_argument("--measure", default="faa", metavar="COLUMN", help=about)
     for option, form, about in (
         ("--only", "KEY=VALUE[,VALUE...]", "report only these trials; KEY is a setting, search or code"),
         ("--baseline", "KEY=VALUE", "what the others are compared with (default: method=er_ace, if it is there)"),

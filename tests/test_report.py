@@ -57,8 +57,8 @@ def trained(tmp_path_factory):
 
 @pytest.fixture
 def no_plots(monkeypatch):
-    monkeypatch.setattr(contents, "axis_plots", lambda grid, names: [])
-    monkeypatch.setattr(contents, "_detail_plots", lambda grid, names: [])
+    monkeypatch.setattr(contents, "axis_plots", lambda grid, names, measure: [])
+    monkeypatch.setattr(contents, "_detail_plots", lambda grid, names, measure: [])
 
 
 @pytest.fixture
@@ -92,9 +92,18 @@ def test_the_figures_show_the_stored_numbers(trained):
     assert figures["purity_across_tasks"].axes[0].lines[0].get_ydata()[-1] == pytest.approx(
         results.trials.purity.mean()
     )
+    # Tasks count from 1.
+    assert list(figures["purity_across_tasks"].axes[0].lines[0].get_xdata()) == [1, 2, 3, 4, 5]
+    matrices = figures["accuracy_matrices"].axes[0]
+    assert (matrices.get_xlim(), matrices.get_ylim(), matrices.texts[0].get_position()) == (
+        (0.5, 5.5),
+        (5.5, 0.5),
+        (1, 1),
+    )
+    assert not matrices.get_title() and figures["accuracy_matrices"].get_label().endswith("EARL")
     shaded = [path.vertices[:, 0].min() + 0.5 for path in figures["losses"].axes[0].collections[0].get_paths()]
     forgetting = results.epochs.query("kind == 'forgetting'")
-    assert shaded == sorted(set(forgetting.task * SMALL["epochs"] + forgetting.epoch))
+    assert shaded == sorted(set(forgetting.task * SMALL["epochs"] + forgetting.epoch + 1))
     right = sum(path.get_extents().width for path in figures["buffer_composition"].axes[0].collections[0].get_paths())
     assert right == pytest.approx(results.only(seed=0).trials.purity[0] * SMALL["buffer_size"])
 

@@ -69,7 +69,7 @@ def test_an_own_backbone_or_no_epochs_stands_beside_the_figure(tmp_path):
         "earl_l2p": f"backbone={vit} against backbone=resnet18",
     }
     page = Page(earl_ray.write_report(results, tmp_path))
-    assert "against ER-ACE, with unequal backbone)" in page.text and "budgets differ in 2 comparisons" in page.text
+    assert "unequal backbone" in page.text and "budgets differ in 2 comparisons" in page.text
     table = (tmp_path / "tables/faa.md").read_text()
     assert "61.67 ± 2.08 (-) no epochs" in table and "81.00 ± 1.00 (-)** backbone ViT-B/16" in table
 

@@ -6,7 +6,6 @@ import pyarrow as pa
 import pytest
 
 import earl_ray
-from earl_ray.results.significance import Pool, multiplier
 from earl_ray.results.summary import axes, pool_seeds
 from earl_ray.settings.identity import digest
 from earl_ray.settings.resolve import resolve
@@ -130,10 +129,9 @@ def test_paired_intervals_of_a_worked_case(tmp_path):
     assert [earl.seeds, earl.difference, earl.low] == pytest.approx([3, 10, 10 - 4.303 * error], abs=1e-3)
     # There p is 1 - t / sqrt(2 + t²), and here t² is 300.
     assert earl.p == pytest.approx(1 - math.sqrt(300 / 302))
-    # The variances are 1 and 7, so earl takes their mean of 4, and er keeps its own.
-    margins = table.corrected_high - table.difference
-    assert margins.earl == pytest.approx(multiplier(Pool(2, 3), False) * math.sqrt(4 / 3))
-    assert margins.er == pytest.approx(multiplier(Pool(2, 3), True) * math.sqrt(7 / 3))
+    # Two differences are too few to moderate. One of them is significant, so the intervals take t at 0.9875.
+    assert (table.corrected_high - table.difference).earl == pytest.approx(6.205 * error, abs=1e-3)
+    assert earl.corrected_p == pytest.approx(2 * earl.p)
     assert table.low.er == pytest.approx(1 - 4.303 * math.sqrt(7 / 3), abs=1e-3)
     assert table.loc[["derpp", "joint"], ["low", "p"]].isna().all(axis=None)
 

@@ -85,7 +85,7 @@ def test_new_measures_are_reported_beside_trials_from_before_they_existed(tmp_pa
     assert not parts(class_table, old) and "Balanced" not in Page(tmp_path / "old/index.html").text
 
     new = earl_ray.run(store=tmp_path / "store", **SMALL, blur=0.2, anytime_every=400)
-    results = earl_ray.load(tmp_path / "store")
+    results = earl_ray.load(tmp_path / "store").only(code=["current", "older"])
     earl_ray.write_report(results, tmp_path / "both")
     for column in ("average_incremental_accuracy", "anytime_accuracy", "backward_transfer", "macro_f1"):
         entries = [entry for line in lines(tmp_path / f"both/tables/{column}.md") for entry in line]

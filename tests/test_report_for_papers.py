@@ -11,6 +11,7 @@ from matplotlib.text import Text
 import earl_ray
 from earl_ray.report import contents
 from earl_ray.report.canvas import house_style
+from earl_ray.report.measures import FAA
 from earl_ray.report.names import Names
 from earl_ray.results.grid import Grid
 from earl_ray.results.importance import importances, searched_settings
@@ -38,7 +39,7 @@ def four_axes():
         rows[trial["trial_id"]] = trial | {"faa": faa + trial["seed"] - 1}
     grid = Grid(in_memory(list(rows.values())))
     with house_style():
-        return {plot.name: plot for plot in contents.axis_plots(grid, Names(grid))}
+        return {plot.name: plot for plot in contents.axis_plots(grid, Names(grid), FAA)}
 
 
 def texts(figure):
@@ -59,13 +60,16 @@ def test_tick_labels_slant_where_two_values_lie_close(last_alpha, rotation):
     cells = itertools.product([0, 0.2, 0.4, 0.6, last_alpha], [0.4, 0.6])
     grid = Grid(in_memory([row(alpha=alpha, noise_rate=rate) | {"faa": 50 + alpha} for alpha, rate in cells]))
     with house_style():
-        figure = next(plot.figure for plot in contents.axis_plots(grid, Names(grid)) if plot.name == "faa_by_alpha")
+        figure = next(
+            plot.figure for plot in contents.axis_plots(grid, Names(grid), FAA) if plot.name == "faa_by_alpha"
+        )
     assert {label.get_rotation() for label in figure.axes[0].get_xticklabels()} == {rotation}
 
 
-def test_a_figure_shows_the_slice_that_it_names(four_axes):
+def test_a_figure_has_no_title_and_shows_the_slice_that_its_label_names(four_axes):
     figure = four_axes["faa_by_noise_rate"].figure
-    heading = figure.texts[0].get_text().replace("\n", " ")
+    heading = figure.get_label()
+    assert [text.get_text() for text in figure.texts] == ["Noise rate", "FAA (%)"]
     assert "learning rate 0.1" in heading and "\N{GREEK SMALL LETTER ALPHA} = 0.75" in heading
     panel = figure.axes[1]
     assert panel.get_title() == "Buffer size 200"

@@ -21,7 +21,12 @@ _MOST_PROCESSES = 4
 
 
 def main(
-    stores: list[str], out: str | None, only: list[str], baseline: list[str], rename: list[tuple[str, str]]
+    stores: list[str],
+    out: str | None,
+    measure: str,
+    only: list[str],
+    baseline: list[str],
+    rename: list[tuple[str, str]],
 ) -> int:
     """Write the report of these stores, and print where its page is."""
     wanted, against = parse_assignments("--only", only), parse_assignments("--baseline", baseline)
@@ -36,6 +41,7 @@ def main(
         page = write_report(
             chosen,
             out,
+            measure=measure,
             baseline={name: value for name, (value,) in typed(against, results).items()},
             published=paper_values(results),
             rename=dict(rename),

@@ -1,4 +1,4 @@
-"""FAA and purity against the axes. A point is one cell: nothing is averaged over another axis."""
+"""The main measure and purity against the axes. A point is one cell: nothing is averaged over another axis."""
 
 from collections.abc import Iterator
 
@@ -8,10 +8,10 @@ from earl_ray.report.canvas import BLACK, COLUMN_WIDTH, PAGE_WIDTH, SKY_BLUE, pa
 from earl_ray.report.captions import over_seeds
 from earl_ray.report.curves import curves, plotted_values, rotate_crowded_ticks
 from earl_ray.report.heat import draw_heat
+from earl_ray.report.measures import PURITY, Measure
 from earl_ray.report.names import Names
 from earl_ray.report.panels import Panels
 from earl_ray.report.parts import Plot
-from earl_ray.report.scores import FAA, PURITY, Measure
 from earl_ray.report.slices import take_slice
 from earl_ray.results.grid import Grid, ordered_values
 
@@ -31,14 +31,14 @@ _LONGEST_COLUMN_NAME = 20
 _WIDEST_IN_A_COLUMN = 30
 
 
-def axis_plots(grid: Grid, names: Names) -> Iterator[str | Plot]:
+def axis_plots(grid: Grid, names: Names, main_measure: Measure) -> Iterator[str | Plot]:
     """For each measure: a ranking of the methods, a curve along every other axis, and a heat map of two."""
     sizes = {name: len(grid.values(name) if name in _RANKED else plotted_values(grid, name)) for name in grid.axes}
     varying = sorted((name for name in grid.axes if sizes[name] > 1), key=lambda name: -sizes[name])
     axes = [name for name in varying if name not in _RANKED]
     if len(axes) > _MOST_AXES:
         yield f"At most {_MOST_AXES} axes are plotted, which leaves out {', '.join(axes[_MOST_AXES:])}."
-    for measure in (FAA, PURITY):
+    for measure in dict.fromkeys([main_measure, PURITY]):
         if not any(cell.measured(measure.column) for cell in grid.cells):
             continue
         for axis in axes[:_MOST_AXES]:

@@ -15,7 +15,9 @@ from earl_ray.report.classes import class_table, confusion_matrices
 from earl_ray.report.differences import difference_tables
 from earl_ray.report.focus import Focus
 from earl_ray.report.loss_plots import buffer_loss_gap, stream_losses
+from earl_ray.report.measures import FAA, Measure, choose_measure
 from earl_ray.report.names import Names
+from earl_ray.report.paper_table import paper_tables
 from earl_ray.report.parts import Plot, Section, Table
 from earl_ray.report.scores import Published, score_tables
 from earl_ray.report.suspects import suspects
@@ -32,15 +34,17 @@ from earl_ray.results.load import Results
 from earl_ray.results.paired import Verdicts
 
 
-def sections(grid: Grid, names: Names, baseline: Mapping[str, Any], published: Published | None) -> list[Section]:
+def sections(
+    grid: Grid, names: Names, measure: Measure, baseline: Mapping[str, Any], published: Published | None
+) -> list[Section]:
     """The built-in sections of the page."""
-    verdicts = Verdicts(grid, baseline)
+    verdicts = Verdicts(grid, baseline, measure.column)
     return [
-        Section("Summary", chain(answer(grid, names, verdicts), context.overview(grid))),
-        Section("Results", score_tables(grid, names, published)),
-        Section("Differences", difference_tables(grid, names, verdicts)),
-        Section("Along the axes", axis_plots(grid, names)),
-        Section("Inside the trials", _detail_plots(grid, names)),
+        Section("Summary", chain(answer(grid, names, measure, verdicts), context.overview(grid))),
+        Section("Results", chain(paper_tables(grid, names, measure, verdicts), score_tables(grid, names, published))),
+        Section("Differences", difference_tables(grid, names, measure, verdicts)),
+        Section("Along the axes", axis_plots(grid, names, measure)),
+        Section("Inside the trials", _detail_plots(grid, names, measure)),
         Section("Suspect labels", suspects(grid.results)),
         Section("Tuning", chain(tuning_tables(grid, names), tuning_history(grid, names))),
         Section("Failed and diverged", context.troubles(grid)),
@@ -48,16 +52,19 @@ def sections(grid: Grid, names: Names, baseline: Mapping[str, Any], published: P
     ]
 
 
-def plots(results: Results, *, rename: Mapping[str, str] | None = None) -> dict[str, Figure]:
-    """The report's matplotlib figures, by the names of their files. `rename` is as in `write_report`."""
+def plots(results: Results, *, measure: str = FAA.column, rename: Mapping[str, str] | None = None) -> dict[str, Figure]:
+    """The report's matplotlib figures, by the names of their files. `measure` and `rename` are as in `write_report`.
+
+    A figure has no title. Its `get_label()` says which slice of the results it shows.
+    """
     grid = grid_with_warning(results)
-    names = Names(grid, rename)
+    names, chosen = Names(grid, rename), choose_measure(grid, measure)
     with house_style():
-        parts = chain(axis_plots(grid, names), _detail_plots(grid, names), tuning_history(grid, names))
+        parts = chain(axis_plots(grid, names, chosen), _detail_plots(grid, names, chosen), tuning_history(grid, names))
         return {part.name: part.figure for part in parts if isinstance(part, Plot)}
 
 
-def _detail_plots(grid: Grid, names: Names) -> Iterator[str | Plot | Table]:
+def _detail_plots(grid: Grid, names: Names, measure: Measure) -> Iterator[str | Plot | Table]:
     focus = Focus(grid, names)
     if focus.note:
         yield focus.note
@@ -69,7 +76,7 @@ def _detail_plots(grid: Grid, names: Names) -> Iterator[str | Plot | Table]:
     yield from buffer_loss_gap(focus)
     yield from across_tasks(focus, "lipschitz", "Lipschitz estimate")
     yield from buffer_composition(focus)
-    yield from accuracy_against_time(focus)
-    yield from accuracy_against_memory(focus)
+    yield from accuracy_against_time(focus, measure)
+    yield from accuracy_against_memory(focus, measure)
     yield from confusion_matrices(focus)
     yield from class_table(focus)

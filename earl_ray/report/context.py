@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from earl_ray.plurals import counted
+from earl_ray.report.layout import has_noisy_test
 from earl_ray.report.parts import Table
-from earl_ray.report.scores import has_noisy_test
 from earl_ray.results.grid import Grid, ordered_values
 from earl_ray.results.revisions import NEWER, OLDER
 from earl_ray.results.words import label, shown

@@ -12,10 +12,10 @@ from matplotlib.lines import Line2D
 
 from earl_ray.report.canvas import look, part_shown, plain
 from earl_ray.report.captions import over_seeds
+from earl_ray.report.measures import Measure
 from earl_ray.report.names import Names
 from earl_ray.report.panels import CHARACTERS_PER_INCH, Panels
 from earl_ray.report.parts import Plot
-from earl_ray.report.scores import Measure
 from earl_ray.report.slices import Slice, take_slice
 from earl_ray.results.columns import TUNED, is_number, spans_a_decade
 from earl_ray.results.grid import Grid

@@ -59,9 +59,11 @@ def _draw(frames: dict[str, pd.DataFrame], lines: dict[str, str], y: str, headin
 
 
 def _mean_epochs(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """A row for each epoch, numbered from 1 over all tasks."""
     # Consolidation comes after a task's own epochs, whatever its numbers.
     frame = frame.astype(dict.fromkeys(columns, float)).assign(late=frame.kind == "consolidation")
-    return frame.groupby(["task", "late", "epoch", "kind"])[columns].mean().reset_index()
+    epochs = frame.groupby(["task", "late", "epoch", "kind"])[columns].mean().reset_index()
+    return epochs.set_axis(epochs.index + 1)
 
 
 def _last_tasks(epochs: pd.DataFrame) -> pd.DataFrame:

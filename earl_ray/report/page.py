@@ -14,6 +14,7 @@ from earl_ray.report.canvas import house_style
 from earl_ray.report.contents import sections
 from earl_ray.report.folder import INDEX, Folder
 from earl_ray.report.formats import as_csv, as_latex, as_markdown
+from earl_ray.report.measures import FAA, choose_measure
 from earl_ray.report.names import Names
 from earl_ray.report.parts import Plot, Section, Table
 from earl_ray.report.rendering import FigureRenderer
@@ -35,6 +36,7 @@ def write_report(
     results: Results,
     out: str | PathLike[str],
     *,
+    measure: str = FAA.column,
     baseline: Mapping[str, Any] | None = None,
     published: Published | None = None,
     extra: Iterable[Section] = (),
@@ -43,6 +45,7 @@ def write_report(
 ) -> Path:
     """Write the page with its tables and figures into the folder `out`, and return the page's path.
 
+    - `measure`: the column that the summary, the table for a paper, the differences and the figures are about.
     - `baseline`: what the other cells are compared with, such as `{"method": "er_ace"}`.
     - `published`: a function from a trial's row to a text, or None, to go beside that cell's FAA.
     - `extra`: sections of your own, which go last.
@@ -51,7 +54,9 @@ def write_report(
     """
     folder = Folder(fspath(out))
     grid = Grid(results)
-    built_in = sections(grid, Names(grid, rename), choose_baseline(grid, baseline), published)
+    built_in = sections(
+        grid, Names(grid, rename), choose_measure(grid, measure), choose_baseline(grid, baseline), published
+    )
     files: dict[str, bytes] = {}
     renderer = FigureRenderer(processes)
     with house_style():
@@ -92,6 +97,7 @@ def _render(part: str | Table | Plot, files: dict[str, bytes], renderer: FigureR
         renderer.start(part.name, part.figure)
         own = dict.fromkeys(_figure_files(part.name), b"")
         shown |= {
+            "note": ". ".join(filter(None, [str(part.figure.get_label()), part.note])),
             "image": part.name,
             "width": round(part.figure.get_figwidth() * _PIXELS_PER_INCH),
             "links": dict(zip(("PNG", "PDF"), own, strict=True)),

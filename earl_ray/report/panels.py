@@ -80,8 +80,15 @@ class Panels:
         legend: Mapping[str, Any] | None = None,
         colour_bar: tuple[ScalarMappable, str] | None = None,
     ) -> Figure:
-        """Lay out the figure, under a heading that says which slice of the results it shows."""
+        """Lay out the figure. `heading` says which slice of the results it shows.
+
+        A paper's figure has no title, so the heading becomes the figure's label, for its caption. So does the title
+        of a lone panel.
+        """
         figure = self._figure
+        if len(self._titles) == 1:
+            heading, self._titles = ", ".join(filter(None, [heading, self._titles[0]])), [""]
+        figure.set_label(heading)
         left_ticks, bottom_ticks = self._room_for_ticks()
         left = _MARGIN + (_LINE_HEIGHT if self._y else 0) + left_ticks
         right = _BAR_ROOM if colour_bar else _GAP
@@ -94,16 +101,14 @@ class Panels:
         legend_room = self._add_legend(legend) if legend else 0
         bottom = _MARGIN + legend_room + _LINE_HEIGHT + bottom_ticks
         all_rows = self._rows * height + (self._rows - 1) * gap_down
-        heading = plain(heading, int(CHARACTERS_PER_INCH * self._width), lines=3)
-        heading_room = len(heading.splitlines()) * _SMALL_LINE_HEIGHT + _GAP / 2
-        figure.set_figheight(bottom + all_rows + title_room + heading_room + _MARGIN)
+        # The highest tick label may reach above its panel.
+        figure.set_figheight(bottom + all_rows + max(title_room, _SMALL_LINE_HEIGHT / 2) + _MARGIN)
 
         for index, panel in enumerate(self.axes):
             row, column = divmod(index, self._columns)
             up = bottom + (self._rows - 1 - row) * (height + gap_down)
             panel.set_position(self._box(left + column * (width + gap_across), up, width, height))
         middle = (left + self._width - right) / 2
-        self._add_text(heading, self._width / 2, figure.get_figheight() - _MARGIN, va="top", size=SMALL_FONT_SIZE)
         self._add_text(plain(self._x, 50), middle, _MARGIN + legend_room, va="bottom")
         self._add_text(plain(self._y, 50), _MARGIN, bottom + all_rows / 2, va="center", ha="left", rotation=90)
         if colour_bar:

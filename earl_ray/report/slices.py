@@ -25,7 +25,7 @@ class Slice:
     @property
     def note(self) -> str:
         """A sentence for the caption, if the figure leaves cells out."""
-        return " The heading names the slice, and --only chooses another." if self.fixed else ""
+        return " This is one slice of the grid, and --only chooses another." if self.fixed else ""
 
     def fix_variant(self, axis: str) -> None:
         """Keep one value of a variant axis. A method that lacks this value keeps one of its own."""
@@ -43,7 +43,7 @@ class Slice:
         }
 
     def labels(self, names: Names, axes: Sequence[str]) -> dict[Cell, str]:
-        """Each cell's name by these axes, in their order, with how it departs from the heading or its panel."""
+        """Each cell's name by these axes, in their order, with how it departs from the slice or its panel."""
         labels = {}
         for cell in sorted(self.cells, key=lambda cell: rank(cell.key(axes))):
             fixed = {name: cell.settings[name] for name in axes if name in self.fixed}

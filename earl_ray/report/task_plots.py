@@ -13,9 +13,9 @@ from earl_ray.report.canvas import COLUMN_WIDTH, GREY, PAGE_WIDTH, look
 from earl_ray.report.captions import over_seeds
 from earl_ray.report.focus import Focus, Series
 from earl_ray.report.heat import draw_heat
+from earl_ray.report.measures import Measure
 from earl_ray.report.panels import Panels
 from earl_ray.report.parts import Plot
-from earl_ray.report.scores import FAA
 from earl_ray.results.columns import spans_a_decade
 from earl_ray.results.summary import Cell
 
@@ -38,7 +38,7 @@ def accuracy_matrices(focus: Focus) -> Iterator[Plot]:
         matrices.append(means.reindex(index=tasks, columns=tasks).to_numpy(float))
     share = "xy" if len({matrix.shape for matrix in matrices}) == 1 else ""
     panels = Panels(list(frames), "Task tested", "After task", share=share)
-    colours = draw_heat(panels.axes, matrices, digits=0, limits=(0, 100))
+    colours = draw_heat(panels.axes, matrices, digits=0, limits=(0, 100), first=1)
     for panel in panels.axes:
         panel.locator_params(integer=True, min_n_ticks=1)
     figure = panels.finish(focus.heading, colour_bar=(colours, "Accuracy (%)"))
@@ -49,6 +49,8 @@ def accuracy_matrices(focus: Focus) -> Iterator[Plot]:
 def across_tasks(focus: Focus, column: str, title: str, unit: str = "") -> Iterator[Plot]:
     """A column of the `tasks` table."""
     if curves := _mean_curves(focus, "tasks", "task", column):
+        # A store counts tasks from 0, and a paper from 1.
+        curves = {name: curve.set_axis(curve.index + 1) for name, curve in curves.items()}
         figure, remark = _curve_figure(focus, curves, "Task", title + unit)
         note = f"At the end of each task, as the mean over seeds.{remark}"
         yield Plot(f"{column}_across_tasks", f"{title} across tasks", figure, note)
@@ -62,9 +64,9 @@ def along_the_stream(focus: Focus) -> Iterator[Plot]:
         yield Plot("anytime_accuracy", "Accuracy along the stream", figure, note)
 
 
-def accuracy_against_time(focus: Focus) -> Iterator[Plot]:
-    """A point for each cell: its FAA against its training time."""
-    if not (cells := _having(focus, "train_seconds")):
+def accuracy_against_time(focus: Focus, measure: Measure) -> Iterator[Plot]:
+    """A point for each cell: its measure against its training time."""
+    if not (cells := _having(focus, measure, "train_seconds")):
         return
     devices = sorted({row["device"] for cell in cells.values() for row in cell.measured("device")})
     note = f"Means {over_seeds(cells.values())}."
@@ -72,18 +74,18 @@ def accuracy_against_time(focus: Focus) -> Iterator[Plot]:
         note += f" Timed on {', '.join(devices)}."
     if len(devices) > 1:
         note += " Times from different devices do not compare."
-    figure = _cost_figure(focus, cells, "train_seconds", "Training seconds")
-    yield Plot("accuracy_against_time", "Accuracy against time", figure, note)
+    figure = _cost_figure(focus, cells, measure, "train_seconds", "Training seconds")
+    yield Plot("accuracy_against_time", f"{measure.name} against time", figure, note)
 
 
-def accuracy_against_memory(focus: Focus) -> Iterator[Plot]:
+def accuracy_against_memory(focus: Focus, measure: Measure) -> Iterator[Plot]:
     """A point for each cell, if they differ in how much they hold."""
-    cells = _having(focus, "memory_mb")
+    cells = _having(focus, measure, "memory_mb")
     sizes = [cell.mean("memory_mb") or 0 for cell in cells.values()]
     if cells and max(sizes) > _LIKE_MEMORY * min(sizes):
         note = f"Means {over_seeds(cells.values())}. Memory is all that a learner carries from task to task."
-        figure = _cost_figure(focus, cells, "memory_mb", "Memory (MB)")
-        yield Plot("accuracy_against_memory", "Accuracy against memory", figure, note)
+        figure = _cost_figure(focus, cells, measure, "memory_mb", "Memory (MB)")
+        yield Plot("accuracy_against_memory", f"{measure.name} against memory", figure, note)
 
 
 def _mean_curves(focus: Focus, table: str, x: str, y: str) -> dict[str, pd.Series]:
@@ -119,18 +121,20 @@ def _side_by_side(titles: list[str], x: str, y: str) -> Panels:
     return Panels(titles, x, y, width=COLUMN_WIDTH if len(titles) == 1 else PAGE_WIDTH)
 
 
-def _having(focus: Focus, cost: str) -> dict[str, Cell]:
-    return {name: cell for name, cell in focus.cells.items() if cell.mean(cost) and cell.measured("faa")}
+def _having(focus: Focus, measure: Measure, cost: str) -> dict[str, Cell]:
+    """The cells that have both. A cost is not plotted against itself."""
+    cells = {} if measure.column == cost else focus.cells
+    return {name: cell for name, cell in cells.items() if cell.mean(cost) and cell.measured(measure.column)}
 
 
-def _cost_figure(focus: Focus, cells: dict[str, Cell], cost: str, label: str) -> Figure:
-    points = {name: (cell.mean(cost) or 0, cell.mean("faa") or 0) for name, cell in cells.items()}
+def _cost_figure(focus: Focus, cells: dict[str, Cell], measure: Measure, cost: str, label: str) -> Figure:
+    points = {name: (cell.mean(cost) or 0, cell.mean(measure.column) or 0) for name, cell in cells.items()}
     if shared := focus.shared_panels(cells):
-        panels = _side_by_side(list(shared), label, FAA.label)
+        panels = _side_by_side(list(shared), label, measure.label)
     else:
         # Many names need a page's width for their legend.
         shared = {"": [Series(name, name, index) for index, name in enumerate(cells)]}
-        panels = Panels([""], label, FAA.label, width=PAGE_WIDTH, height=_WIDE_PANEL_HEIGHT)
+        panels = Panels([""], label, measure.label, width=PAGE_WIDTH, height=_WIDE_PANEL_HEIGHT)
     legend = {}
     for panel, rivals in zip(panels.axes, shared.values(), strict=True):
         # The legend goes from the top down, as the points do.

@@ -10,6 +10,7 @@ import pandas as pd
 from earl_ray.errors import InputError, suggestion
 from earl_ray.results.grid import Grid, Key, grid_with_warning
 from earl_ray.results.load import Results
+from earl_ray.results.moderated_t import FEWEST_TO_MODERATE
 from earl_ray.results.significance import FEWEST_SEEDS, Contrast, judge
 from earl_ray.results.summary import Cell
 from earl_ray.results.words import budget_of, label, shown
@@ -31,6 +32,8 @@ class Comparison(NamedTuple):
 
     pair: Pair
     settings: Row
+    # The block's values on the axes of problem and budget that the baseline does not name.
+    block: Key
 
 
 class Effect(NamedTuple):
@@ -50,8 +53,8 @@ def compare(results: Results, baseline: Mapping[str, Any] | None = None, measure
     - `baseline` and `seeds`: the cell that was subtracted, and how many seeds finished in both.
     - `difference` and `sd`: the mean and the deviation over those seeds.
     - `low`, `high` and `p`: a paired t interval of 95% and its p value, for this row alone.
-    - `corrected_low`, `corrected_high` and `corrected_p`: the same with the variance shared over the grid, and
-      corrected for all the comparisons of a report.
+    - `corrected_low`, `corrected_high` and `corrected_p`: the same with Smyth's moderated t test, and with
+      Benjamini and Hochberg's correction for all the comparisons of a report.
     - `verdict`: `higher`, `lower`, `unclear`, `too few seeds` or `same on every seed`.
     - `more_seeds`: for an unclear row, about how many more seeds in every cell would settle it.
     - `unequal_budget`: how the two differ, where a method brings its own backbone or has no epochs.
@@ -91,16 +94,19 @@ class Verdicts:
         self._values = {cell: {row["seed"]: row[measure] for row in cell.measured(measure)} for cell in grid.cells}
         comparisons = list(_comparisons(grid, baseline))
         effects = [effect._replace(pairs=self._complete(effect.pairs)) for effect in _effects(grid, baseline)]
-        # The cells of each row of `comparisons`.
+        # The cells of each row of `comparisons`, and its block's values on the axes that are `held`.
         self.pairs = [comparison.pair for comparison in comparisons]
+        self.blocks = [comparison.block for comparison in comparisons]
+        self.held = [name for name in grid.terms if name not in baseline]
 
         # An effect that rests on one pair may be a comparison too. It is then tested once.
         contrasts: dict[tuple[Pair, ...], Contrast] = {}
         for pair in self.pairs:
-            contrasts[pair,] = self._contrast([pair], group=(*baseline, *pair.cell.key(baseline)))
+            contrasts[pair,] = self._contrast([pair])
         for effect in effects:
-            contrasts.setdefault(tuple(effect.pairs), self._contrast(effect.pairs, group=(effect.axis, effect.value)))
+            contrasts.setdefault(tuple(effect.pairs), self._contrast(effect.pairs))
         judged = judge(list(contrasts.values()))
+        self.is_moderated = judged.p.count() >= FEWEST_TO_MODERATE
         places = {pairs: place for place, pairs in enumerate(contrasts)}
 
         def statistics_of(keys: list[tuple[Pair, ...]]) -> pd.DataFrame:
@@ -122,15 +128,15 @@ class Verdicts:
         usual = max(counts, key=lambda seeds: (min(len(seeds), FEWEST_SEEDS), counts[seeds], len(seeds)))
         return [pair for pair in pairs if usual <= self._shared_seeds(pair)]
 
-    def _contrast(self, pairs: Sequence[Pair], group: Key) -> Contrast:
+    def _contrast(self, pairs: Sequence[Pair]) -> Contrast:
         seeds = sorted(frozenset.intersection(*map(self._shared_seeds, pairs)))
         differences = [[self._values[cell][seed] - self._values[base][seed] for seed in seeds] for cell, base in pairs]
-        return Contrast(np.mean(differences, axis=0), group, len(pairs))
+        return Contrast(np.mean(differences, axis=0), len(pairs))
 
     def _comparison_axes(self, comparisons: list[Comparison]) -> pd.DataFrame:
         grid = self._grid
         named = [name for name in grid.axes if name in self.baseline or name not in grid.terms]
-        rows = [{**settings, "baseline": grid.label(pair.baseline, named)} for pair, settings in comparisons]
+        rows = [{**settings, "baseline": grid.label(pair.baseline, named)} for pair, settings, _ in comparisons]
         return pd.DataFrame(rows, columns=[*grid.axes, "baseline"])
 
     def _unequal_budget(self, pair: Pair) -> str:
@@ -163,7 +169,7 @@ def _comparisons(grid: Grid, baseline: Mapping[str, Any]) -> Iterator[Comparison
         for cell in cells:
             if cell.key(baseline) != wanted:
                 unused = {name: value for name, value in zip(held, key, strict=True) if cell.settings[name] is None}
-                yield Comparison(Pair(cell, bases[_nearest(cell.key(rest), starts)]), cell.settings | unused)
+                yield Comparison(Pair(cell, bases[_nearest(cell.key(rest), starts)]), cell.settings | unused, key)
 
 
 def _nearest(own: Key, starts: dict[Key, Key]) -> Key:
