@@ -19,23 +19,22 @@ from sklearn.utils import Tags, check_random_state
 from earl_ray.datasets.assets import AssetLoader
 from earl_ray.datasets.classes import with_new_classes
 from earl_ray.errors import InputError
-from earl_ray.estimator.inputs import NAME, GivenTable, first_samples, later_samples, read_given
+from earl_ray.estimator.inputs import CANNOT_READ, NAME, GivenTable, first_samples, later_samples, read_given
 from earl_ray.estimator.labels import GivenLabels, label_type_of, read_given_labels, typed_classes
 from earl_ray.estimator.learning import (
-    audit_of_training,
     checked_settings,
     first_trainer,
-    sample_hashes,
     taught,
 )
 from earl_ray.files.reading import reading
 from earl_ray.model.card import CallerFormat
 from earl_ray.model.export import write_export
 from earl_ray.model.folder import read_folder
-from earl_ray.model.judge import audit_unseen_labels
+from earl_ray.model.judge import audit_learnt_labels, audit_unseen_labels, to_be_checked
 from earl_ray.model.model import Model
 from earl_ray.model.staging import new_folder
 from earl_ray.samples.dataset import Samples
+from earl_ray.samples.identity import sample_hashes
 from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
 from earl_ray.settings.search import Values
 from earl_ray.tables.inference import omission_warning
@@ -119,7 +118,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         typed_classes(names, self._format.label_type)  # Refuses labels of another type.
         _warn(omission_warning(left_out))
         self._keep(taught(self._model, samples, labels.numbers_among(names), names, changes), self._format, settings)
-        self._learnt_hashes = np.concatenate([self._learnt_hashes, sample_hashes(samples)])
+        self._learnt_hashes = np.concatenate([self._learnt_hashes, _hashes(samples)])
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -145,16 +144,17 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         """
         samples = self._samples_of(X)
         labels = _one_for_each(y, samples).named_as(self._model.class_names)
-        known = self._model.sample_format
-        if np.isin(sample_hashes(samples), self._learnt_hashes).mean() > _MOSTLY and len(labels.names) > 1:
+        sample_format = self._model.sample_format
+        if np.isin(_hashes(samples), self._learnt_hashes).mean() > _MOSTLY and len(labels.names) > 1:
             loader = _loader()
             settings = self._checked_settings(loader)
             with first_trainer(
-                samples, known.table, labels.positions, labels.names, settings, loader, _note
+                samples, sample_format.table, labels.positions, labels.names, settings, loader, _note
             ) as trainer:
-                audit = audit_of_training(trainer, samples, labels.positions)
+                ranking = audit_learnt_labels(trainer, tasks_are_fixed=False)
+                audit = to_be_checked(ranking.as_table(labels.positions, labels.names), samples)
         else:
-            with known.stored(samples, source=NAME) as stored:
+            with sample_format.stored(samples, source=NAME) as stored:
                 audit = audit_unseen_labels(
                     self._model, stored, [labels.names[position] for position in labels.positions]
                 )
@@ -185,7 +185,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         caller_format = card.caller_format or CallerFormat(label_type=label_type_of(card.class_names))
         with Model.opened(saved, note=_note) as model:
             loaded._keep(model, caller_format, None)
-        loaded._learnt_hashes = np.zeros(0, np.uint64)
+        loaded._learnt_hashes = np.zeros(0, np.int64)
         return loaded
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -236,7 +236,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(given, GivenTable) and not given.is_sequence:
             caller_format.columns, caller_format.given_names = given.names, given.given_names
         self._keep(model, caller_format, settings)
-        self._learnt_hashes = sample_hashes(samples)
+        self._learnt_hashes = _hashes(samples)
         return self
 
     def _keep(self, model: Model, caller_format: CallerFormat, given: Values | None) -> None:
@@ -297,6 +297,11 @@ def _loader() -> AssetLoader:
     return loader
 
 
+def _hashes(samples: Samples) -> np.ndarray:
+    with reading(CANNOT_READ):
+        return sample_hashes(samples)
+
+
 def _one_for_each(y: Any, samples: Samples) -> GivenLabels:
     labels = read_given_labels(y)
     if len(labels.positions) != len(samples):
@@ -306,10 +311,10 @@ def _one_for_each(y: Any, samples: Samples) -> GivenLabels:
     return labels
 
 
-def _all_class_names(known: Sequence[str], labels: GivenLabels, announced: Any) -> tuple[str, ...]:
-    others = [] if announced is None else read_given_labels(announced).named_as(known).names
+def _all_class_names(earlier: Sequence[str], labels: GivenLabels, announced: Any) -> tuple[str, ...]:
+    others = [] if announced is None else read_given_labels(announced).named_as(earlier).names
     with reading("Cannot use y"):
-        return with_new_classes(known, [*labels.names, *others])
+        return with_new_classes(earlier, [*labels.names, *others])
 
 
 def _warn(text: str | None) -> None:

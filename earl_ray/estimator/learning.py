@@ -1,6 +1,5 @@
 """Making and teaching a `Model` from samples in memory, with the defaults that the commands have for a user's data."""
 
-import hashlib
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,25 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
 from earl_ray.architecture import architecture_for
 from earl_ray.architecture.base import Note, SampleSet
 from earl_ray.datasets.assets import AssetLoader
-from earl_ray.datasets.own.describing import describe_samples
 from earl_ray.errors import InputError
 from earl_ray.estimator.inputs import CANNOT_READ, NAME
 from earl_ray.files.encoded import Encoded
 from earl_ray.files.pictures import shorter_side
 from earl_ray.files.reading import reading
 from earl_ray.learn.hardware import Hardware
-from earl_ray.model.judge import audit_learnt_labels
 from earl_ray.model.model import Model
 from earl_ray.model.trainer import Trainer
 from earl_ray.protocol.stream import Stream, Task
-from earl_ray.samples.dataset import Samples, texts_of
-from earl_ray.samples.duplicates import input_hashes
+from earl_ray.samples.dataset import Samples
 from earl_ray.samples.formats import format_of
 from earl_ray.settings.catalog import custom_facts
 from earl_ray.settings.data_options import COLUMN_SETTINGS
@@ -36,8 +30,7 @@ from earl_ray.settings.search import Search, Values, parse_settings
 from earl_ray.settings.trial import COMMON_SETTINGS
 from earl_ray.settings.unused import Combination, idle_remarks
 from earl_ray.settings.usercode import loaded_code
-from earl_ray.tables.schema import NO_COLUMNS, Schema
-from earl_ray.trust.checking import marked_for_checking
+from earl_ray.tables.schema import Schema
 
 # The classifier takes the tunable settings and these. The rest describe a benchmark or a cluster, which it has none of.
 _ALSO_TAKEN = ("seed", *COLUMN_SETTINGS)
@@ -96,27 +89,3 @@ def taught(model: Model, samples: Samples, labels: np.ndarray, class_names: Sequ
         Trainer.resumed(earlier, samples, labels, class_names, [np.arange(len(labels))], changes, NAME) as trainer,
     ):
         return trainer.learn_through().model()
-
-
-def audit_of_training(trainer: Trainer, samples: Samples, labels: np.ndarray) -> pd.DataFrame:
-    """As `audit_unseen_labels`, for the samples that a `first_trainer` has learnt. Each is judged by the others."""
-    audit, names = audit_learnt_labels(trainer, tasks_are_fixed=False), np.array(trainer.class_names, object)
-    table = pd.DataFrame({"sample_id": audit.ids})
-    if isinstance(samples, pa.Table):
-        table["text"] = describe_samples(texts_of(samples).take(audit.ids), NO_COLUMNS, {})
-    judged = table.assign(
-        label=names[labels[audit.ids]],
-        suggested_label=names[audit.suggestions],
-        score=audit.scores,
-        probability_wrong=audit.probability_wrong,
-    )
-    return marked_for_checking(judged)
-
-
-def sample_hashes(samples: Samples) -> np.ndarray:
-    """64 bits for each sample, by which it is known again. Unlike `input_hashes`, this writes to no cache."""
-    if not isinstance(samples, Encoded):
-        return input_hashes(samples)
-    with reading(CANNOT_READ):
-        digests = [hashlib.blake2b(content, digest_size=8).digest() for _, content in samples]
-    return np.frombuffer(b"".join(digests), np.uint64)

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import torch
 
 from earl_ray.protocol.stream import Stream
-from earl_ray.samples.dataset import Samples, take, values_of
-from earl_ray.samples.duplicates import equal_pairs, input_hashes, repeat_by_chance
-from earl_ray.samples.identity import content_digests
+from earl_ray.samples.dataset import Samples
+from earl_ray.samples.duplicates import equal_pairs, repeat_by_chance
+from earl_ray.samples.identity import sample_hashes
 
 # An input that recurs more often than this is a common case, which new samples will repeat too.
 MOST_COPIES = 20
@@ -60,7 +59,7 @@ def find_copies(
     """
     copies = [np.zeros(0, np.int64)]
     for ids in (task.sample_ids for task in stream.tasks if len(task.sample_ids)):
-        hashes, labels = stored_hashes(samples, ids), stream.labels[ids]
+        hashes, labels = sample_hashes(samples, ids), stream.labels[ids]
         is_copy = _are_copies(samples, ids, learnt.followed_by(hashes, labels), classes)
         copies.append(ids[is_copy])
         learnt = learnt.followed_by(hashes[~is_copy], labels[~is_copy])
@@ -68,17 +67,10 @@ def find_copies(
     return np.concatenate(copies), learnt
 
 
-def stored_hashes(samples: Samples, ids: np.ndarray) -> np.ndarray:
-    """64 bits for each of these stored samples, which are equal for equal inputs."""
-    if isinstance(samples, pa.Table) or values_of(samples) is not None:
-        return input_hashes(take(samples, ids)).view(np.int64)
-    return content_digests(samples, ids).view(np.int64).reshape(len(ids), -1)[:, 0]
-
-
-def _are_copies(samples: Samples, ids: np.ndarray, known: LearntSamples, classes: int) -> np.ndarray:
-    """For each of a task's samples, which are the last of those `known`."""
+def _are_copies(samples: Samples, ids: np.ndarray, so_far: LearntSamples, classes: int) -> np.ndarray:
+    """For each of a task's samples, which are the last of those `so_far`."""
     new = slice(-len(ids), None)
-    groups = pd.factorize(known.hashes)[0]
+    groups = pd.factorize(so_far.hashes)[0]
     sizes, new_sizes = np.bincount(groups), np.bincount(groups[new], minlength=groups.max() + 1)
     is_repeated = (sizes > 1) & (new_sizes > 0)
     none = np.zeros(len(ids), bool)
@@ -90,13 +82,13 @@ def _are_copies(samples: Samples, ids: np.ndarray, known: LearntSamples, classes
     if repeat_by_chance(samples, ids, (equal_pairs(sizes) - equal_pairs(sizes - new_sizes)) / pairs):
         return none
 
-    labels_by_input = pd.Series(known.labels).groupby(groups)
+    labels_by_input = pd.Series(so_far.labels).groupby(groups)
     has_conflict = (labels_by_input.nunique().to_numpy() > 1)[groups]
     # Classes count alike. Otherwise the repeats of a very common class, which mostly agree by chance, would decide.
     repeats = is_repeated[groups]
-    conflicting = pd.Series(has_conflict[repeats]).groupby(known.labels[repeats]).mean().mean()
+    conflicting = pd.Series(has_conflict[repeats]).groupby(so_far.labels[repeats]).mean().mean()
     # A conflict with a class of a later task cannot be seen yet.
-    visible_share = (len(np.unique(known.labels)) - 1) / max(1, classes - 1)
+    visible_share = (len(np.unique(so_far.labels)) - 1) / max(1, classes - 1)
     if conflicting > _MOST_CONFLICTING * visible_share:
         return none
 

@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from earl_ray.architecture import architecture_for
 from earl_ray.datasets.own.describing import describe_samples
-from earl_ray.model.copies import stored_hashes
 from earl_ray.model.model import Model
 from earl_ray.model.trainer import Trainer
 from earl_ray.protocol.stream import Stream, Task
 from earl_ray.samples.dataset import Samples, texts_of
+from earl_ray.samples.identity import sample_hashes
 from earl_ray.settings.backbones import PATCH_SIDE, PATCHES, is_pretrained, patch_filters_for
 from earl_ray.settings.catalog import Kind
 from earl_ray.settings.registry import RECIPES
@@ -42,6 +42,11 @@ def audit_unseen_labels(model: Model, samples: Samples, labels: Sequence[str]) -
     The result is the table that `earl-ray audit` writes, likeliest wrong first. `sample_id` counts from 0.
     """
     audit = ranked_labels(model.logits(samples), labels, model.class_names, model.calibration)
+    return to_be_checked(audit, samples)
+
+
+def to_be_checked(audit: pd.DataFrame, samples: Samples) -> pd.DataFrame:
+    """An audit's table with any texts of these stored samples, and marked for a person to check."""
     if isinstance(samples, pa.Table):
         audit.insert(1, "text", describe_samples(texts_of(samples).take(audit["sample_id"].to_numpy()), NO_COLUMNS, {}))
     return marked_for_checking(audit)
@@ -59,31 +64,31 @@ def audit_learnt_labels(
     ids = auditor.ids
     # A learner that met a sample in every task has learnt its label even with one of those left out.
     own_logits = None if auditor.repeats_rows else learner.leave_one_out(ids)
-    logits = _judge(trainer, ids).learner.leave_one_out(ids) if own_logits is None else own_logits
+    logits = _stand_in(trainer, ids).learner.leave_one_out(ids) if own_logits is None else own_logits
     assert logits is not None
     is_deep = not (settings.is_dense or settings.has_fixed_features)
     return auditor.audit(
         logits,
         learner.buffer.ids,
         # The papers' datasets have too few equal inputs to matter.
-        stored_hashes(trainer.train.samples, ids) if settings.has_own_data else ids,
+        sample_hashes(trainer.train.samples, ids) if settings.has_own_data else ids,
         tasks_are_fixed=tasks_are_fixed,
         has_classes_per_task=has_classes_per_task,
         uses_training_losses=is_deep and own_logits is None,
     )
 
 
-def _judge(trainer: Trainer, ids: np.ndarray) -> Trainer:
+def _stand_in(trainer: Trainer, ids: np.ndarray) -> Trainer:
     """A ridge model that has learnt these training samples at once, on features that no label has changed."""
     own, labels = trainer.architecture, trainer.stream.labels
-    settings = _judge_settings(trainer.settings, own.sample_format.kind, len(ids))
+    settings = _stand_in_settings(trainer.settings, own.sample_format.kind, len(ids))
     code = TrialCode(RECIPES[settings.method])
     architecture = architecture_for(settings, code, own.sample_format, own.weights, own.hardware, own.note)
     stream = Stream(labels, [Task(0, np.unique(labels[ids]), ids, epochs=1)])
     return Trainer(architecture, trainer.class_names, trainer.train, stream, ids).learn_through()
 
 
-def _judge_settings(settings: Settings, kind: Kind, samples: int) -> Settings:
+def _stand_in_settings(settings: Settings, kind: Kind, samples: int) -> Settings:
     """The trial's settings, with features that no label has changed.
 
     Those are a pretrained backbone's as it was published, `patches` in place of a deep network for images, and

@@ -8,8 +8,8 @@ from earl_ray.datasets.own.describing import with_samples
 from earl_ray.model.judge import audit_unseen_labels
 from earl_ray.model.model import Model
 from earl_ray.model.update import read_new_data
-from earl_ray.samples.dataset import sample_ids
 from earl_ray.trust.checking import marked_for_checking
+from earl_ray.trust.suspects import with_users_ids
 
 
 def audit_new_labels(model: Model, location: str, label_column: str | None, note: Note) -> pd.DataFrame:
@@ -20,9 +20,4 @@ def audit_new_labels(model: Model, location: str, label_column: str | None, note
     note(f"Data: {len(labels):,} samples; {new.how}.")
     with model.sample_format.stored(train.inputs, test.inputs, source=location) as samples:
         audit = audit_unseen_labels(model, samples, labels.tolist())
-
-    positions = audit["sample_id"].to_numpy()
-    audit["sample_id"] = sample_ids(train, test)[positions]
-    if train.names is not None and test.names is not None:
-        audit.insert(1, "id", np.array([*train.names.to_pylist(), *test.names.to_pylist()], object)[positions])
-    return marked_for_checking(with_samples(audit, new))
+    return marked_for_checking(with_samples(with_users_ids(audit, train, test), new))

@@ -1,25 +1,16 @@
 """Finding samples with equal inputs, which must not lie on both sides of a split."""
 
-import hashlib
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from earl_ray.cache.folders import made_once
-from earl_ray.files.encoded import Encoded, decode_each
-from earl_ray.files.pictures import decode_picture
+from earl_ray.files.encoded import Encoded
 from earl_ray.files.spooled import SpooledImages
-from earl_ray.samples.dataset import Samples, Split, texts_of, values_of
-from earl_ray.tables.column import TEXTS_AT_ONCE
+from earl_ray.samples.dataset import Samples, Split
+from earl_ray.samples.identity import sample_hashes
 
-# Images are compared by their pixels at this side, so that a copy in another format or with other metadata is found.
-# At a small side, a large JPEG decodes several times faster.
-_COMPARED_SIDE = 64
 # Equal rows are put down to chance if independent columns would give this share of them. Real columns are correlated,
 # and so give several times as many.
 _SHARE_BY_CHANCE = 0.25
@@ -27,7 +18,7 @@ _SHARE_BY_CHANCE = 0.25
 
 def with_duplicate_groups(split: Split) -> Split:
     """The split with `groups` filled in, if any two of its samples have equal inputs, and not by chance."""
-    groups = _numbered_if_repeated(input_hashes(split.inputs))
+    groups = _numbered_if_repeated(_hashes_of(split))
     if groups is not None:
         equal_share = equal_pairs(np.bincount(groups)) / equal_pairs(len(groups))
         if repeat_by_chance(split.inputs, np.arange(len(groups)), equal_share):
@@ -62,7 +53,7 @@ def with_own_groups(split: Split) -> Split:
 
 def count_shared_inputs(split: Split, other: Split) -> int:
     """How many samples of the split have an input that the other has too."""
-    return int(np.isin(input_hashes(split.inputs), input_hashes(other.inputs)).sum())
+    return int(np.isin(_hashes_of(split), _hashes_of(other)).sum())
 
 
 def _numbered_if_repeated(keys: np.ndarray) -> np.ndarray | None:
@@ -70,34 +61,12 @@ def _numbered_if_repeated(keys: np.ndarray) -> np.ndarray | None:
     return groups.astype(np.int64) if len(distinct) < len(keys) else None
 
 
-def input_hashes(samples: Samples) -> np.ndarray:
-    """64 bits for each sample. A collision would only keep two different samples on one side."""
+def _hashes_of(split: Split) -> np.ndarray:
+    """Those of files are cached, because each must be decoded."""
+    samples = split.inputs
     if isinstance(samples, SpooledImages):
         return samples.hashes
-    if isinstance(samples, Encoded):
-        return _image_hashes(samples)
-    if isinstance(samples, pa.Table):
-        batches = texts_of(samples).to_batches(TEXTS_AT_ONCE)
-        hashes = np.concatenate([_text_hashes(batch) for batch in batches])
-        values = values_of(samples)
-        return hashes if values is None else _row_hashes(pd.DataFrame(values).assign(texts=hashes))
-    return _row_hashes(pd.DataFrame(np.asarray(samples), copy=False))
-
-
-def _row_hashes(frame: pd.DataFrame) -> np.ndarray:
-    return pd.util.hash_pandas_object(frame, index=False).to_numpy()
-
-
-def _text_hashes(batch: pa.RecordBatch) -> np.ndarray:
-    """Letter case and spacing are ignored, as many tokenizers ignore them."""
-    plain = [pc.replace_substring_regex(pc.utf8_lower(texts), r"[\s\pZ]+", " ") for texts in batch.columns]
-    return _row_hashes(pa.table(plain, names=batch.schema.names).to_pandas())
-
-
-def _image_hashes(images: Encoded) -> np.ndarray:
-    def save(folder: Path) -> None:
-        with (folder / "hashes").open("wb") as file:
-            for pixels in decode_each(images, partial(decode_picture, side=_COMPARED_SIDE)):
-                file.write(hashlib.blake2b(pixels.tobytes(), digest_size=8).digest())
-
-    return np.fromfile(made_once("image_hashes", images.stamp(), save) / "hashes", np.uint64)
+    if not isinstance(samples, Encoded):
+        return sample_hashes(samples)
+    folder = made_once("sample_hashes", samples.stamp(), lambda new: sample_hashes(samples).tofile(new / "hashes"))
+    return np.fromfile(folder / "hashes", np.int64)

@@ -8,12 +8,12 @@ import pyarrow as pa
 from PIL import Image
 
 from earl_ray.datasets.own.describing import describe
-from earl_ray.samples.dataset import Dataset, sample_ids, take
+from earl_ray.samples.dataset import Dataset, take
 from earl_ray.store.card import AUDIT, SUSPECTS
 from earl_ray.store.tables import to_parquet
 from earl_ray.trust.audit import Audit
 from earl_ray.trust.calibration import Calibration
-from earl_ray.trust.suspects import ranked_labels
+from earl_ray.trust.suspects import likeliest_wrong_first, ranked_labels, with_users_ids
 
 # As much as one figure or table of a report has room for.
 _SUSPECTS_SHOWN = 24
@@ -29,28 +29,16 @@ def held_out_audit(dataset: Dataset, logits: np.ndarray, calibration: Calibratio
 
 def audit_files(audit: Audit, labels: np.ndarray, dataset: Dataset, held_out: pd.DataFrame | None) -> dict[str, bytes]:
     """By file name. Samples and classes are named as the user's data names them."""
-    train, test, names = dataset.train, dataset.test, np.array(dataset.facts.class_names, object)
-    ranking = pd.DataFrame(
-        {
-            "sample_id": audit.ids,
-            "label": names[labels[audit.ids]],
-            "suggested_label": names[audit.suggestions],
-            "score": audit.scores,
-            "probability_wrong": audit.probability_wrong,
-        }
-    )
+    ranking = audit.as_table(labels, dataset.facts.class_names)
     if held_out is not None:
-        ranking = pd.concat([ranking, held_out.assign(sample_id=len(train.labels) + held_out["sample_id"])])
-        ranking = ranking.sort_values("probability_wrong", ascending=False, kind="stable", ignore_index=True)
+        after_training = held_out.assign(sample_id=len(dataset.train.labels) + held_out["sample_id"])
+        ranking = likeliest_wrong_first(pd.concat([ranking, after_training]))
         ranking["score"] = ranking.index[::-1] / len(ranking)
 
     # Among the training samples followed by the test samples.
     positions = ranking["sample_id"].to_numpy()
-    ranking["sample_id"] = sample_ids(train, test)[positions]
-    if train.names is not None:
-        own_names = [*train.names.to_pylist(), *([] if test.names is None else test.names.to_pylist())]
-        ranking.insert(1, "id", np.array(own_names, object)[positions])
-    table = pa.Table.from_pandas(ranking).replace_schema_metadata({"estimated_noise_rate": repr(audit.noise_rate)})
+    table = pa.Table.from_pandas(with_users_ids(ranking, dataset.train, dataset.test))
+    table = table.replace_schema_metadata({"estimated_noise_rate": repr(audit.noise_rate)})
     shown = pa.array([_shown(dataset, position) for position in positions[:_SUSPECTS_SHOWN].tolist()])
     suspects = table[:_SUSPECTS_SHOWN].append_column("png" if dataset.facts.kind == "images" else "text", shown)
     return {SUSPECTS: to_parquet(suspects), AUDIT: to_parquet(table)}

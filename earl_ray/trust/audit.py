@@ -6,15 +6,17 @@ never seen it. A trained network's own features are not used, because they have 
 
 import copy
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 
 from earl_ray.learn.base import Epoch
 from earl_ray.protocol.stream import Stream
 from earl_ray.trust.noise_rate import noise_rate
-from earl_ray.trust.suspects import judge_labels
+from earl_ray.trust.suspects import audit_table, judge_labels
 
 
 class Audit(NamedTuple):
@@ -26,6 +28,13 @@ class Audit(NamedTuple):
     probability_wrong: np.ndarray
     noise_rate: float
     purity: float | None  # of the buffer, if there is one
+
+    def as_table(self, labels: np.ndarray, class_names: Sequence[str]) -> pd.DataFrame:
+        """The `audit_table`, for these labels by sample id."""
+        names = np.array(class_names, object)
+        return audit_table(
+            self.ids, names[labels[self.ids]], names[self.suggestions], self.scores, self.probability_wrong
+        )
 
 
 class Auditor:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from earl_ray.parts.random_labels import label_likelihoods, likeliest_random_share
+from earl_ray.samples.dataset import Split, sample_ids
 from earl_ray.trust.calibration import Calibration, calibrated, fit_calibration, samples_to_calibrate
 
 # The prior on the share of random labels, as pseudo-counts: one random label among ten.
@@ -53,7 +54,31 @@ def ranked_labels(
         suggestions[is_known], wrong[is_known] = judge_labels(logits[is_known], numbers[is_known], calibration)
     suggestions[~is_known] = calibrated(logits[~is_known], calibration).argmax(1)
 
-    table = pd.DataFrame({"sample_id": np.arange(len(given)), "label": given, "suggested_label": names[suggestions]})
-    table["score"] = (pd.Series(wrong).rank(method="min") - 1) / is_known.sum()
-    table["probability_wrong"] = wrong
-    return table.sort_values("probability_wrong", ascending=False, kind="stable", ignore_index=True)
+    scores = (pd.Series(wrong).rank(method="min") - 1).to_numpy() / max(1, is_known.sum())
+    return audit_table(np.arange(len(given)), given, names[suggestions], scores, wrong)
+
+
+def audit_table(
+    ids: np.ndarray, labels: np.ndarray, suggestions: np.ndarray, scores: np.ndarray, probability_wrong: np.ndarray
+) -> pd.DataFrame:
+    """The columns that every audit has, likeliest wrong first. Classes are given by their names."""
+    columns = {"label": labels, "suggested_label": suggestions, "score": scores, "probability_wrong": probability_wrong}
+    return likeliest_wrong_first(pd.DataFrame({"sample_id": ids, **columns}))
+
+
+def likeliest_wrong_first(audit: pd.DataFrame) -> pd.DataFrame:
+    """Rows that are equally likely to be wrong keep their order."""
+    return audit.sort_values("probability_wrong", ascending=False, kind="stable", ignore_index=True)
+
+
+def with_users_ids(audit: pd.DataFrame, train: Split, test: Split) -> pd.DataFrame:
+    """With the samples named as the user's data names them, in place of their positions in `train` and then `test`."""
+    positions = audit["sample_id"].to_numpy()
+    audit = audit.assign(sample_id=sample_ids(train, test)[positions])
+    if train.names is not None:
+        names = [
+            *train.names.to_pylist(),
+            *([None] * len(test.labels) if test.names is None else test.names.to_pylist()),
+        ]
+        audit.insert(1, "id", np.array(names, object)[positions])
+    return audit
