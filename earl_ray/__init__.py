@@ -9,13 +9,13 @@ from earl_ray.version import __version__
 if TYPE_CHECKING:
     from earl_ray.api import run
     from earl_ray.estimator.classifier import ContinualClassifier
-    from earl_ray.model.diversity import buffer_diversity
     from earl_ray.report.contents import plots
     from earl_ray.report.page import write_report
     from earl_ray.results.load import load
     from earl_ray.results.paired import compare
     from earl_ray.results.pooled import summarise
     from earl_ray.settings.userparts import recipe
+    from earl_ray.trial.diversity import buffer_diversity
 
 __all__ = [
     "ContinualClassifier",
@@ -34,7 +34,7 @@ _ON_USE = {
     "ContinualClassifier": "earl_ray.estimator.classifier",
     "run": "earl_ray.api",
     "recipe": "earl_ray.settings.userparts",
-    "buffer_diversity": "earl_ray.model.diversity",
+    "buffer_diversity": "earl_ray.trial.diversity",
     "load": "earl_ray.results.load",
     "summarise": "earl_ray.results.pooled",
     "compare": "earl_ray.results.paired",

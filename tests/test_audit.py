@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import earl_ray
-from earl_ray.model.judge import audit_learnt_labels
+from earl_ray.model.audit import audit_learnt_labels
 from earl_ray.samples.dataset import Split
 from earl_ray.trust.noise_rate import noise_rate
 from tests.support.files import class_folders, measurements, save

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from earl_ray import ContinualClassifier
-from earl_ray.model.copies import LearntSamples, find_copies
 from earl_ray.protocol.stream import Stream, Task
+from earl_ray.trust.copies import LearntSamples, find_copies
 from tests.support.files import save
 from tests.test_ridge import blobs, learnt
 

@@ -13,8 +13,8 @@ LAYERS = [
     *("version", "errors", "locations", "randomness", "progress_bar", "importing", "plurals"),
     *("settings", "store", "results", "report"),
     *("cache", "files", "tables", "samples", "protocol", "datasets"),
-    *("backbones", "learn", "parts", "methods", "architecture", "trust", "model", "estimator"),
-    *("trial", "gpu_probe", "cluster", "sweeps", "testing", "console", "api", "cli"),
+    *("backbones", "learn", "parts", "methods", "architecture", "trust", "model"),
+    *("serving", "estimator", "trial", "gpu_probe", "cluster", "sweeps", "testing", "console", "api", "cli"),
     *("sweep", "__main__", "__init__"),
 ]
 

@@ -11,7 +11,7 @@ from earl_ray.errors import InputError
 from earl_ray.methods.ridge.drift import Forecasts
 from earl_ray.methods.ridge.penalties import Family, likeliest_penalties
 from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
-from earl_ray.model.judge import audit_learnt_labels
+from earl_ray.model.audit import audit_learnt_labels
 from earl_ray.settings.catalog import custom_facts
 from earl_ray.settings.resolve import resolve
 from tests.support.trials import begin, finish

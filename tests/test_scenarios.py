@@ -16,7 +16,7 @@ from earl_ray.protocol.pixel_maps import pixel_maps, rotation_map
 from earl_ray.protocol.stream import noisy_labels, split_into_tasks
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.resolve import resolve
-from earl_ray.store.card import AUDIT
+from earl_ray.store.model_files import AUDIT
 from earl_ray.testing.trials import finish, prepared
 from tests.support.trials import begin, bit_equal, digits, outcome, run, start, state_of, trial
 

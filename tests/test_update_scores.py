@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 import earl_ray
-from earl_ray.model.update_scores import Compared, forgetting_in_words
+from earl_ray.serving.update_scores import Compared, forgetting_in_words
 from tests.support.files import measurements, save
 
 

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from analysis.trials import start
 from earl_ray.console.text import table
 from earl_ray.datasets.sources import load_dataset
-from earl_ray.model.judge import audit_learnt_labels
+from earl_ray.model.audit import audit_learnt_labels
 from earl_ray.testing.trials import CPU, finish
 from earl_ray.trial.training import Training
 

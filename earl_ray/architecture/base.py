@@ -123,6 +123,11 @@ class Architecture:
         """Where novelty compares samples. If it can, that is where learning changes nothing."""
         return "inputs" if self.settings.is_dense else "features"
 
+    @property
+    def novelty_categories(self) -> list[int] | None:
+        """If novelty compares a table's rows, the positions of its categories."""
+        return None
+
     def novelty_vectors(self, at_depth: torch.Tensor) -> torch.Tensor:
         """What novelty compares, of a batch at `novelty_depth`."""
         return at_depth

@@ -15,19 +15,21 @@ _LEAST_RATIO = 1.4
 # The chi-squared test of values against classes holds only if each value has this many rows on average.
 _ROWS_FOR_A_VALUE = 5
 # A larger table is thinned evenly to about this many rows, to save time.
-_ROWS_JUDGED = 50_000
+_ROWS_TESTED = 50_000
 
 
-def with_integer_codes(known: SampleFormat, rows: np.ndarray, labels: np.ndarray) -> SampleFormat:
+def with_integer_codes(sample_format: SampleFormat, rows: np.ndarray, labels: np.ndarray) -> SampleFormat:
     """The format, with the columns of codes among its categories. Their values are stored as before.
 
     Codes are whole numbers that tell of the label, and whose neighbouring values are no more alike than any two.
     """
-    step = max(1, len(rows) // _ROWS_JUDGED)
+    step = max(1, len(rows) // _ROWS_TESTED)
     rows, classes = rows[::step], np.unique(labels[::step], return_inverse=True)[1]
-    numbers = [place for place, each in enumerate(known.source_columns.value_columns) if isinstance(each, NumberColumn)]
+    numbers = [
+        place for place, each in enumerate(sample_format.source_columns.value_columns) if isinstance(each, NumberColumn)
+    ]
     found = [place for place in numbers if _holds_codes(rows[:, place], classes)]
-    return known.model_copy(update={"categorical": sorted([*known.categorical, *found])})
+    return sample_format.model_copy(update={"categorical": sorted([*sample_format.categorical, *found])})
 
 
 def _holds_codes(column: np.ndarray, classes: np.ndarray) -> bool:

@@ -56,6 +56,10 @@ class TableArchitecture(Architecture):
     def novelty_depth(self) -> Depth:
         return "stored"
 
+    @property
+    def novelty_categories(self) -> list[int]:
+        return self.sample_format.categorical
+
 
 def _rows(samples: Samples, ids: np.ndarray) -> np.ndarray:
     rows = values_of(take(samples, ids))

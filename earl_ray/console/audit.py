@@ -14,7 +14,7 @@ from earl_ray.plurals import counted, listed
 from earl_ray.results.choice import choose_trial
 from earl_ray.results.load import load
 from earl_ray.settings.search import parse_overrides
-from earl_ray.store.card import CARD
+from earl_ray.store.model_files import CARD
 from earl_ray.store.tables import from_parquet
 from earl_ray.sweeps.artifacts import audit_of, data_to_show
 from earl_ray.trust.checking import (
@@ -98,7 +98,7 @@ def _audit_with_export(folder: Path, source: str, label_column: str | None) -> p
     # Imported here, because a stored audit needs no torch.
     from earl_ray.console.predict import warn_of_calibration
     from earl_ray.model.model import Model
-    from earl_ray.model.new_labels import audit_new_labels
+    from earl_ray.serving.audit import audit_new_labels
 
     with Model.opened(folder, note=print) as model:
         model.caches_features = True

@@ -9,7 +9,7 @@ from earl_ray.model.export import holds_hashes, write_export
 from earl_ray.model.staging import new_folder
 from earl_ray.results.choice import choose_trial
 from earl_ray.results.load import load
-from earl_ray.store.card import BUFFER
+from earl_ray.store.model_files import BUFFER
 from earl_ray.sweeps.artifacts import model_of
 
 

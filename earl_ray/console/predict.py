@@ -5,8 +5,8 @@ from pathlib import Path
 from earl_ray.console.output import CsvOutput
 from earl_ray.model.card import Card
 from earl_ray.model.model import Model
-from earl_ray.model.predict import predict
 from earl_ray.plurals import counted
+from earl_ray.serving.predict import predict
 
 
 def main(model: str, source: str, out: str, probabilities: bool) -> int:

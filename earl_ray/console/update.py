@@ -10,7 +10,7 @@ from earl_ray.learn.hardware import keep_freed_memory
 from earl_ray.model.export import write_export
 from earl_ray.model.model import Model
 from earl_ray.model.staging import new_folder
-from earl_ray.model.update import MAY_BE_SET, update
+from earl_ray.serving.update import MAY_BE_SET, update
 from earl_ray.settings.search import parse_overrides
 
 

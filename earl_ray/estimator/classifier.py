@@ -27,10 +27,10 @@ from earl_ray.estimator.learning import (
     taught,
 )
 from earl_ray.files.reading import reading
+from earl_ray.model.audit import audit_learnt_labels, audit_unseen_labels, to_be_checked
 from earl_ray.model.card import CallerFormat
 from earl_ray.model.export import write_export
 from earl_ray.model.folder import read_folder
-from earl_ray.model.judge import audit_learnt_labels, audit_unseen_labels, to_be_checked
 from earl_ray.model.model import Model
 from earl_ray.model.staging import new_folder
 from earl_ray.samples.dataset import Samples

@@ -106,18 +106,18 @@ def _first_choice(given: GivenTable, table: UserTable, options: DataOptions) -> 
 
 
 def later_samples(
-    given: GivenTable | EncodedInMemory, known: SampleFormat, first: CallerFormat
+    given: GivenTable | EncodedInMemory, sample_format: SampleFormat, first: CallerFormat
 ) -> tuple[Samples, dict[str, str]]:
     """The samples for a model that was `first` given such inputs, and the columns that are new and left out."""
     if isinstance(given, EncodedInMemory):
-        if known.kind != "images":
-            raise InputError(f"{NAME} has over two dimensions, as images do, and the model reads {known.kind}.")
+        if sample_format.kind != "images":
+            raise InputError(f"{NAME} has over two dimensions, as images do, and the model reads {sample_format.kind}.")
         return given, {}
-    schema = known.source_columns
+    schema = sample_format.source_columns
     with reading(CANNOT_READ):
-        is_by_position = known.kind != "images" and given.given_names is None
+        is_by_position = sample_format.kind != "images" and given.given_names is None
         table = table_of_frame(given.cells, NAME, _names_by_position(given, schema, first) if is_by_position else None)
-        schema = schema_for(table, schema, known.kind).schema
+        schema = schema_for(table, schema, sample_format.kind).schema
         expected = {*first.columns, *schema.names}
         new = [name for name in table.columns if name not in expected]
         return schema.encode(table), dict.fromkeys(new, "not among the model's inputs")

@@ -1,1 +1,1 @@
-"""The model that learns and predicts, and its folder on the disk. Nothing here learns from a true label."""
+"""A trained model, the trainer that makes it, and the folder that it is saved in."""

@@ -1,19 +1,30 @@
 """Completing a kept model's files into an export."""
 
+import io
 import shutil
+from collections import OrderedDict
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from earl_ray.cache.weights import Weights
 from earl_ray.learn.hardware import Hardware
 from earl_ray.model.card import Card, read_card
-from earl_ray.model.copies import LEARNT_PREFIX
 from earl_ray.model.folder import as_safetensors, needs_pretrained_tensors
 from earl_ray.model.model import Model
-from earl_ray.model.program import program_file
-from earl_ray.store.card import BUFFER, CARD, PRETRAINED, PROGRAM, TENSORS
+from earl_ray.store.model_files import BUFFER, CARD, PRETRAINED, PROGRAM, TENSORS
+from earl_ray.trust.calibration import Calibrate
+from earl_ray.trust.copies import LEARNT_PREFIX
+
+# torch.export would take a batch of one for a fixed size.
+_EXAMPLES = 2
 
 
 def write_export(files: dict[str, bytes], weights: Weights | None, folder: Path, *, with_buffer: bool) -> Card:
@@ -35,7 +46,7 @@ def write_export(files: dict[str, bytes], weights: Weights | None, folder: Path,
     with Model.opened(folder, hardware=Hardware(torch.device("cpu"))) as model:
         # The program computes in fp32, which every machine runs at its usual speed.
         model.architecture.feature_precision = "fp32"
-        (folder / PROGRAM).write_bytes(program_file(model))
+        (folder / PROGRAM).write_bytes(_program_file(model))
     return card
 
 
@@ -49,3 +60,47 @@ def holds_hashes(folder: Path) -> bool:
 def _without_hashes(content: bytes) -> bytes:
     tensors = safetensors.torch.load(content)
     return as_safetensors({name: tensor for name, tensor in tensors.items() if not name.startswith(LEARNT_PREFIX)})
+
+
+def _program_file(model: Model) -> bytes:
+    """The content of `model.pt2`. The model, which must be on the CPU, is of no further use."""
+    example = model.architecture.stored_inputs(model.sample_format.examples(_EXAMPLES)).fetch(np.arange(_EXAMPLES))
+    network, calibration = model.network, model.calibration
+    if calibration:
+        network = nn.Sequential(OrderedDict([*network.named_children(), ("calibration", Calibrate(calibration))]))
+    _empty_unread_buffers(network, example)
+
+    dynamic_shapes = (dict.fromkeys(model.architecture.free_dimensions, torch.export.Dim.DYNAMIC),)
+    program = torch.export.export(network, (example,), dynamic_shapes=dynamic_shapes)
+    # The example would be saved as a pickle, and the stack traces name this machine's folders.
+    program.example_inputs = None
+    for module in program.graph_module.modules():
+        if isinstance(module, torch.fx.GraphModule):
+            for node in module.graph.nodes:
+                node.meta.pop("stack_trace", None)
+    # Through memory, because torch's own file writer aborts the process on a full disk.
+    content = io.BytesIO()
+    torch.export.save(program, content)
+    return content.getvalue()
+
+
+def _empty_unread_buffers(network: nn.Module, example: torch.Tensor) -> None:
+    """A head's running sums are far larger than its weights, and only an update needs them."""
+    with _Arguments() as arguments:
+        network(example)
+    for module in network.modules():
+        for name, buffer in list(module.named_buffers(recurse=False)):
+            if id(buffer) not in arguments.ids:
+                setattr(module, name, buffer.new_empty(0))
+
+
+class _Arguments(TorchFunctionMode):
+    """Notes the identity of everything that is passed to a function or a method of torch."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ids: set[int] = set()
+
+    def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.ids.update(map(id, tree_leaves((args, kwargs))))
+        return function(*args, **(kwargs or {}))

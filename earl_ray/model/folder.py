@@ -25,8 +25,8 @@ from earl_ray.settings.backbones import is_pretrained, is_user_code
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.trial import Settings
 from earl_ray.settings.usercode import TrialCode
-from earl_ray.store.card import BUFFER, CARD, PRETRAINED, TENSORS
 from earl_ray.store.integrity import TENSORS_CHECKSUM, is_whole, tensors_checksum
+from earl_ray.store.model_files import BUFFER, CARD, PRETRAINED, TENSORS
 from earl_ray.store.tables import from_parquet, to_parquet
 
 

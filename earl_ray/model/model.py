@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,6 @@ from earl_ray.architecture.base import Note, SampleSet
 from earl_ray.backbones import Classifier
 from earl_ray.errors import InputError
 from earl_ray.learn.hardware import Hardware
-from earl_ray.model.assessment import logits_and_novelty
 from earl_ray.model.folder import SavedModel, copy_learnt, read_folder
 from earl_ray.samples.dataset import Samples
 from earl_ray.settings.backbones import is_user_code
@@ -97,8 +96,7 @@ class Model:
 
     def classify(self, samples: Samples) -> Classified:
         """The class probabilities and the novelty of stored samples, from one pass."""
-        both = partial(logits_and_novelty, self.architecture, self._network_to_predict, self.clusters)
-        outputs = self._apply(both, samples)
+        outputs = self._apply(self._logits_and_novelty, samples)
         return Classified(calibrated(outputs[:, :-1], self.calibration), outputs[:, -1].astype(np.float64))
 
     def probabilities(self, samples: Samples) -> np.ndarray:
@@ -164,6 +162,21 @@ class Model:
         # A user's backbone may not run in double precision.
         in_double = self.architecture.predicts_in_double and not self.architecture.code.backbone
         return deepcopy(self.network).double() if in_double else self.network
+
+    def _logits_and_novelty(self, stored: torch.Tensor) -> torch.Tensor:
+        """The logits of a batch, with its novelty as a last column."""
+        architecture = self.architecture
+        *before_classifier, classifier, only_seen = self._network_to_predict
+        inputs = stored
+        for stage in before_classifier:
+            inputs = stage(inputs)
+        features = classifier.get_submodule("features")(inputs)
+        logits = only_seen(classifier.head(features))  # type: ignore[operator]
+        novelty = torch.full((len(stored),), torch.nan)
+        if self.clusters:
+            at_depth = {"stored": stored, "inputs": inputs, "features": features}[architecture.novelty_depth]
+            novelty = self.clusters.novelty(architecture.novelty_vectors(at_depth), architecture.novelty_categories)
+        return torch.cat([logits, novelty.to(logits)[:, None]], 1)
 
     def _check_users_backbone(self, expected: list[float]) -> None:
         if not np.allclose(expected, self.reference_logits(), _REFERENCE_TOLERANCE, _REFERENCE_TOLERANCE):

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from earl_ray.errors import InputError, SweepError
-from earl_ray.store.card import CARD
+from earl_ray.store.model_files import CARD
 
 # The export is built in this subfolder of its target. It holds training samples, so even after a kill they lie in
 # plain sight, and only where the user asked for them.

@@ -12,17 +12,15 @@ from torch import nn
 
 from earl_ray.architecture.base import Architecture, SampleSet
 from earl_ray.errors import InputError
+from earl_ray.learn.assembly import build_learner
 from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.bench import Bench
 from earl_ray.learn.hardware import training_threads
 from earl_ray.learn.inputs import Inputs
 from earl_ray.learn.network import Network
 from earl_ray.model import held_samples
-from earl_ray.model.assessment import Assessment, assess
 from earl_ray.model.card import Card
-from earl_ray.model.copies import LearntSamples, find_copies
 from earl_ray.model.folder import SavedModel, copy_learnt, learnt_tensors
-from earl_ray.model.learners import build_learner
 from earl_ray.model.model import Model
 from earl_ray.protocol.stream import Stream, Task
 from earl_ray.randomness import Source, generator
@@ -32,7 +30,9 @@ from earl_ray.settings.checks import check_method
 from earl_ray.settings.declarations import declared_settings
 from earl_ray.settings.registry import parts_in_use
 from earl_ray.settings.trial import OPTIMIZER_SETTINGS, PATH_SETTINGS, Settings
-from earl_ray.trust.audit import Auditor
+from earl_ray.trust.assessment import Assessment, assess
+from earl_ray.trust.auditor import Auditor
+from earl_ray.trust.copies import LearntSamples, find_copies
 
 
 class Trainer:

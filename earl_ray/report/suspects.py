@@ -10,7 +10,7 @@ from PIL import Image
 from earl_ray.report.canvas import PAGE_WIDTH, SMALLEST_FONT_SIZE, plain
 from earl_ray.report.parts import Plot, Table
 from earl_ray.results.load import Results
-from earl_ray.store.card import SUSPECTS
+from earl_ray.store.model_files import SUSPECTS
 from earl_ray.store.schema import Row
 from earl_ray.store.tables import from_parquet
 

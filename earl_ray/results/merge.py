@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 from earl_ray.errors import InputError, SweepError
 from earl_ray.locations import without_credentials
 from earl_ray.results.load import Results
-from earl_ray.store.card import CARD
 from earl_ray.store.column_types import common_schema, conform, own_setting_names
 from earl_ray.store.files import Files
 from earl_ray.store.layout import COLUMNS_FILE, MARKER, MERGED_FILE, MODELS, UNFINISHED_MERGE
+from earl_ray.store.model_files import CARD
 from earl_ray.store.schema import DETAIL_TABLES, OPTIONAL_TABLES, SCHEMAS
 from earl_ray.store.store import write_marker
 from earl_ray.store.tables import to_parquet

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from pyarrow import fs
 
 from earl_ray.plurals import counted
-from earl_ray.store.card import BUFFER, CARD, TENSORS
 from earl_ray.store.files import Files
 from earl_ray.store.integrity import CheckedFiles
 from earl_ray.store.layout import COLUMNS_FILE, MERGED_FILE, MODELS, trial_file, trial_of
+from earl_ray.store.model_files import BUFFER, CARD, TENSORS
 from earl_ray.store.schema import COMPLETE, DETAIL_TABLES, OPTIONAL_TABLES, SCHEMAS
 from earl_ray.store.tables import TableReader
 

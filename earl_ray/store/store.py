@@ -12,7 +12,6 @@ from pyarrow import fs
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from earl_ray.errors import InputError
-from earl_ray.store.card import AUDIT, SUSPECTS
 from earl_ray.store.column_types import check_own_values, common_schema, own_columns, own_values
 from earl_ray.store.damage import Damage, find_damage
 from earl_ray.store.files import Files
@@ -28,6 +27,7 @@ from earl_ray.store.layout import (
     link_file,
     trial_file,
 )
+from earl_ray.store.model_files import AUDIT, SUSPECTS
 from earl_ray.store.schema import COMPLETE, FORMAT_VERSION, SCHEMAS, Row, TrialResult
 from earl_ray.store.tables import TableReader, to_parquet, with_ids
 

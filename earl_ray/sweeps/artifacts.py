@@ -9,7 +9,7 @@ from earl_ray.errors import InputError, SweepError
 from earl_ray.samples.dataset import Dataset
 from earl_ray.settings.backbones import is_pretrained
 from earl_ray.settings.catalog import facts_of
-from earl_ray.store.card import AUDIT, BUFFER, CARD, SUSPECTS, TENSORS
+from earl_ray.store.model_files import AUDIT, BUFFER, CARD, SUSPECTS, TENSORS
 from earl_ray.store.schema import Row
 from earl_ray.store.store import Store
 from earl_ray.sweeps.repeat import settings_to_repeat

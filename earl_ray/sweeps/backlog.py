@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from earl_ray.store.card import CARD
+from earl_ray.store.model_files import CARD
 from earl_ray.store.schema import COMPLETE, Row
 from earl_ray.store.store import Store
 from earl_ray.sweeps.planning import Plan, TunedCombination

@@ -19,9 +19,9 @@ from earl_ray.trial.plan import Trial
 # If a sweep begins with this many failures of one kind, the cause is likely common to all its trials.
 GIVE_UP_AFTER = 5
 # Neighbours in the queue are much alike, so before giving up the sweep tries the queue's end and its middle.
-_PROBE_POSITIONS = (1.0, 0.5)
+_SCOUT_POSITIONS = (1.0, 0.5)
 # One failure may be chance, so those trials are brought forward only after this many.
-_PROBE_AFTER = 2
+_SCOUT_AFTER = 2
 # Errors are of one kind if they agree in this many letters. Later come the details that differ.
 _KIND_LETTERS = 80
 # A trial reports after each epoch. It is flagged after a minute of silence, or three of its slowest epochs if that
@@ -104,14 +104,14 @@ class SweepSupervisor:
         self._counted_at_start = backlog.complete
         self._all_fail_alike = not has_success
         self._failures: dict[str, str] = {}
-        self._probes: list[str] = []
+        self._scouts: list[str] = []
         self._notices: set[str] = set()
 
     def next_job(self, workers: int, concurrency: int, *, on_gpu: bool = False) -> list[Trial]:
         """The queue's next trials. While all have failed alike, one from elsewhere in the queue goes first."""
-        if self._all_fail_alike and len(self._failures) >= _PROBE_AFTER and len(self._probes) < len(_PROBE_POSITIONS):
-            probe = self.queue.bring_forward(workers, _PROBE_POSITIONS[len(self._probes)])
-            self._probes += [probe.id] if probe else []
+        if self._all_fail_alike and len(self._failures) >= _SCOUT_AFTER and len(self._scouts) < len(_SCOUT_POSITIONS):
+            scout = self.queue.bring_forward(workers, _SCOUT_POSITIONS[len(self._scouts)])
+            self._scouts += [scout.id] if scout else []
         # On a GPU each trial gets a share of its own. And until one has succeeded, a job of several could fail often
         # enough to end the sweep before the queue's other parts are tried.
         joins_short_trials = not (on_gpu or self._all_fail_alike)
@@ -172,7 +172,7 @@ class SweepSupervisor:
         if self.interrupted:
             raise Interrupted
         hopeless = self._all_fail_alike and len(self._failures) >= GIVE_UP_AFTER and self._ended < self._to_run
-        if hopeless and all(probe in self._failures for probe in self._probes):
+        if hopeless and all(scout in self._failures for scout in self._scouts):
             cause = next(iter(self._failures.values()))
             raise SweepError(f"Stopped, because the first {len(self._failures)} trials all failed alike: {cause}")
 

@@ -9,9 +9,9 @@ from PIL import Image
 
 from earl_ray.datasets.own.describing import describe
 from earl_ray.samples.dataset import Dataset, take
-from earl_ray.store.card import AUDIT, SUSPECTS
+from earl_ray.store.model_files import AUDIT, SUSPECTS
 from earl_ray.store.tables import to_parquet
-from earl_ray.trust.audit import Audit
+from earl_ray.trust.auditor import Audit
 from earl_ray.trust.calibration import Calibration
 from earl_ray.trust.suspects import likeliest_wrong_first, ranked_labels, with_users_ids
 

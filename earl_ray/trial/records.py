@@ -13,7 +13,6 @@ import torch
 from earl_ray.learn.base import Epoch, newest_entry_losses
 from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import Inputs
-from earl_ray.model.memory import memory_mb
 from earl_ray.model.trainer import Trainer
 from earl_ray.protocol.stream import Stream, Task
 from earl_ray.randomness import Source, generator
@@ -22,6 +21,7 @@ from earl_ray.samples.dataset import Dataset
 from earl_ray.store.schema import DETAIL_TABLES, OPTIONAL_TABLES, SCHEMAS, Row
 from earl_ray.trial.anytime import AnytimeTests
 from earl_ray.trial.diagnostics import lipschitz
+from earl_ray.trial.memory import memory_mb
 
 Columns = dict[str, list[Any]]
 

@@ -15,7 +15,7 @@ from earl_ray.architecture.base import Note
 from earl_ray.datasets.assets import TrialAssets
 from earl_ray.learn.divergence import Diverged
 from earl_ray.learn.hardware import Hardware
-from earl_ray.model.judge import audit_learnt_labels
+from earl_ray.model.audit import audit_learnt_labels
 from earl_ray.model.trainer import Trainer
 from earl_ray.protocol.stream import hold_out, kept_rows, noisy_labels, split_into_tasks
 from earl_ray.samples.formats import format_of
@@ -30,7 +30,7 @@ from earl_ray.trial.messages import CurvePoint
 from earl_ray.trial.plan import Trial
 from earl_ray.trial.records import EvaluationSet, Records
 from earl_ray.trial.task_views import shown_samples
-from earl_ray.trust.audit import Audit
+from earl_ray.trust.auditor import Audit
 
 
 class Training:

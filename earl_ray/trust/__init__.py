@@ -1,1 +1,1 @@
-"""How far predictions and labels can be trusted: calibration, novelty, the noise rate and the audit."""
+"""How far a model and its labels can be trusted: calibration, novelty, copies and the audit."""

@@ -9,11 +9,11 @@ from torch import nn
 
 from earl_ray.architecture.base import Architecture
 from earl_ray.learn.base import Learner
-from earl_ray.model.held_out import held_out_predictions
 from earl_ray.protocol.stream import Stream
 from earl_ray.randomness import Source, generator
 from earl_ray.samples.dataset import Samples
 from earl_ray.trust.calibration import Calibration, fit_calibration
+from earl_ray.trust.held_out import held_out_predictions
 from earl_ray.trust.novelty import SAMPLES_TO_CLUSTER, Clusters, cluster
 
 
@@ -58,23 +58,6 @@ def assess(
     return Assessment(calibration, _clusters(architecture, learner, ids, earlier.clusters, random))
 
 
-def logits_and_novelty(
-    architecture: Architecture, network: nn.Sequential, clusters: Clusters | None, stored: torch.Tensor
-) -> torch.Tensor:
-    """The logits of a batch of stored samples, with their novelty as a last column, from one forward pass."""
-    *before_classifier, classifier, only_seen = network
-    inputs = stored
-    for stage in before_classifier:
-        inputs = stage(inputs)
-    features = classifier.get_submodule("features")(inputs)
-    logits = only_seen(classifier.head(features))  # type: ignore[operator]
-    novelty = torch.full((len(stored),), torch.nan)
-    if clusters:
-        at_depth = {"stored": stored, "inputs": inputs, "features": features}[architecture.novelty_depth]
-        novelty = clusters.novelty(architecture.novelty_vectors(at_depth), _categorical(architecture))
-    return torch.cat([logits, novelty.to(logits)[:, None]], 1)
-
-
 def _clusters(
     architecture: Architecture, learner: Learner, ids: np.ndarray, earlier: Clusters | None, random: np.random.Generator
 ) -> Clusters:
@@ -91,8 +74,6 @@ def _clusters(
     else:
         with torch.no_grad():
             vectors = inputs.apply(nn.Identity() if depth == "stored" else inputs.prepare, some, network.chunk)
-    return cluster(architecture.novelty_vectors(torch.from_numpy(vectors)), _categorical(architecture), earlier, random)
-
-
-def _categorical(architecture: Architecture) -> list[int] | None:
-    return architecture.sample_format.categorical if architecture.novelty_depth == "stored" else None
+    return cluster(
+        architecture.novelty_vectors(torch.from_numpy(vectors)), architecture.novelty_categories, earlier, random
+    )

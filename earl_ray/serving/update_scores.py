@@ -39,13 +39,13 @@ def score_before_learning(labels: np.ndarray, predictions: np.ndarray, known_cla
 
 
 def forgetting_in_words(old_names: Sequence[str], old_classes: np.ndarray, evidence: Sequence[Compared]) -> str:
-    """Which old classes got worse. Each is judged by the first kind of evidence that has samples of it."""
-    worse, judged, nouns = [], 0, []
+    """Which old classes got worse. Each is scored on the first kind of evidence that has samples of it."""
+    worse, scored, nouns = [], 0, []
     remaining = old_classes
     for noun, labels, before, after in evidence:
         present = np.intersect1d(remaining, labels)
         remaining = np.setdiff1d(remaining, present)
-        judged += len(present)
+        scored += len(present)
         nouns += [f"{noun}s"] if len(present) else []
         for label in present.tolist():
             was_right, is_right = before[labels == label] == label, after[labels == label] == label
@@ -55,11 +55,11 @@ def forgetting_in_words(old_names: Sequence[str], old_classes: np.ndarray, evide
                 text = f"{old_names[label]} (recall {change} on {counted(len(is_right), noun)})"
                 worse.append((is_right.mean() - was_right.mean(), text))
 
-    if not judged:
+    if not scored:
         return "Whether old classes got worse is not known. To see that, give the data test rows of them."
-    unjudged = f" There were no samples to judge the other {len(remaining):,} by." if len(remaining) else ""
+    unscored = f" There were no samples to judge the other {len(remaining):,} by." if len(remaining) else ""
     if not worse:
-        return f"No old class got clearly worse, of the {judged:,} with {' or '.join(nouns)}.{unjudged}"
+        return f"No old class got clearly worse, of the {scored:,} with {' or '.join(nouns)}.{unscored}"
     named = ", ".join(text for _, text in sorted(worse)[:_MOST_CLASSES_NAMED])
     more = f", and {len(worse) - _MOST_CLASSES_NAMED:,} more" if len(worse) > _MOST_CLASSES_NAMED else ""
-    return f"Old classes that got worse: {named}{more}.{unjudged}"
+    return f"Old classes that got worse: {named}{more}.{unscored}"

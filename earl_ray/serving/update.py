@@ -15,9 +15,9 @@ from earl_ray.errors import InputError
 from earl_ray.files.reading import list_location, reading
 from earl_ray.model.model import Model
 from earl_ray.model.trainer import Trainer
-from earl_ray.model.update_scores import Compared, accuracy_in_words, forgetting_in_words, score_before_learning
 from earl_ray.plurals import counted
 from earl_ray.samples.dataset import Split
+from earl_ray.serving.update_scores import Compared, accuracy_in_words, forgetting_in_words, score_before_learning
 from earl_ray.settings.data_options import DataOptions
 from earl_ray.trust.calibration import Calibration, calibrated
 

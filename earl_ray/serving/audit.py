@@ -5,9 +5,9 @@ import pandas as pd
 
 from earl_ray.architecture.base import Note
 from earl_ray.datasets.own.describing import with_samples
-from earl_ray.model.judge import audit_unseen_labels
+from earl_ray.model.audit import audit_unseen_labels
 from earl_ray.model.model import Model
-from earl_ray.model.update import read_new_data
+from earl_ray.serving.update import read_new_data
 from earl_ray.trust.checking import marked_for_checking
 from earl_ray.trust.suspects import with_users_ids
 

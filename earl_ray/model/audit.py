@@ -23,7 +23,7 @@ from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.trial import OPTIMIZER_SETTINGS, PART_SETTINGS, Settings
 from earl_ray.settings.usercode import TrialCode
 from earl_ray.tables.schema import NO_COLUMNS
-from earl_ray.trust.audit import Audit
+from earl_ray.trust.auditor import Audit
 from earl_ray.trust.checking import marked_for_checking
 from earl_ray.trust.suspects import ranked_labels
 

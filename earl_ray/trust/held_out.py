@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from earl_ray.learn.base import Learner
 from earl_ray.learn.divergence import Diverged, finite
-from earl_ray.model.copies import MOST_COPIES
 from earl_ray.protocol.stream import Stream
 from earl_ray.samples.dataset import Samples, Split, values_of
 from earl_ray.samples.duplicates import with_duplicate_groups
 from earl_ray.settings.backbones import backbone_facts
 from earl_ray.trust.calibration import samples_to_calibrate
+from earl_ray.trust.copies import MOST_COPIES
 
 # A second model that learns from the rest is nearly as good as the first.
 _HELD_OUT_SHARE = 0.2

@@ -1,4 +1,4 @@
-"""New data, in the stored form that an export takes."""
+"""A model's predictions for a file or a folder."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,13 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from earl_ray.architecture.base import Note
+from earl_ray.datasets.own.describing import remarks_on_empty_cells
 from earl_ray.files.directory import Directory
 from earl_ray.files.encoded import EncodedFiles
-from earl_ray.files.reading import list_location
+from earl_ray.files.reading import list_location, reading
+from earl_ray.model.model import Model
+from earl_ray.plurals import counted
 from earl_ray.samples.dataset import Samples
 from earl_ray.samples.formats import FileFormat, SampleFormat
 from earl_ray.tables.inference import IMAGE_NAMES, schema_for
@@ -29,26 +33,45 @@ class Unlabelled(NamedTuple):
     positions: np.ndarray
 
 
-def read_unlabelled(location: str, known: SampleFormat) -> Unlabelled:
+def predict(model: Model, location: str, note: Note, *, with_probabilities: bool = False) -> pd.DataFrame:
+    """A row for each row or file of the input, in order. A row without any input has no prediction."""
+    with reading(f"Cannot read {location}"):
+        given = _read_unlabelled(location, model.sample_format)
+    with model.sample_format.stored(given.samples, source=location) as samples:
+        if remarks := "; ".join(remarks_on_empty_cells(model.sample_format.source_columns, given.samples)):
+            note(f"Data: {counted(len(samples), 'sample')}; {remarks}.")
+        probabilities, novelty = model.classify(samples)
+    columns = {
+        "prediction": np.array(model.class_names, object)[probabilities.argmax(1)],
+        "confidence": probabilities.max(1),
+        "novelty": novelty,
+    }
+    if with_probabilities:
+        columns |= {f"probability_{name}": each for name, each in zip(model.class_names, probabilities.T, strict=True)}
+    predicted = pd.DataFrame(columns, given.positions)
+    return given.rows.join(predicted).fillna(dict.fromkeys([*given.rows.columns[1:], "prediction"], ""))
+
+
+def _read_unlabelled(location: str, sample_format: SampleFormat) -> Unlabelled:
     """Read a table, a folder or one file as the inputs of a model."""
     directory, names = list_location(location)
     if len(names) == 1 and is_table(names[0]):
-        return _from_table(directory, names[0], known)
-    if not isinstance(known, FileFormat):
-        needed = ", ".join(known.source_columns.names)
-        raise ValueError(f"the model reads {known.kind}, so give a table with the columns {needed}")
+        return _from_table(directory, names[0], sample_format)
+    if not isinstance(sample_format, FileFormat):
+        needed = ", ".join(sample_format.source_columns.names)
+        raise ValueError(f"the model reads {sample_format.kind}, so give a table with the columns {needed}")
     every = names if len(names) == 1 and not names[0].endswith("/") else sorted(directory.files_below(_FOLDER_LEVELS))
-    files = [name for name in every if known.is_sample(name)]
+    files = [name for name in every if sample_format.is_sample(name)]
     if not files:
-        raise ValueError(f"it holds no {known.kind}")
+        raise ValueError(f"it holds no {sample_format.kind}")
     positions = np.arange(len(files))
     return Unlabelled(EncodedFiles(directory, files), pd.DataFrame({"row": positions + 1, "file": files}), positions)
 
 
-def _from_table(directory: Directory, name: str, known: SampleFormat) -> Unlabelled:
-    keys = known.source_columns.names
-    table = read_table(directory, name, [*keys, *IMAGE_NAMES] if known.kind == "images" else keys)
-    schema = schema_for(table, known.source_columns, known.kind).schema
+def _from_table(directory: Directory, name: str, sample_format: SampleFormat) -> Unlabelled:
+    keys = sample_format.source_columns.names
+    table = read_table(directory, name, [*keys, *IMAGE_NAMES] if sample_format.kind == "images" else keys)
+    schema = schema_for(table, sample_format.source_columns, sample_format.kind).schema
 
     rows = pd.DataFrame({"row": np.arange(table.rows_in_file) + 1})
     readable = [column.name for column in schema if column.kind in ("image", "text")]
@@ -59,7 +82,7 @@ def _from_table(directory: Directory, name: str, known: SampleFormat) -> Unlabel
     if all(name in table.columns for name in schema.names):
         table = table.only(_has_input(table, schema.names))
     if not table.rows:
-        raise ValueError(f"it holds no {known.kind}")
+        raise ValueError(f"it holds no {sample_format.kind}")
     return Unlabelled(schema.encode(table), rows, table.positions)
 
 
