@@ -66,6 +66,24 @@ def open_location(location: str) -> tuple[fs.FileSystem, str]:
     return filesystem, path.rstrip("/")
 
 
+def list_folder(filesystem: fs.FileSystem, path: str) -> list[fs.FileInfo]:
+    """The files and folders directly in a folder. A folder that is not there has none."""
+    is_gcs = filesystem.type_name == "gcs"
+    entries = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=is_gcs))
+    if not is_gcs:
+        return entries
+    # On GCS, Arrow lists a folder only if it has a marker object, which most tools do not write. So the folders are
+    # read off the paths of all that lies below.
+    files, folders = [], set()
+    for entry in entries:
+        name, _, below = entry.path.removeprefix(f"{path}/").partition("/")
+        if entry.is_file and not below:
+            files.append(entry)
+        elif name:
+            folders.add(name)
+    return [*files, *(fs.FileInfo(f"{path}/{name}", fs.FileType.Directory) for name in folders)]
+
+
 def _with_retry_limit(uri: str) -> str:
     query = uri.partition("?")[2]
     if not uri.startswith(("gs://", "gcs://")) or "retry_limit_seconds" in parse_qs(query):

@@ -1,5 +1,6 @@
 import functools
 import os
+import uuid
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,33 @@ def tiny(tmp_path_factory):
 
     root = tmp_path_factory.mktemp("models")
     return functools.cache(lambda name: save_model(name, root / name))
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    from tests.support.places import s3_server
+
+    with s3_server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gcs():
+    from tests.support.gcs import gcs_server
+
+    with gcs_server() as server:
+        yield server
+
+
+@pytest.fixture(params=["folder", "s3", "gcs"])
+def place(request, tmp_path, monkeypatch):
+    """An empty `Place` of each kind."""
+    from tests.support.places import Place
+
+    if request.param == "folder":
+        return Place(f"{tmp_path}/place/{{}}")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    return Place(request.getfixturevalue(request.param).uri(f"results/{uuid.uuid4().hex}/{{}}"))
 
 
 @pytest.fixture

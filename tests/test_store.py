@@ -13,6 +13,7 @@ from earl_ray.console.text import label
 from earl_ray.store import files, tables
 from earl_ray.store.schema import DETAIL_TABLES, SCHEMAS, TrialResult
 from earl_ray.store.store import Store
+from tests.support.places import in_a_folder
 from tests.support.trials import ROOT, SMALL, run, table, trial
 
 
@@ -22,8 +23,8 @@ def result():
 
 
 @pytest.fixture
-def store(tmp_path):
-    (store := Store(str(tmp_path / "store"))).prepare()
+def store(place):
+    (store := Store(str(place))).prepare()
     return store
 
 
@@ -39,30 +40,29 @@ def renamed(result, trial_id, **columns):
     return TrialResult({**result.row, "trial_id": trial_id, **columns}, details)
 
 
-def test_pandas_reads_every_table_before_and_after_a_trial(store, result):
-    assert {name: list(table(store.address, name)) for name in SCHEMAS} == {
-        name: SCHEMAS[name].names for name in SCHEMAS
-    }
+def test_pandas_reads_every_table_before_and_after_a_trial(store, place, result):
+    assert {name: list(place.table(name)) for name in SCHEMAS} == {name: SCHEMAS[name].names for name in SCHEMAS}
     store.commit(result, "mine")
     store.commit(trial(seed=1).failure("boom"), "mine")
-    sizes = {name: len(table(store.address, name)) for name in SCHEMAS}
+    sizes = {name: len(place.table(name)) for name in SCHEMAS}
     expected = {"trials": 2, "accuracy": 15, "tasks": 5, "epochs": 20, "classes": 10, "searches": 2}
     assert {name: sizes[name] for name in expected} == expected
     assert set(result.row) <= set(SCHEMAS["trials"].names)
-    for name, frame in earl_ray.load(store.address).items():
-        pd.testing.assert_frame_equal(frame, table(store.address, name))
+    for name, frame in earl_ray.load(str(place)).items():
+        pd.testing.assert_frame_equal(frame, place.table(name))
 
 
-def test_a_failure_never_replaces_a_success_and_a_success_replaces_a_failure(store, result):
+def test_a_failure_never_replaces_a_success_and_a_success_replaces_a_failure(store, place, result):
     for commit, status in [
         (trial().failure("first"), "failed"),
         (result, "finished"),
         (trial().failure("late"), "finished"),
     ]:
         store.commit(commit)
-        assert table(store.address).status.tolist() == [status]
+        assert place.table().status.tolist() == [status]
 
 
+@in_a_folder
 @pytest.mark.parametrize("failing", ["epochs", "trials"])
 def test_a_write_that_keeps_failing_leaves_no_trial_and_no_torn_table(store, result, monkeypatch, no_waiting, failing):
     attempts, rename = [], Path.replace
@@ -83,6 +83,7 @@ def test_a_write_that_keeps_failing_leaves_no_trial_and_no_torn_table(store, res
     assert len(earl_ray.load(store.address).accuracy) == len(table(store.address, "accuracy")) == 15
 
 
+@in_a_folder
 def test_a_write_that_fails_for_a_while_is_retried(store, result, monkeypatch, no_waiting):
     failures, write = [OSError("down")] * 3, files.write_atomically
 
@@ -103,6 +104,7 @@ def write_many(address, result, fails):
         store.commit(TrialResult({**row.row, "status": "failed"}) if fails else row, "shared")
 
 
+@in_a_folder
 def test_writers_at_once_leave_no_duplicate_and_never_disturb_a_reader_or_a_repair(store, result):
     context = multiprocessing.get_context("fork")
     writers = [
@@ -119,7 +121,7 @@ def test_writers_at_once_leave_no_duplicate_and_never_disturb_a_reader_or_a_repa
     assert len(table(store.address, "searches")) == 40
 
 
-def test_a_column_of_a_later_release_is_seen_whichever_file_comes_first(store, result, monkeypatch):
+def test_a_column_of_a_later_release_is_seen_whichever_file_comes_first(store, place, result, monkeypatch):
     store.commit(renamed(result, "0" * 20))
     with monkeypatch.context() as later:
         later.setitem(SCHEMAS, "trials", SCHEMAS["trials"].append(pa.field("warm_up", pa.int64())))
@@ -127,8 +129,8 @@ def test_a_column_of_a_later_release_is_seen_whichever_file_comes_first(store, r
         store.commit(renamed(result, "5" * 20, warm_up=3))
     store.prepare()
     store.commit(renamed(result, "f" * 20))
-    assert table(store.address).warm_up.fillna(-1).tolist() == [-1, 3, -1]
-    assert earl_ray.load(store.address).trials.warm_up.fillna(-1).tolist() == [-1, 3, -1]
+    assert place.table().warm_up.fillna(-1).tolist() == [-1, 3, -1]
+    assert earl_ray.load(str(place)).trials.warm_up.fillna(-1).tolist() == [-1, 3, -1]
 
 
 def test_a_store_of_format_1_opens_whole_and_takes_further_trials(tmp_path):
@@ -144,12 +146,12 @@ def test_a_store_of_format_1_opens_whole_and_takes_further_trials(tmp_path):
         pd.testing.assert_frame_equal(results[name][old.columns], old)
 
 
-def test_the_local_copy_of_a_large_table_follows_every_change(store, result, monkeypatch):
+def test_the_local_copy_of_a_large_table_follows_every_change(store, place, result, monkeypatch):
     monkeypatch.setattr(tables, "COPY_FROM_FILES", 1)
     store.commit(trial().failure("at first"))
     store.commit(renamed(result, "1"))
     store.commit(renamed(result, "2"))
-    assert len(earl_ray.load(store.address).trials) == 3
+    assert len(earl_ray.load(str(place)).trials) == 3
     store.commit(result)
     store.files.delete("trials/trial-1.parquet")
     store.commit(renamed(result, "3"))
@@ -161,17 +163,31 @@ def test_the_local_copy_of_a_large_table_follows_every_change(store, result, mon
 
     monkeypatch.setattr(tables.TableReader, "_scan", counting_scan)
     for _ in range(2):
-        pd.testing.assert_frame_equal(earl_ray.load(store.address).trials, table(store.address))
+        pd.testing.assert_frame_equal(earl_ray.load(str(place)).trials, place.table())
     assert len(read) == 2
 
 
-def test_a_newer_format_and_a_foreign_folder_are_refused(store, tmp_path):
-    Path(store.address, "store.json").write_text(json.dumps({"format": 99}))
+def test_a_newer_format_and_a_foreign_folder_are_refused(place):
+    place.write("newer/store.json", json.dumps({"format": 99}).encode())
     with pytest.raises(earl_ray.InputError, match="Upgrade"):
-        earl_ray.load(store.address)
-    (tmp_path / "project" / "searches").mkdir(parents=True)
+        earl_ray.load(str(place / "newer"))
+    place.write("project/searches/old/mine.yaml", b"grid: {}")
     with pytest.raises(earl_ray.InputError, match="not a store"):
-        earl_ray.run(store=tmp_path / "project")
+        earl_ray.run(store=str(place / "project"))
+
+
+def test_files_behave_alike_everywhere(place):
+    own, large = files.Files(str(place)), bytes(range(256)) * 3000
+    contents = {"a/b/large": large, "a/bc/empty": b"", "a/é +%.txt": b"text", "ab/.hidden": b"x"}
+    for name, content in contents.items():
+        own.write(name, content)
+    assert {name: own.read(name) for name in own.walk()} == contents == place.contents()
+    assert own.folders("a") == ["b", "bc"] and [entry.base_name for entry in own.listing("a")] == ["é +%.txt"]
+    assert own.read("none") is None and own.folders("none") == [] and own.exists("a/b") and not own.exists("a/b/l")
+    for _ in range(2):
+        own.move("a/b/large", "c/large")
+        own.delete("a/bc/empty")
+    assert place.contents() == {"c/large": large, "a/é +%.txt": b"text", "ab/.hidden": b"x"}
 
 
 @pytest.mark.parametrize(

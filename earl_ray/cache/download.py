@@ -1,5 +1,6 @@
 """Downloading a public dataset, once, into the cache."""
 
+import os
 import shutil
 import tarfile
 import zipfile
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from earl_ray.cache.checksums import matches_checksums, record_checksums
+from earl_ray.cache.checksums import RECORD, matches_checksums, record_checksums
 from earl_ray.cache.folders import remove
 from earl_ray.errors import InputError
 from earl_ray.locations import cache_folder
@@ -18,17 +19,17 @@ from earl_ray.settings.dataset_facts import Download
 
 def downloaded(dataset: str) -> Path | None:
     """The dataset's folder in the cache, if it is there and undamaged."""
-    folder = cache_folder("downloads") / dataset
+    folder = _folder_of(dataset)
     return folder if matches_checksums(folder) else None
 
 
 def download(dataset: str, files: Sequence[Download], setting: str = "data") -> Path:
     """The dataset's folder in the cache, fetched first if it is missing or damaged. `setting` is for a message."""
     root = cache_folder("downloads")
-    folder = root / dataset
     # Kept after a failure, so that the next try fetches only what is missing.
     partial = root / f"{dataset}.partial"
     with FileLock(root / f"{dataset}.lock"):
+        folder = _folder_of(dataset)
         if downloaded(dataset):
             return folder
         if folder.is_dir():
@@ -49,6 +50,13 @@ def download(dataset: str, files: Sequence[Download], setting: str = "data") -> 
         record_checksums(partial)
         remove(folder)
         return partial.rename(folder)
+
+
+def _folder_of(dataset: str) -> Path:
+    """A download has a record. Anything else of its name may be the user's own copy, and is left alone."""
+    folder = cache_folder("downloads") / dataset
+    is_free = (folder / RECORD).exists() or not os.path.lexists(folder)
+    return folder if is_free else folder.with_name(f"{dataset}.earl_ray")
 
 
 def _fetch(file: Download, folder: Path) -> None:

@@ -1,6 +1,7 @@
 """Writing a command's output without losing the user's work or leaving half of its own."""
 
 import hashlib
+import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,6 +43,9 @@ class CsvOutput:
 
     def _replaceable_checksums(self) -> list[bytes]:
         """The checksum of the present file, if there is one. Raises unless it is this command's own output."""
+        if os.path.lexists(self.path) and not self.path.is_file():
+            # A write would put a file in the place of a device, such as /dev/null, or of a link.
+            raise InputError(f"--out: cannot write to {self.path}: it is not a plain file.")
         content = self.path.read_bytes() if self.path.exists() else b""
         if not content:
             return []

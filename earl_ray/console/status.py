@@ -9,9 +9,10 @@ from earl_ray.store.activity import running_sweeps
 
 
 def main(store: str) -> int:
-    """Print the store's counts, its running trials and the causes of its failures."""
+    """Print the store's counts, its running trials, the causes of its failures, and any damage."""
     target = existing_store(store)
     sweeps = running_sweeps(target.files)
+    damage = target.pass_over_damage(at_a_glance=True)
     rows = target.table("trials").select(["trial_id", "status", "error"]).to_pylist()
     counts = Counter(row["status"] for row in rows)
     running = sum(len(sweep.running) for sweep in sweeps)
@@ -22,6 +23,8 @@ def main(store: str) -> int:
         print(f"{sweep.search} is running: {sweep.ended} of {sweep.to_run} trials have ended in {clock(sweep.seconds)}")
         for trial_id, trial in sweep.running.items():
             print(f"  {trial.share:4.0%}  {trial_id}  {trial.label}  {timing(trial)}")
-    for line in text.problems(rows):
+    for line in [*text.problems(rows), *damage]:
         print(line)
+    if damage:
+        print("The counts leave out the trials that must run again. The next sweep on this store repairs it.")
     return 0

@@ -10,6 +10,8 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import fs
 
+from earl_ray.locations import list_folder
+
 # What operating systems and office programs leave in a folder, in lower case.
 _HIDDEN_PREFIXES = (".", "~$")
 _SYSTEM_FILES = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir")
@@ -31,10 +33,9 @@ class Directory:
 
     def names(self) -> list[str]:
         """What it holds, by code point, with a slash after each folder and without what systems leave behind."""
-        entries = self.filesystem.get_file_info(fs.FileSelector(self.root, allow_not_found=True))
         return sorted(
             entry.base_name + ("/" if entry.type == fs.FileType.Directory else "")
-            for entry in entries
+            for entry in list_folder(self.filesystem, self.root)
             if not entry.base_name.startswith(_HIDDEN_PREFIXES) and entry.base_name.lower() not in _SYSTEM_FILES
         )
 

@@ -1,6 +1,7 @@
 """Writing an export's folder whole or not at all."""
 
 import errno
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -33,7 +34,10 @@ def new_folder(out: Path, option: str = "--out") -> Iterator[Path]:
         try:
             yield staging
             # The card goes last, because it is what makes the folder an export.
-            for path in sorted(staging.iterdir(), key=lambda path: path.name == CARD):
+            paths = sorted(staging.iterdir(), key=lambda path: path.name == CARD)
+            if taken := [path.name for path in paths if os.path.lexists(out / path.name)]:
+                raise FileExistsError(f"{taken[0]} was saved there meanwhile, and nothing is ever overwritten.")
+            for path in paths:
                 path.rename(out / path.name)
         except OSError as error:
             raise SweepError(f"Nothing was written to {out}: {error}") from None
@@ -56,9 +60,11 @@ def _claim(out: Path, option: str, cleanup: ExitStack) -> Path:
     unfinished.mkdir(exist_ok=True)
     lock = FileLock(unfinished / "lock", blocking=False)
     lock.acquire()
-    cleanup.callback(shutil.rmtree, unfinished, ignore_errors=True)
-    cleanup.callback(lock.release)
     staging = unfinished / "model"
+    cleanup.callback(_remove_if_empty, unfinished)
+    cleanup.callback(Path(lock.lock_file).unlink, missing_ok=True)
+    cleanup.callback(lock.release)
+    cleanup.callback(shutil.rmtree, staging, ignore_errors=True)
     if staging.exists():
         # The lock was free, so the command that wrote this is dead.
         shutil.rmtree(staging)

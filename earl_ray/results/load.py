@@ -174,7 +174,7 @@ class Results(Mapping[str, pd.DataFrame]):
         trials = self._trials
         if name == "trials":
             return concatenate(trials)
-        parts = [store.reader.read(name) for store in self.stores]
+        parts = [store.reader.read(name, _ids(own, COMPLETE)) for store, own in zip(self.stores, trials, strict=True)]
         if name == "searches":
             links = with_ids(concatenate(parts), concatenate(trials)["trial_id"].to_pylist())
             return links.group_by(links.column_names, use_threads=False).aggregate([]) if parts[1:] else links

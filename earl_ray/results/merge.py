@@ -1,28 +1,32 @@
 """Writing the trials of several stores as one new store, with one file for each table."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from earl_ray.errors import InputError, SweepError
+from earl_ray.errors import InputError
 from earl_ray.locations import without_credentials
 from earl_ray.results.load import Results
 from earl_ray.store.column_types import common_schema, conform, own_setting_names
 from earl_ray.store.files import Files
-from earl_ray.store.layout import COLUMNS_FILE, MARKER, MERGED_FILE, MODELS, UNFINISHED_MERGE
+from earl_ray.store.layout import COLUMNS_FILE, MERGED_FILE, MODELS
 from earl_ray.store.model_files import CARD
+from earl_ray.store.new_store import new_store
+from earl_ray.store.requests import attached_file, read_attached, read_requests, request_file
 from earl_ray.store.schema import DETAIL_TABLES, OPTIONAL_TABLES, SCHEMAS
-from earl_ray.store.store import write_marker
 from earl_ray.store.tables import to_parquet
 
 # A merge holds this many trials' details in memory, and a reader of one trial decodes as many.
 _TRIALS_PER_ROW_GROUP = 32
 
+# How to read each file that is copied, by its name in the store. A damaged one reads as None.
+_Copies = dict[str, Callable[[], bytes | None]]
+
 
 def merge(results: Results, location: str) -> str:
-    """Write these trials, with their details, searches and kept models, as a new store. Returns its address.
+    """Write these trials, with their details, searches, requests and kept models, as a new store. Returns its address.
 
     The store's marker is written last, so a merge that is cut off leaves nothing that opens as a store.
     """
@@ -30,8 +34,15 @@ def merge(results: Results, location: str) -> str:
     for store in results.stores:
         if files.path("").startswith(store.files.path("")) and files.filesystem == store.files.filesystem:
             raise InputError(f"--out: {store.address} is never changed by a merge. Choose a folder outside it.")
-    with _new_store(files):
-        _copy_models(results, files)
+    try:
+        copies = _kept_files(results) | _request_files(results)
+    except OSError as error:
+        raise InputError(without_credentials(f"Cannot read the stores to merge: {error}")) from None
+    of_tables = [f"{table}/{name}" for table in SCHEMAS for name in (MERGED_FILE, COLUMNS_FILE)]
+    with new_store(files, [*copies, *of_tables]):
+        for name, read in copies.items():
+            if (content := read()) is not None:
+                files.write(name, content)
         for table in (*DETAIL_TABLES, *OPTIONAL_TABLES):
             _write_details(results, table, files)
         _write_table(_links(results), "searches", files)
@@ -39,54 +50,34 @@ def merge(results: Results, location: str) -> str:
     return files.address
 
 
-@contextmanager
-def _new_store(files: Files) -> Iterator[None]:
-    """Claim an empty place. It becomes a store at the end, or is emptied again after an error."""
-    try:
-        # Before the lock too, because locking makes a file.
-        _check_is_free(files)
-        with files.locked():
-            _check_is_free(files)
-            try:
-                files.write(UNFINISHED_MERGE, b"A merge into this folder has not ended. If it died, run it again.\n")
-                _clear(files)
-                yield
-                write_marker(files)
-            except BaseException:
-                with suppress(OSError):
-                    _clear(files)
-                    files.delete(UNFINISHED_MERGE)
-                raise
-            files.delete(UNFINISHED_MERGE)
-    except OSError as error:
-        raise SweepError(without_credentials(f"Nothing was merged into {files.address}: {error}")) from None
+def _kept_files(results: Results) -> _Copies:
+    """The files of the kept models and audits.
 
-
-def _check_is_free(files: Files) -> None:
-    try:
-        names = set(files.names()) - {".lock"}
-    except OSError as error:
-        raise InputError(without_credentials(f"--out: cannot use {files.address}: {error}")) from None
-    if names and (MARKER in names or UNFINISHED_MERGE not in names):
-        raise InputError(f"--out: {files.address} is not empty. Choose a new folder: nothing is ever overwritten.")
-
-
-def _clear(files: Files) -> None:
-    files.delete(MARKER)
-    for folder in (*SCHEMAS, MODELS):
-        files.delete_folder(folder)
-
-
-def _copy_models(results: Results, files: Files) -> None:
-    """A trial's kept files come from one store: one with its model if any has it, and by preference its row's."""
+    A trial's kept files come from one store: one with its model if any has it, and by preference its row's.
+    """
     holders = [(store, set(store.with_kept_files())) for store in results.stores]
+    readers: _Copies = {}
     for trial_id, home in results.homes.items():
         if not (stores := [store for store, trial_ids in holders if trial_id in trial_ids]):
             continue
         source = max(stores, key=lambda store: (store.kept(trial_id, CARD) is not None, store is home))
         for entry in source.files.listing(f"{MODELS}/{trial_id}"):
-            if (content := source.kept(trial_id, entry.base_name)) is not None:
-                files.write(f"{MODELS}/{trial_id}/{entry.base_name}", content)
+            readers[f"{MODELS}/{trial_id}/{entry.base_name}"] = partial(source.kept, trial_id, entry.base_name)
+    return readers
+
+
+def _request_files(results: Results) -> _Copies:
+    """The files of the requests for these trials. Of a request that several stores hold, the latest is taken."""
+    sources = [store.files for store in results.stores]
+    trial_ids = {row["trial_id"] for row in results.rows}
+    members = list(results.searches[["study_id", "trial_id"]].itertuples(index=False, name=None))
+    held = [(request, source) for source in sources for request in read_requests(source)]
+    readers: _Copies = {}
+    for request, source in sorted(held, key=lambda pair: pair[0].asked_at):
+        if request.among(trial_ids, members):
+            readers[request_file(request)] = partial(source.read, request_file(request))
+            readers |= {attached_file(each): partial(read_attached, sources, each) for each in request.attached}
+    return readers
 
 
 def _write_details(results: Results, table: str, files: Files) -> None:

@@ -1,5 +1,6 @@
 """Finding what must leave a store for plain pandas to read it and for its trials to be whole."""
 
+import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from earl_ray.plurals import counted
 from earl_ray.store.files import Files
 from earl_ray.store.integrity import CheckedFiles
 from earl_ray.store.layout import COLUMNS_FILE, MERGED_FILE, MODELS, trial_file, trial_of
-from earl_ray.store.model_files import BUFFER, CARD, TENSORS
+from earl_ray.store.model_files import AUDIT, BUFFER, CARD, SUSPECTS, TENSORS
 from earl_ray.store.schema import COMPLETE, DETAIL_TABLES, OPTIONAL_TABLES, SCHEMAS
 from earl_ray.store.tables import TableReader
 
@@ -22,6 +23,7 @@ Entries = dict[str, fs.FileInfo]
 _USUAL_TABLES = ("trials", *DETAIL_TABLES)
 _TRIAL_TABLES = (*_USUAL_TABLES, *OPTIONAL_TABLES)
 _MODEL_FILES = (CARD, TENSORS, BUFFER)
+_KEPT_FILE = re.compile(f"{MODELS}/[0-9a-f]{{20}}/({'|'.join(map(re.escape, (*_MODEL_FILES, AUDIT, SUSPECTS)))})")
 # In a bucket no lock keeps a repair from seeing a trial half stored. Storing one never takes this long.
 _LONGEST_COMMIT_SECONDS = 3600
 # How many names a message gives before it only counts.
@@ -65,23 +67,27 @@ class Damage:
         return lines
 
 
-def find_damage(files: Files, reader: TableReader) -> Damage:
+def find_damage(files: Files, reader: TableReader, reads_weights: bool = True) -> Damage:
     """Look at every file of the store, and change none."""
-    present = {name: entry for folder in (*SCHEMAS, MODELS) for name, entry in files.tree(folder).items()}
+    present = {name: entry for table in SCHEMAS for name, entry in files.tree(table).items()}
     damage = Damage(strays=[name for name in present if _is_stray(name)])
+    # A store may lie in a folder that has a user's own models.
+    present |= {name: entry for name, entry in files.tree(MODELS).items() if _KEPT_FILE.fullmatch(name)}
     for name in damage.strays:
         del present[name]
-    damage.damaged = set(CheckedFiles(files).damaged(present))
+    damage.damaged = set(CheckedFiles(files, reads_weights).damaged(present))
     reader.reported.update(damage.damaged)
     merged = _check_merged_files(damage, present, files, reader)
+    reader.reported.update(damage.missing)
     _check_trial_files(damage, present, files, _needed_tables(reader.read("trials")), merged)
     _check_models(damage, present)
+    reader.reported.update(damage.missing)
     return damage
 
 
 def _is_stray(name: str) -> bool:
     folder, _, file_name = name.partition("/")
-    return folder != MODELS and file_name not in (COLUMNS_FILE, MERGED_FILE) and not trial_of(folder, file_name)
+    return file_name not in (COLUMNS_FILE, MERGED_FILE) and not trial_of(folder, file_name)
 
 
 def _check_merged_files(damage: Damage, present: Entries, files: Files, reader: TableReader) -> set[str]:

@@ -1,19 +1,22 @@
 """Whole files in a folder or a bucket: a reader sees the old content or the new, never a part."""
 
 import os
+import re
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock
 from pyarrow import fs
 
-from earl_ray.locations import is_uri, open_location, without_credentials
+from earl_ray.locations import is_uri, list_folder, open_location, without_credentials
 
 # Parquet readers skip files and folders whose names start with these.
 _SKIPPED_PREFIXES = (".", "_")
+_LOCK = ".lock"
+_TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.tmp")
 
 
 class Files:
@@ -36,16 +39,32 @@ class Files:
         """Whether a file or folder has this name."""
         return self.info(name).type != fs.FileType.NotFound
 
+    def root_is_file(self) -> bool:
+        """Whether the location names a file. A bucket would take further files below its name."""
+        return self.filesystem.get_file_info(self._root).is_file
+
     def listing(self, folder: str) -> list[fs.FileInfo]:
         """The finished files of a folder, by name."""
         entries = self.filesystem.get_file_info(fs.FileSelector(self.path(folder), allow_not_found=True))
         finished = (entry for entry in entries if entry.is_file and not entry.base_name.startswith(_SKIPPED_PREFIXES))
         return sorted(finished, key=lambda entry: entry.base_name)
 
-    def names(self) -> list[str]:
-        """The name of everything at the top level, hidden or not."""
-        selector = fs.FileSelector(self._root, allow_not_found=True)
-        return [entry.base_name for entry in self.filesystem.get_file_info(selector)]
+    def folders(self, folder: str) -> list[str]:
+        """The names of a folder's subfolders, in order."""
+        entries = list_folder(self.filesystem, self.path(folder))
+        return sorted(entry.base_name for entry in entries if entry.type == fs.FileType.Directory)
+
+    def walk(self) -> Iterator[str]:
+        """The name of every file but the lock, hidden or not. A local folder is listed only as far as this is read."""
+        folders = [self._root]
+        while folders:
+            selector = fs.FileSelector(folders.pop(), allow_not_found=True, recursive=not self.is_local)
+            for entry in self.filesystem.get_file_info(selector):
+                if entry.type != fs.FileType.Directory:
+                    if entry.path != self.path(_LOCK) or entry.size:
+                        yield entry.path.removeprefix(self.path(""))
+                elif self.is_local:
+                    folders.append(entry.path)
 
     def tree(self, folder: str) -> dict[str, fs.FileInfo]:
         """The files that a Parquet reader would find in a folder and its subfolders, by name."""
@@ -96,28 +115,43 @@ class Files:
     def move(self, name: str, target: str) -> None:
         """Move a file, unless another process has just done so."""
         self._make_parent(target)
-        with suppress(FileNotFoundError):
+        try:
             self.filesystem.move(self.path(name), self.path(target))
+        except OSError:
+            # For a missing file, GCS raises no FileNotFoundError here.
+            if self.exists(name):
+                raise
 
     def delete(self, name: str) -> None:
         """Delete a file, if it is there."""
         with suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path(name))
 
-    def delete_folder(self, name: str) -> None:
-        """Delete a folder with all that is in it, if it is there."""
-        if self.exists(name):
-            self.filesystem.delete_dir(self.path(name))
+    def remove_empty_folders(self, names: Iterable[str]) -> None:
+        """Remove the local folders above these files, as far as they are empty.
+
+        Nothing here deletes a folder with its content, because a user may have put files into it.
+        """
+        if self.is_local:
+            folders = {folder for name in names for folder in Path(name).parents[:-1]}
+            for folder in sorted(folders, reverse=True):
+                with suppress(OSError):
+                    Path(self._root, folder).rmdir()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other writers out of a folder. Buckets have no locks."""
-        with FileLock(self.path(".lock")) if self.is_local else nullcontext():
+        with FileLock(self.path(_LOCK)) if self.is_local else nullcontext():
             yield
 
     def _make_parent(self, name: str) -> None:
         if self.is_local:
             Path(self.path(name)).parent.mkdir(parents=True, exist_ok=True)
+
+
+def is_temporary(name: str) -> bool:
+    """Whether this is the unfinished file of a write. One stays behind if the writer is killed."""
+    return _TEMPORARY.fullmatch(name.rpartition("/")[2]) is not None
 
 
 def version_of(entry: fs.FileInfo) -> str:

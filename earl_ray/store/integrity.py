@@ -24,6 +24,7 @@ _LENGTH_BYTES = 8
 # In a safetensors header's metadata, the checksum of all bytes after the header. Older releases wrote none.
 TENSORS_CHECKSUM = "crc32"
 _BYTES_AT_ONCE = 2**22
+_WEIGHTS = ".safetensors"
 
 
 def tensors_checksum(file: pa.NativeFile) -> str:
@@ -36,10 +37,13 @@ def tensors_checksum(file: pa.NativeFile) -> str:
     return f"{checksum:08x}"
 
 
-def is_whole(name: str, file: pa.NativeFile) -> bool:
-    """Whether a file can be read as the format that its name says. An error of the disk or network is raised."""
-    if name.endswith(".safetensors"):
-        return _has_every_tensor(file)
+def is_whole(name: str, file: pa.NativeFile, reads_weights: bool = True) -> bool:
+    """Whether a file can be read as the format that its name says. An error of the disk or network is raised.
+
+    Without `reads_weights`, a file of tensors only has to have its full length.
+    """
+    if name.endswith(_WEIGHTS):
+        return _has_every_tensor(file, reads_weights)
     content = file.read()
     try:
         if name.endswith(".json"):
@@ -55,8 +59,8 @@ def is_whole(name: str, file: pa.NativeFile) -> bool:
 class CheckedFiles:
     """Checks a store's files. A list in the cache remembers the whole ones by size and time of change."""
 
-    def __init__(self, files: Files) -> None:
-        self._files = files
+    def __init__(self, files: Files, reads_weights: bool = True) -> None:
+        self._files, self._reads_weights = files, reads_weights
 
     def damaged(self, entries: dict[str, fs.FileInfo]) -> list[str]:
         """The names of the damaged files among these."""
@@ -71,7 +75,8 @@ class CheckedFiles:
         with ThreadPoolExecutor(_THREADS) as pool:
             verdicts = pool.map(self._is_damaged, unchecked)
             damaged = [name for name, is_damaged in zip(unchecked, verdicts, strict=True) if is_damaged]
-        whole = set(versions.values()) - {versions[name] for name in damaged}
+        in_doubt = [] if self._reads_weights else [name for name in unchecked if name.endswith(_WEIGHTS)]
+        whole = set(versions.values()) - {versions[name] for name in (*damaged, *in_doubt)}
         with suppress(InputError, OSError, ValueError):
             write_atomically(self._list_path(), "\n".join(whole).encode())
         return damaged
@@ -84,7 +89,7 @@ class CheckedFiles:
     def _is_damaged(self, name: str) -> bool:
         try:
             with self._files.filesystem.open_input_file(self._files.path(name)) as file:
-                return not is_whole(name, file)
+                return not is_whole(name, file, self._reads_weights)
         except FileNotFoundError:
             # Another sweep has just set it aside.
             return False
@@ -93,7 +98,7 @@ class CheckedFiles:
         return cache_folder("tables") / f"{hashlib.sha256(self._files.address.encode()).hexdigest()[:20]}.checked"
 
 
-def _has_every_tensor(file: pa.NativeFile) -> bool:
+def _has_every_tensor(file: pa.NativeFile, reads_weights: bool) -> bool:
     header_length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
     if header_length > file.size():
         return False
@@ -104,4 +109,4 @@ def _has_every_tensor(file: pa.NativeFile) -> bool:
     except (ValueError, KeyError, TypeError, AttributeError):
         return False
     has_its_length = _LENGTH_BYTES + header_length + max(ends, default=0) == file.size()
-    return has_its_length and (checksum is None or checksum == tensors_checksum(file))
+    return has_its_length and (checksum is None or not reads_weights or checksum == tensors_checksum(file))

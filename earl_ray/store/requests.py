@@ -75,13 +75,23 @@ def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def request_file(request: Request) -> str:
+    """The name of a request's own file in a store."""
+    return f"{REQUESTS}/{request.id}.json"
+
+
+def attached_file(its_checksum: str) -> str:
+    """The name in a store of a file that belongs to a request."""
+    return f"{_ATTACHED}/{its_checksum}"
+
+
 def write_request(files: Files, request: Request, attached: Iterable[bytes] = ()) -> None:
     """Keep a request and its files. Asking for the same again only changes its time."""
     for content in attached:
         # A sweep's own copy also replaces a damaged one.
-        if files.read(name := f"{_ATTACHED}/{checksum(content)}") != content:
+        if files.read(name := attached_file(checksum(content))) != content:
             files.write(name, content)
-    files.write(f"{REQUESTS}/{request.id}.json", json.dumps(request.model_dump(), indent=1).encode())
+    files.write(request_file(request), json.dumps(request.model_dump(), indent=1).encode())
 
 
 def read_requests(files: Files) -> list[Request]:
@@ -105,7 +115,7 @@ def read_attached(stores: Iterable[Files], wanted: str) -> bytes | None:
     """The file with this checksum, or None if none of these stores has it whole."""
     for files in stores:
         try:
-            content = files.read(f"{_ATTACHED}/{wanted}")
+            content = files.read(attached_file(wanted))
         except OSError as error:
             raise InputError(f"Cannot read {files.address}/{_ATTACHED}: {error}") from None
         if content is not None and checksum(content) == wanted:

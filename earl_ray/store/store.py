@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import fs
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from earl_ray.errors import InputError
@@ -88,11 +87,14 @@ class Store:
             return []
         return [*damage.describe(), f"Nothing was deleted: the files are set aside in {self.address}/{folder}."]
 
-    def pass_over_damage(self) -> list[str]:
-        """Make this object read the store as if it were repaired, and change no file. Returns what to tell the user."""
+    def pass_over_damage(self, *, at_a_glance: bool = False) -> list[str]:
+        """Make this object read the store as if it were repaired, and change no file. Returns what to tell the user.
+
+        `at_a_glance` checks models' weights by their length alone, and overlooks trials that are half stored.
+        """
         if self.exists:
             with self._explaining_errors(f"Cannot read the store {self.address}"):
-                self._passed_over = self._find_damage()
+                self._passed_over = self._find_damage(at_a_glance)
         return self._passed_over.describe()
 
     def check_settings(self, rows: Iterable[Row]) -> None:
@@ -145,9 +147,7 @@ class Store:
 
     def with_kept_files(self) -> list[str]:
         """The ids of the trials that have a model or an audit."""
-        selector = fs.FileSelector(self.files.path(MODELS), allow_not_found=True)
-        entries = self.files.filesystem.get_file_info(selector)
-        return sorted(entry.base_name for entry in entries if not entry.is_file)
+        return self.files.folders(MODELS)
 
     @_retried
     def save_checkpoint(self, trial_id: str, content: bytes) -> None:
@@ -234,8 +234,10 @@ class Store:
         if merged and len(rest := merged.without(file_names)) < len(merged.rows):
             self.files.write(f"{table}/{MERGED_FILE}", to_parquet(rest))
 
-    def _find_damage(self) -> Damage:
-        damage = find_damage(self.files, self.reader)
+    def _find_damage(self, at_a_glance: bool = False) -> Damage:
+        damage = find_damage(self.files, self.reader, reads_weights=not at_a_glance)
+        if at_a_glance:
+            damage.leftovers.clear()
         if self._marker_is_damaged:
             damage.damaged.add(MARKER)
         return damage

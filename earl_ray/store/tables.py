@@ -19,7 +19,7 @@ from earl_ray.store.column_types import common_schema, concatenate, conform, own
 from earl_ray.store.files import Files, version_of, write_atomically
 from earl_ray.store.integrity import PARSE_ERRORS, CheckedFiles
 from earl_ray.store.layout import COLUMNS_FILE, MERGED_FILE, link_file, trial_file, trial_of
-from earl_ray.store.schema import SCHEMAS
+from earl_ray.store.schema import DETAIL_TABLES, SCHEMAS
 
 # A table with this many files is read through a copy in the cache. Fewer are read faster than a copy is kept.
 COPY_FROM_FILES = 200
@@ -83,10 +83,12 @@ class TableReader:
         # The damaged files that the user has been told of.
         self.reported: set[str] = set()
 
-    def read(self, table: str) -> pa.Table:
-        """All the rows of a table."""
+    def read(self, table: str, complete: Iterable[str] = ()) -> pa.Table:
+        """All the rows of a table. It warns if a table of details lacks the file of one of the `complete` trials."""
         try:
-            entries = [entry for entry in self._files.listing(table) if trial_of(table, entry.base_name)]
+            listed = self._files.listing(table)
+            self._report_missing_files(table, {entry.base_name for entry in listed}, complete)
+            entries = [entry for entry in listed if trial_of(table, entry.base_name)]
             if (declared := self.declared(table)) is not None:
                 with suppress(pa.ArrowInvalid):
                     rows = self._read(table, entries, common_schema([SCHEMAS[table], declared]))
@@ -116,12 +118,14 @@ class TableReader:
         return merged.rows.slice(merged.positions[file_name], 1) if merged and file_name in merged.positions else None
 
     def details(self, table: str, trial_ids: Collection[str]) -> pa.Table:
-        """A few trials' rows in a table of details, without reading the other trials'."""
+        """A few complete trials' rows in a table of details, without reading the other trials'."""
         own_files = {trial_id: self.parse(f"{table}/{trial_file(trial_id)}") for trial_id in trial_ids}
         parts = [rows for rows in own_files.values() if rows is not None]
         others = [trial_id for trial_id, rows in own_files.items() if rows is None]
         if others and self._files.exists(f"{table}/{MERGED_FILE}"):
             parts += self._merged_details(table, others)
+        elif others and table in DETAIL_TABLES:
+            self._report_missing_details(table, others[0])
         return concatenate([SCHEMAS[table].empty_table(), *parts])
 
     def merged_rows(self, table: str) -> MergedRows | None:
@@ -147,14 +151,28 @@ class TableReader:
             self.report_damage(name)
             return None
 
-    def report_damage(self, name: str) -> None:
+    def report_damage(self, name: str, fault: str = "is damaged, and is left out") -> None:
         """Warn of a damaged file once, and make sure that the next sweep looks at it."""
         if name not in self.reported:
             self.reported.add(name)
             CheckedFiles(self._files).forget()
             logging.getLogger("earl_ray").warning(
-                "%s/%s is damaged, and is left out. The next sweep on this store repairs it.", self._files.address, name
+                "%s/%s %s. The next sweep on this store repairs it.", self._files.address, name, fault
             )
+
+    def _report_missing_files(self, table: str, file_names: set[str], complete: Iterable[str]) -> None:
+        if MERGED_FILE in file_names:
+            return
+        if table == "trials" and self._files.exists(f"{DETAIL_TABLES[0]}/{MERGED_FILE}"):
+            self.report_damage(f"trials/{MERGED_FILE}", "is missing")
+        lacking = (trial_id for trial_id in complete if trial_file(trial_id) not in file_names)
+        if table in DETAIL_TABLES and (trial_id := next(lacking, None)):
+            self._report_missing_details(table, trial_id)
+
+    def _report_missing_details(self, table: str, trial_id: str) -> None:
+        """Warn of the file that should hold a complete trial's details: its own, or else the merged one."""
+        is_merged = not self._files.exists(f"trials/{trial_file(trial_id)}")
+        self.report_damage(f"{table}/{MERGED_FILE if is_merged else trial_file(trial_id)}", "is missing")
 
     def _merged_details(self, table: str, trial_ids: list[str]) -> list[pa.Table]:
         name = f"{table}/{MERGED_FILE}"

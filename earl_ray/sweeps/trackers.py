@@ -19,6 +19,8 @@ from earl_ray.trial.messages import CurvePoint
 
 # The store's folder for TensorBoard's files.
 TENSORBOARD = "tensorboard"
+# Other writers add their host to the name.
+_OWN_EVENT_FILE = re.compile(r"events\.out\.tfevents\.\d+")
 # W&B refuses a longer name.
 _LONGEST_WANDB_PROJECT = 128
 _MLFLOW_STATUS = {"failed": "FAILED", "interrupted": "KILLED"}
@@ -69,7 +71,9 @@ class TensorBoardTracker:
             return
         folder = f"{self._folder}/{as_file_name(run.label)},{run.trial_id}"
         # A trial that resumes sends its curves from their start, so an earlier sweep's are not needed.
-        self._files.delete_folder(folder)
+        for entry in self._files.listing(folder):
+            if _OWN_EVENT_FILE.fullmatch(entry.base_name):
+                self._files.delete(f"{folder}/{entry.base_name}")
         self._names[run.trial_id] = f"{folder}/events.out.tfevents.{time.time_ns()}"
         # Without the list of all settings, which comes first here, TensorBoard makes one from every run's.
         _, settings, _ = self._summary.hparams(run.settings, {})

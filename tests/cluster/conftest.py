@@ -1,9 +1,7 @@
-"""Real Ray clusters and a real S3 server, on loopback, each ended by the ids of its own processes."""
+"""Real Ray clusters on loopback, each ended by the ids of its own processes."""
 
-import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -13,26 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pyarrow import fs
 
 from earl_ray.datasets import assets
 from earl_ray.samples.dataset import Dataset, Split, fingerprint
-from tests.support.processes import started, wait_for
+from tests.support.processes import free_port, started, wait_for
 from tests.support.trials import ROOT, digits
-
-
-def free_port(spare_above=0):
-    """A port that is free, as is the one `spare_above` higher."""
-    while True:
-        with socket.create_server(("127.0.0.1", 0)) as server:
-            port = server.getsockname()[1]
-        if port + spare_above < 2**16 and not (spare_above and listens(port + spare_above)):
-            return port
-
-
-def listens(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 @dataclass
@@ -108,61 +91,3 @@ def shuffled(monkeypatch):
     shuffled = Dataset(data.facts, data.train, test, fingerprint(data.train, test))
     monkeypatch.setattr(assets, "load_dataset", lambda *source: shuffled)
     return shuffled
-
-
-@dataclass
-class S3:
-    key: str
-    secret: str
-    port: int
-
-    def uri(self, path, secret=None):
-        options = f"endpoint_override=127.0.0.1:{self.port}&scheme=http&region=us-east-1"
-        return f"s3://{self.key}:{secret or self.secret}@{path}?{options}"
-
-    def filesystem(self):
-        return fs.S3FileSystem(
-            access_key=self.key,
-            secret_key=self.secret,
-            endpoint_override=f"127.0.0.1:{self.port}",
-            scheme="http",
-            region="us-east-1",
-            allow_bucket_creation=True,
-        )
-
-
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    """SeaweedFS, with one bucket called results."""
-    if not shutil.which("weed"):
-        pytest.skip("SeaweedFS's weed is not on the PATH")
-    folder = tmp_path_factory.mktemp("s3")
-    # Each part also listens 10,000 ports higher.
-    ports = {part: free_port(spare_above=10_000) for part in ("master", "volume", "filer", "s3")}
-    server = S3("test-access-key", "test-secret-key", ports["s3"])
-    identity = {
-        "name": "test",
-        "credentials": [{"accessKey": server.key, "secretKey": server.secret}],
-        "actions": ["Admin", "Read", "Write", "List"],
-    }
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    command = [
-        "weed",
-        "server",
-        f"-dir={folder}",
-        "-ip=127.0.0.1",
-        "-ip.bind=127.0.0.1",
-        "-s3",
-        f"-s3.config={folder}/s3.json",
-        "-master.volumeSizeLimitMB=64",
-        "-volume.max=20",
-        "-volume.minFreeSpace=0",
-        "-master.telemetry=false",
-        "-s3.port.iceberg=0",
-    ]
-    command += [f"-{part}.port={port}" for part, port in ports.items()]
-    # By default the server spends much of its time collecting garbage.
-    with started(command, folder / "log", cwd=folder, env={**os.environ, "GOGC": "800"}):
-        wait_for(lambda: listens(server.port))
-        server.filesystem().create_dir("results")
-        yield server

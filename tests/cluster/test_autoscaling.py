@@ -8,10 +8,10 @@ import psutil
 import pytest
 
 from earl_ray.locations import cache_folder
-from tests.cluster.conftest import free_port, local_cluster
+from tests.cluster.conftest import local_cluster
 from tests.support.files import class_folders
 from tests.support.pause import PausedMethod
-from tests.support.processes import family, kill, started, wait_for
+from tests.support.processes import family, free_port, kill, started, wait_for
 from tests.support.trials import ROOT, table
 
 pytestmark = pytest.mark.ray

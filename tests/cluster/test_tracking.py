@@ -15,8 +15,8 @@ from earl_ray.store.files import Files
 from earl_ray.sweeps import tracking
 from earl_ray.sweeps.trackers import TensorBoardTracker
 from earl_ray.trial.messages import CurvePoint
-from tests.cluster.conftest import free_port, listens
-from tests.support.processes import started, wait_for
+from tests.support.files import save
+from tests.support.processes import free_port, listens, started, wait_for
 from tests.support.tracking import tensorboard_curves
 from tests.support.trials import SMALL, table, trial
 
@@ -37,21 +37,19 @@ def assert_one_whole_curve(folder, run):
     assert tensorboard_curves(folder) == {f"backbone=..,hf,a,b,lr=0.1,{run.id}": expected}
 
 
-def test_a_trial_that_resumes_in_the_same_or_a_later_sweep_has_each_point_once(tmp_path):
-    for _ in range(2):
-        run = track_a_trial_that_resumes({"tensorboard": TensorBoardTracker("s", Files(f"{tmp_path}/store"), tmp_path)})
-    assert_one_whole_curve(tmp_path / "store" / "tensorboard" / "s", run)
+def test_a_trial_that_resumes_in_the_same_or_a_later_sweep_has_each_point_once(place, tmp_path, tmp_path_factory):
+    def track():
+        scratch = tmp_path_factory.mktemp("sweep")
+        return track_a_trial_that_resumes({"tensorboard": TensorBoardTracker("s", Files(str(place)), scratch)})
 
-
-def test_tensorboards_files_reach_a_bucket(s3, tmp_path):
-    from pyarrow import fs
-
-    run = track_a_trial_that_resumes({"tensorboard": TensorBoardTracker("s", Files(s3.uri("results/t")), tmp_path)})
-    for entry in s3.filesystem().get_file_info(fs.FileSelector("results/t", recursive=True)):
-        if entry.is_file:
-            (copy := tmp_path / entry.path).parent.mkdir(parents=True)
-            copy.write_bytes(s3.filesystem().open_input_file(entry.path).read())
-    assert_one_whole_curve(tmp_path / "results" / "t" / "tensorboard" / "s", run)
+    track()
+    (first,) = place.names()
+    place.write(notes := first.rpartition("/")[0] + "/notes.txt", b"the user's")
+    run = track()
+    assert place.read(notes) == b"the user's"
+    for name, content in place.contents().items():
+        save(tmp_path / "copy" / name, content)
+    assert_one_whole_curve(tmp_path / "copy" / "tensorboard" / "s", run)
 
 
 def test_a_tracker_that_fails_or_hangs_is_named_once_and_holds_up_nothing(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Starting a command and ending all that it started, and nothing else."""
 
 import os
+import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -63,3 +64,18 @@ def wait_for(condition: Callable[[], Found], seconds: float = 180) -> Found:
             raise TimeoutError(f"Still waiting after {seconds} seconds.")
         time.sleep(0.2)
     return found
+
+
+def free_port(spare_above: int = 0) -> int:
+    """A port that is free, as is the one `spare_above` higher."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            port = server.getsockname()[1]
+        if port + spare_above < 2**16 and not (spare_above and listens(port + spare_above)):
+            return port
+
+
+def listens(port: int) -> bool:
+    """Whether a server has this port of the loopback address."""
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
