@@ -18,7 +18,8 @@ from earl_ray.settings.values import parse_own_value, parse_value
 from earl_ray.trust.calibration import Calibration
 
 # 2 added the calibration, the clusters that novelty is measured from, and categories.
-MODEL_FORMAT = 2
+# 3 added the checksums, and new ways to read a user's inputs.
+MODEL_FORMAT = 3
 
 # Cards of release 0.2 do not name the base of a user's method. The first of these settings that one has tells which
 # built-in method builds the same network.
@@ -62,6 +63,8 @@ class Card(BaseModel):
     calibration: Calibration | None = None
     # Only `ContinualClassifier.save` writes this.
     caller_format: CallerFormat | None = None
+    # The CRC-32 of each of the model's other files, by name. Formats 1 and 2 have none.
+    checksums: dict[str, str] = {}
     trial_id: str | None = None
     faa: float | None = None
 

@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_leaves
 
 from earl_ray.cache.weights import Weights
 from earl_ray.learn.hardware import Hardware
+from earl_ray.model.belonging import check_file, checksum, config_files
 from earl_ray.model.card import Card, read_card
 from earl_ray.model.folder import as_safetensors, needs_pretrained_tensors
 from earl_ray.model.model import Model
@@ -39,14 +40,22 @@ def write_export(files: dict[str, bytes], weights: Weights | None, folder: Path,
         if is_a_path:
             card.settings["backbone"] = f"{weights.library}:./{PRETRAINED}"
     (folder / CARD).write_bytes(card.as_bytes())
-    (folder / TENSORS).write_bytes(files[TENSORS] if with_buffer else _without_hashes(files[TENSORS]))
+    (folder / TENSORS).write_bytes(files[TENSORS])
     if with_buffer and BUFFER in files:
         (folder / BUFFER).write_bytes(files[BUFFER])
+        check_file(folder, BUFFER, card)
 
     with Model.opened(folder, hardware=Hardware(torch.device("cpu"))) as model:
         # The program computes in fp32, which every machine runs at its usual speed.
         model.architecture.feature_precision = "fp32"
         (folder / PROGRAM).write_bytes(_program_file(model))
+    if not with_buffer and holds_hashes(folder):
+        # The old file is removed first, because its tensors may still be mapped into memory.
+        (folder / TENSORS).unlink()
+        (folder / TENSORS).write_bytes(_without_hashes(files[TENSORS]))
+    names = [name for name in (TENSORS, BUFFER, PROGRAM, *config_files(folder)) if (folder / name).exists()]
+    card.checksums |= {name: checksum(folder / name) for name in names}
+    (folder / CARD).write_bytes(card.as_bytes())
     return card
 
 

@@ -20,6 +20,7 @@ from earl_ray.datasets.sources import reading
 from earl_ray.errors import InputError
 from earl_ray.learn.hardware import Hardware
 from earl_ray.model import held_samples
+from earl_ray.model.belonging import check_belonging, check_file, checksum
 from earl_ray.model.card import Card, read_card
 from earl_ray.settings.backbones import is_pretrained, is_user_code
 from earl_ray.settings.registry import RECIPES
@@ -59,6 +60,7 @@ class SavedModel:
         if not isinstance(self.buffer, Path):
             return held_samples.EMPTY if self.buffer is None else self.buffer
         with reading(f"Cannot read {self.buffer}"):
+            check_file(self.folder, BUFFER, self.card)
             held = from_parquet(self.buffer.read_bytes())
             if not held_samples.fits(held, self.card):
                 raise ValueError("it is not this model's buffer")
@@ -78,7 +80,8 @@ class SavedModel:
         files = {TENSORS: as_safetensors(self.tensors)}
         if len(held := self.held_samples):
             files[BUFFER] = to_parquet(held)
-        return {**files, CARD: self.card.as_bytes()}
+        card = self.card.model_copy(update={"checksums": {name: checksum(content) for name, content in files.items()}})
+        return {**files, CARD: card.as_bytes()}
 
 
 def read_folder(folder: Path) -> SavedModel:
@@ -101,6 +104,7 @@ def read_folder(folder: Path) -> SavedModel:
     with pa.OSFile(str(folder / TENSORS)) as file:
         if not is_whole(TENSORS, file):
             raise InputError(f"{folder / TENSORS} is damaged: it does not match its checksum. Copy or export it again.")
+    check_belonging(folder, card, tensors, weights)
     buffer = folder / BUFFER if (folder / BUFFER).is_file() else None
     return SavedModel(card, settings, tensors, weights, buffer, folder)
 
