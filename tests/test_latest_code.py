@@ -23,6 +23,13 @@ def loss(logits, labels):
 
 method = earl_ray.recipe("finetune", stream_loss=loss)
 """
+DATASET = """
+import numpy as np
+
+def load(*, size: int = 40):
+    pair = np.random.default_rng(0).normal({shift}, size=(size, 3)), np.arange(size) % 4
+    return pair, pair
+"""
 SEARCH = "settings: {method: 'mine:method', epochs: 1, train_per_class: 10}\ngrid: {seed: [0, 1]}\n"
 
 pytestmark = pytest.mark.usefixtures("no_plots")
@@ -91,6 +98,14 @@ def test_each_search_has_its_own_latest_code(cli, sweeps):
         sweeps(save(Path(f"{name}.yaml"), SEARCH), faa=faa)
     assert reported(cli) == [70] and reported(cli, "--only", "search=first") == [80]
     assert reported(cli, "--only", "code=latest", "--only", "search=first") == [80]
+
+
+def test_a_dataset_is_replaced_only_by_other_content_for_the_same_settings(cli, sweeps):
+    search = save(Path("mine.yaml"), "settings: {dataset: 'mine:load'}")
+    for shift, size, faa in [(0, 40, 80), (0, 60, 70), (1, 40, 20), (0, 40, 0)]:
+        save(Path("mine.py"), DATASET.format(shift=shift))
+        sweeps(search, "--set", f"size={size}", faa=faa)
+    assert reported(cli) == [80, 70] and reported(cli, "--only", "code=older") == [20]
 
 
 def test_a_single_run_asks_for_its_code_too(cli):

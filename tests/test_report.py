@@ -74,7 +74,7 @@ def test_the_page_stands_alone_and_every_table_and_figure_has_its_files(trained,
     assert cli("report", trained, "--out", "out") == (0, f"Report: {tmp_path}/out/index.html\n")
     page, written = Page(tmp_path / "out/index.html"), files(tmp_path / "out")
     linked = {link for link in page.links if not link.startswith(("data:", "#"))}
-    assert linked == written.keys() - {"index.html", ".report.json"}
+    assert linked == {name for name in written if name.startswith(("tables/", "figures/"))}
     assert {"tables/faa.md", "tables/faa.csv", "tables/faa.tex"} < linked
     for name in ("faa_by_method", "accuracy_matrices", "purity_across_tasks", "losses", "buffer_composition"):
         assert written[f"figures/{name}.png"][1:4] == b"PNG" and written[f"figures/{name}.pdf"][1:4] == b"PDF"

@@ -89,7 +89,7 @@ def test_new_measures_are_reported_beside_trials_from_before_they_existed(tmp_pa
     earl_ray.write_report(results, tmp_path / "both")
     for column in ("average_incremental_accuracy", "anytime_accuracy", "backward_transfer", "macro_f1"):
         entries = [entry for line in lines(tmp_path / f"both/tables/{column}.md") for entry in line]
-        assert f"{new[column]:.2f}" in [entry.replace("\\", "") for entry in entries] and "-" in entries
+        assert f"{new[column]:.2f}" in [entry.replace("\N{MINUS SIGN}", "-") for entry in entries] and "-" in entries
     assert (
         f"commonest class gives an accuracy of {new.majority_baseline:.1f}%" in Page(tmp_path / "both/index.html").text
     )

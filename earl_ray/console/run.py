@@ -10,7 +10,7 @@ from earl_ray.console.progress import ProgressDisplay
 from earl_ray.errors import InputError, SweepError, describe
 from earl_ray.locations import store_location
 from earl_ray.results.load import load
-from earl_ray.results.words import shown
+from earl_ray.results.words import as_typed
 from earl_ray.settings.search import Values, parse_overrides
 from earl_ray.settings.usercode import in_user_code
 from earl_ray.store.schema import Row
@@ -30,7 +30,7 @@ def main(assignments: list[str], store: str | None, source: str | None, trial: s
         results = load(source)
         original, source_store = results.row_with_id(trial), results.stores[0]
         given = settings_to_repeat(original, changes)
-        options = [f"--set {shlex.quote(f'{name}={_as_typed(value)}')}" for name, value in given.items()]
+        options = [f"--set {shlex.quote(f'{name}={as_typed(value)}')}" for name, value in given.items()]
         print(f"Repeating trial {original['trial_id']}:", *options)
 
     warnings: list[str] = []
@@ -78,13 +78,6 @@ def _process_tuned_for_training(threads: int | None) -> Iterator[None]:
     keep_freed_memory()
     with using_threads(threads):
         yield
-
-
-def _as_typed(value: object) -> str:
-    """A value as `--set` takes it, with every digit."""
-    if value is None:
-        return "null"
-    return repr(value) if isinstance(value, float) else shown(value)
 
 
 def _result(row: Row) -> str:

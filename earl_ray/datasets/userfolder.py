@@ -96,9 +96,6 @@ class UserFolder:
                     f"{name}: {each.name} is {each.about}, and also the name of a column of results. "
                     f"Rename the parameter, as in my_{each.name}."
                 )
-        if setting == "dataset":
-            # Its content identifies a dataset, so its code has no revision.
-            return _Loaded(code, found, declared)
         base = found.base if isinstance(found, Recipe) else None
         code = replace(code, stored_revision=stored_revision(code, base, self._stores))
         self.code_in_use.append(code)

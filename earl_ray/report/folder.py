@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from earl_ray.errors import InputError
@@ -13,8 +14,10 @@ from earl_ray.store.files import write_atomically
 from earl_ray.store.schema import SCHEMAS
 
 INDEX = "index.html"
+REPRODUCE = "reproduce"
 _LIST = ".report.json"
-_OWN_NAME = re.compile(r"index\.html|(tables|figures)/\w+\.\w+", re.ASCII)
+# Under reproduce/, files have users' names. No part of those starts with a dot, so none leads out of the folder.
+_OWN_NAME = re.compile(rf"index\.html|(tables|figures)/\w+\.\w+|{REPRODUCE}(/[^./\\\0][^/\\\0]*)+", re.ASCII)
 
 
 class Folder:
@@ -45,8 +48,16 @@ class Folder:
             )
             for name, content in files.items():
                 write_atomically(self.path / name, content)
+                if name.endswith(".sh"):
+                    # Whoever may read it may run it.
+                    mode = (self.path / name).stat().st_mode
+                    (self.path / name).chmod(mode | (mode & 0o444) >> 2)
             for name in self._checksums.keys() - files.keys():
                 (self.path / name).unlink(missing_ok=True)
+                for folder in Path(name).parents[:-1]:
+                    # Only an empty one goes.
+                    with suppress(OSError):
+                        (self.path / folder).rmdir()
             self._write_list(new)
         except OSError as error:
             raise self._unwritable(error) from None

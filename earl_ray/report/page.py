@@ -18,6 +18,7 @@ from earl_ray.report.measures import FAA, choose_measure
 from earl_ray.report.names import Names
 from earl_ray.report.parts import Plot, Section, Table
 from earl_ray.report.rendering import FigureRenderer
+from earl_ray.report.reproduce import Reproduction, report_options
 from earl_ray.report.scores import Published
 from earl_ray.results.grid import Grid
 from earl_ray.results.load import Results
@@ -43,7 +44,7 @@ def write_report(
     rename: Mapping[str, str] | None = None,
     processes: int = 1,
 ) -> Path:
-    """Write the page with its tables and figures into the folder `out`, and return the page's path.
+    """Write the page with its tables, its figures and `reproduce/` into the folder `out`, and return the page's path.
 
     - `measure`: the column that the summary, the table for a paper, the differences and the figures are about.
     - `baseline`: what the other cells are compared with, such as `{"method": "er_ace"}`.
@@ -54,10 +55,11 @@ def write_report(
     """
     folder = Folder(fspath(out))
     grid = Grid(results)
-    built_in = sections(
-        grid, Names(grid, rename), choose_measure(grid, measure), choose_baseline(grid, baseline), published
-    )
-    files: dict[str, bytes] = {}
+    chosen = choose_measure(grid, measure)
+    built_in = sections(grid, Names(grid, rename), chosen, choose_baseline(grid, baseline), published)
+    reproduction = Reproduction(grid, report_options(results.chosen, chosen.column, baseline or {}, rename or {}))
+    built_in.append(Section("Reproducing", reproduction.parts()))
+    files = dict(reproduction.files)
     renderer = FigureRenderer(processes)
     with house_style():
         rendered = [

@@ -66,7 +66,7 @@ def _table(name: str, title: str, layout: Layout, measure: Measure, verdicts: Ve
         columns.append((layout.title(key) or measure.label, [entries.get(line, MISSING) for line in layout.lines]))
 
     notes = layout.notes(columns, measure.best)
-    notes += _on_marks(layout.names, verdicts, Counter(row["verdict"] for row in data if row["verdict"]))
+    notes += _on_marks(layout.names, verdicts, Counter(str(row["verdict"]) for row in data if row["verdict"]))
     if has_star:
         notes.append("A star marks a test set with noisy labels.")
     header, by_column = zip(*columns, strict=True)

@@ -3,8 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from earl_ray.results.columns import Trials
+from earl_ray.results.columns import Trials, is_number, stored_value
 from earl_ray.results.declared import current_revision
+from earl_ray.settings.data_options import DATA_OPTIONS
+from earl_ray.settings.identity import digest
+from earl_ray.settings.trial import PATH_SETTINGS
 from earl_ray.store.requests import Request
 
 # This release's revision of a built-in method.
@@ -21,6 +24,7 @@ REVISION_COLUMNS = {
     "backbone": "weights_revision",
     "noise": "noise_fingerprint",
     "scenario": "scenario_fingerprint",
+    "dataset": "data_fingerprint",
 }
 # These name pretrained models, where any other name with a colon is a user's part.
 _PRETRAINED_PREFIXES = ("timm:", "hf:")
@@ -59,34 +63,43 @@ def users_revisions(row: Mapping[str, Any]) -> dict[_Part, str]:
     for setting, column in REVISION_COLUMNS.items():
         name = row.get(setting) or ""
         if ":" in name and not name.startswith(_PRETRAINED_PREFIXES) and row.get(column):
-            revisions[setting, name] = row[column]
+            revisions[setting, _dataset_call(row) if setting == "dataset" else name] = row[column]
     return revisions
 
 
-def _latest_revisions(rows: Trials, requests: Sequence[Request]) -> dict[_Part, set[str]]:
+def _dataset_call(row: Mapping[str, Any]) -> str:
+    """A dataset's revision is its content, so only trials that asked for the same data can replace each other."""
+    own = filter(None, (row.get("dataset_settings") or "").split(","))
+    values = {
+        name: stored_value(row, name) for name in (*own, *DATA_OPTIONS, "image_size") if name not in PATH_SETTINGS
+    }
+    # The store keeps an own setting's integer as a float.
+    given = {name: float(value) if is_number(value) else value for name, value in values.items() if value is not None}
+    return f"{row['dataset']} {digest(given)}"
+
+
+def _latest_revisions(rows: Trials, requests: Sequence[Request]) -> dict[_Part, str]:
     """What stands in the rows for each part's latest code. Where no request is kept, a trial's end takes its place."""
     asked = [
-        (request.asked_at, (code.setting, code.name), set(code.in_rows))
+        (request.asked_at, (setting, name), revision)
         for request in requests
-        for code in request.code
-        if code.in_rows
+        for setting, name, revision in request.revisions
     ]
-    recorded = {(part, revision) for _, part, revisions in asked for revision in revisions}
+    recorded = {(part, revision) for _, part, revision in asked}
     for row in rows:
-        unrecorded = users_revisions(row).items() - recorded
-        asked += [(end_time(row), part, {revision}) for part, revision in unrecorded]
-    return {part: revisions for _, part, revisions in sorted(asked, key=lambda each: each[0])}
+        asked += [(end_time(row), part, revision) for part, revision in users_revisions(row).items() - recorded]
+    return {part: revision for _, part, revision in sorted(asked)}
 
 
 def _revision_number(row: Mapping[str, Any]) -> int:
     return int(row["method_revision"])
 
 
-def _has_older_part(row: Mapping[str, Any], latest: Mapping[_Part, set[str]]) -> bool:
-    return any(revision not in latest[part] for part, revision in users_revisions(row).items())
+def _has_older_part(row: Mapping[str, Any], latest: Mapping[_Part, str]) -> bool:
+    return any(revision != latest[part] for part, revision in users_revisions(row).items())
 
 
-def _code(row: Mapping[str, Any], latest: Mapping[_Part, set[str]]) -> str:
+def _code(row: Mapping[str, Any], latest: Mapping[_Part, str]) -> str:
     stored, current = row["method_revision"], current_revision(row["method"])
     if current is not None and stored != current:
         return NEWER if stored.isdecimal() and int(stored) > int(current) else OLDER

@@ -20,6 +20,13 @@ def shown(value: Any) -> str:
     return f"{value:.10g}" if isinstance(value, float) else without_credentials(str(value))
 
 
+def as_typed(value: Any) -> str:
+    """A value as `--set` takes it, with every digit."""
+    if value is None:
+        return "null"
+    return repr(float(value)) if isinstance(value, float) else shown(value)
+
+
 def label(names: Iterable[str], values: Iterable[Any]) -> str:
     """The values that are used, with the name of each that does not speak for itself."""
     return ", ".join(

@@ -19,6 +19,10 @@ REQUESTS = "requests"
 _ATTACHED = f"{REQUESTS}/files"
 
 Checksum = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+# These become paths and lines in a report's folder, and a store may come from anyone.
+_SourcePath = Annotated[str, Field(pattern=r"^([^./\\\x00-\x1f]+/)*[^./\\\x00-\x1f]+\.py$")]
+_SearchName = Annotated[str, Field(pattern=r"^[^./\\\x00-\x1f][^/\\\x00-\x1f]*$")]
+_Commit = Annotated[str, Field(pattern=r"^[0-9a-f]+(-dirty)?$")]
 
 
 class AskedCode(BaseModel):
@@ -29,9 +33,7 @@ class AskedCode(BaseModel):
     # As in `UserCode`.
     syntax_digest: str
     revision: str
-    # What stands for it in the rows of its trials, such as their `method_revision`.
-    in_rows: list[str]
-    sources: dict[str, Checksum]  # by path
+    sources: dict[_SourcePath, Checksum]
 
 
 class Request(BaseModel):
@@ -40,16 +42,18 @@ class Request(BaseModel):
     # A hash of all but its time, as it was when it was made.
     id: Annotated[str, Field(pattern=r"^[0-9a-f]+$")]
     # The name of the search, and its file. A single run has neither.
-    search: str | None
+    search: _SearchName | None
     search_file: Checksum | None
     # Where the relative paths of that file start.
     folder: str
     # The values of --set, or all that a single run was given.
     overrides: dict[str, list[Any]]
     code: list[AskedCode]
+    # For each of those parts: its setting, its name, and what stands for it in a row, such as a `method_revision`.
+    revisions: list[tuple[str, str, str]]
     versions: Checksum
     # Of the repository that the search file lies in. It ends in -dirty if tracked files had been changed.
-    git_commit: str | None
+    git_commit: _Commit | None
     # Whether the store lacked any of its trials, so that these versions trained some.
     trains: bool
     # In Unix time.

@@ -4,7 +4,6 @@ import importlib.metadata
 import platform
 import subprocess
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -14,6 +13,7 @@ from earl_ray.locations import without_credentials
 from earl_ray.results.revisions import users_revisions
 from earl_ray.settings.identity import digest
 from earl_ray.settings.search import Search
+from earl_ray.settings.usercode import UserCode
 from earl_ray.settings.yamlfile import rewritten
 from earl_ray.store.requests import AskedCode, Request, checksum, write_request
 from earl_ray.store.store import Store
@@ -30,14 +30,16 @@ def record_request(store: Store, search: Search, plan: Plan, *, trains: bool) ->
     is_from_file = bool(search.text)
     given = search.overrides if is_from_file else {name: [value] for name, value in search.settings.items()}
     text, versions = _without_credentials(search.text), _versions()
-    code, sources = _asked_code(plan)
+    codes = plan.loader.user_folder.code_in_use
+    sources = [source for code in codes for source in code.sources.values()]
     request = Request(
         id="0",
         search=search.name if is_from_file else None,
         search_file=checksum(text) if is_from_file else None,
         folder=str(search.folder.absolute()),
         overrides={name: list(map(_plain, values)) for name, values in given.items()},
-        code=code,
+        code=list(map(_asked, codes)),
+        revisions=_revisions(plan) if codes else [],
         versions=checksum(versions),
         git_commit=_git_commit(search.folder),
         trains=trains,
@@ -47,7 +49,7 @@ def record_request(store: Store, search: Search, plan: Plan, *, trains: bool) ->
     )
     request.id = digest(request.model_dump(exclude={"asked_at"}))
     with stopping_on_outage(store):
-        write_request(store.files, request, filter(None, [text, versions, *sources]))
+        write_request(store.files, request, [versions, *sources, *([text] if is_from_file else [])])
     return request
 
 
@@ -59,30 +61,19 @@ def record_studies(store: Store, request: Request, trials: Sequence[Trial]) -> N
             write_request(store.files, request.model_copy(update={"trial_ids": trial_ids, "open_studies": []}))
 
 
-def _asked_code(plan: Plan) -> tuple[list[AskedCode], list[bytes]]:
-    """The user's parts that the plan names, and the contents of their source files."""
-    codes = plan.loader.user_folder.code_in_use
-    if not codes:
-        return [], []
+def _asked(code: UserCode) -> AskedCode:
+    sources = {path: checksum(source) for path, source in code.sources.items()}
+    return AskedCode(
+        setting=code.setting, name=code.name, syntax_digest=code.syntax_digest, revision=code.revision, sources=sources
+    )
+
+
+def _revisions(plan: Plan) -> list[tuple[str, str, str]]:
+    """The revisions of the user's parts, as the rows of the plan's trials will have them."""
     corners = [settings for study in plan.studies for settings in study.combination.corners]
     trials = [*plan.trials, *(plan_trial(*plan.loader.gather(settings)) for settings in corners)]
-    in_rows = defaultdict(set)
-    # A part's name and code are in its fingerprint, so one trial stands for all that have the same.
-    for trial in {trial.fingerprints: trial for trial in trials}.values():
-        for part, revision in users_revisions(trial.row("finished")).items():
-            in_rows[part].add(revision)
-    asked = [
-        AskedCode(
-            setting=code.setting,
-            name=code.name,
-            syntax_digest=code.syntax_digest,
-            revision=code.revision,
-            in_rows=sorted(in_rows[code.setting, code.name]),
-            sources={path: checksum(source) for path, source in code.sources.items()},
-        )
-        for code in codes
-    ]
-    return asked, [source for code in codes for source in code.sources.values()]
+    found = (users_revisions(trial.row("finished")) for trial in trials)
+    return sorted({(*part, revision) for revisions in found for part, revision in revisions.items()})
 
 
 def _plain(value: object) -> object:
