@@ -65,9 +65,9 @@ def build_parser() -> argparse.ArgumentParser:
     check.add_argument("--store", metavar="URI", help="the store to test (default: results/<name>)")
     add_set(check, "KEY=VALUE[,VALUE...]", "replace a setting or an axis, as for sweep")
 
-    command("status", "show what has finished, what is running, and what failed and why").add_argument(
-        "store", metavar="STORE"
-    )
+    status = command("status", "show what has finished, what is running, and what failed and why")
+    status.add_argument("store", metavar="STORE")
+    status.add_argument("--watch", action="store_true", help="keep it current, with the best cells so far")
 
     report = command("report", "write the tables and figures of one or more stores, and a page that shows them")
     report.add_argument("stores", nargs="+", metavar="STORE")

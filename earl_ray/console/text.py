@@ -37,8 +37,11 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
 def summary(rows: Sequence[Row], tuned: Sequence[str] = ()) -> str:
     """Mean ± sd over seeds of the final trials."""
     cells = pool_seeds([row for row in rows if row["phase"] == "final"], also=tuned)
-    if not cells:
-        return "No final trial has ended."
+    return cell_table(cells) if cells else "No final trial has ended."
+
+
+def cell_table(cells: Sequence[Cell]) -> str:
+    """A line for each of these cells, with its axes and its main measures."""
     lines = [
         [*cell.settings.values(), _seeds(cell), *(_mean_and_sd(cell, *measure) for measure in _MEASURES.values())]
         for cell in cells

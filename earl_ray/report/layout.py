@@ -31,7 +31,7 @@ Problem = dict[Line, Cell]
 Column = tuple[str, list[Entry]]
 
 
-class Layout:
+class ScoreLayout:
     """The `lines` of a table of some problems, with what every such table says beside its numbers."""
 
     def __init__(self, grid: Grid, names: Names, problems: dict[Key, Problem]) -> None:
@@ -103,11 +103,11 @@ def problems_of(grid: Grid) -> dict[Key, Problem]:
     return problems
 
 
-def layouts(grid: Grid, names: Names, most_columns: int) -> list[Layout]:
+def layouts(grid: Grid, names: Names, most_columns: int) -> list[ScoreLayout]:
     """As many layouts as the first `MOST_PROBLEMS` problems need."""
     problems = list(problems_of(grid).items())[:MOST_PROBLEMS]
     starts = range(0, len(problems), most_columns)
-    return [Layout(grid, names, dict(problems[start : start + most_columns])) for start in starts]
+    return [ScoreLayout(grid, names, dict(problems[start : start + most_columns])) for start in starts]
 
 
 def numbered(name: str, title: str, number: int, count: int) -> tuple[str, str]:

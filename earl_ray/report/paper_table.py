@@ -8,7 +8,7 @@ import pandas as pd
 
 from earl_ray.plurals import counted
 from earl_ray.report.differences import records
-from earl_ray.report.layout import MISSING, Layout, best_lines, has_noisy_test, layouts, mean_and_sd, numbered
+from earl_ray.report.layout import MISSING, ScoreLayout, best_lines, has_noisy_test, layouts, mean_and_sd, numbered
 from earl_ray.report.measures import Measure
 from earl_ray.report.names import Names
 from earl_ray.report.parts import Entry, Table
@@ -41,7 +41,7 @@ def paper_tables(grid: Grid, names: Names, measure: Measure, verdicts: Verdicts)
         yield _table(*numbered("paper", measure.label, number, len(parts)), layout, measure, verdicts, tests)
 
 
-def _table(name: str, title: str, layout: Layout, measure: Measure, verdicts: Verdicts, tests: _Tests) -> Table:
+def _table(name: str, title: str, layout: ScoreLayout, measure: Measure, verdicts: Verdicts, tests: _Tests) -> Table:
     grid = layout.grid
     columns, data, has_star = layout.naming_columns(), [], False
     for key, problem in layout.problems.items():

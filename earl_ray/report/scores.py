@@ -6,9 +6,9 @@ from earl_ray.report.layout import (
     MISSING,
     MOST_PROBLEMS,
     Column,
-    Layout,
     Line,
     Problem,
+    ScoreLayout,
     best_lines,
     has_noisy_test,
     layouts,
@@ -98,7 +98,7 @@ def _present(grid: Grid, columns: Sequence[str]) -> list[Measure]:
     return [MEASURES[column] for column in columns if any(_has(cell, MEASURES[column]) for cell in grid.cells)]
 
 
-def _columns(layout: Layout, measures: Sequence[Measure], published: Published | None) -> list[Column]:
+def _columns(layout: ScoreLayout, measures: Sequence[Measure], published: Published | None) -> list[Column]:
     # A learner seldom holds more on one problem than on the next, and one column then serves them all.
     memories = [_entries(layout, problem, MEMORY) for problem in layout.problems.values() if MEMORY in measures]
     shares_memory = len(memories) > 1 and all(column == memories[0] for column in memories)
@@ -116,7 +116,7 @@ def _columns(layout: Layout, measures: Sequence[Measure], published: Published |
     return [*columns, (_heading(MEMORY), memories[0])] if shares_memory else columns
 
 
-def _entries(layout: Layout, problem: Problem, measure: Measure, with_remarks: bool = False) -> list[Entry]:
+def _entries(layout: ScoreLayout, problem: Problem, measure: Measure, with_remarks: bool = False) -> list[Entry]:
     best = set() if measure == MEMORY else best_lines(problem, measure)
     remarks = layout.remarks(problem) if with_remarks else {}
 
@@ -128,7 +128,7 @@ def _entries(layout: Layout, problem: Problem, measure: Measure, with_remarks: b
     return [entry(line) for line in layout.lines]
 
 
-def _note(layout: Layout, measures: Sequence[Measure], columns: list[Column]) -> str:
+def _note(layout: ScoreLayout, measures: Sequence[Measure], columns: list[Column]) -> str:
     notes = layout.notes(columns, HIGHEST)
     if any(measure.column in ESTIMATES for measure in measures):
         notes.append("The true labels are unknown, so an estimate is the trial's own, and not a measurement.")

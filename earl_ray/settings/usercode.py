@@ -64,9 +64,13 @@ class UserCode:
         shadowed = self._unload()
         sys.path.insert(0, folder)
         importlib.invalidate_caches()
+        # Python takes bytecode for current if the file has the same size and was written in the same second.
+        wrote_no_bytecode = sys.dont_write_bytecode
+        sys.dont_write_bytecode |= self.folder is not None
         try:
             yield self._import()
         finally:
+            sys.dont_write_bytecode = wrote_no_bytecode
             sys.path.remove(folder)
             self._unload()
             sys.modules.update(shadowed)

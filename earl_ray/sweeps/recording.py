@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-import earl_ray
 from earl_ray.locations import without_credentials
 from earl_ray.results.revisions import users_revisions
 from earl_ray.settings.identity import digest
@@ -93,7 +92,7 @@ def _without_credentials(search_file: bytes) -> bytes:
 def _versions() -> bytes:
     """The installed packages in the form of pip's constraints, under comments on Python and the machine."""
     lines = [f"# Python {platform.python_version()} on {platform.system()} {platform.machine()}"]
-    checkout = Path(earl_ray.__file__).parents[1]
+    checkout = Path(__file__).parents[2]
     if (checkout / ".git").exists() and (commit := _git_commit(checkout)):
         lines.append(f"# earl-ray at git commit {commit}")
     # Of two copies of a package, Python imports the first.
