@@ -52,13 +52,14 @@ class Auditor:
         tasks = stream.tasks[:1] if self.repeats_rows else stream.tasks
         self.ids = np.concatenate([task.sample_ids for task in tasks])
         self._tasks = np.repeat(np.arange(len(tasks)), [len(task.sample_ids) for task in tasks])
-        self.losses = torch.zeros(2, 2, len(stream.labels), dtype=torch.float32)
+        self.losses = torch.zeros(2, 2, stream.repeated_rows or len(stream.labels), dtype=torch.float32)
 
     def add_epoch(self, epoch: Epoch) -> None:
         """Count the losses that the samples had when they were trained on."""
         sums, counts = self.losses.numpy()[int(epoch.forgetting)]
-        sums[epoch.sample_ids] += epoch.losses
-        counts[epoch.sample_ids] += 1
+        is_ranked = epoch.sample_ids < len(sums)
+        sums[epoch.sample_ids[is_ranked]] += epoch.losses[is_ranked]
+        counts[epoch.sample_ids[is_ranked]] += 1
 
     def thinned(self, most_samples: int) -> "Auditor":
         """One that ranks only evenly spaced samples, at most so many."""
