@@ -49,11 +49,16 @@ class ByFunction:
         self._function, self._seed, self._brightest = function, seed, brightest
 
     def __call__(self, stored: torch.Tensor, tasks: np.ndarray) -> torch.Tensor:
-        shown = torch.empty_like(stored)
-        for task in np.unique(tasks).tolist():
-            rows = upload(np.flatnonzero(tasks == task), stored.device)
-            shown.index_copy_(0, rows, self._of_one_task(stored.index_select(0, rows), task))
-        return shown
+        if not len(tasks):
+            return stored
+        order = tasks.argsort(kind="stable")
+        numbers, counts = np.unique(tasks, return_counts=True)
+        by_task = stored.index_select(0, upload(order, stored.device)).split(counts.tolist())
+        shown = torch.cat([self._of_one_task(*each) for each in zip(by_task, numbers.tolist(), strict=True)])
+        if stored.dtype == torch.uint8 and shown.dtype != torch.uint8:
+            # A plain cast would wrap a pixel of 256 round to black.
+            shown = shown.float().round_().clamp_(0, self._brightest)
+        return shown.to(stored.dtype).index_select(0, upload(order.argsort(), stored.device))
 
     def _of_one_task(self, stored: torch.Tensor, task: int) -> torch.Tensor:
         try:
@@ -71,10 +76,7 @@ class ByFunction:
             )
         if isinstance(shown, np.ndarray):
             shown = torch.from_numpy(shown.copy())
-        if stored.dtype == torch.uint8 and shown.dtype != torch.uint8:
-            # A plain cast would wrap a pixel of 256 round to black.
-            shown = shown.float().round().clamp(0, self._brightest)
-        return shown.to(stored)
+        return shown.to(stored.device)
 
 
 class TaskViews(LazyArray):
