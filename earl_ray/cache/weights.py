@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 
 from earl_ray.cache.folders import made_once, remove
 from earl_ray.errors import InputError, describe
-from earl_ray.settings.catalog import Kind
+from earl_ray.settings.dataset_facts import Kind
 from earl_ray.settings.identity import digest
 
 _IMAGE_PROCESSOR = "preprocessor_config.json"

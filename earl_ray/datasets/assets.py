@@ -24,8 +24,9 @@ from earl_ray.protocol.stream import check_stream_size
 from earl_ray.samples.dataset import Dataset
 from earl_ray.samples.decoding import decoded, stored_extent
 from earl_ray.settings.backbones import is_pretrained, is_user_code
-from earl_ray.settings.catalog import DATASETS, DatasetFacts, facts_of
+from earl_ray.settings.catalog import DATASETS, facts_of
 from earl_ray.settings.data_options import DataOptions
+from earl_ray.settings.dataset_facts import DatasetFacts
 from earl_ray.settings.declarations import Scalar
 from earl_ray.settings.identity import Fingerprints, digest, own_method_revision
 from earl_ray.settings.registry import RECIPES

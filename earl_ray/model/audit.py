@@ -18,7 +18,7 @@ from earl_ray.protocol.stream import Stream, Task
 from earl_ray.samples.dataset import Samples, texts_of
 from earl_ray.samples.identity import sample_hashes
 from earl_ray.settings.backbones import PATCH_SIDE, PATCHES, is_pretrained, patch_filters_for
-from earl_ray.settings.catalog import Kind
+from earl_ray.settings.dataset_facts import Kind
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.trial import OPTIMIZER_SETTINGS, PART_SETTINGS, Settings
 from earl_ray.settings.usercode import TrialCode

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from earl_ray.files.encoded import Encoded
 from earl_ray.files.rowfile import LazyArray
-from earl_ray.settings.catalog import DatasetFacts
+from earl_ray.settings.dataset_facts import DatasetFacts
 from earl_ray.tables.column import TEXTS_AT_ONCE
 from earl_ray.tables.schema import NO_COLUMNS, NUMBERS, Schema
 

@@ -18,7 +18,7 @@ from earl_ray.files.rowfile import RowFile
 from earl_ray.files.spooled import SpooledImages
 from earl_ray.samples.dataset import Dataset, Split, fingerprint
 from earl_ray.samples.formats import FILE_FORMATS
-from earl_ray.settings.catalog import Kind
+from earl_ray.settings.dataset_facts import Kind
 from earl_ray.settings.identity import digest
 
 # Up to this size, images of one shape are mapped into memory, where a batch is far quicker to gather than from a file.

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from earl_ray.settings.catalog import Kind
+from earl_ray.settings.dataset_facts import Kind
 
 # The backbone whose filters are taken from the first task's images, without their labels.
 PATCHES = "patches"

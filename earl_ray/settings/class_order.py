@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from earl_ray.errors import InputError, suggestion
-from earl_ray.settings.catalog import DatasetFacts
-from earl_ray.settings.dataset_facts import numbered
+from earl_ray.settings.dataset_facts import DatasetFacts, numbered
 
 NAMED_ORDERS = ("natural", "shuffled", "superclass")
 # A comma already separates the values of a grid axis in `--set`.

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, get_args, get_type_hints
 
 from earl_ray.settings.backbones import PATCHES, is_pretrained
-from earl_ray.settings.catalog import DatasetFacts
+from earl_ray.settings.dataset_facts import DatasetFacts
 
 Scalar = bool | int | float | str
 

@@ -5,9 +5,10 @@ from typing import Any
 
 from earl_ray.errors import InputError
 from earl_ray.settings.backbones import PATCH_SIDE, PATCHES, is_pretrained, patch_filters_for
-from earl_ray.settings.catalog import DATASETS, DatasetFacts
+from earl_ray.settings.catalog import DATASETS
 from earl_ray.settings.checks import check_method, check_problem
 from earl_ray.settings.data_options import COLUMN_SETTINGS
+from earl_ray.settings.dataset_facts import DatasetFacts
 from earl_ray.settings.declarations import Context, Setting, declared_settings
 from earl_ray.settings.recipe import Recipe, UserPart
 from earl_ray.settings.registry import RECIPES, parts_in_use

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from earl_ray.datasets.classes import natural_order
 from earl_ray.datasets.layout import named
 from earl_ray.samples.dataset import Split
-from earl_ray.settings.catalog import Kind
+from earl_ray.settings.dataset_facts import Kind
 from earl_ray.tables.schema import Schema
 
 # How files, folders and the cells of a split column name each part, in lower case.

@@ -10,7 +10,7 @@ from earl_ray.samples.formats.base import SampleFormat
 from earl_ray.samples.formats.files import FileFormat, ImageFormat, SkeletonFormat
 from earl_ray.samples.formats.table import TableFormat
 from earl_ray.samples.formats.texts import TextFormat
-from earl_ray.settings.catalog import DatasetFacts, Kind
+from earl_ray.settings.dataset_facts import DatasetFacts, Kind
 from earl_ray.settings.trial import Settings
 from earl_ray.tables.schema import Schema
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from earl_ray.files.rowfile import LazyArray
 from earl_ray.samples.dataset import Samples
-from earl_ray.settings.catalog import Kind
+from earl_ray.settings.dataset_facts import Kind
 from earl_ray.tables.schema import NO_COLUMNS, Column, Schema
 
 
