@@ -136,12 +136,13 @@ def test_it_finds_files_beside_its_own_source(returning, folder):
 
 
 def test_a_trial_on_it_is_exported_audited_and_reported(returning, cli):
-    dataset = returning("split(x)", "*, step: int = 1")
+    dataset = returning("split(x)", "*, root: str = 's3://me:secret@bucket/private'")
     row = earl_ray.run(dataset=dataset, **QUICK, noise_rate=0.2, scenario="rotated", save_model=True, store="store")
     assert row.realised_noise_rate == pytest.approx(0.2) and row.purity == pytest.approx(0.8, abs=0.1)
     for command in (("export", "store", "--out", "model"), ("audit", "store", "--out", "audit.csv")):
         status, printed = cli(*command)
         assert status == 0, printed
+    assert "secret" not in row.root and not any("private" in path.read_text() for path in Path("model").glob("*.json"))
     np.savez("more.npz", x_train=X, y_train=Y + 1)
     Path("mine.py").unlink()
     status, printed = cli("update", "model", "more.npz", "--out", "updated")

@@ -155,6 +155,7 @@ def test_the_noisy_labels_are_those_of_the_class_incremental_stream(scenario, no
 @pytest.mark.parametrize("method", [name for name, recipe in RECIPES.items() if not recipe.adapts_pretrained])
 def test_every_method_learns_a_stream_of_shared_classes_or_says_why_not(method):
     given = TINY | {"tasks": 2, "train_per_class": 6, "scenario": "rotated", "method": method}
+    given["epochs"] = 2 if method == "second_split" else 1
     try:
         training = begin(**given, noise_rate=0.2)
     except InputError as error:
@@ -188,7 +189,7 @@ def test_the_audit_ranks_each_label_once_and_is_not_fooled_by_its_copies(method,
 def test_an_export_holds_its_buffer_as_the_tasks_showed_it():
     training = start(**TINY, scenario="permuted", method="er")
     finish(training)
-    bench, held = training.trainer.learner.bench, training.trainer.saved().held_samples
+    bench, held = training.trainer.learner.bench, training.trainer.model().saved.held_samples
     assert b"".join(held["sample"].to_pylist()) == bench.inputs.fetch(bench.buffer.ids).numpy().tobytes()
 
 

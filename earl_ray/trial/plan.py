@@ -63,7 +63,8 @@ class Trial:
     def row(self, status: str, **columns: Any) -> Row:
         """Its row of the `trials` table, with these measures."""
         settings, users = self.settings.flat(), self.user_settings
-        paths = {name: without_credentials(settings[name]) for name in PATH_SETTINGS if settings[name]}
+        may_be_paths = (*PATH_SETTINGS, *users.get("dataset", ()))
+        paths = {name: without_credentials(path) for name in may_be_paths if isinstance(path := settings[name], str)}
         return {
             "trial_id": self.id,
             "status": status,

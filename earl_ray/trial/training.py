@@ -67,6 +67,9 @@ class Training:
         self._task_ends = np.cumsum([task.epochs for task in self.tasks]).tolist()
 
         sample_format = format_of(dataset.train.inputs, dataset.schema, dataset.facts, settings, assets.weights)
+        # A dataset's function has run already, and its settings may be paths, which an export must not name.
+        of_dataset = trial.user_settings.get("dataset", ())
+        settings = replace(settings, own_pairs=tuple(pair for pair in settings.own_pairs if pair[0] not in of_dataset))
         architecture = architecture_for(settings, code, sample_format, assets.weights, hardware, note)
         train = shown_samples(dataset, "train", trial, code.scenario)
         needed = self._stream.ids_of(kept)
