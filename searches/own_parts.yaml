@@ -1,7 +1,10 @@
-# Sweeps the q of a loss of your own, and at each q tunes the width of your own backbone. Both are in own_parts.py.
+# Sweeps the q of a loss of your own, and at each q tunes the width of your own backbone. All is in own_parts.py.
 name: own_parts
 settings:
-  dataset: digits
+  dataset: own_parts:waves
+  tasks: 5
+  buffer_size: 100
+  lr: 0.1
   noise_rate: 0.4
   epochs: 10
   method: own_parts:robust_earl

@@ -35,6 +35,11 @@ CASES = [
     {"method": "er_ace", "backbone": "mlp", "optimizer": "adam"},
     {"method": "earl_plus", "backbone": "linear", "alpha": "auto"},
     {"method": "earl", "alpha": "auto", "diagnostics": True},
+    *({"method": name, "backbone": "mlp", "predict_by": "buffer_means"} for name in ("earl", "gdumb", "cltr")),
+    *(
+        {"method": name, "backbone": "mlp", "amnesia": True, "admission": "alpha", "eviction": "bifold"}
+        for name in ("icarl", "bic", "gem", "agem", "der")
+    ),
 ]
 FROM_SCRATCH = [
     name for name, recipe in RECIPES.items() if recipe.takes_gradient_steps and not recipe.adapts_pretrained

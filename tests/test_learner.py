@@ -9,7 +9,7 @@ from earl_ray.backbones import build_classifier
 from earl_ray.datasets.assets import TrialAssets
 from earl_ray.learn.loop import hidden_by_ace
 from earl_ray.learn.optimizers import OptimizerOptions, StepOptimizer
-from earl_ray.methods.derpp.replay import LogitReplay
+from earl_ray.methods.derpp.replay import LogitAndLabelReplay
 from earl_ray.settings.resolve import resolve
 from earl_ray.trial.execution import execute
 from tests.support.trials import CPU, bit_equal, digits, finish, mean_of_seeds, outcome, run, start, trial
@@ -133,7 +133,7 @@ def test_the_stream_mask_hides_only_seen_classes_that_are_absent():
 
 def test_derpp_scores_include_distillation():
     logits, stored = torch.tensor([[0.0, 0.0]]), torch.tensor([[1.0, 3.0]])
-    score = LogitReplay(resolve({"method": "derpp"})).scores(logits, torch.tensor([1]), stored)
+    score = LogitAndLabelReplay(resolve({"method": "derpp"})).scores(logits, torch.tensor([1]), stored)
     assert score.item() == pytest.approx(0.3 * (1 + 9) / 2 + 0.5 * np.log(2))
 
 

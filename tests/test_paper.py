@@ -66,6 +66,12 @@ def test_a_trial_that_differs_in_one_setting_gets_none(tmp_path, given):
     assert quoted(tmp_path, row("er_ace", **TABLE_2, **given)) is None
 
 
+def test_a_permuted_stream_shows_the_official_data_once_in_each_task(tmp_path):
+    trial = row("er", dataset="mnist", scenario="permuted", lr=0.2, noise="none")
+    assert quoted(tmp_path / "all", trial, samples=20 * 60_000) == "80.60 ± 0.86 [DER Table 2]"
+    assert quoted(tmp_path / "part", trial, samples=60_000) is None
+
+
 def test_a_part_of_the_data_gets_none(tmp_path):
     assert quoted(tmp_path, row("er_ace", **TABLE_2, data="/part"), samples=49_990) is None
 

@@ -42,6 +42,8 @@ CASES = [
     {"method": "earl_plus", "backbone": "linear"},
     {"method": "ridge", "blur": 0.3, "tasks": 3},
     {"method": "own_parts:robust_earl", "backbone": "own_parts:one_hidden_layer", "width": 8},
+    {"method": "own_ewc:earl_ewc", "backbone": "own_parts:one_hidden_layer", "width": 8, "strength": 10.0},
+    *({"method": name, "backbone": "own_parts:one_hidden_layer", "width": 8} for name in ("gem", "ewc")),
     {"method": "earl", "backbone": "convnet", "augment": True, "momentum": 0.9},
     {"method": "earl_derpp", "backbone": "convnet", "amnesia": False},
     {"method": "er_ace", "backbone": "mlp", "optimizer": "adam"},

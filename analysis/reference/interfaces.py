@@ -16,6 +16,7 @@ from earl_ray.cli import build_parser
 _FURTHER_NAMES = (
     "earl_ray.results.load.Results",
     "earl_ray.testing.check_method",
+    "earl_ray.learn.terms.TrainingStep",
     "earl_ray.learn.bench.Bench",
     "earl_ray.learn.buffer.Buffer",
     "earl_ray.learn.base.TaskPart",

@@ -68,6 +68,9 @@ class TaskPart:
     def end_task(self, task: Task, random: np.random.Generator) -> None:
         """Called after the task's last epoch, and before the model is tested."""
 
+    def before_test(self) -> None:
+        """Called before the model is tested in the middle of a task, for anytime accuracy."""
+
     def tensors(self) -> state.Stateful:
         """All that it carries from one epoch to the next, as a dict by name.
 
@@ -128,6 +131,11 @@ class Learner(TaskPart):
         self.bench.see(task.classes)
         for index in range(first_epoch, task.epochs):
             yield self._epoch_with_hooks(task, index)
+
+    def prepare_test(self) -> None:
+        """Bring the predictor up to date for a test in the middle of a task."""
+        for part in (self, *self.parts):
+            part.before_test()
 
     def state_dict(self) -> dict[str, Any]:
         """All that is needed to go on from between two epochs."""

@@ -59,12 +59,26 @@ class ReplayDraws:
         self._view_draws = random(Source.REPLAY_VIEWS)
 
     def appended_to(self, stream: Batch) -> Batch:
-        """The stream batch with replayed samples after it, unless the buffer is still empty."""
-        if not self._buffer.size:
+        """The stream batch with replayed samples after it, if there are any."""
+        if not self._buffer.size or not len(slots := self._next_slots()):
             return stream
-        slots = np.concatenate([self._buffer.draw(self._size, self._slot_draws) for _ in range(self._batches)])
         views = stream.views
         if views is not None:
             views = np.concatenate([views, self._inputs.draw_views(len(slots), self._view_draws)])
         ids = np.concatenate([stream.ids, self._buffer.ids[slots]])
         return Batch(ids, views, stream.mask, slots, stream.shortfall)
+
+    def _next_slots(self) -> np.ndarray:
+        return np.concatenate([self._buffer.draw(self._size, self._slot_draws) for _ in range(self._batches)])
+
+
+class ReplayOnce(ReplayDraws):
+    """Deals these slots out over an epoch's steps, as if the entries had been shuffled in with the task."""
+
+    def __init__(self, buffer: Buffer, inputs: Inputs, slots: np.ndarray, steps: int, random: Generators) -> None:
+        super().__init__(buffer, inputs, 0, 1, random)
+        ends = np.arange(1, steps) * len(slots) // max(1, steps)
+        self._shares = iter(np.split(self._slot_draws.permutation(slots), ends))
+
+    def _next_slots(self) -> np.ndarray:
+        return next(self._shares)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -17,8 +17,11 @@ from earl_ray.learn.divergence import finite
 from earl_ray.learn.inputs import Inputs, upload
 from earl_ray.learn.network import Network
 from earl_ray.learn.optimizers import OptimizerOptions, at_share_of_lr, clipped, in_layout_of, torch_optimizer
-from earl_ray.settings.recipe import Recipe
+from earl_ray.settings.recipe import Recipe, ReplayBatchSettings
 from earl_ray.settings.trial import Settings
+
+if TYPE_CHECKING:
+    from earl_ray.learn.terms import LossTerms
 
 Random = np.random.Generator
 
@@ -71,8 +74,11 @@ class Bench:
         self.classes = self.old_classes = np.zeros(0, np.int64)
         self.optimizer_options = OptimizerOptions.of(settings, recipe)
         self.lr_share = 1.0
+        self.replay_batch_size = settings.of(ReplayBatchSettings).replay_batch_size or settings.batch_size
         # Set by a trial that measures anytime accuracy.
         self.on_streamed: Callable[[int], None] | None = None
+        # Set before the learner is built, if the method adds terms to the loss of `Step`.
+        self.loss_terms: LossTerms | None = None
         self._build_model = build_model
 
         capacity = settings.buffer_size or 0

@@ -1,14 +1,18 @@
-"""Plain SGD on a stack of linear layers, without autograd.
+"""Training a stack of linear layers without autograd.
 
-At a batch of 32, recording and walking autograd's graph costs about as much as the arithmetic. By hand, each
-weight's gradient is also added to it in the same matrix product that computes it.
+At a batch of 32, recording and walking autograd's graph costs about as much as the arithmetic.
 """
+
+from collections.abc import Iterator
 
 import torch
 import torch.nn.functional as F
 from torch import nn
 
 from earl_ray.backbones import Classifier
+
+# A layer's inputs, and the gradient by its outputs. Each has a row for each sample.
+LayerPass = tuple[torch.Tensor, torch.Tensor]
 
 
 def dense_layers(model: Classifier) -> list[nn.Linear] | None:
@@ -35,12 +39,11 @@ def cross_entropy_and_gradient(
     return losses, errors.div_(logits.shape[0] + shortfall)
 
 
-class DenseSgd:
-    """The forward pass and the update of `dense_layers`."""
+class DenseStack:
+    """The forward and backward passes of `dense_layers`."""
 
-    def __init__(self, layers: list[nn.Linear], lr: float) -> None:
+    def __init__(self, layers: list[nn.Linear]) -> None:
         self._layers = [(layer.weight.detach(), layer.weight.detach().t(), layer.bias.detach()) for layer in layers]
-        self._lr = lr
 
     def forward(self, inputs: torch.Tensor) -> list[torch.Tensor]:
         """Each layer's input, and last the logits."""
@@ -51,14 +54,27 @@ class DenseSgd:
             activations.append(torch.addmm(bias, activations[-1], transposed))
         return activations
 
-    def step(self, activations: list[torch.Tensor], gradient: torch.Tensor, lr_share: float) -> None:
-        """One update at this share of the learning rate, given the loss's gradient by the logits."""
-        lr = lr_share * self._lr
-        for depth in reversed(range(len(self._layers))):
-            weight, _, bias = self._layers[depth]
-            inputs, by_output = activations[depth], gradient
-            if depth:
-                # After a ReLU the sign is 1 where it passed a value, and 0 where it did not.
-                gradient = by_output.mm(weight).mul_(inputs.sign())
+    def backward(self, activations: list[torch.Tensor], gradient: torch.Tensor) -> Iterator[LayerPass]:
+        """Each layer's inputs and the gradient by its outputs, from first to last, given the gradient by the logits.
+
+        A sample's gradient by a layer's weight is the outer product of its rows in the two.
+        """
+        by_outputs = [gradient]
+        for depth in range(len(self._layers) - 1, 0, -1):
+            # After a ReLU the sign is 1 where it passed a value, and 0 where it did not.
+            by_outputs.append(by_outputs[-1].mm(self._layers[depth][0]).mul_(activations[depth].sign()))
+        return zip(activations, reversed(by_outputs), strict=False)
+
+    def gradients(self, activations: list[torch.Tensor], gradient: torch.Tensor) -> list[torch.Tensor]:
+        """The gradient by each parameter, in the model's order."""
+        gradients = []
+        for inputs, by_output in self.backward(activations, gradient):
+            gradients += [by_output.t().mm(inputs), by_output.sum(0)]
+        return gradients
+
+    def descend(self, activations: list[torch.Tensor], gradient: torch.Tensor, lr: float) -> None:
+        """One step of plain SGD. Each weight's gradient is added to it in the matrix product that computes it."""
+        passes = self.backward(activations, gradient)
+        for (weight, _, bias), (inputs, by_output) in zip(self._layers, passes, strict=True):
             weight.addmm_(by_output.t(), inputs, alpha=-lr)
             bias.sub_(by_output.sum(0), alpha=lr)

@@ -1,6 +1,6 @@
 """The replay loop, which EARL and most of its rivals share. A recipe chooses its parts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 import numpy as np
@@ -57,7 +57,7 @@ class ReplayLoop(Learner):
         fills = forgetting if alternates else index == 0 or not self.bench.recipe.fills_in_first_epoch
 
         order, batches = self.stream.epoch(task, random)
-        replay = None if forgetting else self.stream.replay_draws(random)
+        replay = None if forgetting else self.stream.replay_draws(len(batches), random)
         policy = self._policy if fills else None
         if policy:
             policy.begin_epoch(task.index, batches, random)
@@ -92,7 +92,8 @@ class ReplayLoop(Learner):
     @contextmanager
     def _undone_afterwards(self) -> Iterator[None]:
         before = [tensor.clone() for tensor in self.step.state]
-        yield
+        with self.bench.loss_terms.undone_afterwards() if self.bench.loss_terms else nullcontext():
+            yield
         self.step.restore(before)
 
     def _build_policy(self) -> BufferPolicy:
@@ -116,23 +117,27 @@ class StreamBatcher:
         order = random(Source.STREAM_ORDER).permutation(task.sample_ids)
         labels = bench.labels[order]
         views = bench.inputs.draw_views(len(order), random(Source.STREAM_VIEWS)) if bench.settings.augment else None
-        masks = None
-        if bench.recipe.masks_stream:
-            is_hidden = hidden_by_ace(labels, size, self.is_seen)
-            if not self._step.replay:
-                # Without replay, only the task's own outputs learn.
-                is_hidden[:] = True
-                is_hidden[:, task.classes] = False
-            masks = self._step.stream_loss.masks(is_hidden, bench.device)
+        masks = self._masks(task, labels)
         self.is_seen[labels] = True
         return order, stream_batches(order, size, views, masks)
 
-    def replay_draws(self, random: Generators) -> ReplayDraws | None:
-        """This epoch's draws from the buffer, if the method replays."""
-        bench, replay = self._bench, self._step.replay
-        if replay is None:
+    def replay_draws(self, steps: int, random: Generators) -> ReplayDraws | None:
+        """The draws from the buffer for an epoch of so many steps, if the method replays."""
+        return self._step.replay.draws(self._bench, steps, random) if self._step.replay else None
+
+    def _masks(self, task: Task, labels: np.ndarray) -> Sequence[torch.Tensor] | None:
+        """For each batch of these labels, which classes the stream loss sees. None if it sees all."""
+        bench, loss = self._bench, self._step.stream_loss
+        recipe, size = bench.recipe, bench.settings.batch_size
+        if recipe.masks_stream and self._step.replay:
+            return loss.masks(hidden_by_ace(labels, size, self.is_seen), bench.device)
+        # Without replay, ER-ACE lets only the task's own outputs learn.
+        scope = "task" if recipe.masks_stream else recipe.stream_classes
+        if scope == "all":
             return None
-        return ReplayDraws(bench.buffer, bench.inputs, bench.settings.batch_size, replay.batches, random)
+        is_hidden = np.ones((1, len(self.is_seen)), bool)
+        is_hidden[:, task.classes if scope == "task" else bench.classes] = False
+        return [*loss.masks(is_hidden, bench.device)] * -(-len(labels) // size)
 
 
 def hidden_by_ace(labels: np.ndarray, batch_size: int, is_seen: np.ndarray) -> np.ndarray:

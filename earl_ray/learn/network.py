@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 
 import numpy as np
 import torch
@@ -9,12 +10,14 @@ from torch import nn
 
 from earl_ray.backbones import Classifier
 from earl_ray.backbones.layers import PlainConvNet, pad_single_pixels
+from earl_ray.backbones.pretrained import Frozen
 from earl_ray.learn.batchnorm import ForwardPass, GroupBatchNorm, NormBatch, replace_norm_layers
-from earl_ray.learn.dense import dense_layers
+from earl_ray.learn.dense import DenseStack, dense_layers
 from earl_ray.learn.gradients import summed_gradients
 from earl_ray.learn.graphs import Graphed, Outputs
 from earl_ray.learn.hardware import Hardware
 from earl_ray.learn.inputs import Inputs
+from earl_ray.learn.process_group import ProcessGroup
 
 Function = Callable[[torch.Tensor], torch.Tensor]
 
@@ -54,6 +57,32 @@ class Network:
         if self.bf16 and self.device.type == "cpu":
             pad_single_pixels(model)
         return model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def frozen_copy(self) -> Classifier:
+        """A copy of the model in evaluation mode, without gradients. It shares any `Frozen` pretrained encoder."""
+        shared = [self._pass, *(each for each in self.model.modules() if isinstance(each, Frozen))]
+        return deepcopy(self.model, {id(each): each for each in shared}).eval().requires_grad_(False)
+
+    def dense_stack(self) -> DenseStack | None:
+        """The model's passes without autograd, if it is a stack of linear layers in fp32 on one worker."""
+        layers = None if self.bf16 or self.process_group.size > 1 else dense_layers(self.model)
+        return DenseStack(layers) if layers else None
+
+    @contextmanager
+    def alone(self, rows: int) -> Iterator[None]:
+        """Let code call the model directly, on about so many rows.
+
+        This worker then computes whole batches, and batch norm leaves its running statistics as they are.
+        """
+        group, current = self.process_group, self._pass
+        moved = current.moves_running_statistics
+        self.process_group = current.process_group = ProcessGroup()
+        current.batches, current.moves_running_statistics = [NormBatch(rows, rows)], False
+        try:
+            yield
+        finally:
+            self.process_group = current.process_group = group
+            current.moves_running_statistics = moved
 
     def train_on(
         self, inputs: Inputs, samples: torch.Tensor, views: torch.Tensor | None, sizes: Sequence[int], weight: float

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from earl_ray.learn.batches import Batch
+from earl_ray.learn.batches import Batch, Generators, ReplayDraws, ReplayOnce
 from earl_ray.learn.bench import Bench
-from earl_ray.learn.dense import DenseSgd, cross_entropy_and_gradient, dense_layers
+from earl_ray.learn.dense import cross_entropy_and_gradient
 from earl_ray.learn.graphs import Graphed, Outputs
 from earl_ray.learn.inputs import Texts, upload
 from earl_ray.learn.optimizers import StepOptimizer
 from earl_ray.learn.state import learning_tensors
+from earl_ray.learn.terms import Gradients, TrainingStep
 from earl_ray.learn.userloss import UserLoss
 from earl_ray.settings.trial import Settings
 
@@ -28,6 +29,12 @@ class MaskedCrossEntropy:
     def __call__(self, logits: torch.Tensor, labels: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
         return F.cross_entropy(logits if mask is None else logits + mask, labels, reduction="none")
 
+    def with_gradient(
+        self, logits: torch.Tensor, labels: torch.Tensor, mask: torch.Tensor | None, shortfall: int
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The losses, and the gradient by the logits of their mean over a batch that lacks `shortfall` more."""
+        return cross_entropy_and_gradient(logits if mask is None else logits + mask, labels, shortfall)
+
 
 class LabelReplay:
     """The replay loss: cross-entropy over the whole head. `stored` are the entries' logits, if the buffer has any."""
@@ -37,6 +44,10 @@ class LabelReplay:
 
     def __init__(self, settings: Settings) -> None:
         pass
+
+    def draws(self, bench: Bench, steps: int, random: Generators) -> ReplayDraws | None:
+        """What an epoch of so many steps replays. None if it adds nothing to the stream's batches."""
+        return ReplayDraws(bench.buffer, bench.inputs, bench.replay_batch_size, self.batches, random)
 
     def loss(self, logits: torch.Tensor, labels: torch.Tensor, stored: torch.Tensor | None) -> torch.Tensor:
         """The loss of the step's replay batches, which are concatenated."""
@@ -55,8 +66,20 @@ class LabelReplay:
         return stream_loss
 
 
+class EpochReplay(LabelReplay):
+    """Replays each entry once an epoch. It is for a recipe that `joins_batches`."""
+
+    def __init__(self, settings: Settings) -> None:
+        # The ids of entries that are not to be trained on.
+        self.left_out = np.zeros(0, np.int64)
+
+    def draws(self, bench: Bench, steps: int, random: Generators) -> ReplayDraws:
+        slots = np.flatnonzero(~np.isin(bench.buffer.ids, self.left_out))
+        return ReplayOnce(bench.buffer, bench.inputs, slots, steps, random)
+
+
 class Step:
-    """Updates the model on the mean stream loss plus the replay loss, and scores samples."""
+    """Updates the model on the mean stream loss, the replay loss and any further terms, and scores samples."""
 
     def __init__(self, bench: Bench) -> None:
         settings, recipe, network = bench.settings, bench.recipe, bench.network
@@ -69,7 +92,9 @@ class Step:
         self._joins_batches = recipe.joins_batches
 
         users_loss = recipe.user_parts.get("stream_loss")
-        self.stream_loss = UserLoss(users_loss, settings) if users_loss else MaskedCrossEntropy()
+        self._built_in_loss = recipe.stream_loss.build(bench) if recipe.stream_loss else MaskedCrossEntropy()
+        self.stream_loss = UserLoss(users_loss, settings) if users_loss else self._built_in_loss
+        self._terms = terms = bench.loss_terms
         self.replay: LabelReplay | None = (
             recipe.replay.build(settings) if recipe.replay and settings.buffer_size else None
         )
@@ -81,15 +106,15 @@ class Step:
         self.state = [*learning_tensors(network.model).values(), *self.optimizer_state]
 
         self._train: Callable[..., Outputs] = self._update
-        is_plain = bench.optimizer_options.is_plain_sgd and not (users_loss or network.bf16)
-        if is_plain and network.process_group.size == 1 and (layers := dense_layers(network.model)):
-            self._dense = DenseSgd(layers, settings.lr)
+        if not (users_loss or (terms and terms.need_autograd)) and (dense := network.dense_stack()):
+            self._dense = dense
+            self._is_plain_descent = bench.optimizer_options.is_plain_sgd and not (terms and terms.adjust_gradients)
             self._train = self._update_dense
         self._train_on_full_batch: Callable[..., Outputs] = self._train
         self._score_stream: Callable[..., Outputs] = self._stream_scores
         self._score_buffer: Callable[..., Outputs] = self._buffer_scores
-        # Texts differ in length from batch to batch, and a user's loss may do what a graph cannot hold.
-        if network.uses_graphs and not (users_loss or isinstance(bench.inputs, Texts)):
+        # Texts differ in length from batch to batch, and a user's loss or a term may do what a graph cannot hold.
+        if network.uses_graphs and not (users_loss or terms or isinstance(bench.inputs, Texts)):
             self.capture_graphs()
 
     def capture_graphs(self) -> None:
@@ -142,22 +167,26 @@ class Step:
         shortfall: int = 0,
     ) -> Outputs:
         """`samples` holds the stream batch and then, if any, the samples in the buffer's `slots`."""
+        replayed = 0 if slots is None else len(slots)
+        streamed = len(samples) - replayed
         if slots is None or self.replay is None or self._joins_batches:
             weight = len(samples) / (len(samples) + shortfall)
-            logits = self._network.train_on(self._inputs, samples, views, [len(samples)], weight)
+            logits = all_logits = self._network.train_on(self._inputs, samples, views, [len(samples)], weight)
             losses = self.stream_loss(logits, labels, mask)
             loss = weight * losses.mean()
         else:
-            replayed = len(slots)
-            streamed = len(samples) - replayed
             weight = streamed / (streamed + shortfall)
             sizes = [streamed, *[replayed // self.replay.batches] * self.replay.batches]
             all_logits = self._network.train_on(self._inputs, samples, views, sizes, weight)
             logits, replay_logits = all_logits.split_with_sizes([streamed, replayed])
-            labels, replay_labels = labels.split_with_sizes([streamed, replayed])
-            losses = self.stream_loss(logits, labels, mask)
+            stream_labels, replay_labels = labels.split_with_sizes([streamed, replayed])
+            losses = self.stream_loss(logits, stream_labels, mask)
             loss = weight * losses.mean() + self.replay.loss(replay_logits, replay_labels, self._stored(slots))
-        self._optimizer.step(self._network.gradients(loss, self._parameters), self._lr_share)
+        step = None
+        if self._terms:
+            step = self._terms.step(self._inputs.prepare(samples, views), all_logits, labels, streamed)
+            loss = self._terms.added_to_loss(step, loss)
+        self._apply(self._network.gradients(loss, self._parameters), step)
         return losses.detach(), logits.detach()
 
     def _update_dense(
@@ -170,18 +199,33 @@ class Step:
         shortfall: int = 0,
     ) -> Outputs:
         """The same update, without autograd."""
-        activations = self._dense.forward(self._inputs.prepare(samples, views))
-        logits = activations[-1]
-        of_replay = None
+        inputs = self._inputs.prepare(samples, views)
+        activations = self._dense.forward(inputs)
+        logits, stream_labels, of_replay = activations[-1], labels, None
+        replayed = 0 if slots is None else slots.shape[0]
+        sizes = [samples.shape[0] - replayed, replayed]
         if slots is not None and self.replay is not None and not self._joins_batches:
-            sizes = [samples.shape[0] - slots.shape[0], slots.shape[0]]
             logits, replay_logits = logits.split_with_sizes(sizes)
-            labels, replay_labels = labels.split_with_sizes(sizes)
+            stream_labels, replay_labels = labels.split_with_sizes(sizes)
             of_replay = self.replay.gradient(replay_logits, replay_labels, self._stored(slots))
-        losses, of_stream = cross_entropy_and_gradient(logits if mask is None else logits + mask, labels, shortfall)
+        losses, of_stream = self._built_in_loss.with_gradient(logits, stream_labels, mask, shortfall)
         gradient = of_stream if of_replay is None else torch.cat([of_stream, of_replay])
-        self._dense.step(activations, gradient, self._lr_share)
+        step = None
+        if self._terms:
+            step = self._terms.step(inputs, activations[-1], labels, sizes[0])
+            self._terms.add_to_logit_gradient(step, gradient)
+        if self._is_plain_descent:
+            self._dense.descend(activations, gradient, self._lr_share * self._bench.settings.lr)
+        else:
+            self._apply(self._dense.gradients(activations, gradient), step)
         return losses, logits
+
+    def _apply(self, gradients: Gradients, step: TrainingStep | None) -> None:
+        if self._terms and step:
+            self._optimizer.step(self._terms.adjusted(step, gradients), self._lr_share)
+            self._terms.after_update()
+        else:
+            self._optimizer.step(gradients, self._lr_share)
 
     def _stream_scores(self, samples: torch.Tensor, labels: torch.Tensor, mask: torch.Tensor | None) -> Outputs:
         with torch.no_grad():

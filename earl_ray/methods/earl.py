@@ -5,12 +5,12 @@
 
 from dataclasses import replace
 
-from earl_ray.settings.recipe import LABEL_REPLAY, Recipe
+from earl_ray.settings.recipe import BATCH_REPLAY, Recipe
 
 ER_ACE = Recipe(
     about="replay, with absent old classes masked out of the stream loss",
     revision=2,
-    replay=LABEL_REPLAY,
+    replay=BATCH_REPLAY,
     masks_stream=True,
     amnesia=False,
     admission="all",

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from earl_ray.settings.recipe import LABEL_REPLAY, Recipe
+from earl_ray.settings.recipe import BATCH_REPLAY, Recipe
 
 PURIDIVER = Recipe(
     about="a buffer kept pure and diverse, and trained on semi-supervised at task ends",
     revision=2,
-    replay=LABEL_REPLAY,
+    replay=BATCH_REPLAY,
     joins_batches=True,
     admission="all",
     eviction="puridiver",

@@ -12,7 +12,7 @@ from earl_ray.results.load import Results
 from earl_ray.settings.dataset_facts import VIT
 from earl_ray.settings.resolve import resolve
 from earl_ray.settings.search import parse_settings, read_search
-from earl_ray.settings.trial import BUILT_IN_SETTINGS, PATH_SETTINGS, Settings
+from earl_ray.settings.trial import BUILT_IN_SETTINGS, DIVIDING_SCENARIOS, PATH_SETTINGS, Settings
 from earl_ray.store.schema import Row
 
 # A wheel carries a copy of the checkout's folder.
@@ -20,10 +20,12 @@ _IN_WHEEL = Path(__file__).parent / "paper"
 FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[2] / "searches" / "paper"
 
 # Of the datasets that have a value to show. `data` may name a part of one, and no setting tells.
-TRAINING_SIZES = {"cifar10": 50_000, "cifar100": 50_000, "animal10n": 50_000, "isic": 3_310}
+TRAINING_SIZES = {"cifar10": 50_000, "cifar100": 50_000, "animal10n": 50_000, "isic": 3_310, "mnist": 60_000}
 # Copies of CIFAR-100N name its column differently, so its share of wrong labels stands for `noise_column`.
 _HUMAN_NOISE_RATE = 0.402
 _VIT_IMAGE_SIZE = 224
+# The prefixes of their files, in the order in which they are quoted.
+_PAPERS = ("earl", "aer", "der")
 _NO_PART_OF_A_PROTOCOL = (
     "interpolation",
     "seed",
@@ -54,7 +56,7 @@ class Value(NamedTuple):
 
 
 def paper_values(results: Results) -> Published:
-    """The `published` of `write_report` that quotes both papers."""
+    """The `published` of `write_report` that quotes the papers."""
 
     def published(row: Row) -> str | None:
         if row.get("dataset") not in TRAINING_SIZES:
@@ -79,7 +81,7 @@ def read_values(path: Path) -> Iterator[Value]:
 @cache
 def _by_protocol() -> dict[tuple[Any, ...], list[Value]]:
     found: dict[tuple[Any, ...], list[Value]] = {}
-    for path in [*sorted(FOLDER.glob("earl_*.csv")), *sorted(FOLDER.glob("aer_*.csv"))]:
+    for path in (path for paper in _PAPERS for path in sorted(FOLDER.glob(f"{paper}_*.csv"))):
         for value in read_values(path):
             if not value.withheld:
                 found.setdefault(_protocol(value.settings.flat()), []).append(value)
@@ -99,7 +101,9 @@ def _protocol(row: Mapping[str, Any]) -> tuple[Any, ...]:
 def _has_official_data(row: Row, results: Results) -> bool:
     if row["noise"] == "human" and round(row.get("realised_noise_rate") or 0, 4) != _HUMAN_NOISE_RATE:
         return False
-    return bool(results.details("tasks", [row["trial_id"]]).samples.sum() == TRAINING_SIZES[row["dataset"]])
+    showings = 1 if stored_value(row, "scenario") in DIVIDING_SCENARIOS else row["tasks"]
+    trained_on = results.details("tasks", [row["trial_id"]]).samples.sum()
+    return bool(trained_on == showings * TRAINING_SIZES[row["dataset"]])
 
 
 def _quoted(values: list[Value]) -> str:

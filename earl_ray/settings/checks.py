@@ -167,6 +167,11 @@ def _check_needs(settings: Settings, recipe: Recipe) -> None:
         )
     if recipe.needs_learning_backbone and settings.has_fixed_features:
         raise InputError(f"method: {method} learns features, so it needs a backbone that is neither frozen nor linear.")
+    if recipe.needs_new_classes and (settings.blur or not settings.has_new_classes):
+        cause = "blur" if settings.blur else f"scenario: {settings.scenario}"
+        raise InputError(f"method: {method} tells old classes from new ones, and under {cause} the classes recur.")
+    if settings.predict_by == "buffer_means" and recipe.head:
+        raise InputError(f"predict_by: {method} is defined by a head of its own. Leave predict_by unset.")
     if recipe.adapts_pretrained and not is_pretrained(settings.backbone):
         raise InputError(f"method: {method} adapts a pretrained network. Use a timm: or hf: backbone.")
     if settings.has_lr_schedule and not recipe.takes_lr_schedule:

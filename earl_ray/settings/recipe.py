@@ -4,10 +4,10 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from earl_ray.settings.catalog import Kind
-from earl_ray.settings.declarations import Context, Scalar, Setting
+from earl_ray.settings.declarations import BATCH_SIZE, Context, Scalar, Setting, setting
 
 ANY_INPUT: tuple[Kind, ...] = ("images", "text", "numbers", "skeletons")
 
@@ -30,6 +30,13 @@ class OwnSettings:
     def extra_work(self, context: Context, samples: int) -> float:
         """Roughly how many samples the part trains on in a whole trial. It only orders and weighs trials."""
         return 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayBatchSettings(OwnSettings):
+    """Of a part that draws a batch from the buffer in each step."""
+
+    replay_batch_size: int | None = setting("samples in a batch from the buffer; unset, batch_size", **BATCH_SIZE)
 
 
 @dataclass(frozen=True)
@@ -58,16 +65,20 @@ class UserPart:
         """The keyword arguments that give it a trial's values."""
         return {parameter: values.get(each.name, each.default) for parameter, each in self.settings.items()}
 
-    def bound(self, values: Mapping[str, Scalar]) -> Callable[..., Any]:
-        """A function with those values filled in. For a class, that is an instance made with them."""
+    def bound(self, values: Mapping[str, Scalar], *arguments: Any) -> Callable[..., Any]:
+        """A function with those values filled in. For a class, that is an instance made with `arguments` and them."""
         keywords = self.keywords(values)
         if isinstance(self.code, type):
-            return self.code(**keywords)
+            return self.code(*arguments, **keywords)
         return partial(self.code, **keywords) if keywords else self.code
 
 
 REPLAY_LOOP = Part("earl_ray.learn.loop:ReplayLoop")
 LABEL_REPLAY = Part("earl_ray.learn.step:LabelReplay")
+# The same, for a method whose replay batches may have a size of their own.
+BATCH_REPLAY = Part(LABEL_REPLAY.code, ReplayBatchSettings)
+EPOCH_REPLAY = Part("earl_ray.learn.step:EpochReplay")
+NEAREST_MEAN = Part("earl_ray.parts.nearest_mean:NearestMeanClassifier")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +95,10 @@ class Recipe:
     learner: Part = REPLAY_LOOP
     # Builds the loss on replayed samples from the settings. None: the method has no buffer.
     replay: Part | None = None
+    # Builds the loss on the stream from the bench. None: cross-entropy.
+    stream_loss: Part | None = None
+    # Each builds a `LossTerm` from the bench.
+    terms: tuple[Part, ...] = ()
     # Builds what takes the place of a pretrained encoder, from the encoder, its width and the settings.
     adapter: Part | None = None
     # Builds the classifier that predicts, from the one that trains and the settings.
@@ -102,6 +117,8 @@ class Recipe:
 
     # ER-ACE's mask on the stream loss.
     masks_stream: bool = False
+    # Otherwise, the classes that the stream loss sees: all of the dataset's, those seen so far, or the task's own.
+    stream_classes: Literal["all", "seen", "task"] = "all"
     # One mean over the stream batch and the replay batch, in place of the sum of their means.
     joins_batches: bool = False
     # The buffer keeps each entry's logits.
@@ -131,6 +148,8 @@ class Recipe:
     # What it needs.
     least_buffer: int = 1  # the smallest `buffer_size`
     needs_learning_backbone: bool = False
+    # It tells old classes from new ones, so no class may recur.
+    needs_new_classes: bool = False
     # It decides itself what of a pretrained backbone learns, and restarts its optimizer with each task.
     adapts_pretrained: bool = False
     needs_vit: bool = False
@@ -146,10 +165,11 @@ class Recipe:
 
     def predictor(self, model: Any, settings: Any) -> Any:
         """The classifier that is tested, given the one that trains and the trial's settings."""
-        return self.head.build(model, settings) if self.head else model
+        head = NEAREST_MEAN if settings.predict_by == "buffer_means" else self.head
+        return head.build(model, settings) if head else model
 
     @property
     def fixed_parts(self) -> list[Part]:
         """The built-in parts that no setting chooses."""
         parts = (self.learner, self.replay, self.adapter, self.head, self.classifier, *self.task_parts)
-        return [part for part in parts if part]
+        return [part for part in (*parts, self.stream_loss, *self.terms) if part]

@@ -90,6 +90,10 @@ def _has_frozen_image_model(context: Context) -> bool:
     return _has_pretrained_image_model(context) and bool(context["freeze"]) and not context["augment"]
 
 
+def _has_buffer(context: Context) -> bool:
+    return bool(context["buffer_size"])
+
+
 def _has_text(context: Context) -> bool:
     return context.facts.kind == "text"
 
@@ -219,7 +223,7 @@ class Settings:
     )
 
     epochs: int | None = setting("epochs for each task", ge=1, le=10**5)
-    batch_size: int = setting("samples in a stream batch and in a replay batch", default=32, **BATCH_SIZE)
+    batch_size: int = setting("samples in a stream batch, and by default in a replay batch", default=32, **BATCH_SIZE)
     lr: float = setting("learning rate", **POSITIVE)
     lr_schedule: str = setting(
         "how the learning rate falls over each task's epochs",
@@ -271,6 +275,13 @@ class Settings:
     eviction: str | None = setting("which entry leaves a full buffer", choices=PARTS["eviction"])
     consolidation: str | None = setting(
         "training on the buffer at task ends", choices=["none", *PARTS["consolidation"]], formerly="none"
+    )
+    predict_by: str | None = setting(
+        "what predicts: the method's head, or the nearest class mean of the buffer's features",
+        default="head",
+        formerly="head",
+        choices=["head", "buffer_means"],
+        only_if=_has_buffer,
     )
 
     seed: int = setting(

@@ -29,6 +29,7 @@ def recipe(
     base: str,
     *,
     stream_loss: Callable[..., Any] | None = None,
+    extra_loss: Callable[..., Any] | None = None,
     admit: Callable[..., Any] | None = None,
     evict: Callable[..., Any] | None = None,
     end_task: Callable[..., Any] | None = None,
@@ -52,6 +53,8 @@ def recipe(
         stream_loss: `f(logits, labels)` gives a loss for each sample. It also scores the stream. The logits hold only
             the classes that the method's mask leaves, and the labels number those columns. A third parameter named
             `classes` gets each column's class.
+        extra_loss: `f(step)` gives one number, which is added to the loss of each training step. `step` is a
+            `TrainingStep`. A class may take the bench when it is made, and have a learner's task hooks and `tensors`.
         admit: `f(losses, labels, random)` gives the rows of a batch that may enter the buffer.
         evict: `f(buffer, task, random)` gives the slot to free in a full buffer.
         end_task: `f(bench, task, random)` runs at the end of each task.
@@ -59,7 +62,7 @@ def recipe(
         amnesia, admission, eviction, consolidation: Other defaults for the settings that choose built-in parts.
         defaults: Other defaults for any other settings. Those of the base stay unless they are named here.
         several_workers, exportable, updatable: What the method can do. Each follows the base, but a `learner` is
-            taken to run on one worker and not to be updatable.
+            taken to run on one worker and not to be updatable. Nor is an `extra_loss` with `tensors` updatable.
 
     Raises:
         InputError: If the base has no use for an argument, or a name or value is not known.
@@ -72,13 +75,18 @@ def recipe(
     """
     if base not in RECIPES:
         raise InputError(f"recipe: {base!r} is not a built-in method. {suggestion(str(base), RECIPES)}")
-    code = {"stream_loss": stream_loss, "admit": admit, "evict": evict, "end_task": end_task, "learner": learner}
+    code = {"stream_loss": stream_loss, "extra_loss": extra_loss, "admit": admit, "evict": evict}
+    code |= {"end_task": end_task, "learner": learner}
     parts = {role: user_part(role, each) for role, each in code.items() if each is not None}
     derived = replace(RECIPES[base], base=base, user_parts=parts)
     if learner is not None:
         derived = _with_learner(derived, learner)
     if stream_loss is not None and not derived.takes_stream_loss:
         raise InputError(f"recipe: {base} has a loss of its own, so it cannot take a stream_loss.")
+    if extra_loss is not None and not (derived.takes_stream_loss or derived.terms):
+        raise InputError(f"recipe: {base} does not train in the replay loop, so it cannot take an extra_loss.")
+    if hasattr(extra_loss, "tensors"):
+        derived = replace(derived, updatable=False)
 
     choices = {"amnesia": amnesia, "admission": admission, "eviction": eviction, "consolidation": consolidation}
     given = {plain_key(name): value for name, value in (defaults or {}).items()}
@@ -157,11 +165,11 @@ def _with_learner(derived: Recipe, learner: Any) -> Recipe:
         raise InputError("recipe: learner must be a subclass of earl_ray.learn.base.Learner.")
     idle: dict[str, Any] = {name: None for name in _OF_THE_LOOP if name not in learner.follows}
     if REPLAY_LOOP.code not in ancestors:
-        for role in ("stream_loss", *_REPLACES):
+        for role in ("stream_loss", "extra_loss", *_REPLACES):
             if role in derived.user_parts:
                 raise InputError(f"recipe: {role} is a part of the replay loop, which this learner replaces.")
-        # It keeps the buffer, without the settings of the base's replay loss.
-        idle["replay"] = derived.replay and LABEL_REPLAY
+        # It keeps the buffer, without the base's losses and their settings.
+        idle |= {"replay": derived.replay and LABEL_REPLAY, "stream_loss": None, "terms": ()}
     return replace(derived, several_workers=False, updatable=False, **idle)
 
 
@@ -188,8 +196,8 @@ def _with_choices(derived: Recipe, choices: Mapping[str, Any]) -> Recipe:
 def _checked_default(derived: Recipe, name: str, value: Any) -> Scalar:
     if name in _NO_DEFAULTS_FOR or (name in COMMON_SETTINGS and name.startswith("noise")):
         raise InputError(f"recipe: {name} is not a method's choice. Set it in the search.")
-    if name == "buffer_size" and derived.replay is None:
-        raise InputError(f"recipe: {derived.base} has no buffer, so it has no buffer_size.")
+    if name in ("buffer_size", "predict_by") and derived.replay is None:
+        raise InputError(f"recipe: {derived.base} has no buffer, so it has no {name}.")
     if name in COMMON_SETTINGS:
         return parse_value(name, value, Path.cwd())
     own = _possible_own_settings(derived)

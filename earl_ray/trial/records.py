@@ -200,6 +200,7 @@ class Records:
         return is_scored_in, ids, finite(self._trainer.evaluate(inputs, ids))
 
     def _accuracy_now(self, task: Task) -> float | None:
+        self._trainer.learner.prepare_test()
         _, ids, logits = self._evaluate(self._stream.tested_after(task.index))
         return metrics.accuracy_among(logits, self._evaluation_set.labels[ids], self._stream.classes_until(task.index))
 

@@ -46,6 +46,7 @@ VIT = {"backbone": "timm:tiny", "image_size": 32, "lr": 0.003, "train_per_class"
 FROM_SCRATCH = [
     *("earl", "earl_plus", "er_ace", "er", "derpp", "earl_derpp", "finetune", "joint", "second_split", "gdumb"),
     *("puridiver", "puridiver_me", "idividemix", "spr", "cnll", "cltr", "co2l", "slda"),
+    *("der", "icarl", "bic", "gem", "agem", "lwf", "ewc", "si", "ncm"),
 ]
 CONSOLIDATIONS = ("fit", "mixmatch", "coteaching", "dividemix", "puridiver")
 CASES = [
@@ -66,6 +67,9 @@ CASES = [
     {"method": "ridge", "backbone": "patches", "patch_filters": 4},
     {"method": "ridge", **VIT, "random_features": 64},
     {"method": "earl", "amnesia": False},
+    {"method": "earl", "predict_by": "buffer_means"},
+    *({"method": name, **CONVNET} for name in ("icarl", "gem", "ewc")),
+    *({"method": name, "amnesia": True, "admission": "alpha", "eviction": "bifold"} for name in ("bic", "gem")),
     {"method": "er_ace", "optimizer": "adamw", "lr": 0.003, "weight_decay": 0.1, "consolidation": "fit"},
     {"method": "earl", **VIT, "freeze": True, "augment": True},
 ]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from earl_ray.methods.slda import GaussianSettings
 from earl_ray.parts.admission import AlphaSettings
 from earl_ray.settings.declarations import Context, has_fixed_features, setting
-from earl_ray.settings.recipe import LABEL_REPLAY, Part, Recipe
+from earl_ray.settings.recipe import BATCH_REPLAY, Part, Recipe
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ EARL_PLUS = Recipe(
     about="this project's own: clean balanced replay, under a Gaussian head that follows the features",
     revision=2,
     learner=Part("earl_ray.methods.earl_plus.learner:EarlPlus", AlphaSettings),
-    replay=LABEL_REPLAY,
+    replay=BATCH_REPLAY,
     head=Part("earl_ray.methods.earl_plus.learner:with_gaussian_head", ClassCovarianceSettings),
     masks_stream=True,
     needs_buffer_on_fixed_features=False,

@@ -83,7 +83,7 @@ class EarlPlus(Learner):
         if not self._fitter.features_learn or not len(task.sample_ids):
             return Epoch(task.index, index)
         order, batches = self._stream.epoch(task, random)
-        replay = self._stream.replay_draws(random)
+        replay = self._stream.replay_draws(len(batches), random)
         assert replay
         outputs = [self.step.train(replay.appended_to(batch)) for batch in batches]
         losses, logits = (torch.cat(each) for each in zip(*outputs, strict=True))

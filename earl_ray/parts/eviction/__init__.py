@@ -26,6 +26,7 @@ EVICTIONS = {
     "bifold": Part("earl_ray.parts.eviction.reservoir:bifold"),
     "lass": Part("earl_ray.parts.eviction.reservoir:lass"),
     "balanced": Part("earl_ray.parts.eviction.by_class:Balanced"),
+    "per_task": Part("earl_ray.parts.eviction.by_class:PerTask"),
     "herding": Part("earl_ray.parts.eviction.samplers:Herding"),
     "rainbow": Part("earl_ray.parts.eviction.samplers:Rainbow", RainbowSettings, alters_inputs=True),
     "puridiver": Part("earl_ray.parts.eviction.samplers:PureAndDiverse", PuriDivEREvictionSettings),

@@ -1,4 +1,4 @@
-"""Buffers that give each class an even share, chosen among their entries and the candidates together."""
+"""Buffers that give each class or each task an even share, chosen among their entries and the candidates together."""
 
 from collections.abc import Callable
 from functools import partial
@@ -38,12 +38,17 @@ def refill_by_class(bench: Bench, candidates: np.ndarray, task: int, pick: Pick,
     entering = new[is_kept[buffer.size :]]
     freed = np.flatnonzero(~is_kept[: buffer.size]).tolist()
     slots = [*freed, *range(buffer.size, buffer.size + len(entering) - len(freed))]
+    _enter(bench, entering, slots, task)
+    return len(entering)
+
+
+def _enter(bench: Bench, entering: np.ndarray, slots: list[int], task: int) -> None:
+    buffer = bench.buffer
     for slot, sample_id in zip(slots, entering.tolist(), strict=True):
         buffer.put(slot, sample_id, task, np.nan)
     if buffer.logits is not None and slots:
         logits = bench.network.predict(bench.inputs, entering)
         buffer.logits[slots] = torch.from_numpy(logits).to(buffer.logits)
-    return len(entering)
 
 
 def refill_balanced(bench: Bench, candidates: np.ndarray, task: int, random: Random) -> int:
@@ -117,9 +122,30 @@ class ByClassPolicy(BufferPolicy):
     def tensors(self) -> dict[str, Stateful]:
         return {**super().tensors(), "is_candidate": self._is_candidate}
 
+    def carried(self) -> dict[str, Stateful]:
+        return super().tensors()
+
 
 class Balanced(ByClassPolicy):
     """`eviction: balanced`: any sample of the largest class leaves."""
 
     def refill(self, candidates: np.ndarray, task: int, random: Random) -> int:
         return refill_balanced(self.bench, candidates, task, random)
+
+
+class PerTask(ByClassPolicy):
+    """`eviction: per_task`: as in GEM, each task has `buffer_size / tasks` slots, filled at random when it ends."""
+
+    waits_for_task_end = True
+
+    def refill(self, candidates: np.ndarray, task: int, random: Random) -> int:
+        buffer = self.bench.buffer
+        # A model that is updated gets more tasks than it was set up for. The shares then shrink.
+        share = max(1, buffer.capacity // max(self.bench.settings.tasks, task + 1))
+        is_kept = np.ones(buffer.size, bool)
+        for earlier in np.unique(buffer.tasks):
+            is_kept[np.flatnonzero(buffer.tasks == earlier)[share:]] = False
+        buffer.keep_only(is_kept)
+        entering = random.permutation(np.setdiff1d(candidates, buffer.ids))[: min(share, buffer.capacity - buffer.size)]
+        _enter(self.bench, entering, [*range(buffer.size, buffer.size + len(entering))], task)
+        return len(entering)
