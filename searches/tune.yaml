@@ -19,6 +19,9 @@ tune:
     lr: {low: 3e-3, high: 0.3, log: true}
     alpha: [0.5, 0.75, 0.9]   # er_ace has no alpha, so its study tunes lr alone
   # validation: 0.2       # share of the training data that is held out
-  # parallel: 2           # trials of one study that run side by side
+  # space_for: {er_ace: {lr: {low: 0.01, high: 0.1}}}   # one method's own ranges
+  # ablate: [{amnesia: false}]   # also runs at each winner that it changes
+  # trade_off: memory_mb  # find the whole front of accuracy against this cost
+  # parallel: 64          # trials of one study that run side by side
   # prune: halving        # only the best go on after 2 and 4 tasks; true stops those below the median
   # seeds: 2              # score the best three points on so many seeds

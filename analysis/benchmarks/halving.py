@@ -7,7 +7,6 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from earl_ray.cluster.sampler import OptunaSampler
 from earl_ray.console.text import table
 from earl_ray.learn.hardware import keep_freed_memory
 from earl_ray.settings.search import Search, Values
@@ -92,7 +91,7 @@ def _run(search: Search, store: Store, seconds: dict[str, float]) -> _Outcome:
     """Run a study in this process, as a sweep's workers would. `seconds` gains each trial's time, by its id."""
     plan = make_plan(search)
     (study,) = plan.studies
-    running = RunningStudy(study, OptunaSampler(study.combination.tuning.space, study.combination.seeds[0]), store)
+    running = RunningStudy(study, store)
     rows: dict[str, Row] = {}
     queue = TrialQueue([], [running], store, on_reuse=lambda trial, row: rows.update({trial.id: row}))
     while job := queue.next_job(workers=1, concurrency=1):

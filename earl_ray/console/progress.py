@@ -106,7 +106,7 @@ class ProgressDisplay:
         """Print a trial's outcome. Under a bar, only errors get a line."""
         self._ended += not trial.tasks_before
         if row["status"] == "finished":
-            measure, faa = ("FAA", row["faa"]) if row["phase"] == "final" else ("validation FAA", row["val_faa"])
+            measure, faa = ("FAA", row["faa"]) if row["phase"] != "search" else ("validation FAA", row["val_faa"])
             outcome = "finished, with nothing to test on" if faa is None else f"{measure} {faa:.2f}"
         elif row["status"] == "pruned" and trial.stop_after:
             curve = row["val_curve"]

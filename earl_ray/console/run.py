@@ -81,7 +81,7 @@ def _process_tuned_for_training(threads: int | None) -> Iterator[None]:
 
 
 def _result(row: Row) -> str:
-    if row["phase"] == "final":
+    if row["phase"] != "search":
         summary = text.summary([row])
         return summary if row["test_accuracy"] is None else f"{summary}\n\n{text.accuracy(row)}"
     measure = "no result" if row["val_faa"] is None else f"validation FAA {row['val_faa']:.2f}"

@@ -18,7 +18,7 @@ from earl_ray.sweeps.recording import record_request, record_studies
 from earl_ray.sweeps.runner import run_plan
 from earl_ray.sweeps.scaling import scaling_remarks
 from earl_ray.sweeps.tracking import check_trackers
-from earl_ray.sweeps.unused import unused_remarks
+from earl_ray.sweeps.unused import idle_ablations, unused_remarks
 
 # Plain pandas takes about 2 ms and 200 kB for each file of `trials`, which starts to hurt here.
 _MERGE_FROM_FILES = 1000
@@ -44,10 +44,16 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
     for note in target.pass_over_damage() if dry_run else target.repair():
         print(note)
     backlog = find_backlog(plan, target)
-    tuned = list(search.tuning.space) if search.tuning else []
-    names = list(dict.fromkeys([*_axes(plan), *tuned, "seed"]))
+    tuned = search.tuning.names if search.tuning else []
+    ablated = search.tuning.ablated if search.tuning else []
+    names = list(dict.fromkeys([*_axes(plan), *tuned, *ablated, "seed"]))
     count = f"{backlog.total} trials, {backlog.to_run} to run"
-    for note in [*plan.loader.notes, *unused_remarks(search, plan.combinations), *scaling_remarks(plan.combinations)]:
+    for note in [
+        *plan.loader.notes,
+        *unused_remarks(search, plan.combinations),
+        *idle_ablations(search, plan),
+        *scaling_remarks(plan.combinations),
+    ]:
         print(note)
     if dry_run:
         print(listing(plan, backlog, names))
@@ -67,7 +73,9 @@ def main(search_file: str, store: str | None, assignments: list[str], dry_run: b
     stored = {row["trial_id"]: row for row in target.rows_of({trial.id for trial in trials})}
     rows = [stored[trial.id] for trial in trials if trial.id in stored]
     remarks = [*text.problems(rows), *guessing_remarks(rows, trials, plan.loader)]
-    print("", text.summary(rows, tuned), "", *remarks, f"Store: {target.address}", sep="\n")
+    print(
+        "", text.summary(rows, tuned), "", *text.ablations(rows, tuned), *remarks, f"Store: {target.address}", sep="\n"
+    )
     if len(target.files.listing("trials")) > _MERGE_FROM_FILES:
         command = f"earl-ray merge {shlex.quote(target.address)} --out NEW_STORE"
         print(f"Plain pandas is slow on a store of this many files. For a compact copy, run: {command}")

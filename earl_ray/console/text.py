@@ -1,7 +1,7 @@
 """Tables and labels, as plain text that reads the same in a terminal and in a job's log."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from earl_ray.plurals import counted
@@ -47,6 +47,13 @@ def cell_table(cells: Sequence[Cell]) -> str:
         for cell in cells
     ]
     return table([*cells[0].settings, "seeds", *_MEASURES], lines)
+
+
+def ablations(rows: Sequence[Row], tuned: Sequence[str]) -> Iterator[str]:
+    """For each ablation, a summary of the winners that it changed, followed by an empty line."""
+    for change in dict.fromkeys(row["ablation"] for row in rows if row["phase"] == "ablation"):
+        changed = [{**row, "phase": "final"} for row in rows if row["ablation"] == change]
+        yield from (f"With {change}:", summary(changed, tuned), "")
 
 
 def accuracy(row: Row) -> str:

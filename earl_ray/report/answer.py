@@ -106,6 +106,8 @@ def _winners(grid: Grid, names: Names) -> Iterator[str]:
         yield f"{study} chose {names.describe(settings)}."
     if len(chosen) > MOST_NAMED:
         yield f"The winners of all {len(chosen):,} studies are under Tuning."
+    if at_edges := sum(bool(study.edges()) for study in grid.studies):
+        yield f"In {at_edges:,} of the studies, the winner lies at the edge of a range. Tuning has the details."
 
 
 def _axes_that_matter(names: Names, measure: Measure, verdicts: Verdicts) -> Iterator[str]:

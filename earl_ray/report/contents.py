@@ -7,6 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from earl_ray.report import context
+from earl_ray.report.ablations import ablation_table
 from earl_ray.report.answer import answer
 from earl_ray.report.axis_plots import axis_plots
 from earl_ray.report.buffer_plot import buffer_composition
@@ -28,6 +29,7 @@ from earl_ray.report.task_plots import (
     across_tasks,
     along_the_stream,
 )
+from earl_ray.report.trade_offs import fronts
 from earl_ray.report.tuning import tuning_history, tuning_tables
 from earl_ray.results.grid import Grid, grid_with_warning
 from earl_ray.results.load import Results
@@ -46,7 +48,8 @@ def sections(
         Section("Along the axes", axis_plots(grid, names, measure)),
         Section("Inside the trials", _detail_plots(grid, names, measure)),
         Section("Suspect labels", suspects(grid.results)),
-        Section("Tuning", chain(tuning_tables(grid, names), tuning_history(grid, names))),
+        Section("Ablations", ablation_table(grid, names, measure)),
+        Section("Tuning", chain(tuning_tables(grid, names), fronts(grid, names), tuning_history(grid, names))),
         Section("Failed and diverged", context.troubles(grid)),
         Section("Settings", context.settings_tables(grid)),
     ]
@@ -60,7 +63,12 @@ def plots(results: Results, *, measure: str = FAA.column, rename: Mapping[str, s
     grid = grid_with_warning(results)
     names, chosen = Names(grid, rename), choose_measure(grid, measure)
     with house_style():
-        parts = chain(axis_plots(grid, names, chosen), _detail_plots(grid, names, chosen), tuning_history(grid, names))
+        parts = chain(
+            axis_plots(grid, names, chosen),
+            _detail_plots(grid, names, chosen),
+            fronts(grid, names),
+            tuning_history(grid, names),
+        )
         return {part.name: part.figure for part in parts if isinstance(part, Plot)}
 
 

@@ -10,7 +10,7 @@ from earl_ray.report.canvas import BLACK, SKY_BLUE, VERMILION, part_shown
 from earl_ray.report.names import Names
 from earl_ray.report.panels import MOST_PANELS, Panels
 from earl_ray.report.parts import Entry, Plot, Table
-from earl_ray.results.columns import axis_value
+from earl_ray.results.columns import TUNED, axis_value
 from earl_ray.results.grid import Grid, rank
 from earl_ray.results.importance import FEWEST_POINTS, importances, searched_settings
 from earl_ray.results.revisions import end_time
@@ -38,14 +38,27 @@ def winner(study: Study) -> dict[str, Any]:
     """The searched settings of the study's best point. It is empty until the study has final trials."""
     if not study.finals:
         return {}
-    best = max(study.finals, key=study.standing)
-    return {name: _rounded(axis_value(best, name)) for name in searched_settings(study)}
+    return {name: _rounded(axis_value(study.winners[TUNED][0], name)) for name in searched_settings(study)}
 
 
-def tuning_tables(grid: Grid, names: Names) -> Iterator[Table]:
-    """The winner of each study, and the importance of each setting in it."""
+def edge_remarks(grid: Grid, names: Names) -> list[str]:
+    """A sentence for each setting in which a study's winner lies at the edge of its range."""
+    remarks = []
+    for title, study in named_studies(grid, names).items():
+        for name, end in study.edges().items():
+            value = names.value(name, axis_value(study.winners[TUNED][0], name))
+            remarks.append(
+                f"The winner of {title} has {names.setting(name)} {value}, at the edge of a range that ends at "
+                f"{names.value(name, end)}. A wider range may hold a better point."
+            )
+    return remarks
+
+
+def tuning_tables(grid: Grid, names: Names) -> Iterator[Table | str]:
+    """The winner of each study, any at an edge, and the importance of each setting in it."""
     studies = named_studies(grid, names)
     yield from _winner_table({name: study for name, study in studies.items() if winner(study)}, names)
+    yield from edge_remarks(grid, names)
     yield from _importance_table(studies, names)
 
 
@@ -110,7 +123,7 @@ def _winner_table(studies: dict[str, Study], names: Names) -> Iterator[Table]:
     settings = list(dict.fromkeys(name for study in studies.values() for name in searched_settings(study)))
     rows = []
     for title, study in studies.items():
-        best = max(study.finals, key=study.standing)
+        best = study.winners[TUNED][0]
         seeds, score = study.standing(best)
         # Unrounded, so that they can be copied into a search file.
         chosen = [names.value(name, axis_value(best, name) if name in study.tuned else None) for name in settings]

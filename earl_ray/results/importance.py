@@ -92,7 +92,7 @@ def _follows(values: Sequence[Any], leader: Sequence[Any]) -> bool:
 
 
 def _distribution(values: Sequence[Any]) -> Any:
-    """The store does not keep a study's space, so the values that were tried stand for it."""
+    """Older stores do not keep a study's space, so the values that were tried stand for it."""
     from optuna.distributions import CategoricalDistribution, FloatDistribution
 
     used = [value for value in values if value is not None]

@@ -2,13 +2,17 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import Any
 
 from earl_ray.results.columns import TUNED, cell_columns, stored_value
+from earl_ray.results.front import pareto_front
 from earl_ray.results.load import Results
+from earl_ray.settings.space import end_near
+from earl_ray.store.requests import AskedStudy
 from earl_ray.store.schema import Row
 
 # A trial's values of the settings that its study tuned.
@@ -24,6 +28,15 @@ class Study:
     finals: list[Row]
     # Whatever differs between the search trials. That includes the settings that only follow a tuned one.
     tuned: tuple[str, ...]
+    # None for a study that no sweep has asked for since stores keep requests.
+    asked: AskedStudy | None = None
+    # The ablations of its final trials.
+    ablations: Sequence[Row] = ()
+
+    @property
+    def trade_off(self) -> str | None:
+        """The column that it weighs against accuracy, if any."""
+        return self.asked.trade_off if self.asked else None
 
     def point(self, row: Row) -> Point:
         """Where one of the study's trials lies in its space."""
@@ -37,6 +50,45 @@ class Study:
             if row["status"] == "finished" and row["val_faa"] is not None:
                 scores[self.point(row)].append(row["val_faa"])
         return dict(scores)
+
+    @cached_property
+    def costs(self) -> dict[Point, float]:
+        """For each point that finished, its mean of the `trade_off` column."""
+        costs = defaultdict(list)
+        for row in self.searched:
+            if self.trade_off and row["status"] == "finished" and row["val_faa"] is not None:
+                costs[self.point(row)].append(row[self.trade_off] or 0)
+        return {point: statistics.fmean(each) for point, each in costs.items()}
+
+    @cached_property
+    def front(self) -> list[Point]:
+        """With a trade-off, the points that no other matches in both accuracy and cost. The most accurate is first."""
+        seeds = max(map(len, self.scores.values()), default=0)
+        confirmed = (point for point in self.costs if len(self.scores[point]) == seeds)
+        return pareto_front({point: (statistics.fmean(self.scores[point]), self.costs[point]) for point in confirmed})
+
+    @cached_property
+    def winners(self) -> dict[str, list[Row]]:
+        """The final trials of each point that has any, best first, by what the point is called."""
+        by_point = defaultdict(list)
+        for row in sorted(
+            self.finals, key=lambda row: (self.point(row) in self.front, self.standing(row)), reverse=True
+        ):
+            by_point[self.point(row)].append(row)
+        # An extended study may have changed its winner, and the store keeps the trials of both.
+        earlier = (f"earlier winner {place}" for place in count(1))
+        return {
+            TUNED if not place else f"front {place + 1}" if point in self.front else next(earlier): rows
+            for place, (point, rows) in enumerate(by_point.items())
+        }
+
+    def edges(self) -> dict[str, float]:
+        """For each setting in which the winner lies at an edge of its range, that end, unless none could lie beyond."""
+        if not self.asked or not self.finals:
+            return {}
+        best = self.winners[TUNED][0]
+        near = {name: end_near(dimension, stored_value(best, name)) for name, dimension in self.asked.space.items()}
+        return {name: end for name, end in near.items() if end not in (None, *self.asked.limits.get(name, ()))}
 
     def standing(self, row: Row) -> tuple[int, float]:
         """For sorting, with the best point last. A point that was confirmed on more seeds beats one that was not."""
@@ -55,6 +107,12 @@ def find_studies(results: Results) -> list[Study]:
     """The studies of these results. A trial that several searches asked for belongs to the study of each."""
     members = _members(results.whole)
     wanted = _wanted(results, members)
+    requests = results.requests if any(members) else []
+    asked = {study_id: each for request in requests for study_id, each in request.studies.items()}
+    ablations = defaultdict(list)
+    for row in results.whole.rows:
+        if row["phase"] == "ablation":
+            ablations[row["ablation_of"]].append(row)
     studies = []
     for study_id, trials in members.items():
         chosen = [row for trial_id, row in trials.items() if (study_id, trial_id) in wanted]
@@ -64,7 +122,8 @@ def find_studies(results: Results) -> list[Study]:
         searched = [row for row in trials.values() if row["phase"] == "search"] if study_id else []
         finals = [row for row in chosen if row["phase"] == "final"]
         tuned = [name for name in cell_columns(searched) if len({stored_value(row, name) for row in searched}) > 1]
-        studies.append(Study(study_id, searched, finals, tuple(tuned)))
+        changed = [each for row in finals for each in ablations[row["trial_id"]]] if study_id else []
+        studies.append(Study(study_id, searched, finals, tuple(tuned), asked.get(study_id or ""), changed))
     return studies
 
 
@@ -74,13 +133,8 @@ def final_rows(studies: list[Study]) -> Iterator[Row]:
         if study.id is None:
             yield from ({**row, "tuning": "untuned"} if len(studies) > 1 else row for row in study.finals)
             continue
-        # An extended study may have changed its winner, and the store keeps the trials of both.
-        best_first = sorted(study.finals, key=study.standing, reverse=True)
-        winners = list(dict.fromkeys(study.point(row) for row in best_first))
-        for row in study.finals:
-            place = winners.index(study.point(row))
-            tuning = f"earlier winner {place}" if place else TUNED
-            yield {**row, "study": study.id, "tuned": study.tuned, "tuning": tuning}
+        for tuning, rows in study.winners.items():
+            yield from ({**row, "study": study.id, "tuned": study.tuned, "tuning": tuning} for row in rows)
 
 
 def _members(results: Results) -> dict[str | None, dict[str, Row]]:

@@ -49,8 +49,7 @@ class Search:
             return {name: value for name, value in values.items() if name not in axes}
 
         cases = [without(case) for case in self.cases]
-        space = without(self.tuning.space) if self.tuning else None
-        tuning = replace(self.tuning, space=space) if self.tuning and space else None
+        tuning = self.tuning and self.tuning.without(axes)
         grid = {**self.grid, **axes}
         overrides = {**self.overrides, **axes}
         return replace(
@@ -59,9 +58,8 @@ class Search:
 
     def values_of(self, name: str) -> list[Any]:
         """Every value that the search lists for a setting, in any section."""
-        tuned = self.tuning.space.get(name) if self.tuning else None
         fixed = [values.get(name) for values in (self.settings, *self.cases)]
-        listed = [*fixed, *self.grid.get(name, []), *(tuned if isinstance(tuned, list) else [])]
+        listed = [*fixed, *self.grid.get(name, []), *(self.tuning.values_of(name) if self.tuning else [])]
         return [value for value in dict.fromkeys(listed) if value is not None]
 
     def checked(self, known: Mapping[str, Setting]) -> "Search":
@@ -160,7 +158,7 @@ def _parse_search(document: Any, path: Path) -> Search:
 def _check_given_once(settings: Values, grid: Values, cases: list[Values], tuning: Tuning | None) -> None:
     """A case may override a fixed setting. Any other overlap leaves one of the two without effect."""
     section_of = dict.fromkeys(set().union(*cases), "cases") | dict.fromkeys(settings, "settings")
-    for section, names in (("grid", grid), ("tune", tuning.space if tuning else {})):
+    for section, names in (("grid", grid), ("tune", tuning.names if tuning else [])):
         for name in names:
             if section_of.setdefault(name, section) != section:
                 raise InputError(f"{name} is under both {section_of[name]} and {section}. Keep one of them.")

@@ -1,9 +1,8 @@
 """The `tune:` section of a search file."""
 
-import itertools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -12,10 +11,15 @@ from pydantic import Field, TypeAdapter, ValidationError, field_validator
 from earl_ray.errors import InputError
 from earl_ray.settings.declarations import Setting
 from earl_ray.settings.sections import SearchSection, mapping, parse_section
+from earl_ray.settings.space import Space, checked_dimension, parse_space
 from earl_ray.settings.trial import COMMON_SETTINGS
 from earl_ray.settings.values import parse_own_value, parse_value, plain_key
 
 HALVING = "halving"
+# TPE needs a few results to model. More would use up much of the default budget of 20.
+FIRST_POINTS = 8
+# Finished trials needed before their median may prune another.
+PRUNE_AFTER = 4
 # With `seeds` above 1, this many of the best points are scored again on the further seeds.
 CONFIRMED_POINTS = 3
 # Halving's default number of points. On five tasks, these take about a third of the time of a full study.
@@ -28,22 +32,29 @@ _FIRST_RUNG_SHARE = 0.2
 _REDUCTION = 3
 
 
-class Range(SearchSection):
-    """The numbers between two ends, which are whole numbers if the setting takes only those."""
-
-    low: Any
-    high: Any
-    log: bool = False
-
-
 class Budget(SearchSection):
     """How a study spends its trials."""
 
     trials: int = Field(20, ge=1, le=1000)
     validation: float = Field(0.2, gt=0, le=0.5)
-    parallel: int = Field(2, ge=1, le=1000)
+    parallel: int | None = Field(None, ge=1, le=1000)
     prune: bool | Literal["halving"] = False
     seeds: int = Field(1, ge=1, le=100)
+    trade_off: Literal["memory_mb", "train_seconds"] | None = None
+
+    def results_awaited(self, point: int) -> int:
+        """How many of the first points must have ended before this one, counted from 0, is proposed from them."""
+        if self.parallel:
+            return max(0, point - self.parallel + 1)
+        # With half of the points so far still out, their number doubles in the time of one trial.
+        if point >= FIRST_POINTS:
+            return max(FIRST_POINTS, point // 2)
+        return PRUNE_AFTER if self.prune and point >= PRUNE_AFTER else 0
+
+    @field_validator("trade_off", mode="before")
+    @classmethod
+    def _plain_name(cls, value: Any) -> Any:
+        return plain_key(value) if isinstance(value, str) else value
 
     @field_validator("prune", mode="before")
     @classmethod
@@ -74,97 +85,102 @@ def halving_rungs(points: int, tasks: int, fewest_survivors: int) -> list[Rung]:
     return rungs
 
 
-Space = dict[str, Range | list[Any]]
-
-
 @dataclass(frozen=True)
 class Tuning:
-    """Which settings to tune, and with what budget."""
+    """Which settings to tune, with what budget, and what to change in the winners."""
 
     space: Space
     budget: Budget
+    # By method: its ranges on top of `space`.
+    space_for: dict[str, Space] = field(default_factory=dict)
+    ablations: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        """The settings that any method tunes, in the order written."""
+        return list(dict.fromkeys(name for space in (self.space, *self.space_for.values()) for name in space))
+
+    @property
+    def ablated(self) -> list[str]:
+        """The settings that any ablation changes."""
+        return list(dict.fromkeys(name for change in self.ablations for name in change))
+
+    def space_of(self, method: str) -> Space:
+        """What is tuned for one method."""
+        return self.space | self.space_for.get(method, {})
+
+    def values_of(self, name: str) -> list[Any]:
+        """Every value that is listed for a setting."""
+        dimensions = [space.get(name) for space in (self.space, *self.space_for.values())]
+        listed = [value for each in dimensions if isinstance(each, list) for value in each]
+        return [*listed, *(change[name] for change in self.ablations if name in change)]
+
+    def without(self, names: Collection[str]) -> "Tuning":
+        """The same with these settings no longer tuned."""
+
+        def rest(space: Space) -> Space:
+            return {name: dimension for name, dimension in space.items() if name not in names}
+
+        space_for = {method: rest(space) for method, space in self.space_for.items()}
+        return replace(self, space=rest(self.space), space_for=space_for)
 
     def checked(self, declared: Callable[[str], Setting]) -> "Tuning":
         """The same with every value typed by its setting's declaration."""
-        space = {name: _checked_dimension(declared(name), dimension) for name, dimension in self.space.items()}
-        return Tuning(space, self.budget)
 
+        def typed(where: str, space: Space) -> Space:
+            return {name: checked_dimension(where, declared(name), dimension) for name, dimension in space.items()}
 
-def corners(space: Space) -> list[dict[str, Any]]:
-    """Every combination of the named choices, with all numbers at their lowest and at their highest.
-
-    Only named choices decide which settings a trial uses, so these few points stand for the whole space.
-    """
-    numeric = {
-        name: (values.low, values.high) if isinstance(values, Range) else (min(values), max(values))
-        for name, values in space.items()
-        if isinstance(values, Range) or _are_numbers(values)
-    }
-    named = {name: values for name, values in space.items() if name not in numeric}
-    return [
-        {**dict(zip(named, choice, strict=True)), **{name: ends[end] for name, ends in numeric.items()}}
-        for choice in itertools.product(*named.values())
-        for end in (0, 1)
-    ]
-
-
-def every_point(space: Space, at_most: int) -> list[dict[str, Any]] | None:
-    """All the points of a small space, or None if there are more."""
-    axes: list[Sequence[Any]] = []
-    for values in space.values():
-        if isinstance(values, Range) and (isinstance(values.low, float) or values.high - values.low >= at_most):
-            return None
-        axes.append(range(values.low, values.high + 1) if isinstance(values, Range) else values)
-    if math.prod(map(len, axes)) > at_most:
-        return None
-    return [dict(zip(space, point, strict=True)) for point in itertools.product(*axes)]
+        return Tuning(
+            typed("tune: space", self.space),
+            self.budget,
+            {method: typed(f"tune: space_for: {method}", space) for method, space in self.space_for.items()},
+            [{name: _ablated(declared(name), value) for name, value in change.items()} for change in self.ablations],
+        )
 
 
 def parse_tuning(raw: Any, base: Path) -> Tuning:
     """Read the section. `Tuning.checked` then types its values."""
     options = {plain_key(key): value for key, value in mapping("tune", raw).items()}
-    dimensions = mapping("tune: space", options.pop("space", None))
-    budget = parse_section(Budget, "tune", options, also=["space"])
-    if budget.prune == HALVING and "parallel" in options:
+    space = parse_space("tune: space", options.pop("space", None), base)
+    space_for = {
+        (method := parse_value("method", key, base)): parse_space(f"tune: space_for: {method}", own, base)
+        for key, own in mapping("tune: space_for", options.pop("space_for", None)).items()
+    }
+    ablations = _parse_ablations(options.pop("ablate", None), base)
+    tuning = Tuning(space, _parse_budget(options), space_for, ablations)
+    if not tuning.names:
+        raise InputError("tune needs a space, such as space: {lr: {low: 3e-3, high: 0.3, log: true}}.")
+    if space_for and "method" in tuning.names:
+        raise InputError("tune: space_for needs a study for each method. Move method to grid.")
+    return tuning
+
+
+def _parse_budget(options: dict[str, Any]) -> Budget:
+    budget = parse_section(Budget, "tune", options, also=["space", "space_for", "ablate"])
+    if budget.prune == HALVING and budget.parallel:
         raise InputError(
             "tune: parallel has no effect with prune: halving, which starts all points at once. Remove it."
         )
+    if budget.prune and budget.trade_off:
+        raise InputError("tune: prune would stop the cheap points that trade_off looks for. Remove one of them.")
     if budget.prune == HALVING and "trials" not in options:
-        budget = budget.model_copy(update={"trials": _HALVING_TRIALS})
-    if not dimensions:
-        raise InputError("tune needs a space, such as space: {lr: {low: 3e-3, high: 0.3, log: true}}.")
-    space = {(name := plain_key(key)): _parse_dimension(name, value, base) for key, value in dimensions.items()}
-    return Tuning(space, budget)
+        return budget.model_copy(update={"trials": _HALVING_TRIALS})
+    return budget
 
 
-def _parse_dimension(name: str, raw: Any, base: Path) -> Range | list[Any]:
-    if isinstance(raw, list) and raw and None not in raw:
-        return [parse_value(name, value, base) for value in raw]
-    if not isinstance(raw, dict):
-        raise _not_a_dimension(name)
-    return parse_section(Range, f"tune: space: {name}", raw)
+def _parse_ablations(raw: Any, base: Path) -> list[dict[str, Any]]:
+    if raw is None:
+        return []
+    if not isinstance(raw, list) or not all(
+        isinstance(each, dict) and each and None not in each.values() for each in raw
+    ):
+        raise InputError("tune: ablate must list changes of settings, as in [{amnesia: false}, {admission: all}].")
+    return [{(name := plain_key(key)): parse_value(name, value, base) for key, value in each.items()} for each in raw]
 
 
-def _checked_dimension(declared: Setting, dimension: Range | list[Any]) -> Range | list[Any]:
-    where = f"tune: space: {declared.name}"
+def _ablated(declared: Setting, value: Any) -> Any:
     if not declared.tunable:
-        raise InputError(f"{where} is part of the experiment, not a choice of the learner. Move it to grid.")
-    if isinstance(dimension, list):
-        is_typed = declared.name in COMMON_SETTINGS
-        return list(dict.fromkeys(value if is_typed else parse_own_value(declared, value) for value in dimension))
-    if declared.type not in (int, float):
-        raise _not_a_dimension(declared.name)
-    low, high = parse_own_value(declared, dimension.low), parse_own_value(declared, dimension.high)
-    if isinstance(low, str) or isinstance(high, str) or low >= high:
-        raise InputError(f"{where}: low must be below high.")
-    if dimension.log and low <= 0:
-        raise InputError(f"{where}: with log, low must be above 0.")
-    return Range(low=low, high=high, log=dimension.log)
-
-
-def _not_a_dimension(name: str) -> InputError:
-    return InputError(f"tune: space: {name} must be a [list] of values or, for a number, {{low: A, high: B}}.")
-
-
-def _are_numbers(values: Sequence[Any]) -> bool:
-    return all(type(value) in (int, float) for value in values)
+        raise InputError(
+            f"tune: ablate: {declared.name} is part of the experiment, not a choice of the learner. Move it to grid."
+        )
+    return value if declared.name in COMMON_SETTINGS else parse_own_value(declared, value)

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from earl_ray.errors import InputError
+from earl_ray.settings.space import Space
 from earl_ray.store.files import Files
 
 REQUESTS = "requests"
@@ -34,6 +35,15 @@ class AskedCode(BaseModel):
     syntax_digest: str
     revision: str
     sources: dict[_SourcePath, Checksum]
+
+
+class AskedStudy(BaseModel):
+    """What a study searched. Its rows show only the points that it tried."""
+
+    space: Space
+    # By setting: the ends of its range beyond which it takes no values.
+    limits: dict[str, list[float]]
+    trade_off: str | None
 
 
 class Request(BaseModel):
@@ -61,6 +71,8 @@ class Request(BaseModel):
     trial_ids: list[str]
     # Its studies until they end. Their trials are then among `trial_ids`.
     open_studies: list[str]
+    # All its studies, by id.
+    studies: dict[str, AskedStudy] = {}
 
     def among(self, trial_ids: Collection[str], members: Iterable[tuple[str, str]]) -> set[str]:
         """Those of these trials that it asked for. `members` pairs the ids of studies and of their trials."""

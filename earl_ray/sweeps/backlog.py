@@ -7,7 +7,8 @@ from typing import NamedTuple
 from earl_ray.store.model_files import CARD
 from earl_ray.store.schema import COMPLETE, Row
 from earl_ray.store.store import Store
-from earl_ray.sweeps.planning import Plan, TunedCombination
+from earl_ray.sweeps.planning import Plan, StudyPlan, TunedCombination
+from earl_ray.sweeps.study import RunningStudy
 from earl_ray.trial.plan import Trial
 
 
@@ -88,6 +89,28 @@ def _left_of_studies(plan: Plan, store: Store) -> dict[str, _TrialsLeft]:
         searching = max(0, combination.search_trials - seeds.count(combination.seeds[0]))
         confirmed = sum(map(seeds.count, combination.confirming_seeds))
         confirming = max(0, combination.confirming_trials - confirmed)
-        retrained = set() if searching or confirming else {row["seed"] for row in own if row["phase"] == "final"}
-        counts[study.id] = _TrialsLeft(searching, confirming, len(set(combination.seeds) - retrained))
+        retrained = {row["seed"] for row in own if row["phase"] == "final"}
+        left = _TrialsLeft(searching, confirming, combination.final_trials)
+        if not (searching or confirming or combination.ablations or combination.tuning.budget.trade_off):
+            left = _TrialsLeft(0, 0, len(set(combination.seeds) - retrained))
+        elif retrained and (lacking := _lacking_after_search(study, store)) is not None:
+            left = _TrialsLeft(0, 0, lacking)
+        counts[study.id] = left
     return counts
+
+
+def _lacking_after_search(plan: StudyPlan, store: Store) -> int | None:
+    """How many final trials and ablations the store lacks, or None if it lacks a search trial.
+
+    That depends on the winners, so the study is replayed from its rows.
+    """
+    study, lacking = RunningStudy(plan, store, changes_store=False), 0
+    while trials := study.next_trials():
+        for trial in trials:
+            if (row := store.row(trial.id)) and answers(row, trial, store):
+                study.record(row)
+            elif trial.phase == "search":
+                return None
+            else:
+                lacking += 1
+    return lacking

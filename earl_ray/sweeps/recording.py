@@ -14,10 +14,10 @@ from earl_ray.settings.identity import digest
 from earl_ray.settings.search import Search
 from earl_ray.settings.usercode import UserCode
 from earl_ray.settings.yamlfile import rewritten
-from earl_ray.store.requests import AskedCode, Request, checksum, write_request
+from earl_ray.store.requests import AskedCode, AskedStudy, Request, checksum, write_request
 from earl_ray.store.store import Store
 from earl_ray.sweeps.outage import stopping_on_outage
-from earl_ray.sweeps.planning import Plan
+from earl_ray.sweeps.planning import Plan, TunedCombination
 from earl_ray.trial.plan import Trial, plan_trial
 
 # A repository on a slow network disk is not worth a longer wait.
@@ -45,6 +45,7 @@ def record_request(store: Store, search: Search, plan: Plan, *, trains: bool) ->
         asked_at=time.time(),
         trial_ids=[trial.id for trial in plan.trials],
         open_studies=[study.id for study in plan.studies],
+        studies={study.id: _asked_study(study.combination) for study in plan.studies},
     )
     request.id = digest(request.model_dump(exclude={"asked_at"}))
     with stopping_on_outage(store):
@@ -58,6 +59,12 @@ def record_studies(store: Store, request: Request, trials: Sequence[Trial]) -> N
         trial_ids = list(dict.fromkeys([*request.trial_ids, *(trial.id for trial in trials)]))
         with stopping_on_outage(store):
             write_request(store.files, request.model_copy(update={"trial_ids": trial_ids, "open_studies": []}))
+
+
+def _asked_study(combination: TunedCombination) -> AskedStudy:
+    space = combination.tuning.space
+    limits = {name: combination.limits(name) for name in space}
+    return AskedStudy(space=space, limits=limits, trade_off=combination.tuning.budget.trade_off)
 
 
 def _asked(code: UserCode) -> AskedCode:

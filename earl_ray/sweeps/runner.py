@@ -9,7 +9,7 @@ from earl_ray.settings.search import Search
 from earl_ray.store.store import Store
 from earl_ray.sweeps.backlog import Backlog
 from earl_ray.sweeps.outage import stopping_on_outage
-from earl_ray.sweeps.planning import Plan, StudyPlan
+from earl_ray.sweeps.planning import Plan
 from earl_ray.sweeps.study import RunningStudy
 from earl_ray.sweeps.supervisor import Display, SweepSupervisor
 from earl_ray.sweeps.tracking import tracked
@@ -39,7 +39,7 @@ def _run_backlog(
         from earl_ray.cluster.jobs import Jobs
         from earl_ray.cluster.nodes import await_starting_nodes, read_capacity
 
-        studies = [_running(study, store) for study in plan.studies]
+        studies = [RunningStudy(study, store) for study in plan.studies]
         supervisor = SweepSupervisor(search.name, store, backlog, studies, display, has_success, tracking)
         capacity = read_capacity()
         worker_counts = supervisor.queue.worker_counts()
@@ -68,12 +68,6 @@ def _run_backlog(
         finally:
             supervisor.heartbeat.stop()
     return list(supervisor.trials.values())
-
-
-def _running(study: StudyPlan, store: Store) -> RunningStudy:
-    from earl_ray.cluster.sampler import OptunaSampler
-
-    return RunningStudy(study, OptunaSampler(study.combination.tuning.space, study.combination.seeds[0]), store)
 
 
 @contextmanager

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from earl_ray.results.words import label
 from earl_ray.settings.search import Search
+from earl_ray.settings.tuning import Tuning
 from earl_ray.settings.unused import Combination, idle_remarks, method_advice
+from earl_ray.sweeps.planning import Plan, TunedCombination, ablation_label
 
 
 def unused_remarks(search: Search, combinations: Sequence[Combination]) -> Iterator[str]:
@@ -17,11 +19,30 @@ def unused_remarks(search: Search, combinations: Sequence[Combination]) -> Itera
             del fixed[name]
             where, advice = _where(collapsed, combinations, name), method_advice(name, collapsed)
             yield f"{name} has no effect on {where}, so that axis collapses to one value there.{advice}"
-    for name in search.tuning.space if search.tuning else ():
-        if untuned := [each for each in combinations if not each.uses(name)]:
+    if search.tuning:
+        yield from _untuned_remarks(search.tuning, combinations)
+    yield from idle_remarks(fixed, combinations, "any trial that it is given for")
+
+
+def idle_ablations(search: Search, plan: Plan) -> Iterator[str]:
+    """A sentence for each ablation that can change no study's winner."""
+    awaiting = [item for item, _ in plan.awaiting_data if isinstance(item, TunedCombination)]
+    studies = [*(study.combination for study in plan.studies), *awaiting]
+    for place, change in enumerate(search.tuning.ablations if search.tuning else []):
+        if not any(study.tuning.ablations[place] in study.ablations for study in studies):
+            yield f"The ablation {ablation_label(change)} changes no study's winner, so it does not run."
+
+
+def _untuned_remarks(tuning: Tuning, combinations: Sequence[Combination]) -> Iterator[str]:
+    methods = [each.resolved[0].method for each in combinations]
+    for method in tuning.space_for:
+        if method not in methods:
+            yield f"space_for names {method}, which this search does not run."
+    for name in tuning.names:
+        asked = [each for each, method in zip(combinations, methods, strict=True) if name in tuning.space_of(method)]
+        if untuned := [each for each in asked if not each.uses(name)]:
             where, advice = _where(untuned, combinations, name), method_advice(name, untuned)
             yield f"{name} has no effect on {where}, so it is not tuned there.{advice}"
-    yield from idle_remarks(fixed, combinations, "any trial that it is given for")
 
 
 def _collapsed(axis: str, combinations: Sequence[Combination]) -> list[Combination]:

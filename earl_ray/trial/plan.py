@@ -11,7 +11,7 @@ from earl_ray.errors import describe
 from earl_ray.locations import without_credentials
 from earl_ray.settings.backbones import backbone_facts
 from earl_ray.settings.declarations import Context
-from earl_ray.settings.identity import Fingerprints, trial_id
+from earl_ray.settings.identity import Fingerprints, digest, trial_id
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.trial import BUILT_IN_SETTINGS, PATH_SETTINGS, Settings
 from earl_ray.store.schema import Row, TrialResult
@@ -47,8 +47,20 @@ class Trial:
     # In successive halving: the tasks that it has learnt at earlier rungs, and how many it stops at to be ranked.
     tasks_before: int = 0
     stop_after: int | None = None
+    # For an ablation: what it changes in a study's winner, and the id of that winner's final trial on its seed.
+    ablation: str | None = None
+    ablation_of: str | None = None
     # The names of the settings of the user's parts, by the setting that names their code.
     user_settings: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
+
+    def as_ablation(self, change: str, final_id: str) -> "Trial":
+        """The same run as an ablation of a final trial. Its id is its own, since a row has only one phase."""
+        return replace(self, id=digest([self.id, final_id]), ablation=change, ablation_of=final_id)
+
+    @property
+    def phase(self) -> str:
+        """Its part in a study, as its row has it."""
+        return "ablation" if self.ablation else "final" if self.validation is None else "search"
 
     def between_tasks(self, start: int, stop: int | None) -> "Trial":
         """The same trial, to be run from one rung of successive halving to the next or, with None, to its end."""
@@ -68,7 +80,9 @@ class Trial:
         return {
             "trial_id": self.id,
             "status": status,
-            "phase": "final" if self.validation is None else "search",
+            "phase": self.phase,
+            "ablation": self.ablation,
+            "ablation_of": self.ablation_of,
             "study_id": self.study_id,
             "validation": self.validation,
             **dict.fromkeys(BUILT_IN_SETTINGS),

@@ -23,14 +23,9 @@ from tests.support.trials import CPU, SMALL, TIMINGS, digits, finish, table
 
 
 def supervise(folder, grid, settings=SMALL, tune=None):
-    from earl_ray.cluster.sampler import OptunaSampler
-
     plan = planning.make_plan(Search("test", settings, grid, tuning=tune and parse_tuning(tune, folder)))
     (store := Store(str(folder))).prepare()
-    studies = [
-        RunningStudy(each, OptunaSampler(each.combination.tuning.space, each.combination.seeds[0]), store)
-        for each in plan.studies
-    ]
+    studies = [RunningStudy(each, store) for each in plan.studies]
     backlog = find_backlog(plan, store)
     supervisor = SweepSupervisor("test", store, backlog, studies, Mock(label=lambda trial: ""), has_success=False)
     return supervisor, backlog
@@ -85,7 +80,7 @@ def test_a_trial_is_pruned_below_the_median_of_earlier_ones_at_the_same_task(stu
     curves = table(folder, "accuracy").groupby(["trial_id", "after_task"]).val_accuracy.mean().unstack()
     assert "pruned" in set(status) and not set(status.index[status == "pruned"]) & set(curves.index)
     for position, trial in enumerate(ran[:12]):
-        earlier = [each.id for each in ran[: position - position % 2] if status[each.id] == "finished"]
+        earlier = [each.id for each in ran[: position - position % 4] if status[each.id] == "finished"]
         assert trial.pruning_thresholds == pytest.approx(
             tuple(curves.loc[earlier].median()) if len(earlier) >= 4 else ()
         )
