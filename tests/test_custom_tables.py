@@ -27,7 +27,9 @@ SAVED = {
     "trailing.csv": CLEAN.replace("\n", ",\n"),
     "apart_accents.csv": CLEAN.replace("é", "e\u0301", 3),
     "with_index.csv": TABLE.to_csv(),
-    "with_ids.csv": TABLE.assign(ID=TABLE.index, order_id=7, customerId=TABLE.index, note="n/a").iloc[:, ::-1].to_csv(),
+    "with_ids.csv": TABLE.assign(ID=TABLE.index, order_id=TABLE.index * 7, customerId=TABLE.index, note="n/a")
+    .iloc[:, ::-1]
+    .to_csv(),
     "lines.jsonl": TABLE.to_json(orient="records", lines=True),
     "plain.parquet": TABLE.to_parquet(),
     "named_index.parquet": TABLE.assign(id=1).set_index(pd.Index(np.arange(40) ** 2, name="key")).to_parquet(),
@@ -89,7 +91,7 @@ def test_numbers_as_they_are_written(tmp_path, cells, values):
         ("x," * 10_000 + "label\n", "over the limit of .* columns"),
         ("x,kind\n1,a", "no column label.*x, kind"),
         ("x,label,Label\n1,a,b", "two columns named label"),
-        ("user_id,label\nAda,a\nBo,b", "no column with inputs.*user_id .named as an id"),
+        ("user_id,label\nAda,a\nBo,b", "no column with inputs.*user_id .an id"),
         ("x,label\n1,cat\n2,Cat", "differ only in letter case: 'cat' for 'Cat'"),
         ("x,label\n1,a\n2,a", "at least two classes"),
         ("x,label\n1,a\n2,b", "single sample"),

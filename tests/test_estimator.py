@@ -166,7 +166,7 @@ def test_intervals_are_the_same_categories_in_a_frame_and_in_its_csv_file():
 
 
 def test_columns_that_are_left_out_are_named():
-    with pytest.warns(UserWarning, match=r"user_id \(named as an id\), true_label \(a reserved name\)"):
+    with pytest.warns(UserWarning, match=r"user_id \(an id, .*\), true_label \(a reserved name\)"):
         model = small().fit(X.assign(user_id=range(120), true_label=Y), Y)
     with pytest.warns(UserWarning, match="extra"):
         model.partial_fit(X.assign(extra=1), Y)

@@ -44,7 +44,7 @@ SAVED = {
     "american.csv": lambda: TABLE.to_csv(index=False, date_format="%m/%d/%Y", na_rep="?"),
     "british.csv": lambda: TABLE.to_csv(index=False, date_format="%d/%m/%y", na_rep="NA"),
     "month_names.csv": lambda: TABLE.to_csv(index=False, date_format="%d %b %Y"),
-    "zoned.csv": lambda: TABLE.to_csv(index=False, date_format="%Y-%m-%dT02:00:00+02:00"),
+    "zoned.csv": lambda: TABLE.to_csv(index=False, date_format="%Y-%m-%dT00:00:00+02:00"),
     "shouted.csv": lambda: TABLE.assign(plan=TABLE.plan.str.upper().str.replace(" ", "  ")).to_csv(index=False),
     "typed.parquet": lambda: TABLE.astype({"town": "category"}).to_parquet(),
     "lines.jsonl": lambda: TABLE.to_json(orient="records", lines=True, date_format="iso"),
@@ -78,6 +78,7 @@ def test_each_column_is_an_input_or_is_named(tmp_path, caplog):
     rows = np.arange(len(TABLE))
     table = TABLE.assign(
         shop_id=rows % 3,
+        order_id=rows * 7,
         ticket=[f"T{row}x{row}" for row in rows],
         doors=np.array(["2", "4", "more"])[rows % 3],
         blank=None,
@@ -86,8 +87,8 @@ def test_each_column_is_an_input_or_is_named(tmp_path, caplog):
         photo=[f"{row}.png" for row in rows],
     )
     dataset = read(tmp_path, table)
-    assert kinds(dataset)["doors"] == "category"
-    assert dataset.left_out.keys() == {"shop_id", "ticket", "blank", "outcome", "date", "photo"}
+    assert kinds(dataset)["doors"] == kinds(dataset)["shop_id"] == "category"
+    assert dataset.left_out.keys() == {"order_id", "ticket", "blank", "outcome", "date", "photo"}
     with caplog.at_level(logging.WARNING, "earl_ray"):
         assert earl_ray.run(data=tmp_path / "t.csv", method="ridge", random_features=16).dataset == "custom"
     assert all(name in caplog.text and name in dataset.description for name in dataset.left_out)
@@ -112,7 +113,7 @@ def test_a_column_of_sentences_is_found_and_a_phrase_is_a_category(tmp_path):
         (TABLE, {"categorical": "label"}, "holds labels"),
         (TABLE, {"categorical": "town", "ignore": "town"}, "another setting names"),
         (TABLE.assign(split=["train", "test"] * 60), {"test_share": 0}, "a split of its own"),
-        (TABLE.assign(joined="01/02/2026"), {}, "row 1: joined is 01/02/2026, and no row tells"),
+        (TABLE.assign(joined="01/02/2026"), {}, "row 1: joined is 01/02/2026, and no row .* tells"),
         (TABLE.assign(joined=["2026-01-31"] * 119 + ["soon"]), {}, "row 120: joined is 'soon', not a date"),
         (TABLE.assign(amount=[*range(100), *["lost"] * 20]), {}, "row 101: amount is 'lost', not a number"),
     ],

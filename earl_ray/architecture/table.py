@@ -38,8 +38,8 @@ class TableArchitecture(Architecture):
             self.table_inputs = TableInputs(self.sample_format.table_values, self.sample_format.categorical, indicators)
 
     def observe(self, samples: Samples, ids: np.ndarray) -> None:
-        if self.table_inputs and len(ids) and (unplaced := self.table_inputs.observe(_rows(samples, ids))):
-            self.note(f"The network has no room for {unplaced:,} new categories, which count as unknown.")
+        if self.table_inputs and len(ids):
+            self.table_inputs.observe(_rows(samples, ids))
 
     def checkpointed(self) -> dict[str, nn.Module]:
         return {"table_inputs": self.table_inputs} if self.table_inputs else {}

@@ -62,8 +62,8 @@ class TableInputs(nn.Module):
         indicators = rows.nan_to_num(_MISSING).index_select(1, self.indicator_columns) == self.indicator_codes
         return torch.cat([standard, indicators.to(self.like).mul_(_INDICATOR)], 1)
 
-    def observe(self, rows: np.ndarray) -> int:
-        """Adapt to a task's rows. Returns how many new categories found no indicator, and so count as unknown."""
+    def observe(self, rows: np.ndarray) -> None:
+        """Adapt to a task's rows. A new category that finds no indicator counts as unknown."""
         self._measure(rows)
         columns, codes = self.indicator_columns.cpu().numpy().copy(), self.indicator_codes.cpu().numpy().copy()
         spare = np.flatnonzero(np.isnan(codes))
@@ -76,7 +76,10 @@ class TableInputs(nn.Module):
             columns[indicator], codes[indicator] = column, code
         self.indicator_columns.copy_(torch.from_numpy(columns))
         self.indicator_codes.copy_(torch.from_numpy(codes))
-        return sum(code != _MISSING for _, code in new[len(fitting) :])
+
+    def category_codes(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The column and the code of each indicator."""
+        return self.indicator_columns, self.indicator_codes
 
     def _measure(self, rows: np.ndarray) -> None:
         means, scales = self.mean.cpu(), self.scale.cpu()

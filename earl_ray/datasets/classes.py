@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from earl_ray.plurals import listed
 from earl_ray.samples.dataset import Split
+from earl_ray.tables.spellings import are_whole_numbers, have_one_format, value_of, whole_number
 from earl_ray.tables.table import MISSING
 
 MAX_CLASSES = 5000
@@ -22,17 +24,52 @@ _ENDS_IN_YEAR = re.compile(r"\d\D+\d{4}\b|^\d\d?[./-]\d\d?[./-]\d\d$")
 
 
 def tidy(word: str) -> str:
-    """One spelling for what is the same word: macOS takes accents apart, and 12 is saved as 12.0 or 1.2e+01."""
-    word = " ".join(unicodedata.normalize("NFC", word).split())
-    if re.fullmatch(r"-?\d(\.\d+)?[eE]\+0\d", word) and float(word).is_integer():
-        return str(int(float(word)))
-    return re.sub(r"^([+-]?\d+)[.,]0+$", r"\1", word)
+    """One spelling for what is the same word: macOS takes accents apart, and spacing varies."""
+    return " ".join(unicodedata.normalize("NFC", word).split())
+
+
+def known_spellings(words: Collection[str], known: Sequence[str]) -> dict[str, str]:
+    """For each of these distinct words that stands for a known class, that class's name.
+
+    250 stands for 250.0 unless something shows that the zeros matter. Raises ValueError if it may stand for two.
+    """
+    by_name = {tidy(name): name for name in known} | {name: name for name in known}
+    found = {word: name for word in words if (name := by_name.get(word) or by_name.get(tidy(word)))}
+    by_number = defaultdict(list)
+    for name in known:
+        by_number[_number(name)].append(name)
+    spellings = Counter(map(_number, words))
+    all_are_whole, is_one_format = are_whole_numbers({*words, *known}), have_one_format(words)
+    for word in words:
+        if word in found or not (number := _number(word)) or not (alike := by_number[number]):
+            continue
+        if all_are_whole or (spellings[number] == 1 and (is_one_format or alike == [number])):
+            if len(alike) > 1:
+                raise ValueError(f"the label {word} may be the class {' or '.join(alike)}. Write it with its zeros")
+            found[word] = alike[0]
+    return found
+
+
+def _number(word: str) -> str | None:
+    """What a label shares with its other spellings as a number. One with a leading zero is a code, and has none."""
+    return None if re.match(r"0\d", word) else value_of(word)
+
+
+def as_class_names(words: pa.ChunkedArray, known: Sequence[str] = ()) -> pa.ChunkedArray:
+    """Labels as the names of known or new classes. Where all classes are whole numbers, 3.0 is 3."""
+    distinct = words.unique()
+    tidied = [tidy(word) for word in distinct.to_pylist()]
+    filled = set(tidied) - {""}
+    name_of = known_spellings(filled, known)
+    if are_whole_numbers(filled) and are_whole_numbers(known):
+        name_of = {word: whole_number(word) for word in filled} | name_of
+    return pa.array([name_of.get(word, word) for word in tidied], words.type).take(pc.index_in(words, distinct))
 
 
 def stray_label(words: pa.ChunkedArray) -> str | None:
     """A label that cannot be a class: a spreadsheet's error, a list, or a lone word or NA among numbers."""
     counts = {each["values"]: each["counts"] for each in words.value_counts().to_pylist()}
-    others = [word for word in counts if not _NUMBER.fullmatch(tidy(word))]
+    others = [word for word in counts if not _NUMBER.fullmatch(whole_number(tidy(word)))]
     has_numbered_classes = len(counts) - len(others) > 1
     if has_numbered_classes and all(counts[word] == 1 or re.match(MISSING, word) for word in others):
         return next(iter(others), None)
@@ -75,13 +112,14 @@ def numbers_of(words: pa.ChunkedArray, names: tuple[str, ...]) -> np.ndarray:
     """Each word's index among the names, or -1."""
     number_of = {name: number for number, name in enumerate(names)}
     distinct = words.unique()
-    known = np.array([number_of.get(tidy(word), -1) for word in distinct.to_pylist()], np.int64)
+    named = as_class_names(pa.chunked_array([distinct]), names)
+    known = np.array([number_of.get(name, -1) for name in named.to_pylist()], np.int64)
     return known[pc.index_in(words, distinct).to_numpy()]
 
 
 def order_of_arrival(words: pa.ChunkedArray) -> tuple[str, ...]:
     """The tasks: by their numbers if they are numbered alike, as 2 or week_10 or 2026-03, else as they come."""
-    names = tuple(dict.fromkeys(tidy(word) for word in words.unique().to_pylist()))
+    names = tuple(as_class_names(words).unique().to_pylist())
     if all(_NUMBER.fullmatch(name) for name in names):
         return natural_order(names)
     forms = {re.sub(r"\d+", "0", name) for name in names}

@@ -16,6 +16,7 @@ from earl_ray.files.pickles import labels_in_torch_file
 from earl_ray.samples.dataset import Dataset
 from earl_ray.settings.dataset_facts import numbered
 from earl_ray.tables.reading import MAX_TEXT_BYTES, read_table, read_text
+from earl_ray.tables.spellings import whole_number
 from earl_ray.tables.table import UserTable, plain_name
 
 # Columns with the right labels, by which the order of the rows is checked.
@@ -65,7 +66,7 @@ def _table(directory: Directory, name: str, column: str | None, class_names: tup
     if suffix in ("txt", "csv", "tsv"):
         lines = [line.strip() for line in read_text(directory, name).splitlines() if line.strip()]
         # A bare list starts with a label, not with a header.
-        if lines and tidy(lines[0]) in (*class_names, *numbered(len(class_names))):
+        if lines and whole_number(tidy(lines[0])) in (*class_names, *numbered(len(class_names))):
             return _of_lists(name, {"label": np.array(lines, object)})
     return read_table(directory, name, [*_USUAL, *_CLEAN, "index", plain_name(column or "label")])
 
@@ -119,10 +120,10 @@ def _rows_by(table: UserTable, column: str, keys: list[int] | list[str], how: st
     rule = f"its {column} must name each training sample once, {how}"
     rows: dict[str, int] = {}
     for row, word in enumerate(table.filled(column).to_pylist()):
-        if rows.setdefault(tidy(word), row) != row:
+        if rows.setdefault(whole_number(tidy(word)), row) != row:
             raise ValueError(f"{table.where(row)} repeats {word[:40]!r}, and {rule}")
     try:
-        return np.array([rows[tidy(str(key))] for key in keys])
+        return np.array([rows[whole_number(tidy(str(key)))] for key in keys])
     except KeyError as lacking:
         raise ValueError(f"it lacks {lacking}, and {rule}") from None
 

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from numbers import Integral
@@ -33,6 +33,7 @@ from earl_ray.model.export import write_export
 from earl_ray.model.folder import read_folder
 from earl_ray.model.model import Model
 from earl_ray.model.staging import new_folder
+from earl_ray.model.unread_cells import remarks_on_learnt_rows
 from earl_ray.samples.dataset import Samples
 from earl_ray.samples.identity import sample_hashes
 from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
@@ -63,7 +64,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
 
     Attributes:
         classes_: The labels so far, sorted. They name the columns of `predict_proba`.
-        columns_: For each column that is an input, what it is read as: number, category, date, text or image.
+        columns_: For each column that is an input, what it is read as: number, category, date, time, text or image.
         settings_: Every setting in use, with the defaults filled in.
         n_features_in_: The number of columns of a table.
         feature_names_in_: Their names, if they had any.
@@ -112,12 +113,17 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
             return self._fit(X, y, classes)
         settings = self._checked_settings(_loader())
         changes = self._changes(settings)
-        samples, left_out = later_samples(read_given(X), self._model.sample_format, self._format)
+        samples, (schema, left_out) = later_samples(
+            read_given(X), self._model.sample_format, self._format, to_learn=True
+        )
         labels = _one_for_each(y, samples).named_as(self._model.class_names)
         names = _all_class_names(self._model.class_names, labels, classes)
         typed_classes(names, self._format.label_type)  # Refuses labels of another type.
         _warn(omission_warning(left_out))
-        self._keep(taught(self._model, samples, labels.numbers_among(names), names, changes), self._format, settings)
+        model = taught(self._model, samples, schema, labels.numbers_among(names), names, changes)
+        _warn_of(self._model.remarks_on(samples))
+        _warn_of(remarks_on_learnt_rows(samples, model.sample_format, model.known_categories))
+        self._keep(model, self._format, settings)
         self._learnt_hashes = np.concatenate([self._learnt_hashes, _hashes(samples)])
         return self
 
@@ -235,6 +241,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         caller_format = CallerFormat(label_type=labels.label_type)
         if isinstance(given, GivenTable) and not given.is_sequence:
             caller_format.columns, caller_format.given_names = given.names, given.given_names
+        _warn_of(remarks_on_learnt_rows(samples, model.sample_format, model.known_categories))
         self._keep(model, caller_format, settings)
         self._learnt_hashes = _hashes(samples)
         return self
@@ -284,7 +291,9 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
 
     def _samples_of(self, X: Any) -> Samples:
         self._check_fitted()
-        return later_samples(read_given(X), self._model.sample_format, self._format)[0]
+        samples = later_samples(read_given(X), self._model.sample_format, self._format)[0]
+        _warn_of(self._model.remarks_on(samples))
+        return samples
 
     def _stored(self, X: Any) -> AbstractContextManager[Samples]:
         samples = self._samples_of(X)
@@ -320,6 +329,11 @@ def _all_class_names(earlier: Sequence[str], labels: GivenLabels, announced: Any
 def _warn(text: str | None) -> None:
     if text:
         warnings.warn(f"{text} Name a column in categorical or text_column to use it, or in ignore.", stacklevel=3)
+
+
+def _warn_of(remarks: Iterable[str]) -> None:
+    for remark in remarks:
+        warnings.warn(remark, stacklevel=3)
 
 
 def _note(text: str) -> None:

@@ -106,21 +106,22 @@ def _first_choice(given: GivenTable, table: UserTable, options: DataOptions) -> 
 
 
 def later_samples(
-    given: GivenTable | EncodedInMemory, sample_format: SampleFormat, first: CallerFormat
-) -> tuple[Samples, dict[str, str]]:
-    """The samples for a model that was `first` given such inputs, and the columns that are new and left out."""
+    given: GivenTable | EncodedInMemory, sample_format: SampleFormat, first: CallerFormat, *, to_learn: bool = False
+) -> tuple[Samples, ColumnChoice]:
+    """The samples for a model that was `first` given such inputs. The columns that are new are left out."""
     if isinstance(given, EncodedInMemory):
         if sample_format.kind != "images":
             raise InputError(f"{NAME} has over two dimensions, as images do, and the model reads {sample_format.kind}.")
-        return given, {}
+        return given, ColumnChoice(NO_COLUMNS, {})
     schema = sample_format.source_columns
     with reading(CANNOT_READ):
         is_by_position = sample_format.kind != "images" and given.given_names is None
         table = table_of_frame(given.cells, NAME, _names_by_position(given, schema, first) if is_by_position else None)
         schema = schema_for(table, schema, sample_format.kind).schema
+        schema = schema.fitted(table) if to_learn else schema
         expected = {*first.columns, *schema.names}
         new = [name for name in table.columns if name not in expected]
-        return schema.encode(table), dict.fromkeys(new, "not among the model's inputs")
+        return schema.encode(table), ColumnChoice(schema, dict.fromkeys(new, "not among the model's inputs"))
 
 
 def _names_by_position(given: GivenTable, schema: Schema, first: CallerFormat) -> list[str]:

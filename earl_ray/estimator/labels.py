@@ -9,8 +9,9 @@ import pandas as pd
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
-from earl_ray.datasets.classes import MAX_CLASSES, tidy
+from earl_ray.datasets.classes import MAX_CLASSES, known_spellings
 from earl_ray.errors import InputError
+from earl_ray.files.reading import reading
 from earl_ray.model.card import LabelType
 
 _TYPE_BY_KIND: dict[str, LabelType] = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
@@ -28,12 +29,12 @@ class GivenLabels(NamedTuple):
 
     def named_as(self, known: Sequence[str]) -> "GivenLabels":
         """With the spelling of a model's classes, which a file may have given other spacing, or `true` for `True`."""
-
-        def plain(name: str) -> str:
-            return name.lower() if self.label_type == "bool" else tidy(name)
-
-        spelling = {plain(name): name for name in known} | {name: name for name in known}
-        return self._replace(names=[spelling.get(name) or spelling.get(plain(name), name) for name in self.names])
+        if self.label_type == "bool":
+            by_lower_case = {name.lower(): name for name in known}
+            return self._replace(names=[by_lower_case.get(name.lower(), name) for name in self.names])
+        with reading("Cannot use y"):
+            spelling = known_spellings(self.names, known)
+        return self._replace(names=[spelling.get(name, name) for name in self.names])
 
     def numbers_among(self, class_names: Sequence[str]) -> np.ndarray:
         """Each sample's class, by its position in `class_names`."""

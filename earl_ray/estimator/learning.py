@@ -82,10 +82,14 @@ def first_trainer(
         yield Trainer(architecture, class_names, SampleSet(train), Stream(labels, [task]), ids).learn_through()
 
 
-def taught(model: Model, samples: Samples, labels: np.ndarray, class_names: Sequence[str], changes: Values) -> Model:
+def taught(
+    model: Model, samples: Samples, schema: Schema, labels: np.ndarray, class_names: Sequence[str], changes: Values
+) -> Model:
     """A copy of the model that has also learnt these samples, as one more task. An error changes nothing."""
     with (
         Model.opened(model.saved, to_learn=True, note=model.architecture.note) as earlier,
-        Trainer.resumed(earlier, samples, labels, class_names, [np.arange(len(labels))], changes, NAME) as trainer,
+        Trainer.resumed(
+            earlier, samples, labels, class_names, [np.arange(len(labels))], changes, NAME, schema=schema
+        ) as trainer,
     ):
         return trainer.learn_through().model()

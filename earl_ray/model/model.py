@@ -17,6 +17,7 @@ from earl_ray.backbones import Classifier
 from earl_ray.errors import InputError
 from earl_ray.learn.hardware import Hardware
 from earl_ray.model.folder import SavedModel, copy_learnt, read_folder
+from earl_ray.model.unread_cells import KnownCategories, known_categories, remarks_on_rows
 from earl_ray.samples.dataset import Samples
 from earl_ray.settings.backbones import is_user_code
 from earl_ray.settings.usercode import TrialCode, find_user_code, loaded_code
@@ -128,6 +129,15 @@ class Model:
         network = self._whole_network(self._on_cpu, deepcopy(self._predictor))
         example = self._on_cpu.stored_inputs(self.sample_format.examples(1)).fetch(np.arange(1))
         return network(example)[0, self.seen_classes].tolist()
+
+    def remarks_on(self, samples: Samples) -> list[str]:
+        """Sentences on the categories in new samples that it does not know, and on columns that are wholly empty."""
+        return list(remarks_on_rows(samples, self.sample_format, self.known_categories))
+
+    @cached_property
+    def known_categories(self) -> KnownCategories:
+        """By the position of a stored value, the codes that it has learnt."""
+        return known_categories(self.sample_format, self.network) if self.sample_format.categorical else {}
 
     def sample_set(self, samples: Samples) -> SampleSet:
         """The samples, with a name for their features if those are to be cached."""

@@ -22,14 +22,16 @@ from earl_ray.model import held_samples
 from earl_ray.model.card import Card
 from earl_ray.model.folder import SavedModel, copy_learnt, learnt_tensors
 from earl_ray.model.model import Model
+from earl_ray.model.unread_cells import known_categories, remarks_on_learnt_rows
 from earl_ray.protocol.stream import Stream, Task
 from earl_ray.randomness import Source, generator
-from earl_ray.samples.dataset import Samples
+from earl_ray.samples.dataset import Samples, take
 from earl_ray.settings.catalog import DATASETS, facts_of
 from earl_ray.settings.checks import check_method
 from earl_ray.settings.declarations import declared_settings
 from earl_ray.settings.registry import parts_in_use
 from earl_ray.settings.trial import OPTIMIZER_SETTINGS, PATH_SETTINGS, Settings
+from earl_ray.tables.schema import NO_COLUMNS, Schema
 from earl_ray.trust.assessment import Assessment, assess
 from earl_ray.trust.auditor import Auditor
 from earl_ray.trust.copies import LearntSamples, find_copies
@@ -87,6 +89,7 @@ class Trainer:
         changes: Mapping[str, Any] | None = None,
         source: str = "the new samples",
         folder: Path | None = None,
+        schema: Schema = NO_COLUMNS,
     ) -> Iterator["Trainer"]:
         """One that goes on from a model, which stays as it is. Of the earlier samples, it has only the buffer's.
 
@@ -99,10 +102,14 @@ class Trainer:
             changes: Settings to train with from now on, such as `epochs` and `lr`.
             source: Names the samples in an error.
             folder: Where images are decoded to, for as long as the context lasts. Unset, a temporary folder.
+            schema: The one that read a table's `samples`. It may know more spellings than the model's.
         """
         held = model.saved.held_samples
         settings = _settings_to_resume(model, changes or {}, has_buffer=len(held) > 0)
         saved, old = replace(model.saved, settings=settings), model.architecture
+        if schema.value_columns:
+            sample_format = model.sample_format.model_copy(update={"table": schema})
+            saved = replace(saved, card=saved.card.model_copy(update={"preprocessing": sample_format}))
         assert settings.epochs
         tasks = [
             Task(index, np.unique(labels[rows]), len(held) + rows, settings.epochs)
@@ -127,6 +134,10 @@ class Trainer:
         for epoch in self.learner.learn(task.without(self._copies), first_epoch):
             self.auditor.add_epoch(epoch)
             yield epoch
+        if (sample_format := self.architecture.sample_format).categorical:
+            known = known_categories(sample_format, self.architecture.preprocess, self.learner.predictor)
+            for remark in remarks_on_learnt_rows(take(self.train.samples, task.sample_ids), sample_format, known):
+                self.architecture.note(remark)
 
     def learn_through(self, *tasks: Task) -> "Trainer":
         """Train on these tasks, or else on all of its stream, without a pause. Returns itself."""

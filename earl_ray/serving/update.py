@@ -31,7 +31,7 @@ def read_new_data(
     """Labelled data with the model's inputs, and the model's class names followed by those that the data adds."""
     options = DataOptions(label_column=label_column or model.settings.label_column, ignore=model.settings.ignore)
     with reading(f"Cannot read {location}"):
-        new = read_labelled(*list_location(location), options, model.sample_format)
+        new = read_labelled(*list_location(location), options, model.sample_format, model.class_names)
         new = with_corrections(new, corrections)
         with_new_classes(model.class_names, new.class_names)  # Refuses a respelt test label or true label too.
         return new, with_new_classes(model.class_names, new.class_names[: new.trained])
@@ -46,6 +46,8 @@ def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path
     old_names, old_classes = model.class_names, model.seen_classes
     new, names = read_new_data(model, location, changes.get("label_column"), changes.get("corrections"))
     note(f"Data: {len(new.train.labels):,} samples, with {len(names) - len(old_names)} new classes; {new.how}.")
+    for remark in model.remarks_on(new.train.inputs):
+        note(remark)
     # A name that only test rows have is no class, so they count as wrong.
     number_of = {name: number for number, name in enumerate(names)}
     numbers = np.array([number_of.get(name, -1) for name in new.class_names])
@@ -54,7 +56,9 @@ def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path
 
     with (
         model.sample_format.stored(new.test.inputs, source=location, folder=folder) as test,
-        Trainer.resumed(model, new.train.inputs, labels, names, rows_by_task, changes, location, folder) as trainer,
+        Trainer.resumed(
+            model, new.train.inputs, labels, names, rows_by_task, changes, location, folder, new.schema
+        ) as trainer,
     ):
         test_before = model.predict(test)[0] if len(test) else np.zeros(0, np.int64)
         held = trainer.learner.buffer.ids.copy()

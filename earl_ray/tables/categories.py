@@ -1,56 +1,94 @@
-"""A column of categories as codes. A code follows from its value alone, so no row has a say in another's."""
+"""A column of categories as codes. A code follows from its cell and the schema, so no row has a say in another's."""
 
 import hashlib
 import math
 import re
 import unicodedata
-from dataclasses import dataclass
-from decimal import Decimal
-from functools import lru_cache
-from typing import Literal
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Literal, Self
 
 import numpy as np
 
 from earl_ray.tables.column import ValueColumn
+from earl_ray.tables.spellings import are_whole_numbers, value_of
 from earl_ray.tables.table import MISSING, UserTable
 
 # With 48 bits two values hardly ever collide, and a double still holds each code exactly.
 _HASH_BYTES = 6
 # A whole number below this is its own code. The codes of words start here.
 _FIRST_HASHED_CODE = 256**_HASH_BYTES
-_NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?(e[+-]?\d\d?)?", re.ASCII)
 _BOOLEANS = {"false": "0", "true": "1"}
 
 
 @dataclass(frozen=True)
 class CategoryColumn(ValueColumn):
-    """Words that recur. Equal codes mean equal values, in no order."""
+    """Words that recur. Equal codes mean equal values, in no order.
+
+    The spellings of one value, such as 117 and 0117 or an empty cell and NA, share a code until one table has both.
+    """
 
     kind: Literal["category"] = "category"
+    # Spellings that were the first of their value and are not its shortest. They keep its code when others arrive.
+    first_spellings: tuple[str, ...] = ()
+    # Spellings that have a code of their own.
+    apart: tuple[str, ...] = ()
+
+    def fitted(self, table: UserTable) -> Self:
+        if not self.is_fixed:
+            return self
+        spellings = set(map(_spelling, table.words(self.name)[0]))
+        if are_whole_numbers(each for each in spellings if _value(each)):
+            spellings = {each for each in spellings if not _value(each)}
+        by_value = defaultdict(list)
+        for spelling in sorted(spellings):
+            by_value[_value(spelling)].append(spelling)
+        first, apart = {_value(each): each for each in self.first_spellings}, set(self.apart)
+        settled = set(map(_value, apart))
+        for value, of_value in by_value.items():
+            if len(of_value) > 1 or value in settled:
+                apart |= set(of_value) - {first.get(value, value)}
+            elif of_value != [value]:
+                first.setdefault(value, of_value[0])
+        return replace(self, first_spellings=tuple(first.values()), apart=tuple(sorted(apart)))
 
     def encode(self, table: UserTable) -> np.ndarray:
         words, positions = table.words(self.name)
-        return np.array([category_code(word) for word in words], np.float64)[positions]
+        return np.array([self._code(word) for word in words], np.float64)[positions]
 
     def names_by_code(self, table: UserTable) -> dict[float, str]:
         """A spelling for each code that the table has. The schema itself keeps no words."""
-        return {code: word for word in table.words(self.name)[0] if not math.isnan(code := category_code(word))}
+        return {code: word for word in table.words(self.name)[0] if not math.isnan(code := self._code(word))}
+
+    @cached_property
+    def _own_codes(self) -> dict[str, float]:
+        # No value starts with a space.
+        return {spelling: _hashed(" " + spelling) for spelling in self.apart}
+
+    def _code(self, word: str) -> float:
+        return (self.apart and self._own_codes.get(_spelling(word))) or _code_of_value(word)
+
+
+def _spelling(word: str) -> str:
+    """Spacing and the form of letters make no difference, nor does the case of a word."""
+    word = " ".join(unicodedata.normalize("NFKC", word).split())
+    # Single letters may well be categories in both cases.
+    return word.casefold() if len(word) > 1 else word
+
+
+def _value(spelling: str) -> str:
+    """What a spelling stands for: nothing if it marks a missing value, a number's shortest form, or itself."""
+    return "" if re.match(MISSING, spelling) else _BOOLEANS.get(spelling) or value_of(spelling) or spelling
 
 
 @lru_cache(maxsize=2**14)
-def category_code(word: str) -> float:
-    """The code of one value. Spacing and the form of letters make no difference, nor does the case of a word."""
-    word = " ".join(unicodedata.normalize("NFKC", word).split())
-    if re.match(MISSING, word):
-        return math.nan
-    # Single letters may well be categories in both cases.
-    word = word.casefold() if len(word) > 1 else word
-    word = _BOOLEANS.get(word, word)
-    if _NUMBER.fullmatch(word):
-        # One table has 12 where another has 12.0.
-        number = Decimal(word.replace(",", "."))
-        if 0 <= number < _FIRST_HASHED_CODE and number % 1 == 0:
-            return float(int(number))
-        word = f"{number.normalize():f}"
-    hashed = hashlib.blake2b(word.encode(), digest_size=_HASH_BYTES).digest()
-    return float(_FIRST_HASHED_CODE + int.from_bytes(hashed))
+def _code_of_value(word: str) -> float:
+    value = _value(_spelling(word))
+    if value.isascii() and value.isdigit() and float(value) < _FIRST_HASHED_CODE:
+        return float(value)
+    return _hashed(value) if value else math.nan
+
+
+def _hashed(word: str) -> float:
+    return float(_FIRST_HASHED_CODE + int.from_bytes(hashlib.blake2b(word.encode(), digest_size=_HASH_BYTES).digest()))

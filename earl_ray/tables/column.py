@@ -2,7 +2,7 @@
 
 import posixpath
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 import numpy as np
@@ -20,6 +20,13 @@ class ValueColumn:
     """A column whose cells become numbers. Each kind is a subclass, whose fields are saved with a model."""
 
     name: str
+    # False in a model of format 1 or 2, which guesses from each new table how its cells are written.
+    is_fixed: bool = field(default=False, kw_only=True)
+
+    @classmethod
+    def inferred(cls, name: str, table: UserTable) -> Self:
+        """The column of a new model."""
+        return cls(name, is_fixed=True)
 
     @classmethod
     def suits(cls, name: str, cells: pa.ChunkedArray, words: pa.Array) -> bool:
@@ -32,7 +39,7 @@ class ValueColumn:
         return (self.name,)
 
     def fitted(self, table: UserTable) -> Self:
-        """The column, with what this table shows of how its cells are written."""
+        """The column, with what this table adds to what it knows of how its cells are written."""
         return self
 
     def encode(self, table: UserTable) -> np.ndarray:

@@ -1,14 +1,16 @@
-"""A column of dates or times, however they are written, as numbers that a model can use."""
+"""A column of dates or time stamps, however they are written, as numbers that a model can use."""
 
+import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from earl_ray.tables.column import ValueColumn
 from earl_ray.tables.table import MISSING, UserTable, matches
@@ -30,6 +32,7 @@ _DAY_AND_MONTH = re.compile(r"(?P<first>\d\d?)(?P<mark>[./-])(?P<second>\d\d?)[.
 _SERIAL = re.compile(r"\d+([.,]\d+)?(e\+\d+)?", re.ASCII)
 
 _MONTHS = 12
+_LONGEST_MONTH = 31
 _SECONDS_A_DAY = 86_400
 # Programs also write a date as a number. Each form is known by its range: the lowest and highest number, the seconds
 # that one unit lasts, and the number of 1 January 1970.
@@ -40,15 +43,45 @@ _SERIAL_FORMS = (
 )
 # The weekday of 1 January 1970.
 _THURSDAY = 3
+_EPOCH = datetime(1970, 1, 1)
+
+
+class _Times(NamedTuple):
+    """A column's cells as they are written, by row."""
+
+    clocks: np.ndarray  # seconds since the clock showed 1970, or NaN
+    offsets: np.ndarray  # seconds ahead of UTC, or NaN without a zone
+    is_unix: np.ndarray  # programs write times with and without a zone as Unix times
 
 
 @dataclass(frozen=True)
 class DateColumn(ValueColumn):
-    """Dates, with or without a time. One with a zone is taken in UTC."""
+    """Dates, with or without a time, as the local clock shows them."""
 
     kind: Literal["date"] = "date"
-    # Whether 01/02/2026 is in February, if the column's dates have shown that.
+    # Whether 01/02/2026 is in February, if the column's dates have shown that, and the mark that those dates had.
     day_first: bool | None = None
+    mark: str | None = None
+    # Whether its times have a zone. None takes both, for Unix times and in a model of format 1 or 2.
+    has_zone: bool | None = None
+    # The zone that times are taken in. Where the training data gave only offsets from UTC, these seconds replace it.
+    zone: str = "UTC"
+    offsets: tuple[int, ...] = ()
+
+    @classmethod
+    def inferred(cls, name: str, table: UserTable) -> Self:
+        column = cls(name, is_fixed=True).fitted(table)
+        times = column._times(table)
+        offsets = times.offsets[~np.isnan(times.clocks) & ~times.is_unix]
+        if not len(offsets):
+            return column
+        if np.isnan(offsets).mean() >= 0.5:
+            return replace(column, has_zone=False)
+        # Arrow names a zone with rules, such as Europe/Berlin, or else gives an offset.
+        if (zone := getattr(table.columns[name].type, "tz", None)) and zone[0] not in "+-":
+            return replace(column, has_zone=True, zone=zone)
+        distinct = tuple(map(int, np.unique(offsets[~np.isnan(offsets)])))
+        return replace(column, has_zone=True, offsets=() if distinct == (0,) else distinct)
 
     @classmethod
     def suits(cls, name: str, cells: pa.ChunkedArray, words: pa.Array) -> bool:
@@ -57,7 +90,7 @@ class DateColumn(ValueColumn):
             return True
         if pa.types.is_dictionary(cells.type) or not DATE_NAME.fullmatch(name):
             return False
-        return not any(np.isnan(_seconds_of_serial(word)) for word in words.to_pylist())
+        return all(map(_serial, words.to_pylist()))
 
     @property
     def value_names(self) -> tuple[str, ...]:
@@ -65,43 +98,99 @@ class DateColumn(ValueColumn):
         return tuple(f"{self.name} {part}" for part in _PARTS)
 
     def fitted(self, table: UserTable) -> Self:
-        if _is_typed(table.columns[self.name]):
+        if _is_typed(table.columns[self.name]) or (self.is_fixed and self.day_first is not None):
             return self
         dates = [found for word in table.words(self.name)[0] if (found := _DAY_AND_MONTH.match(word))]
         days_first, days_second = (sum(int(date[place]) > _MONTHS for date in dates) for place in ("first", "second"))
-        if days_first or days_second:
-            return replace(self, day_first=days_first >= days_second)
-        # Those who write dots put the day first.
-        return replace(self, day_first=True) if {date["mark"] for date in dates} == {"."} else self
+        marks = {date["mark"] for date in dates}
+        if not (days_first or days_second or marks == {"."}):
+            return self
+        # Those who write dots put the day first, unless their dates show otherwise.
+        return replace(self, day_first=days_first >= days_second, mark=marks.pop() if len(marks) == 1 else None)
 
     def encode(self, table: UserTable) -> np.ndarray:
-        if _is_typed(cells := table.columns[self.name]):
-            return _parts(cells.cast(pa.timestamp("ms"), safe=False).cast(pa.int64()).to_numpy() / 1000)
-        words, positions = table.words(self.name)
-        seconds = np.full(len(words), np.nan)
-        for position, word in enumerate(words):
-            try:
-                seconds[position] = np.nan if re.match(MISSING, word) else self._seconds(word)
-            except ValueError as fault:
-                row = int((positions == position).argmax())
-                raise ValueError(f"{table.where(row)}: {self.name} is {fault}, or set ignore={self.name}") from None
-        return _parts(seconds[positions])
+        clocks, offsets, is_unix = self._times(table)
+        is_zoned = ~np.isnan(offsets)
+        if self.has_zone is not None:
+            is_other = (is_zoned != self.has_zone) & ~np.isnan(clocks) & ~is_unix
+            fault = "has no zone, unlike" if self.has_zone else "has a zone, unlike"
+            self._refuse(table, is_other, f"{fault} the column's other times. Write all with a zone, or all without")
+        if is_zoned.any():
+            clocks = np.where(is_zoned, self._local(table, clocks, offsets), clocks)
+        return _parts(clocks)
 
     def word(self, value: float) -> str:
         time = datetime.fromtimestamp(round(value * _SECONDS_A_DAY), UTC)
         return f"{time:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
 
-    def _seconds(self, word: str) -> float:
-        """Since 1970. Raises ValueError with the cell, its fault and a remedy."""
-        if not np.isnan(serial := _seconds_of_serial(word)):
+    def _local(self, table: UserTable, clocks: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """What the column's own clock shows at these zoned times."""
+        if not self.offsets:
+            milliseconds = pa.array(np.round((clocks - offsets) * 1000), from_pandas=True).cast(pa.int64())
+            return _clocks(milliseconds.cast(pa.timestamp("ms", self.zone)))
+        # An offset gives the local time, also across summer time. UTC is only how programs pass times on.
+        is_passed_on = (offsets == 0) & (0 not in self.offsets)
+        if len(self.offsets) > 1:
+            self._refuse(table, is_passed_on, "is in UTC, which does not tell the local hour. Give its local offset")
+        return clocks + is_passed_on * self.offsets[0]
+
+    def _refuse(self, table: UserTable, is_wrong: np.ndarray, fault: str) -> None:
+        if is_wrong.any():
+            row = int(is_wrong.argmax())
+            raise ValueError(f"{table.where(row)}: {self.name} {table.texts(self.name)[row].as_py()[:40]} {fault}")
+
+    def _times(self, table: UserTable) -> _Times:
+        if _is_typed(cells := table.columns[self.name]):
+            zone = getattr(cells.type, "tz", None)
+            stamps = cells.cast(pa.timestamp("ms", zone), safe=False)
+            clocks = _clocks(stamps)
+            offsets = np.round(clocks - _seconds(stamps)) if zone else np.full(len(clocks), np.nan)
+            return _Times(clocks, offsets, np.zeros(len(clocks), bool))
+        words, positions = table.words(self.name)
+        times = np.empty((len(words), len(_Times._fields)))
+        for position, word in enumerate(words):
+            try:
+                times[position] = self._parsed(word)
+            except ValueError as fault:
+                row = int((positions == position).argmax())
+                raise ValueError(f"{table.where(row)}: {self.name} is {fault}, or set ignore={self.name}") from None
+        clocks, offsets, is_unix = times[positions].T
+        return _Times(clocks, offsets, is_unix.astype(bool))
+
+    def _parsed(self, word: str) -> tuple[float, float, bool]:
+        """One row of `_Times`. Raises ValueError with the cell, its fault and a remedy."""
+        if not word[:1].isdigit() and re.match(MISSING, word):
+            return math.nan, math.nan, False
+        if serial := _serial(word):
             return serial
-        if self.day_first is None and _DAY_AND_MONTH.match(word):
-            raise ValueError(
-                f"{word}, and no row tells whether the day or the month comes first. Write dates as 2026-01-31"
-            )
-        if (time := _time_of(word, bool(self.day_first))) is None:
+        if (time := _time_of(self._in_known_order(word))) is None:
             raise ValueError(f"{word[:40]!r}, not a date. Write it as 2026-01-31, leave the cell empty")
-        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+        if (offset := time.utcoffset()) is None:
+            return (time - _EPOCH).total_seconds(), math.nan, False
+        return time.timestamp() + offset.total_seconds(), offset.total_seconds(), False
+
+    def _in_known_order(self, word: str) -> str:
+        """A date such as 01/02/2026, reordered so that no parser swaps the day and the month. Empty if it is none."""
+        if not (date := _DAY_AND_MONTH.match(word)):
+            return word
+        first, second, year, rest = int(date["first"]), int(date["second"]), date["year"], word[date.end() :]
+        day_first = self.day_first
+        if date["mark"] == "." and (day_first is None or self.mark not in (None, ".")):
+            day_first = True
+        elif day_first is None:
+            if first != second and max(first, second) <= _MONTHS:
+                raise ValueError(
+                    f"{word[:40]}, and no row of the training data tells whether the day or the month comes first. "
+                    "Write dates as 2026-01-31"
+                )
+            day_first = first > _MONTHS
+        day, month = (first, second) if day_first else (second, first)
+        if month > _MONTHS >= day:
+            leading = "day" if day_first else "month"
+            raise ValueError(f"{word[:40]}, but the column's dates start with the {leading}. Write it as 2026-01-31")
+        if month > _MONTHS or day > _LONGEST_MONTH:
+            return ""
+        return f"{year}-{month:02}-{day:02}{rest}" if len(year) == 4 else f"{month}/{day}/{year}{rest}"
 
 
 def _is_typed(cells: pa.ChunkedArray) -> bool:
@@ -109,27 +198,30 @@ def _is_typed(cells: pa.ChunkedArray) -> bool:
     return pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
 
 
-def _seconds_of_serial(word: str) -> float:
-    """The seconds since 1970 of a date that is written as a number, and NaN for any other word."""
+def _seconds(stamps: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    return np.asarray(stamps.cast(pa.int64())) / 1000
+
+
+def _clocks(stamps: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """What a clock in their zone shows, as seconds since it showed 1970."""
+    return _seconds(stamps if stamps.type.tz in (None, "UTC") else pc.local_timestamp(stamps))
+
+
+def _serial(word: str) -> tuple[float, float, bool] | None:
+    """One row of `_Times`, if the word is a date that is written as a number."""
     if _SERIAL.fullmatch(word):
         number = float(word.replace(",", "."))
         for lowest, highest, unit, origin in _SERIAL_FORMS:
             if lowest <= number <= highest:
-                return (number - origin) * unit
-    return np.nan
+                is_unix = origin == 0
+                return (number - origin) * unit, 0 if is_unix else math.nan, is_unix
+    return None
 
 
-def _time_of(word: str, day_first: bool) -> datetime | None:
+def _time_of(word: str) -> datetime | None:
     """None for a word that is no date."""
     if _SERIAL.fullmatch(word) or not (word[:4].isdigit() or re.match(_DATE, word)):
         return None
-    if date := _DAY_AND_MONTH.match(word):
-        # In these two orders, the parsers cannot swap the day and the month.
-        day, month = date.group("first", "second") if day_first else date.group("second", "first")
-        year, rest = date["year"], word[date.end() :]
-        if int(month) > _MONTHS:
-            return None
-        word = f"{year}-{month:0>2}-{day:0>2}{rest}" if len(year) == 4 else f"{month}/{day}/{year}{rest}"
     # The first parser is many times faster, and the second knows more forms.
     for parse in (datetime.fromisoformat, pd.Timestamp):
         with suppress(ValueError, OverflowError):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from earl_ray.tables.table import UserTable, check_size, plain_names
+from earl_ray.tables.table import UserTable, check_size, plain_names, with_number_type
 
 
 def headers_of(cells: pd.DataFrame | np.ndarray) -> list[str] | None:
@@ -58,8 +58,6 @@ def _as_arrow(column: pd.api.extensions.ExtensionArray | np.ndarray) -> pa.Chunk
         column = np.asarray(column)
     if column.dtype.kind == "c":
         raise ValueError("complex numbers are not supported")
-    if column.dtype.kind == "m":
-        column = np.asarray(column) / np.timedelta64(1, "s")
     values = column.categories if isinstance(column, pd.Categorical) else column
     if isinstance(values.dtype, pd.IntervalDtype):
         # As the words that pandas writes to a CSV file.
@@ -69,5 +67,7 @@ def _as_arrow(column: pd.api.extensions.ExtensionArray | np.ndarray) -> pa.Chunk
     except (pa.ArrowException, OverflowError):
         # Cells of several types, or paths, are read as the text that a file would hold.
         is_missing = pd.isna(column)
-        converted = pa.array([None if gap else str(cell) for cell, gap in zip(column, is_missing, strict=True)])
+        texts = [None if gap else str(cell) for cell, gap in zip(column, is_missing, strict=True)]
+        is_number = np.array([pd.api.types.is_float(cell) or pd.api.types.is_integer(cell) for cell in column])
+        return with_number_type(pa.chunked_array([texts], pa.string()), is_number & ~is_missing)
     return converted if isinstance(converted, pa.ChunkedArray) else pa.chunked_array([converted])

@@ -15,21 +15,25 @@ from earl_ray.settings.catalog import Kind
 from earl_ray.settings.class_order import split_classes
 from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
 from earl_ray.tables.categories import CategoryColumn
-from earl_ray.tables.column import ImageColumn, TextColumn, has_image
+from earl_ray.tables.column import ImageColumn, TextColumn, ValueColumn, has_image
 from earl_ray.tables.dates import DATE_NAME, DateColumn
 from earl_ray.tables.numbers import FEW_VALUES, NumberColumn, is_typed_number
 from earl_ray.tables.schema import Column, Schema
 from earl_ray.tables.table import MISSING, UserTable, matches, plain_name
+from earl_ray.tables.times import TimeColumn
 
 # The kinds that are known by the form of their cells, in the order in which they are tried. Dates come first, because
 # 31.01.2026 passes for a number with a unit.
-_KINDS_BY_FORM = (DateColumn, NumberColumn)
+_KINDS_BY_FORM = (DateColumn, TimeColumn, NumberColumn)
 # These tell how a row is used, and are never inputs.
 ROLES = ("label", "true_label", "split", "task")
 IMAGE_NAMES = ("image", "img")
 _TEXT_NAMES = ("text", "text_pair")
-# Ids, and what pandas and R call an index that they saved.
-_ID = re.compile(r"(.*[_.])?id|id_.*|index|idx|level_\d+|__index_level_\d+__|unnamed:_.*|row_?(names?|number)")
+# What pandas calls an index that it saved without a name.
+_SAVED_INDEX = re.compile(r"unnamed:_0(\.\d+)?|__index_level_\d+__")
+# The whole numbers in a column of such a name measure nothing.
+_ID_NAME = re.compile(r"(.*[_.])?id|id_.*")
+_INDEX_NAME = re.compile(r"index|idx|level_\d+|unnamed:_.*|row_?(names?|number)")
 # Another version of the label would give the answer away.
 _LABEL = re.compile(r".*labels?|labels?[_.\d].*|ground_?truth|y_true")
 
@@ -41,8 +45,11 @@ _SENTENCE_BYTES = 16
 # A column with at least this many cells, of which this share is distinct, names its rows.
 _IDENTIFIER_CELLS = 20
 _IDENTIFIER_SHARE = 0.9
+# This many whole numbers that all differ and fill half of their range are serial numbers. Measurements would repeat.
+_SERIAL_CELLS = 50
 _IGNORED = "ignored"
-_NAMES_ROWS = "another value in nearly every row"
+_COPY = "a copy of the label"
+_NAMES_ROWS = "an id, with another value in nearly every row"
 
 
 class ColumnChoice(NamedTuple):
@@ -84,21 +91,25 @@ def infer_schema(
         for name in (*table.columns, *table.unread)
         if name != label and (name not in ROLES or name in told)
     }
+    _settle_ids(found, table, label, told, rows[0])
     _settle_texts(found, table, told)
     _settle_images(found, told)
 
     # By name, so that the order of the columns makes no difference. Texts keep the order that the user gave.
     usual_texts = [name for name in _TEXT_NAMES if found.get(name) is TextColumn]
     order = [*named_columns(options, "text_column"), *usual_texts, *sorted(found)]
-    inputs = [kind(name) for name in dict.fromkeys(order) if not isinstance(kind := found[name], _Unusable)]
-    inputs = [column.fitted(table) if isinstance(column, DateColumn) else column for column in inputs]
+    inputs = [
+        kind.inferred(name, table) if issubclass(kind, ValueColumn) else kind(name)
+        for name in dict.fromkeys(order)
+        if not isinstance(kind := found[name], _Unusable)
+    ]
     left_out = {name: kind.reason for name, kind in found.items() if isinstance(kind, _Unusable) and _is_content(name)}
     if not inputs:
         others = f" Left out: {with_reasons(left_out)}." if left_out else ""
         raise ValueError(
             f"{table.name} has no column with inputs.{others} Name one in categorical, text_column or image_column"
         )
-    return ColumnChoice(Schema(tuple(inputs)), left_out)
+    return ColumnChoice(Schema(tuple(inputs)).fitted(table), left_out)
 
 
 def schema_for(table: UserTable, schema: Schema, kind: Kind, label: str = "") -> ColumnChoice:
@@ -161,8 +172,8 @@ def _kind_by_name(table: UserTable, name: str, options: DataOptions) -> type[Col
         return ImageColumn
     if name in _TEXT_NAMES and not options.text_column:
         return TextColumn
-    if name in table.index or _ID.fullmatch(name):
-        return _Unusable("named as an id")
+    if name == "id" or _SAVED_INDEX.fullmatch(name):
+        return _Unusable("the name of a row")
     return _Unusable("named as a label") if _LABEL.fullmatch(name) else None
 
 
@@ -184,7 +195,7 @@ def _kind_by_content(table: UserTable, name: str, label: str, rows: Sequence[np.
     if label in table.columns and len(words) > _IDENTIFIER_CELLS:
         labels = table.columns[label].take(judged).cast(pa.large_string()).combine_chunks()
         if pc.utf8_lower(words).equals(pc.utf8_lower(labels)):
-            return _Unusable("a copy of the label")
+            return _Unusable(_COPY)
     return CategoryColumn if pa.types.is_dictionary(column.type) else _kind_of_words(table, name, words)
 
 
@@ -221,15 +232,71 @@ def _mean_words(texts: pa.Array | pa.ChunkedArray) -> float:
     return pc.mean(pc.count_substring(texts, " ")).as_py() + 1
 
 
+def _settle_ids(found: Kinds, table: UserTable, label: str, told: Kinds, rows: np.ndarray) -> None:
+    """Leave out the columns whose values name rows. An id that recurs, as a shop's does, is a category."""
+    serial = []
+    for name, kind in found.items():
+        if name in told or kind not in (NumberColumn, CategoryColumn):
+            continue
+        is_id, is_index = bool(_ID_NAME.fullmatch(name)), name in table.index or bool(_INDEX_NAME.fullmatch(name))
+        if not (is_id or is_index):
+            if kind is NumberColumn and _holds_serial_numbers(table, name, rows):
+                serial.append(name)
+            continue
+        words = table.texts(name).take(rows).combine_chunks()
+        words = words.filter(~matches(words, MISSING))
+        if not len(words) or (kind is NumberColumn and not matches(words, r"^-?\d+(\.0+|(\.\d+)?e\+\d+)?$").all()):
+            continue
+        if len(words.unique()) > _IDENTIFIER_SHARE * len(words) or (is_index and _counts_up(words)):
+            found[name] = _Unusable(_NAMES_ROWS)
+        elif label in table.columns and _pairs_with(table.texts(name).take(rows), table.texts(label).take(rows)):
+            found[name] = _Unusable(_COPY)
+        elif is_id:
+            found[name] = CategoryColumn
+    # A table's only inputs are meant as inputs.
+    if any(name not in serial and not isinstance(kind, _Unusable) for name, kind in found.items()):
+        found.update(dict.fromkeys(serial, _Unusable(_NAMES_ROWS)))
+
+
+def _holds_serial_numbers(table: UserTable, name: str, rows: np.ndarray) -> bool:
+    if len(rows) < _SERIAL_CELLS or pa.types.is_floating(table.columns[name].type):
+        return False
+    # The first cells rule out most columns quickly.
+    for some in (rows[:_SERIAL_CELLS], rows):
+        cells = table.columns[name].take(some)
+        if cells.null_count or len(cells.unique()) < len(some):
+            return False
+        if not matches(cells.cast(pa.string()), r"^\d{1,18}$").all():
+            return False
+    return bool(np.ptp(cells.cast(pa.int64()).to_numpy()) < 2 * len(rows))
+
+
+def _counts_up(words: pa.Array) -> bool:
+    """Whether nearly every cell is one more than the last, as the index of tables that were joined is."""
+    if not matches(words, r"^\d{1,18}$").all():
+        return False
+    return bool(np.mean(np.diff(words.cast(pa.int64()).to_numpy()) == 1) > _IDENTIFIER_SHARE)
+
+
+def _pairs_with(words: pa.ChunkedArray, labels: pa.ChunkedArray) -> bool:
+    """Whether each class has one of the values to itself."""
+    pairs = pa.table({"word": words, "label": labels}).group_by(["word", "label"]).aggregate([])
+    return 1 < len(pairs) == len(words.unique()) == len(labels.unique())
+
+
 def _settle_texts(found: Kinds, table: UserTable, told: Kinds) -> None:
     """A table's only input is text even if its phrases are short or recur."""
-    inputs = [name for name, kind in found.items() if not isinstance(kind, _Unusable)]
-    inputs = inputs or [name for name, kind in found.items() if kind == _Unusable(_NAMES_ROWS)]
+    worded = [name for name, kind in found.items() if kind == _Unusable(_NAMES_ROWS) and _has_phrases(table, name)]
+    inputs = [name for name, kind in found.items() if not isinstance(kind, _Unusable) and not _ID_NAME.fullmatch(name)]
+    inputs = inputs or worded
     if len(inputs) != 1 or (name := inputs[0]) in told or found[name] not in (CategoryColumn, _Unusable(_NAMES_ROWS)):
         return
-    texts = table.texts(name)[:_CELLS_JUDGED]
-    if not pa.types.is_dictionary(table.columns[name].type) and _mean_words(texts) >= 2:
+    if _has_phrases(table, name):
         found[name] = TextColumn
+
+
+def _has_phrases(table: UserTable, name: str) -> bool:
+    return not pa.types.is_dictionary(table.columns[name].type) and _mean_words(table.texts(name)[:_CELLS_JUDGED]) >= 2
 
 
 def _settle_images(found: Kinds, told: Kinds) -> None:

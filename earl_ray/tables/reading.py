@@ -13,11 +13,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from earl_ray.files.directory import Directory
-from earl_ray.tables.table import UserTable, check_size, plain_name, plain_names
+from earl_ray.tables.long_rows import CSV_ROWS, JSON_STRINGS, TooLong, whole_parts
+from earl_ray.tables.table import UserTable, check_size, plain_name, plain_names, with_number_type
 from earl_ray.tables.workbooks import read_sheets
 
 MAX_TEXT_BYTES = 2**30
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".pq", ".xlsx")
+# DuckDB's limits, in bytes.
+_LONGEST_ROW = 2_000_000
+_LONGEST_OBJECT = 2**24
 # The header is looked for among this many rows.
 _TITLE_ROWS = 50
 # DuckDB skips blank lines, so each gets this mark for a while. Decoding has removed it from the text itself.
@@ -27,8 +31,9 @@ _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|average):?")
 # Every cell is read as text, so that NA and 007 stay what they are. Padding lets a short row be named later.
 _SEPARATED = """FROM read_csv(?, all_varchar = true, header = false, quote = '"', escape = '"', comment = '',
     null_padding = true, parallel = false, sample_size = -1{})"""
-# Each key of any line becomes a column of text.
-_JSON = """SELECT COLUMNS(*) ->> '$' FROM read_json(?, records = true, maximum_depth = 1, sample_size = -1,
+# Each key of any line becomes a column of text, and a second one that says which cells are numbers.
+_JSON = """SELECT COLUMNS(*) ->> '$', json_type(COLUMNS(*)) IN ('DOUBLE', 'BIGINT', 'UBIGINT')
+    FROM read_json(?, records = true, maximum_depth = 1, sample_size = -1,
     map_inference_threshold = -1, field_appearance_threshold = 0)"""
 
 
@@ -45,11 +50,12 @@ def read_table(directory: Directory, name: str, keys: Collection[str]) -> UserTa
         elif name.lower().endswith(".xlsx"):
             table = _read_workbook(directory, name, keys)
         elif is_table(name):
+            _check_row_lengths(directory, name)
             text, encoding = _decoded(directory, name)
             table = replace(_read_text(name, text, keys), encoding=None if encoding.startswith("utf") else encoding)
         else:
             raise ValueError(f"{name} is no CSV, TSV, JSON Lines, Parquet or .xlsx file. Save it as one of these")
-    except pa.ArrowException:
+    except pa.ArrowInvalid:
         raise ValueError(f"{name} is not a whole Parquet file") from None
     check_size(name, table.rows, len(table.columns))
     return replace(table, directory=directory)
@@ -58,6 +64,33 @@ def read_table(directory: Directory, name: str, keys: Collection[str]) -> UserTa
 def read_text(directory: Directory, name: str) -> str:
     """A text file's content, from Unicode or else from Windows-1252."""
     return _decoded(directory, name)[0]
+
+
+def _check_row_lengths(directory: Directory, name: str) -> None:
+    """Refuse a huge row before the file is held and decoded. DuckDB checks the exact limits afterwards."""
+    if directory.size(name) > MAX_TEXT_BYTES:
+        return  # Reading refuses it at once.
+    parts, longest = (JSON_STRINGS, _LONGEST_OBJECT) if _is_json(name) else (CSV_ROWS, _LONGEST_ROW)
+    with directory.open(name) as stream:
+        try:
+            # UTF-16 may take twice the bytes.
+            for _ in whole_parts(stream, parts, 2 * longest):
+                pass
+        except TooLong:
+            raise ValueError(_unreadable(name)) from None
+
+
+def _is_json(name: str) -> bool:
+    return name.lower().endswith(("json", "jsonl"))
+
+
+def _unreadable(name: str) -> str:
+    if _is_json(name):
+        return f"{name} needs one JSON object on each line, of at most {_LONGEST_OBJECT // 2**20} MiB"
+    return (
+        f"{name} has a row of over {_LONGEST_ROW // 10**6} MB, or a quotation mark out of place. "
+        "Quote that cell and double the mark"
+    )
 
 
 def _decoded(directory: Directory, name: str) -> tuple[str, str]:
@@ -104,10 +137,15 @@ def _read_text(name: str, text: str, keys: Collection[str]) -> UserTable:
         raise ValueError(f"{name} is empty")
     text = re.sub(r"\r\n?", "\n", text)
     check_size(name, text.count("\n") - _TITLE_ROWS, 0)
-    if name.lower().endswith(("json", "jsonl")):
-        content = _query(_JSON, text, f"{name} needs one JSON object on each line")
-        return UserTable(name, _by_plain_name(name, content.column_names, content.columns), len(content))
-    return _read_separated(name, text, keys)
+    return _read_json(name, text) if _is_json(name) else _read_separated(name, text, keys)
+
+
+def _read_json(name: str, text: str) -> UserTable:
+    content = _query(_JSON, text, _unreadable(name))
+    width = content.num_columns // 2
+    pairs = zip(content.columns[:width], content.columns[width:], strict=True)
+    columns = [with_number_type(texts, is_number.fill_null(False).to_numpy()) for texts, is_number in pairs]
+    return UserTable(name, _by_plain_name(name, content.column_names[:width], columns), len(content))
 
 
 def _separator(name: str, text: str, keys: Collection[str]) -> str | None:
@@ -134,10 +172,16 @@ def _read_workbook(directory: Directory, name: str, keys: Collection[str]) -> Us
     sheets = read_sheets(name, directory.read(name, MAX_TEXT_BYTES), MAX_TEXT_BYTES)
     if not sheets:
         raise ValueError(f"{name} is empty")
-    keyed = [sheet for sheet, cells in sheets.items() if _row_with_key(cells, _has_values(cells), keys) is not None]
+    keyed = [
+        title for title, (cells, _) in sheets.items() if _row_with_key(cells, _has_values(cells), keys) is not None
+    ]
     if len(keyed) > 1:
         raise ValueError(f"both its sheets {keyed[0]} and {keyed[1]} could hold the table. Save each as its own file")
-    return _below_header(name, sheets[next(iter(keyed or sheets))], keys)
+    cells, are_numbers = sheets[next(iter(keyed or sheets))]
+    table = _below_header(name, cells, keys)
+    rows = len(cells[0]) - table.rows_in_file + table.positions
+    columns = zip(table.columns.items(), are_numbers, strict=False)
+    return replace(table, columns={key: with_number_type(texts, mask[rows]) for (key, texts), mask in columns})
 
 
 def _has_values(cells: list[pa.ChunkedArray]) -> np.ndarray:
@@ -192,8 +236,7 @@ def _cells(name: str, text: str, separator: str | None) -> list[pa.ChunkedArray]
     has_blank_lines = separator is not None and "\n\n" in text
     if has_blank_lines:
         text = re.sub(r"\n(?=\n)", "\n" + _BLANK_LINE, text)
-    fault = f"{name} has a row of over 2 MB, or a quotation mark out of place. Quote that cell and double the mark"
-    content = _query(_SEPARATED.format(f", delim = '{separator}'" if separator else ""), text, fault)
+    content = _query(_SEPARATED.format(f", delim = '{separator}'" if separator else ""), text, _unreadable(name))
     check_size(name, 0, content.num_columns - 1)
     columns = (column.fill_null("") for column in content.columns)
     if has_blank_lines:

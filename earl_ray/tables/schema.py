@@ -14,10 +14,11 @@ from earl_ray.settings.catalog import Kind
 from earl_ray.tables.categories import CategoryColumn
 from earl_ray.tables.column import ImageColumn, TextColumn, ValueColumn
 from earl_ray.tables.dates import DateColumn
-from earl_ray.tables.numbers import LARGEST, NumberColumn, with_shared_mark
+from earl_ray.tables.numbers import LARGEST, NumberColumn, check_marks, with_table_marks
 from earl_ray.tables.table import UserTable
+from earl_ray.tables.times import TimeColumn
 
-Column: TypeAlias = NumberColumn | CategoryColumn | DateColumn | TextColumn | ImageColumn
+Column: TypeAlias = NumberColumn | CategoryColumn | DateColumn | TimeColumn | TextColumn | ImageColumn
 # A text model's samples are a table. This is its column with the values of all columns that are no text.
 NUMBERS = "numbers"
 
@@ -61,17 +62,29 @@ class Schema(RootModel[tuple[Annotated[Column, Field(discriminator="kind")], ...
         """The positions among those numbers that are codes of categories."""
         return [position for position, column in enumerate(self.value_columns) if isinstance(column, CategoryColumn)]
 
+    def fitted(self, *tables: UserTable) -> "Schema":
+        """With what these training tables add to how cells are written. Samples that were stored before still hold."""
+        columns = list(self)
+        for table in tables if any(column.is_fixed for column in self.value_columns) else ():
+            self._check_names(table)
+            columns = [each.fitted(table) if isinstance(each, ValueColumn) else each for each in columns]
+            columns = with_table_marks(columns, table)
+        return Schema(tuple(columns))
+
     def encode(self, *tables: UserTable) -> np.ndarray | pa.Table | Encoded:
         """The tables' rows as stored samples, end to end. Raises ValueError for a missing column or a bad cell."""
         for table in tables:
-            if missing := [name for name in self.names if name not in table]:
-                raise ValueError(f"{table.name} has no column {missing[0]}")
+            self._check_names(table)
         if isinstance(first := self.root[0], ImageColumn):
             return first.encode(*tables)
         if self.kind == "text":
             return pa.concat_tables(map(self._texts, tables))
         parts = list(map(self._values, tables))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _check_names(self, table: UserTable) -> None:
+        if missing := [name for name in self.names if name not in table]:
+            raise ValueError(f"{table.name} has no column {missing[0]}")
 
     def _values(self, table: UserTable) -> np.ndarray:
         # A matrix of numbers is taken whole, because it may have thousands of columns.
@@ -81,7 +94,10 @@ class Schema(RootModel[tuple[Annotated[Column, Field(discriminator="kind")], ...
             if not ((values >= LARGEST).any() or (values <= -LARGEST).any()):
                 # Adding zero turns -0.0 into 0.0, as a column of numbers does.
                 return np.add(values, 0.0, out=values)
-        columns = with_shared_mark([column.fitted(table) for column in self if isinstance(column, ValueColumn)])
+        columns: list[ValueColumn] = [column for column in self if isinstance(column, ValueColumn)]
+        if not columns[0].is_fixed:
+            columns = with_table_marks([column.fitted(table) for column in columns], table)
+        check_marks(columns, table)
         return np.column_stack([column.encode(table) for column in columns])
 
     def _texts(self, table: UserTable) -> pa.Table:

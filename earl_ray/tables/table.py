@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -100,6 +101,8 @@ class UserTable:
     def _strings(self, column: str) -> pa.ChunkedArray:
         try:
             cells = self.columns[column]
+            if pa.types.is_floating(cells.type):
+                cells = pc.if_else(cells.is_null(nan_is_null=True), None, cells)
             return cells if pa.types.is_large_string(cells.type) else cells.cast(pa.large_string())
         except (pa.ArrowException, KeyError):
             raise ValueError(f"{self.name}: the column {column} must hold one word or number in each row") from None
@@ -128,3 +131,17 @@ def check_size(name: str, rows: int, columns: int) -> None:
 def matches(words: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
     """Whether the pattern is found in each word."""
     return pc.match_substring_regex(words, pattern).to_numpy(zero_copy_only=False)
+
+
+def with_number_type(texts: pa.ChunkedArray, is_number: np.ndarray) -> pa.ChunkedArray:
+    """A column from a source that has a type for each cell. No decimal mark may change the cells that are numbers."""
+    if not is_number.any():
+        return texts
+    is_empty = pc.equal(texts, "").fill_null(True)
+    if (is_number | is_empty.to_numpy()).all():
+        is_whole = matches(texts.fill_null(""), r"^(-?\d+)?$").all()
+        # Whole numbers beyond 64 bits stay text, which keeps all their digits.
+        with suppress(pa.ArrowInvalid):
+            return pc.if_else(is_empty, None, texts).cast(pa.int64() if is_whole else pa.float64())
+    # As text, 1.234 could have a mark for thousands, and 1.2340 cannot.
+    return pc.if_else(is_number, pc.replace_substring_regex(texts, r"^(-?\d+\.\d{3})$", r"\10"), texts)

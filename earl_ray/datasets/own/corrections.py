@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from earl_ray.datasets.classes import natural_order, numbers_of, tidy
+from earl_ray.datasets.classes import as_class_names, natural_order, numbers_of
 from earl_ray.datasets.own.labelled import Labelled, followed_by_others
 from earl_ray.datasets.own.verified import VERIFIED, read_verified
 from earl_ray.files.reading import reading
@@ -29,7 +29,8 @@ def with_corrections(found: Labelled, location: str | None) -> Labelled:
     with reading(f"corrections: cannot read {location}"):
         verified = read_verified(location, samples, found.class_names)
         words = given.copy()
-        words[verified.index] = verified[VERIFIED].map(tidy)
+        named = as_class_names(pa.chunked_array([verified[VERIFIED].tolist()], pa.string()), found.class_names)
+        words[verified.index] = named.to_numpy()
         if "label" in verified:
             _check_same_data(verified, given, samples)
         trained = natural_order(pd.unique(words[: len(train.labels)]))

@@ -1,7 +1,7 @@
 """The user's own data, from class folders, tables or arrays, as a dataset with a test set and a protocol."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -60,10 +60,17 @@ def as_dataset(found: Labelled, options: DataOptions) -> Dataset:
 
 
 def read_labelled(
-    directory: Directory, names: list[str], options: DataOptions, expected: SampleFormat | None = None
+    directory: Directory,
+    names: list[str],
+    options: DataOptions,
+    expected: SampleFormat | None = None,
+    known_classes: Sequence[str] = (),
 ) -> Labelled:
-    """The data as it is in the files. Raises ValueError if it lacks the inputs that a model has `expected`."""
-    found = _read_any_form(directory, names, options, expected)
+    """The data as it is in the files. Raises ValueError if it lacks the inputs that a model has `expected`.
+
+    Labels that stand for that model's `known_classes` are spelt as those are.
+    """
+    found = _read_any_form(directory, names, options, expected, known_classes)
     if expected and found.kind != expected.kind:
         raise ValueError(f"it holds {found.kind}, and the model reads {expected.kind}")
     if not len(found.train.labels):
@@ -71,15 +78,21 @@ def read_labelled(
     return found
 
 
-def read_split_files(files: SplitFiles, options: DataOptions, expected: SampleFormat | None = None) -> Labelled:
+def read_split_files(
+    files: SplitFiles, options: DataOptions, expected: SampleFormat | None = None, known_classes: Sequence[str] = ()
+) -> Labelled:
     """The tables of a Hugging Face dataset."""
     options = replace(options, label_column=options.label_column or files.label_column)
-    found = read_tables(files.directory, files.train, files.test, options, expected)
+    found = read_tables(files.directory, files.train, files.test, options, expected, known_classes)
     return found.remarking(f"splits not used: {listed(files.unused_splits)}") if files.unused_splits else found
 
 
 def _read_any_form(
-    directory: Directory, names: list[str], options: DataOptions, expected: SampleFormat | None
+    directory: Directory,
+    names: list[str],
+    options: DataOptions,
+    expected: SampleFormat | None,
+    known_classes: Sequence[str],
 ) -> Labelled:
     if len(names) == 1 and names[0].lower().endswith(".npz"):
         train_pairs, test_pairs, others = read_npz(directory, names[0])
@@ -88,12 +101,12 @@ def _read_any_form(
     tables = [name for name in names if is_table(name) and not name.lower().endswith(_SELDOM_TABLES)]
     train, test = _table_files(directory, names, tables)
     if not train and (files := folder_files(directory, names)):
-        return read_split_files(files, options, expected)
+        return read_split_files(files, options, expected, known_classes)
     if not tables and [name for name in names if name.endswith("/")] == ["data/"]:
         # As in a repository. Class folders would be at least two.
-        return _read_any_form(directory / "data", (directory / "data").names(), options, expected)
+        return _read_any_form(directory / "data", (directory / "data").names(), options, expected, known_classes)
     if train:
-        found = read_tables(directory, train, test, options, expected)
+        found = read_tables(directory, train, test, options, expected, known_classes)
         # Where each folder lists its own images, a test folder without a list has no labels.
         if "/" in train[0] and not test and (unlabelled := names_to_test_on(names, "/")):
             found = found.remarking(f"passed over, because it has no labels: {listed(unlabelled)}")

@@ -22,7 +22,14 @@ from earl_ray.tables.table import UserTable
 _MOST_COLUMNS = 20
 # Enough to judge a label by, and far below the most that a spreadsheet's cell holds.
 _LONGEST_TEXT = 2000
-_HEADINGS = {"number": "numbers", "category": "categories", "date": "dates", "text": "text", "image": "images"}
+_HEADINGS = {
+    "number": "numbers",
+    "category": "categories",
+    "date": "dates",
+    "time": "times",
+    "text": "text",
+    "image": "images",
+}
 
 
 def describe(dataset: Dataset, split: Split, ids: np.ndarray) -> list[str] | None:

@@ -1,6 +1,7 @@
 """A user's labelled tables: their labels, their split and their tasks."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +29,7 @@ def read_tables(
     test_files: list[str],
     options: DataOptions,
     expected: SampleFormat | None,
+    known_classes: Sequence[str],
 ) -> Labelled:
     """The files as one table. Its inputs are those that a model has `expected`, or else those that are found."""
     check_shards("train", train_files)
@@ -37,11 +39,15 @@ def read_tables(
     # A test file may lack the labels, so any of the columns marks its header.
     named = [column for column in tables[0].columns if not column.startswith("unnamed:")]
     test_tables = [read_table(directory, name, [label, *named]) for name in test_files]
-    return labelled_tables(tables, test_tables, options, expected)
+    return labelled_tables(tables, test_tables, options, expected, known_classes)
 
 
 def labelled_tables(
-    tables: list[UserTable], test_tables: list[UserTable], options: DataOptions, expected: SampleFormat | None
+    tables: list[UserTable],
+    test_tables: list[UserTable],
+    options: DataOptions,
+    expected: SampleFormat | None,
+    known_classes: Sequence[str] = (),
 ) -> Labelled:
     """As `read_tables`, for tables that are in memory."""
     label = plain_name(options.label_column or "label")
@@ -56,10 +62,10 @@ def labelled_tables(
 
     has_split = "split" not in without_role
     is_test = np.concatenate([_test_rows(table, table.name in test_files, has_split) for table in tables])
-    words = _joined([table.filled(label) for table in tables])
+    words = _class_names(_joined([table.filled(label) for table in tables]), is_test, known_classes)
     true_words = optional("true_label")
     if true_words is not None:
-        true_words = _without_placeholders(true_words, words)
+        true_words = classes.as_class_names(_without_placeholders(true_words, words), words.unique().to_pylist())
 
     trained = classes.natural_order(words.filter(~is_test).unique().to_pylist())
     if official := tables[0].class_names.get(label):
@@ -82,6 +88,7 @@ def labelled_tables(
     else:
         rows = _rows_to_judge_by(tables[0].rows, is_test, whole.tasks)
         schema, left_out = infer_schema(tables[0], options, label, rows)
+    schema = schema.fitted(*tables[0 if expected else 1 :])
     inputs = schema.encode(*tables)
     files = pa.array(inputs.names, pa.string()) if isinstance(inputs, EncodedFiles) else None
     train, test = classes.with_rows(replace(whole, inputs=inputs, files=files)).divide(is_test)
@@ -98,6 +105,13 @@ def labelled_tables(
         )
     how, spellings = "; ".join(remarks), spellings_of_codes(tables, schema)
     return Labelled(schema.kind, class_names, len(trained), train, test, schema, how, left_out, spellings)
+
+
+def _class_names(words: pa.ChunkedArray, is_test: np.ndarray, known: Sequence[str]) -> pa.ChunkedArray:
+    """Each row's class. Test rows have no say in how the training rows' classes are spelt."""
+    train = classes.as_class_names(words.filter(~is_test), known)
+    test = classes.as_class_names(words.filter(is_test), list(dict.fromkeys([*known, *train.unique().to_pylist()])))
+    return _joined([train, test]).take(np.argsort(np.argsort(is_test, kind="stable")))
 
 
 def _rows_to_judge_by(count: int, is_test: np.ndarray, tasks: np.ndarray | None) -> list[np.ndarray]:

@@ -137,6 +137,11 @@ class TableFeatures(GrowingModule):
         matches = self._codes(rows)[:, columns] == values
         return torch.where(self.indicator_is_step, steps, matches).to(self.phases.dtype)
 
+    def category_codes(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The column and the code of each category that has an indicator."""
+        known = self.category_indicators
+        return self.indicator_columns[known], self.indicator_values[known]
+
     def _codes(self, rows: torch.Tensor) -> torch.Tensor:
         """Category codes, with `_MISSING` for a missing value in any column, and NaN for a number."""
         return torch.where(rows.isnan(), _MISSING, torch.where(self.is_categorical, rows, math.nan))
