@@ -62,7 +62,7 @@ class EncoderArchitecture(Architecture):
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        return (len(self._standardise.mean),)
+        return (len(self._standardise.mean),) if self.settings.reads_features else super().input_shape
 
     def published_encoder(self) -> nn.Module:
         """The frozen encoder in fp32, with as many of its inner layers as the settings ask for."""
