@@ -299,7 +299,7 @@ def _expand(search: Search, loader: AssetLoader) -> tuple[list[Settings | TunedC
     studies: dict[tuple[Settings, ...], TunedCombination] = {}
     combinations = []
     for given in search.combinations():
-        tuned = search.tuning and _tuned(given, search.tuning, loader)
+        tuned = _tuned(given, search.tuning, loader) if search.tuning else None
         if tuned is None:
             settings = loader.settings(given)
             fixed[settings] = None

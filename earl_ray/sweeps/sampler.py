@@ -29,7 +29,9 @@ class Sampler:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._space = space
         self._distributions = {name: _distribution(space[name]) for name in sorted(space)}
-        self._study = optuna.create_study(sampler=tpe, directions=["maximize", *["minimize"] * has_cost])
+        self._study = optuna.create_study(
+            sampler=tpe, directions=["maximize", "minimize"] if has_cost else ["maximize"]
+        )
 
     def ask(self, explores: bool) -> tuple[int, Values]:
         """A ticket under which to tell the outcome, and the point. One that `explores` depends on no outcome."""
