@@ -101,6 +101,32 @@ def test_a_default_outside_the_space_gives_way_to_the_nearest_value_and_each_met
     assert frame[["method", "lr"]][:2].values.tolist() == [[each, defaults(each)["lr"]] for each in ("er", "derpp")]
 
 
+def test_the_defaults_stay_unless_a_point_leads_by_more_than_a_standard_error(cli):
+    def leading_by(*leads):
+        """By seed. On 200 samples near 50%, the difference has a standard error of 5 points, or 2.5 on four seeds."""
+
+        def outcome(trial):
+            lead = leads[trial.settings.seed] * (trial.settings.lr == 0.2) + (trial.settings.lr != 0.1)
+            return {**scored(trial), "val_faa": 47 + lead, "val_samples": 200}
+
+        return outcome
+
+    def winner(text, *leads):
+        return play(make_plan(searching(text)).studies[0], outcome=leading_by(*leads))[0][-1].settings.lr
+
+    text = "tune: {space: {lr: [0.02, 0.05, 0.1, 0.2]}}"
+    confirmed = text.replace("space", "seeds: 4, space")
+    assert (winner(text, 3.9), winner(text, 4.1), winner(text.replace("0.1,", ""), 0.1)) == (0.1, 0.2, 0.2)
+    assert (winner(confirmed, 1.4, 1.4, 1.4, 1.4), winner(confirmed, 1.6, 1.6, 1.6, 1.6)) == (0.1, 0.2)
+    # Further seeds show that a lead was luck, and the report follows.
+    for each in (text, confirmed):
+        swept(each, leading_by(5, 0, 0, 0))
+    (study,) = find_studies(earl_ray.load("store"))
+    assert {called: rows[0]["lr"] for called, rows in study.winners.items()} == {"tuned": 0.1, "earlier winner 1": 0.2}
+    assert cli("report", "store", "--out", "report")[0] == 0
+    assert "so they were kept" in Path("report/tables/chosen.md").read_text()
+
+
 def test_values_are_rounded_inside_their_range_and_whole_numbers_get_equal_shares():
     assert Range(low=0.01, high=0.3).rounded(0.123456) == 0.123 and Range(low=0.1234, high=1).rounded(0.12341) == 0.1234
     assert Range(low=0.99, high=0.9999).rounded(0.99876) == 0.9988

@@ -129,7 +129,9 @@ def _winner_table(studies: dict[str, Study], names: Names) -> Iterator[Table]:
         chosen = [names.value(name, axis_value(best, name) if name in study.tuned else None) for name in settings]
         rows.append([title, *chosen, f"{score:.2f}" if seeds else "-"])
     header = ["Study", *map(names.heading, settings), "Validation FAA"]
-    yield Table("chosen", "What the studies chose", header, rows)
+    kept = [title for title, study in studies.items() if study.point(study.winners[TUNED][0]) == study.kept_default]
+    note = f"No point beat the defaults by more than a standard error, so they were kept, for: {'; '.join(kept)}."
+    yield Table("chosen", "What the studies chose", header, rows, note if kept else "")
 
 
 def _importance_table(studies: dict[str, Study], names: Names) -> Iterator[Table]:

@@ -9,8 +9,8 @@ from itertools import count
 from typing import Any
 
 from earl_ray.results.columns import TUNED, cell_columns, stored_value
-from earl_ray.results.front import pareto_front
 from earl_ray.results.load import Results
+from earl_ray.results.winners import keeps_default, pareto_front
 from earl_ray.settings.space import end_near
 from earl_ray.store.requests import AskedStudy
 from earl_ray.store.schema import Row
@@ -43,22 +43,34 @@ class Study:
         return tuple(stored_value(row, name) for name in self.tuned)
 
     @cached_property
-    def scores(self) -> dict[Point, list[float]]:
-        """For each point that finished, its validation FAA on each seed that it was tried on."""
-        scores = defaultdict(list)
+    def runs(self) -> dict[Point, list[Row]]:
+        """For each point that finished, its search trial on each seed that it finished on."""
+        runs = defaultdict(list)
         for row in self.searched:
             if row["status"] == "finished" and row["val_faa"] is not None:
-                scores[self.point(row)].append(row["val_faa"])
-        return dict(scores)
+                runs[self.point(row)].append(row)
+        return dict(runs)
+
+    @cached_property
+    def scores(self) -> dict[Point, list[float]]:
+        """The validation FAA of those `runs`."""
+        return {point: [row["val_faa"] for row in rows] for point, rows in self.runs.items()}
 
     @cached_property
     def costs(self) -> dict[Point, float]:
         """For each point that finished, its mean of the `trade_off` column."""
-        costs = defaultdict(list)
-        for row in self.searched:
-            if self.trade_off and row["status"] == "finished" and row["val_faa"] is not None:
-                costs[self.point(row)].append(row[self.trade_off] or 0)
-        return {point: statistics.fmean(each) for point, each in costs.items()}
+        if not (cost := self.trade_off):
+            return {}
+        return {point: statistics.fmean(row[cost] or 0 for row in rows) for point, rows in self.runs.items()}
+
+    @cached_property
+    def kept_default(self) -> Point | None:
+        """The point of the method's defaults, if no other has beaten it clearly."""
+        if not self.asked or self.trade_off or not self.runs:
+            return None
+        best = max(self.runs.values(), key=lambda rows: self.standing(rows[0]))
+        defaults = (self.point(row) for row in self.searched if row["trial_id"] in self.asked.default_ids)
+        return next((point for point in defaults if keeps_default(self.runs.get(point, []), best)), None)
 
     @cached_property
     def front(self) -> list[Point]:
@@ -71,9 +83,8 @@ class Study:
     def winners(self) -> dict[str, list[Row]]:
         """The final trials of each point that has any, best first, by what the point is called."""
         by_point = defaultdict(list)
-        for row in sorted(
-            self.finals, key=lambda row: (self.point(row) in self.front, self.standing(row)), reverse=True
-        ):
+        chosen = [*self.front, self.kept_default]
+        for row in sorted(self.finals, key=lambda row: (self.point(row) in chosen, self.standing(row)), reverse=True):
             by_point[self.point(row)].append(row)
         # An extended study may have changed its winner, and the store keeps the trials of both.
         earlier = (f"earlier winner {place}" for place in count(1))

@@ -44,6 +44,8 @@ class AskedStudy(BaseModel):
     # By setting: the ends of its range beyond which it takes no values.
     limits: dict[str, list[float]]
     trade_off: str | None
+    # The search trials that run a method at its defaults.
+    default_ids: list[str] = []
 
 
 class Request(BaseModel):

@@ -68,6 +68,7 @@ _TRIALS = {
     "balanced_accuracy": _real("The mean recall of the test set's classes after the last task."),
     "macro_f1": _real("The mean F1 score of the classes that are a test label or a prediction, after the last task."),
     "val_faa": _real("FAA on held-out training data with its noisy labels. Only a study's search trials have it."),
+    "val_samples": _whole("The number of held-out samples that `val_faa` is measured on."),
     "val_curve": ColumnLayout(
         pa.list_(pa.float64()), "For a pruned trial, its accuracy on that held-out data after each task that it learnt."
     ),

@@ -175,6 +175,16 @@ class StudyPlan:
                 point[name] = nearest(space[name], self._default(name, point))
         return points
 
+    @cached_property
+    def default_ids(self) -> list[str]:
+        """The ids of the search trials that run a method at its very defaults, which may lie outside the space."""
+        ids = []
+        for point in [] if self.is_former else self.default_points:
+            with suppress(InputError):
+                untuned = self.search_trial({name: value for name, value in point.items() if name == "method"})
+                ids += [untuned.id] if self.search_trial(point).id == untuned.id else []
+        return ids
+
     def results_awaited(self, point: int) -> int:
         """See `Budget.results_awaited`."""
         budget = self.combination.tuning.budget

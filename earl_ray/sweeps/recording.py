@@ -17,7 +17,7 @@ from earl_ray.settings.yamlfile import rewritten
 from earl_ray.store.requests import AskedCode, AskedStudy, Request, checksum, write_request
 from earl_ray.store.store import Store
 from earl_ray.sweeps.outage import stopping_on_outage
-from earl_ray.sweeps.planning import Plan, TunedCombination
+from earl_ray.sweeps.planning import Plan, StudyPlan
 from earl_ray.trial.plan import Trial, plan_trial
 
 # A repository on a slow network disk is not worth a longer wait.
@@ -45,7 +45,7 @@ def record_request(store: Store, search: Search, plan: Plan, *, trains: bool) ->
         asked_at=time.time(),
         trial_ids=[trial.id for trial in plan.trials],
         open_studies=[study.id for study in plan.studies],
-        studies={study.id: _asked_study(study.combination) for study in plan.studies},
+        studies={study.id: _asked_study(study) for study in plan.studies},
     )
     request.id = digest(request.model_dump(exclude={"asked_at"}))
     with stopping_on_outage(store):
@@ -61,10 +61,10 @@ def record_studies(store: Store, request: Request, trials: Sequence[Trial]) -> N
             write_request(store.files, request.model_copy(update={"trial_ids": trial_ids, "open_studies": []}))
 
 
-def _asked_study(combination: TunedCombination) -> AskedStudy:
-    space = combination.tuning.space
-    limits = {name: combination.limits(name) for name in space}
-    return AskedStudy(space=space, limits=limits, trade_off=combination.tuning.budget.trade_off)
+def _asked_study(study: StudyPlan) -> AskedStudy:
+    space, trade_off = study.combination.tuning.space, study.combination.tuning.budget.trade_off
+    limits = {name: study.combination.limits(name) for name in space}
+    return AskedStudy(space=space, limits=limits, trade_off=trade_off, default_ids=study.default_ids)
 
 
 def _asked(code: UserCode) -> AskedCode:

@@ -13,8 +13,8 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, TypeVar
 
 from earl_ray.errors import InputError
-from earl_ray.results.front import pareto_front
 from earl_ray.results.metrics import final_average_accuracy
+from earl_ray.results.winners import keeps_default, pareto_front
 from earl_ray.settings.search import Values
 from earl_ray.settings.tuning import CONFIRMED_POINTS, HALVING, PRUNE_AFTER
 from earl_ray.store.schema import Row
@@ -139,14 +139,21 @@ class RunningStudy:
     def _confirm(self, best_first: list[Trial]) -> _Stage[list[Trial]]:
         """Score the best few points, or those on the front, on further seeds. Returns the trials of the winners."""
         repeats = {trial.id: self._plan.confirming_trials(self._points[trial.id]) for trial in best_first}
-        leading = best_first[:CONFIRMED_POINTS]
+        # The best point has to beat its method's defaults, so those are confirmed too.
+        method = best_first[0].settings.method
+        defaults = [each for each in best_first if each.id in self._plan.default_ids and each.settings.method == method]
+        leading = [*defaults, *(trial for trial in best_first if trial not in defaults)][:CONFIRMED_POINTS]
         if self._budget.trade_off:
             leading = self._winners({trial.id: [trial] for trial in best_first})
         # Those that were confirmed before this study was extended stay in the running.
         candidates = [trial for trial in best_first if trial in leading or any(map(self._has_run, repeats[trial.id]))]
         yield from self._run(repeat for trial in candidates for repeat in repeats[trial.id])
         runs = {trial.id: list(filter(self._has_finished, [trial, *repeats[trial.id]])) for trial in candidates}
-        return self._winners(runs)
+        winners = self._winners(runs)
+        for default in () if self._budget.trade_off else runs.keys() & self._plan.default_ids:
+            if keeps_default(*([self._rows[run.id] for run in runs[key]] for key in (default, winners[0].id))):
+                return runs[default][:1]
+        return winners
 
     def _winners(self, runs: dict[str, list[Trial]]) -> list[Trial]:
         """The first trial of the point with the best mean, or of each on the front. Only the most seeds count."""

@@ -165,7 +165,8 @@ class Records:
         for name, by_sample in self._trainer.learner.sample_measures().items():
             others |= self._by_truth(name, *by_sample)
         if self._evaluation_set.is_validation:
-            return {"val_faa": self.validation_accuracy(), **others}
+            samples = int((self._evaluation_set.labels >= 0).sum())
+            return {"val_faa": self.validation_accuracy(), "val_samples": samples, **others}
         # Joint training has no accuracies from before its end.
         is_incremental = len(matrix) == len(self._stream.tasks)
         seen_accuracies = self.tables["tasks"]["seen_accuracy"] if is_incremental else []

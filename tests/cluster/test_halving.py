@@ -15,10 +15,11 @@ from earl_ray.store.schema import TrialResult
 from earl_ray.store.store import Store
 from earl_ray.trial.execution import execute
 from tests.cluster.test_supervision import drain, rows, supervise
-from tests.support.trials import CPU, SMALL, digits, table
+from tests.support.trials import CPU, SMALL, digits, table, winner_of
 
 QUICK = {**SMALL, "epochs": 2, "noise_rate": 0.2}
 SPACE = {"lr": {"low": 1e-3, "high": 1, "log": True}, "alpha": [0.5, 0.75]}
+DEFAULTS = "lr == 0.1 and alpha == 0.75"
 HALVING = {"trials": 10, "prune": "Halving", "space": SPACE}
 
 
@@ -68,7 +69,9 @@ def test_the_best_of_each_rung_go_on_as_if_never_stopped_and_the_winner_is_retra
     for trial_id, row in trials.query("status == 'pruned'").iterrows():
         assert list(row.val_curve) == pytest.approx(curves[trial_id][: reached[trial_id]]) and row.train_seconds > 0
     winner, final = trials.loc[alive[0]], trials.query("phase == 'final'")
-    assert winner.val_faa == pytest.approx(curves[alive[0]][-1]) and final.lr.tolist() == [winner.lr]
+    assert winner.val_faa == pytest.approx(curves[alive[0]][-1]) and final.lr.tolist() == [
+        winner_of(trials, DEFAULTS).lr
+    ]
     assert trials.status.value_counts().to_dict() == {"pruned": 8, "finished": 3}
     assert not Store(str(folder)).checkpointed()
 
@@ -86,7 +89,7 @@ def test_a_merged_study_is_replayed_from_its_rows_and_can_be_extended(halved, cl
     ran, _ = study(tmp_path / "merged", {**HALVING, "trials": 12})
     assert sum(trial.stop_after == 2 and trial.id not in {each.id for each in halved[1]} for trial in ran) == 2
     trials = table(tmp_path / "merged")
-    assert trials.trial_id.is_unique and trials.lr[trials.val_faa.idxmax()] in set(trials.query("phase == 'final'").lr)
+    assert trials.trial_id.is_unique and winner_of(trials, DEFAULTS).lr in set(trials.query("phase == 'final'").lr)
 
 
 def test_a_killed_study_ends_as_an_undisturbed_one_and_survivors_resume(halved, tmp_path):

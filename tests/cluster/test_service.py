@@ -14,7 +14,7 @@ import pytest
 import earl_ray
 from tests.support.docs import follow
 from tests.support.processes import trial_workers, wait_for
-from tests.support.trials import SMALL, table
+from tests.support.trials import SMALL, table, winner_of
 from tests.test_data import images, write_idx
 
 pytestmark = pytest.mark.ray
@@ -45,7 +45,7 @@ def test_the_tutorial_sweeps_a_users_loss_and_tunes_a_users_backbone(cluster):
     trials = table(store)
     tried, final = trials[trials.phase == "search"], trials[trials.phase == "final"]
     assert tried.groupby("q").width.nunique().to_dict() == {0.1: 4, 0.4: 4, 0.7: 4}
-    winners = tried.loc[tried.groupby("q").val_faa.idxmax()]
+    winners = pd.DataFrame([winner_of(study, "width == 64") for _, study in tried.groupby("q")])
     assert set(zip(final.q, final.width, strict=True)) == set(zip(winners.q, winners.width, strict=True))
     assert (store / "report/figures/faa_by_q.png").exists()
     plotted = earl_ray.plots(earl_ray.load(store))["faa_by_q"].axes[0].lines[0]

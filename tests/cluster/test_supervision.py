@@ -19,7 +19,7 @@ from earl_ray.sweeps.study import RunningStudy
 from earl_ray.sweeps.supervisor import SweepSupervisor
 from earl_ray.trial.messages import Checkpoint, OutOfMemory
 from earl_ray.trial.training import Training
-from tests.support.trials import CPU, SMALL, TIMINGS, digits, finish, table
+from tests.support.trials import CPU, SMALL, TIMINGS, digits, finish, table, winner_of
 
 
 def supervise(folder, grid, settings=SMALL, tune=None):
@@ -66,11 +66,12 @@ def studied(tmp_path_factory):
 def test_the_best_point_on_held_out_data_is_retrained_for_each_seed(studied):
     trials = table(studied[0])
     search, final = trials.query("phase == 'search'"), trials.query("phase == 'final'")
-    best = search.loc[search.val_faa.idxmax()]
+    best = winner_of(search, "lr == 0.1 and alpha == 0.75")
     assert len(search) == 12 and set(search.seed) == {0} and search.faa.isna().all()
     assert sorted(final.seed) == [0, 1] and set(zip(final.lr, final.alpha, strict=True)) == {(best.lr, best.alpha)}
     assert final.faa.notna().all() and trials.study_id.nunique(dropna=False) == 1
     samples = table(studied[0], "tasks").groupby("trial_id").samples.sum()
+    assert samples[best.trial_id] + best.val_samples == 1000
     assert samples[best.trial_id] == pytest.approx(800, abs=4) and set(samples[final.trial_id]) == {1000}
 
 

@@ -63,3 +63,14 @@ def bit_equal(first, second):
 
 def table(store, name="trials"):
     return pd.read_parquet(Path(store) / name)
+
+
+def winner_of(trials, defaults):
+    """The search trial that should win a study of one seed. The query `defaults` finds that of the defaults."""
+    finished = trials.query("phase == 'search' and status == 'finished'")
+    best = finished.loc[finished.val_faa.idxmax()]
+    for _, default in finished.query(defaults).iterrows():
+        variance = sum(row.val_faa * (100 - row.val_faa) / row.val_samples for row in (best, default))
+        if (best.val_faa - default.val_faa) ** 2 <= variance:
+            return default
+    return best
