@@ -54,7 +54,8 @@ class Leaders:
         if len(led) > 1:
             return self._divided({leaders: led[leaders] for leaders in sorted(led, key=lambda each: -len(led[each]))})
         low, *_, high = sorted(self._blocks, key=lambda block: self._mean(block.rivals[0]))
-        ends = [f"{self._figure(each.rivals[0])} at {self._names.describe(each.terms)}" for each in (low, high)]
+        form = "{} at {}" if len(low.terms) == 1 else "{} ({})"
+        ends = [form.format(self._figure(each.rivals[0]), self._names.describe(each.terms)) for each in (low, high)]
         return f"{_subject(list(*led))} {self._best_mean} {self._everywhere}, from {ends[0]} to {ends[1]}."
 
     def table(self) -> Table | None:

@@ -62,7 +62,7 @@ class Request(BaseModel):
     overrides: dict[str, list[Any]]
     code: list[AskedCode]
     # For each of those parts: its setting, its name, and what stands for it in a row, such as a `method_revision`.
-    revisions: list[tuple[str, str, str]]
+    revisions: list[tuple[str, str, str]] = []
     versions: Checksum
     # Of the repository that the search file lies in. It ends in -dirty if tracked files had been changed.
     git_commit: _Commit | None
