@@ -10,10 +10,12 @@ import pandas as pd
 import pytest
 
 import earl_ray
+from earl_ray.console import sweep as sweep_command
 from earl_ray.results.merge import merge
 from earl_ray.settings.search import read_search
 from earl_ray.store.files import Files
 from earl_ray.store.requests import read_requests
+from earl_ray.store.schema import TrialResult
 from earl_ray.sweeps.recording import _without_credentials
 from tests.support.files import save
 from tests.support.trials import ROOT
@@ -164,6 +166,18 @@ def test_a_merged_store_has_the_same_latest_code_and_the_same_folder(cli, sweeps
     assert earl_ray.load("merged").code == earl_ray.load("store").code
     assert cli("report", "store")[0] == cli("report", "merged")[0] == 0
     assert files(tmp_path / "merged/report/reproduce") == files(tmp_path / "store/report/reproduce") != {}
+
+
+def test_a_study_that_was_stopped_is_handed_on_too(cli, monkeypatch):
+    def run_plan(search, plan, backlog, store, display):
+        (trial,) = plan.studies[0].final_trials({"lr": 0.1})
+        store.commit(TrialResult(trial.row("finished", faa=50.0)), search.name)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(sweep_command, "run_plan", run_plan)
+    search = save(Path("mine.yaml"), "tune: {space: {lr: [0.1, 0.2]}}")
+    assert cli("sweep", search, "--store", "store")[0] == 130 and cli("report", "store")[0] == 0
+    assert Path("store/report/reproduce/1/mine.yaml").read_text() == search.read_text()
 
 
 def test_a_store_without_requests_says_so(tmp_path):

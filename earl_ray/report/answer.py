@@ -102,7 +102,7 @@ def _significant(comparisons: _Comparisons) -> str:
 def _winners(grid: Grid, names: Names) -> Iterator[str]:
     chosen = {title: settings for title, study in named_studies(grid, names).items() if (settings := winner(study))}
     for title, settings in list(chosen.items())[:MOST_NAMED]:
-        study = "The study" if len(chosen) == 1 and "method" in settings else f"The study of {title}"
+        study = "The study" if len(chosen) == 1 and "method" in settings else f"For {title}, the study"
         yield f"{study} chose {names.describe(settings)}."
     if len(chosen) > MOST_NAMED:
         yield f"The winners of all {len(chosen):,} studies are under Tuning."

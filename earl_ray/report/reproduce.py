@@ -67,7 +67,7 @@ class Reproduction:
 
     def __init__(self, grid: Grid, options: Sequence[str]) -> None:
         self._results = grid.results
-        self._reported = {row["trial_id"] for cell in grid.cells for row in cell.rows}
+        self._reported = {row["trial_id"] for study in grid.studies for row in (*study.finals, *study.ablations)}
         searches = self._results.chosen.get("search")
         self._requests = [each for each in self._results.requests if searches is None or each.search in searches]
         has_open_studies = any(request.open_studies for request in self._requests)
