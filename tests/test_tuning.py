@@ -19,6 +19,7 @@ from earl_ray.sweeps.planning import make_plan
 from earl_ray.sweeps.recording import record_request
 from earl_ray.sweeps.study import RunningStudy
 from earl_ray.sweeps.unused import idle_ablations, unused_remarks
+from tests.support.files import measurements
 
 LR = "lr: {low: 0.01, high: 0.3, log: true}"
 
@@ -99,6 +100,14 @@ def test_a_default_outside_the_space_gives_way_to_the_nearest_value_and_each_met
     assert (frame.lr[0], frame.alpha[0]) == (0.002, 0.7)
     (frame,) = points("tune: {trials: 3, space: {method: [er, derpp], lr: {low: 1e-4, high: 1}}}").values()
     assert frame[["method", "lr"]][:2].values.tolist() == [[each, defaults(each)["lr"]] for each in ("er", "derpp")]
+
+
+def test_where_tuning_decides_the_method_its_defaults_come_first():
+    measurements().to_csv("table.csv", index=False)
+    (plan,) = make_plan(searching(f"settings: {{data: table.csv}}\ntune: {{space: {{{LR}}}}}")).studies
+    first = RunningStudy(plan, Store("none")).next_trials()[0]
+    (untuned,) = make_plan(searching(f"settings: {{data: table.csv, method: {first.settings.method}}}")).trials
+    assert first.settings == untuned.settings and plan.default_ids == [first.id]
 
 
 def test_the_defaults_stay_unless_a_point_leads_by_more_than_a_standard_error(cli):

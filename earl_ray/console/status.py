@@ -39,6 +39,8 @@ def _watch(store: Store, damage: list[str]) -> None:
     console, has_seen_a_sweep, shown, best = Console(), False, None, []
     with Live(console=console, auto_refresh=False) if console.is_terminal else nullcontext() as live:
         while True:
+            # A sweep may have repaired the store meanwhile.
+            damage = damage and store.pass_over_damage(at_a_glance=True)
             # The sweeps come first, so that the last look has all their trials.
             sweeps, results = running_sweeps(store.files), Results([store])
             state = Counter(results.arrow_table("trials")["status"].to_pylist()), len(sweeps)

@@ -181,7 +181,7 @@ class StudyPlan:
         ids = []
         for point in [] if self.is_former else self.default_points:
             with suppress(InputError):
-                untuned = self.search_trial({name: value for name, value in point.items() if name == "method"})
+                untuned = self.search_trial({"method": point.get("method", self._method)})
                 ids += [untuned.id] if self.search_trial(point).id == untuned.id else []
         return ids
 
@@ -223,10 +223,15 @@ class StudyPlan:
                     trials.append(changed.as_ablation(ablation_label(change), final.id))
         return list({trial.id: trial for trial in trials}.values())
 
+    @cached_property
+    def _method(self) -> str:
+        """If none is named, it follows from what is tuned: a learning rate rules out the default method of tables."""
+        return self.combination.example.method
+
     def _default(self, name: str, point: Values) -> Any:
         """The value that a setting has at this part of a point if it is not given. None if it has none."""
         try:
-            values = self._trial(self.combination.settings(point)).settings.flat()
+            values = self._trial(self.combination.settings({"method": self._method, **point})).settings.flat()
         except InputError:
             return None
         return "auto" if values.get(f"auto_{name}") else values.get(name)
