@@ -180,8 +180,12 @@ def _syntax(source: bytes) -> list[Any]:
     def described(value: object) -> str:
         return "node" if isinstance(value, ast.AST) else repr(value)
 
+    tree = ast.parse(source)
+    # Python 3.12.1 adds an empty text to some f-strings, and 3.11 and 3.13 do not.
+    for text in [node for node in ast.walk(tree) if isinstance(node, ast.JoinedStr)]:
+        text.values = [each for each in text.values if getattr(each, "value", None) != ""]
     nodes = []
-    for node in ast.walk(ast.parse(source)):
+    for node in ast.walk(tree):
         fields = {
             name: list(map(described, value)) if isinstance(value, list) else described(value)
             for name, value in ast.iter_fields(node)
