@@ -118,7 +118,7 @@ def test_damaged_images_surveys_and_hashes_are_made_again(tmp_path, cache, tiny,
         return assets.fingerprints, [split.inputs.take(np.arange(len(split.labels))).tobytes() for split in splits]
 
     assert_survives(damage, cache, read)
-    assert {path.name for path in cache.iterdir()} == {"decoded", "image_hashes", "surveys", "weight_hashes"}
+    assert {path.name for path in cache.iterdir()} == {"decoded", "sample_hashes", "surveys", "weight_hashes"}
 
 
 @each_damage

@@ -45,7 +45,7 @@ def test_class_folders_with_their_ordinary_mess(tmp_path):
     assert dataset.facts.class_names == ("NA", "train", "zebra", "zoo", "été")
     assert (len(dataset.train.labels), np.bincount(dataset.test.labels).tolist()) == (41, [2] * 5)
     row = earl_ray.run(dataset="custom", data=root, epochs=10, batch_size=8)
-    assert (row.backbone, row.image_size, row.tasks, row.noisy_test_labels) == ("convnet", 20, 2, True)
+    assert (row.backbone, row.image_size, row.tasks, row.noisy_test_labels) == ("convnet", 40, 2, True)
     assert (row.method, row.faa) == ("earl_plus", 100)
 
 

@@ -172,7 +172,7 @@ def test_numbers_are_standardised_by_the_first_tasks_training_rows(tmp_path):
     table = TABLE.assign(split=["train"] * 32 + ["test"] * 8, x0=TABLE.x0 + 1e12, constant=5)
     training = begin(method="earl_plus", data=str(save(tmp_path / "table.parquet", table.to_parquet())))
     first = table[table.label.isin(["NA", "b"]) & (table.split == "train")][["constant", "x0", "x1", "x2", "x3"]]
-    standardise = training.trainer.learner.bench.inputs.preprocess
+    standardise = training.trainer.learner.bench.inputs.preprocess.table_inputs
     np.testing.assert_allclose(standardise.mean, first.mean(), rtol=1e-12)
     np.testing.assert_allclose(standardise.scale, (1 / first.std(ddof=0)).replace(np.inf, 0), rtol=1e-4)
 

@@ -82,6 +82,10 @@ class Architecture:
     def observe(self, samples: Samples, ids: np.ndarray) -> None:
         """Adapt the preprocessing to a later task, before it is learnt."""
 
+    def cuts(self, samples: Samples) -> list[str]:
+        """Sentences on what a limit keeps the network from seeing of these samples, as they were read."""
+        return []
+
     def checkpointed(self) -> dict[str, nn.Module]:
         """The parts of the preprocessing that a checkpoint must hold, by name."""
         return {}

@@ -13,6 +13,9 @@ from earl_ray.backbones import seeded
 from earl_ray.backbones.patches import IMAGES_TO_FIT, PatchEncoder, PatchFeatures
 from earl_ray.backbones.preprocessing import Pixels
 from earl_ray.cache.weights import Weights
+from earl_ray.files.encoded import Encoded
+from earl_ray.files.pictures import sides_of
+from earl_ray.files.reading import reading
 from earl_ray.files.rowfile import LazyArray
 from earl_ray.learn.inputs import Images, Inputs
 from earl_ray.learn.lazy_inputs import EncodedOnDemand
@@ -23,6 +26,20 @@ from earl_ray.samples.dataset import Samples, take
 
 class ImageArchitecture(EncoderArchitecture):
     """The backbone may also be built in, or a user's."""
+
+    def cuts(self, samples: Samples) -> list[str]:
+        if self.sample_format.image_fit == "whole" or not isinstance(samples, Encoded):
+            return []
+        with reading("Cannot read the images"):
+            sides = np.array([sides_of(*each) for each in samples]).reshape(-1, 2)
+        lost = 1 - sides[:, 0] / sides[:, 1]
+        if not lost.any():
+            return []
+        where = "".join(f" in {name}" for name in self.sample_format.source_columns.names)
+        return [
+            f"Images{where} that are cropped to their central square: {np.count_nonzero(lost):,} of {len(lost):,}. "
+            f"They lose {lost[lost > 0].mean():.0%} on average. A new model can see them whole with image_fit."
+        ]
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -39,6 +56,10 @@ class ImageArchitecture(EncoderArchitecture):
 
     def _encoder_inputs(self, samples: Samples) -> Inputs:
         return _images(samples, self._before_encoder(), self.device, self.sample_format.flips)
+
+    def _decides_features(self) -> list[object]:
+        # The samples' identity is that of their files, so it does not say how they were decoded.
+        return [*super()._decides_features(), *(["whole"] if self.settings.image_fit == "whole" else [])]
 
     def _backbone(self) -> tuple[nn.Module, int]:
         if not self.code.backbone:

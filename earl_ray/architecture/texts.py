@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +12,10 @@ from torch import nn
 from earl_ray.architecture.base import SampleSet
 from earl_ray.architecture.encoder import EncoderArchitecture
 from earl_ray.architecture.table import TableArchitecture
-from earl_ray.backbones.pretrained import load_tokenizer
+from earl_ray.backbones.pretrained import TextEncoder, load_tokenizer
 from earl_ray.backbones.table_inputs import EncoderBesideValues, FeaturesBesideValues
-from earl_ray.learn.inputs import Inputs, Texts, TextsBesideValues
+from earl_ray.backbones.whole_texts import WholeTextEncoder
+from earl_ray.learn.inputs import Inputs, Texts, TextsBesideValues, may_exceed
 from earl_ray.samples.dataset import Samples, texts_of, values_of
 
 
@@ -26,9 +28,44 @@ class TextArchitecture(EncoderArchitecture):
     def stored_inputs(self, samples: Samples) -> Inputs:
         return self._encoder_inputs(samples)
 
-    def _encoder_inputs(self, samples: pa.Table) -> Inputs:
-        assert self.weights and self.settings.max_tokens
-        return Texts(texts_of(samples), load_tokenizer(self.weights), self.settings.max_tokens, self.device)
+    def cuts(self, samples: pa.Table) -> list[str]:
+        # Loading a tokenizer takes seconds, and with windows the limit is known without it.
+        if not len(may_exceed(texts_of(samples).columns, self._token_limit)):
+            return []
+        shares = self._encoder_inputs(samples).unread_shares()
+        if not shares.any():
+            return []
+        names = ", ".join(column.name for column in self.sample_format.source_columns if column.kind == "text")
+        return [
+            f"Texts in {names} that are cut after {self._token_limit:,} tokens: {np.count_nonzero(shares):,} of "
+            f"{len(shares):,}. They lose {shares[shares > 0].mean():.0%} on average. A new model can read more with "
+            "max_tokens."
+        ]
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        assert self.weights
+        return load_tokenizer(self.weights)
+
+    @property
+    def _token_limit(self) -> int:
+        assert self.settings.max_tokens
+        limit = self.settings.max_tokens
+        return limit if self.settings.text_window else min(limit, self._tokenizer.model_max_length)
+
+    def _encoder_inputs(self, samples: pa.Table) -> Texts:
+        with_ngrams = bool(self.settings.char_ngrams)
+        return Texts(texts_of(samples), self._tokenizer, self._token_limit, self.device, with_ngrams=with_ngrams)
+
+    def _built_encoder(self) -> tuple[nn.Module, int]:
+        encoder, width = super()._built_encoder()
+        if not (self.settings.text_window or self.settings.char_ngrams):
+            return encoder, width
+        assert isinstance(encoder, TextEncoder)
+        return WholeTextEncoder(encoder, self.settings.text_window or 0), width
+
+    def _decides_features(self) -> list[object]:
+        return [*super()._decides_features(), self.settings.text_window, self.settings.char_ngrams]
 
 
 class TextAndTableArchitecture(TextArchitecture):

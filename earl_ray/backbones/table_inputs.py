@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from earl_ray.backbones.column_scaling import ColumnScaling
+from earl_ray.backbones.column_scaling import ColumnScaling, without_far_outliers
 
 # Stands for a missing value where codes are compared. A table's own numbers are all smaller.
 _MISSING = 1e31
@@ -29,8 +29,10 @@ class TableInputs(nn.Module):
     indicator_columns: torch.Tensor
     indicator_codes: torch.Tensor  # NaN for a spare indicator
 
-    def __init__(self, columns: int, categorical: list[int], indicators: int) -> None:
+    def __init__(self, columns: int, categorical: list[int], indicators: int, is_robust: bool) -> None:
+        """If it `is_robust`, far outliers count for nothing in a column's mean and scale."""
         super().__init__()
+        self._is_robust = is_robust
         self.width = columns + indicators
         self._categorical = categorical
         for name, values in zip(("mean", "scale"), ColumnScaling.unmeasured(columns), strict=True):
@@ -44,14 +46,14 @@ class TableInputs(nn.Module):
         )
 
     @classmethod
-    def for_first_task(cls, rows: np.ndarray, categorical: list[int]) -> "TableInputs":
+    def for_first_task(cls, rows: np.ndarray, categorical: list[int], is_robust: bool) -> "TableInputs":
         """One that has observed these rows, with room for the categories of later ones."""
         used = len(_counted_codes(rows, categorical))
         indicators = min(_MOST_INDICATORS, used + max(used, _LEAST_SPARE)) if categorical else 0
         if used and not categorical:
             # Only missing values can follow, one indicator for each column.
             indicators = min(_MOST_INDICATORS, rows.shape[1])
-        inputs = cls(rows.shape[1], categorical, indicators)
+        inputs = cls(rows.shape[1], categorical, indicators, is_robust)
         inputs.observe(rows)
         return inputs
 
@@ -83,9 +85,13 @@ class TableInputs(nn.Module):
 
     def _measure(self, rows: np.ndarray) -> None:
         means, scales = self.mean.cpu(), self.scale.cpu()
+        # The first rows place a column's middle, and a table may be sorted.
+        order = np.random.default_rng(0).permutation(len(rows)) if self._is_robust else slice(None)
         # Column by column, so that a large table is never copied whole.
         for column in np.setdiff1d(np.flatnonzero(scales == 0), self._categorical).tolist():
-            values = torch.tensor(rows[:, column], dtype=torch.float64)
+            values = torch.tensor(rows[order, column], dtype=torch.float64)
+            if self._is_robust:
+                values = without_far_outliers(values)
             means[column], scales[column] = ColumnScaling(means[column], scales[column]).after(values)
         self.mean.copy_(means)
         self.scale.copy_(scales)

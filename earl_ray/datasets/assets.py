@@ -22,7 +22,7 @@ from earl_ray.files.reading import reading
 from earl_ray.files.rowfile import RowFile
 from earl_ray.protocol.stream import check_stream_size
 from earl_ray.samples.dataset import Dataset
-from earl_ray.samples.decoding import decoded, stored_extent
+from earl_ray.samples.decoding import Decoding, decoded
 from earl_ray.settings.backbones import is_pretrained, is_user_code
 from earl_ray.settings.catalog import DATASETS, facts_of
 from earl_ray.settings.data_options import DataOptions
@@ -121,7 +121,7 @@ class AssetLoader:
     def dataset(self, settings: Mapping[str, Any], image_size: int | None) -> Dataset:
         """The dataset that these settings name, with its images decoded for a network that sees this size."""
         source = self._source(settings)
-        return self._decoded(source, stored_extent(self._dataset(source), image_size))
+        return self._decoded(source, Decoding.of(self._dataset(source).extents, image_size, settings.get("image_fit")))
 
     def gather(self, settings: Settings) -> tuple[Settings, TrialAssets]:
         """The trial's assets, and its settings with the defaults that only they tell."""
@@ -140,7 +140,8 @@ class AssetLoader:
         if labeller and (labeller.architecture != "clip" or len(labeller.reads) < 2):
             raise InputError(f"clip_model: {settings.clip_model} is not a CLIP model with its tokenizer.")
 
-        key = source, stored_extent(dataset, settings.image_size), weights, id(listed), labeller, code.user_code
+        decoding = Decoding.of(dataset.extents, settings.image_size, settings.image_fit)
+        key = source, decoding, weights, id(listed), labeller, code.user_code
         if key not in self._gathered:
             self._gathered[key] = TrialAssets(
                 self.dataset(settings.flat(), settings.image_size),
@@ -195,10 +196,10 @@ class AssetLoader:
             self.omissions.append(omission)
         return dataset
 
-    def _decode(self, source: _Source, extent: int) -> Dataset:
+    def _decode(self, source: _Source, decoding: Decoding) -> Dataset:
         where = "" if source.function else f" from {source.location or 'its download'}"
         with reading(f"data: cannot read {source.dataset}{where}"):
-            return decoded(self._dataset(source), extent)
+            return decoded(self._dataset(source), decoding)
 
     def _find_weights(self, setting: str, model: str) -> Weights:
         if weights := find_weights(setting, model, may_download=self._may_download):

@@ -238,6 +238,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         _warn(omission_warning(left_out))
         with first_trainer(samples, schema, labels.numbers_among(names), names, settings, loader, _note) as trainer:
             model = trainer.model()
+            _warn_of(trainer.architecture.cuts(samples))
         caller_format = CallerFormat(label_type=labels.label_type)
         if isinstance(given, GivenTable) and not given.is_sequence:
             caller_format.columns, caller_format.given_names = given.names, given.given_names

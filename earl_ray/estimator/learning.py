@@ -15,13 +15,14 @@ from earl_ray.datasets.assets import AssetLoader
 from earl_ray.errors import InputError
 from earl_ray.estimator.inputs import CANNOT_READ, NAME
 from earl_ray.files.encoded import Encoded
-from earl_ray.files.pictures import shorter_side
+from earl_ray.files.pictures import sides_of
 from earl_ray.files.reading import reading
 from earl_ray.learn.hardware import Hardware
 from earl_ray.model.model import Model
 from earl_ray.model.trainer import Trainer
 from earl_ray.protocol.stream import Stream, Task
-from earl_ray.samples.dataset import Samples
+from earl_ray.samples.dataset import Extents, Samples
+from earl_ray.samples.decoding import Decoding
 from earl_ray.samples.formats import format_of
 from earl_ray.settings.catalog import custom_facts
 from earl_ray.settings.data_options import COLUMN_SETTINGS
@@ -59,9 +60,10 @@ def first_trainer(
     """A new trainer that has learnt these samples as one task. It has them, and a user's code, only in this context."""
     is_encoded = isinstance(samples, Encoded)
     with reading(CANNOT_READ):
-        side = max(shorter_side(*each) for each in samples) if isinstance(samples, Encoded) else 0
+        sides = [sides_of(*each) for each in samples] if isinstance(samples, Encoded) else [(0, 0)]
+    extents = Extents(*np.max(sides, 0).tolist())
     kind = "images" if is_encoded else schema.kind
-    facts = custom_facts(kind, tuple(class_names), len(labels), side, tasks=1)
+    facts = custom_facts(kind, tuple(class_names), len(labels), extents.whole, tasks=1)
     facts = replace(facts, has_table_values=bool(schema.value_columns))
     settings = resolve({**given, "dataset": "custom"}, facts, *loader.user_folder.recipe_and_parts(given))
     for text in idle_remarks(given, [Combination(given, (settings,))], "this model"):
@@ -69,7 +71,7 @@ def first_trainer(
         warnings.warn(text, stacklevel=5)
     settings, weights = loader.with_weights(settings, facts)
 
-    side = min(side, settings.image_size or side)
+    side = Decoding.of(extents, settings.image_size, settings.image_fit).extent
     example = np.empty((0, side, side, 3), np.uint8) if is_encoded else samples
     sample_format = format_of(example, schema, facts, settings, weights)
 

@@ -37,19 +37,20 @@ def is_picture(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def shorter_side(name: str, content: bytes) -> int:
-    """The lesser of the image's width and height, from its header. `name` is for a message."""
+def sides_of(name: str, content: bytes) -> tuple[int, int]:
+    """The image's shorter side and its longer one, from its header. `name` is for a message."""
     with _opened(name, content) as image:
-        return min(image.size)
+        return min(image.size), max(image.size)
 
 
-def decode_picture(name: str, content: bytes, side: int) -> np.ndarray:
-    """The image's central square, scaled to the side, as bytes by height, width and RGB channel."""
+def decode_picture(name: str, content: bytes, side: int, is_whole: bool = True) -> np.ndarray:
+    """The whole image or else its central square, scaled to a square, as bytes by height, width and RGB channel."""
     with _opened(name, content) as image:
         # A JPEG decodes faster at a fraction of its size. Twice the side keeps the scaling smooth.
         image.draft("RGB", (2 * side, 2 * side))
         upright = _as_rgb(ImageOps.exif_transpose(image))
-        return np.asarray(ImageOps.fit(upright, (side, side), Image.Resampling.BICUBIC))
+        to_square = Image.Image.resize if is_whole else ImageOps.fit
+        return np.asarray(to_square(upright, (side, side), Image.Resampling.BICUBIC))
 
 
 def encode_picture(name: str, image: Image.Image | np.ndarray) -> bytes:

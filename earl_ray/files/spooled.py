@@ -37,9 +37,9 @@ class SpooledImages:
             yield name, encode_picture(name, pixels)
 
     @property
-    def extent(self) -> int:
-        """The shorter side of the largest image."""
-        return int(self.entries["shape"][:, :2].min(1).max(initial=0))
+    def sides(self) -> list[int]:
+        """The longest of the images' shorter sides, and of their longer ones."""
+        return np.sort(self.entries["shape"][:, :2]).max(0, initial=0).tolist()
 
     @property
     def hashes(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Samples that stay in their stored form, on the device if they fit, and become a batch of inputs on demand."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from earl_ray.backbones.whole_texts import ngram_positions
 from earl_ray.files.rowfile import RowFile
 
 # Of a GPU's free memory. Larger data stays on the host and is streamed.
@@ -20,6 +21,8 @@ _ROWS_AT_ONCE = 1024
 _SHIFT_DIVISOR = 8
 # Tokens average four or five characters, so no token that is kept lies beyond this many for each.
 _CHARACTERS_PER_TOKEN = 16
+# A tokenizer adds at most so many tokens of its own to a pair.
+_MOST_MARKS = 6
 
 
 def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
@@ -128,10 +131,12 @@ class Images(Arrays):
 class Texts(Inputs):
     """Tokenised batch by batch, which costs next to nothing beside the encoder."""
 
-    def __init__(self, texts: pa.Table, tokenizer: Any, max_tokens: int, device: torch.device) -> None:
+    def __init__(
+        self, texts: pa.Table, tokenizer: Any, max_tokens: int, device: torch.device, *, with_ngrams: bool = False
+    ) -> None:
         super().__init__(nn.Identity(), device)
         self._columns = [column.combine_chunks() for column in texts.columns]
-        self._tokenizer, self._max_tokens = tokenizer, min(max_tokens, tokenizer.model_max_length)
+        self._tokenizer, self._max_tokens, self._with_ngrams = tokenizer, max_tokens, with_ngrams
 
     def apply(self, function: Callable[[torch.Tensor], torch.Tensor], ids: np.ndarray, chunk: int) -> np.ndarray:
         # Texts of like length need little padding.
@@ -147,7 +152,30 @@ class Texts(Inputs):
             *texts, padding=True, truncation=True, max_length=self._max_tokens, return_token_type_ids=True
         )
         parts = [tokens[name] for name in ("input_ids", "token_type_ids", "attention_mask")]
-        return upload(np.stack(parts, 1).astype(np.int64), self.device)
+        packed = np.stack(parts, 1).astype(np.int64)
+        if self._with_ngrams:
+            packed = np.concatenate([packed, ngram_positions([" ".join(row) for row in zip(*texts, strict=True)])], 2)
+        return upload(packed, self.device)
+
+    def unread_shares(self) -> np.ndarray:
+        """For each sample, about what share of its tokens lies beyond `max_tokens`."""
+        cut, marks = (
+            _CHARACTERS_PER_TOKEN * self._max_tokens,
+            self._tokenizer.num_special_tokens_to_add(len(self._columns) > 1),
+        )
+        shares = np.zeros(len(self._columns[0]))
+        for row in may_exceed(self._columns, self._max_tokens).tolist():
+            texts = [column[row].as_py() for column in self._columns]
+            starts = self._tokenizer([text[:cut] for text in texts], add_special_tokens=False, verbose=False)
+            counts = [len(ids) for ids in starts["input_ids"]]
+            whole = sum(count * max(1, len(text) / cut) for count, text in zip(counts, texts, strict=True))
+            shares[row] = 1 - min(sum(counts), self._max_tokens - marks) / whole if whole else 0
+        return shares
+
+
+def may_exceed(columns: Sequence[pa.Array | pa.ChunkedArray], max_tokens: int) -> np.ndarray:
+    """The rows whose texts may have more tokens than this together. No tokenizer gives more than one for a byte."""
+    return np.flatnonzero(sum(pc.binary_length(column).to_numpy() for column in columns) + _MOST_MARKS > max_tokens)
 
 
 class TextsBesideValues(Inputs):

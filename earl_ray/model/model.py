@@ -131,8 +131,8 @@ class Model:
         return network(example)[0, self.seen_classes].tolist()
 
     def remarks_on(self, samples: Samples) -> list[str]:
-        """Sentences on the categories in new samples that it does not know, and on columns that are wholly empty."""
-        return list(remarks_on_rows(samples, self.sample_format, self.known_categories))
+        """Sentences on what it cannot see of new samples: unknown categories, empty columns, and what a limit cuts."""
+        return [*remarks_on_rows(samples, self.sample_format, self.known_categories), *self.architecture.cuts(samples)]
 
     @cached_property
     def known_categories(self) -> KnownCategories:

@@ -21,7 +21,16 @@ FINGERPRINTS = ("data_fingerprint", "noise_fingerprint", "scenario_fingerprint")
 # What a method is given to work with. Methods compete only on equal terms.
 _BUDGET_SETTINGS = ("backbone", "epochs", "buffer_size")
 # These are budget too, and their defaults follow from the backbone.
-_BACKBONE_DETAILS = ("freeze", "image_size", "interpolation", "max_tokens", "weights_revision")
+_BACKBONE_DETAILS = (
+    "freeze",
+    "image_size",
+    "image_fit",
+    "interpolation",
+    "max_tokens",
+    "text_window",
+    "char_ngrams",
+    "weights_revision",
+)
 # How a trial came about, as against what it was given. `study` is added by `studies.final_rows`.
 PROVENANCE = ("phase", "validation", "method_revision", "weights_revision", "study")
 

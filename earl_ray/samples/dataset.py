@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -59,6 +59,13 @@ class Split:
         return self.take(np.flatnonzero(~is_test)), self.take(np.flatnonzero(is_test))
 
 
+class Extents(NamedTuple):
+    """The size of the largest encoded sample: an image's shorter and its longer side, or a skeleton's frames."""
+
+    cropped: int = 0
+    whole: int = 0
+
+
 @dataclass(frozen=True)
 class Dataset:
     """A training set, a test set and what is known about them."""
@@ -68,8 +75,7 @@ class Dataset:
     test: Split
     # Identifies the content. While any sample is encoded, it is empty until `with_fingerprint` reads the files.
     fingerprint: str = ""
-    # The size of the largest encoded sample: an image's shorter side, or a skeleton's number of frames.
-    extent: int = 0
+    extents: Extents = field(default_factory=Extents)
     noisy_test_labels: bool = False
     # The columns that hold the inputs, if the data is a table.
     schema: Schema = NO_COLUMNS

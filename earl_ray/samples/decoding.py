@@ -16,7 +16,7 @@ from earl_ray.files import skeletons
 from earl_ray.files.encoded import Encoded, decode_each
 from earl_ray.files.rowfile import RowFile
 from earl_ray.files.spooled import SpooledImages
-from earl_ray.samples.dataset import Dataset, Split, fingerprint
+from earl_ray.samples.dataset import Dataset, Extents, Split, fingerprint
 from earl_ray.samples.formats import FILE_FORMATS
 from earl_ray.settings.dataset_facts import Kind
 from earl_ray.settings.identity import digest
@@ -29,11 +29,11 @@ class _Summary(NamedTuple):
     """What one reading of encoded samples tells."""
 
     digest: str  # of their bytes
-    extent: int  # of the largest
+    extents: Extents  # of the largest
 
 
 def with_fingerprint(dataset: Dataset) -> Dataset:
-    """The dataset with its fingerprint and its extent, for which each encoded sample is read once."""
+    """The dataset with its fingerprint and its extents, for which each encoded sample is read once."""
     if dataset.fingerprint:
         return dataset
     train, test = dataset.train, dataset.test
@@ -46,32 +46,42 @@ def with_fingerprint(dataset: Dataset) -> Dataset:
     categories = [column.name for column in dataset.schema if column.kind == "category"]
     names = filter(None, (dataset.facts.class_names, column_names, sample_names, categories))
     content = fingerprint(train, test, *names, [summary.digest for summary in summaries])
-    return replace(dataset, fingerprint=content, extent=summaries[0].extent if summaries else 0)
+    return replace(dataset, fingerprint=content, extents=summaries[0].extents if summaries else Extents())
 
 
 def _summary(samples: Encoded, kind: Kind) -> _Summary:
     if isinstance(samples, SpooledImages):
-        return _Summary(samples.stamp(), samples.extent)
+        return _Summary(samples.stamp(), Extents(*samples.sides))
 
     def save(folder: Path) -> None:
         contents = hashlib.sha256()
-        extent = 0
+        extents = Extents()
         for name, content in samples:
             contents.update(hashlib.sha256(content).digest())
-            extent = max(extent, FILE_FORMATS[kind].extent_of(name, content))
-        (folder / "survey.json").write_text(json.dumps([contents.hexdigest(), extent]))
+            extents = Extents(*map(max, extents, FILE_FORMATS[kind].extents_of(name, content)))
+        (folder / "survey.json").write_text(json.dumps([contents.hexdigest(), *extents]))
 
-    folder = made_once("surveys", samples.stamp(), save)
-    return _Summary(*json.loads((folder / "survey.json").read_text()))
-
-
-def stored_extent(dataset: Dataset, image_size: int | None) -> int:
-    """The size to decode at, or 0 if nothing is encoded. Small images stay small, and are enlarged on the device."""
-    return min(dataset.extent, image_size or skeletons.MAX_FRAMES)
+    folder = made_once("surveys", digest([samples.stamp(), Extents._fields]), save)
+    of_bytes, *extents = json.loads((folder / "survey.json").read_text())
+    return _Summary(of_bytes, Extents(*extents))
 
 
-def decoded(dataset: Dataset, extent: int) -> Dataset:
-    """The dataset with its encoded samples decoded into the cache, at this side or number of frames."""
+class Decoding(NamedTuple):
+    """How a dataset's files become arrays."""
+
+    # An image's side or a skeleton's number of frames, and 0 if nothing is encoded.
+    extent: int
+    is_whole: bool
+
+    @classmethod
+    def of(cls, extents: Extents, image_size: int | None, image_fit: str | None) -> "Decoding":
+        """For a network that sees this size. Small images stay small, and are enlarged on the device."""
+        is_whole = image_fit == "whole"
+        return cls(min(extents.whole if is_whole else extents.cropped, image_size or skeletons.MAX_FRAMES), is_whole)
+
+
+def decoded(dataset: Dataset, decoding: Decoding) -> Dataset:
+    """The dataset with its encoded samples decoded into the cache."""
 
     def split(role: str, given: Split) -> Split:
         if not isinstance(given.inputs, Encoded):
@@ -80,17 +90,17 @@ def decoded(dataset: Dataset, extent: int) -> Dataset:
             rows = _written_once(images.pixels(), (len(images), *images.shape), "uint8", images.stamp())
             is_small = len(dataset.train.labels) * math.prod(images.shape) <= _MOST_BYTES_IN_MEMORY
             return replace(given, inputs=rows.mapped() if is_small else rows)
-        name = digest([dataset.fingerprint, role, extent])
-        return replace(given, inputs=decode_once(given.inputs, dataset.facts.kind, extent, name))
+        name = digest([dataset.fingerprint, role, *decoding])
+        return replace(given, inputs=decode_once(given.inputs, dataset.facts.kind, decoding, name))
 
     return replace(dataset, train=split("train", dataset.train), test=split("test", dataset.test))
 
 
-def decode_once(samples: Encoded, kind: Kind, extent: int, name: str) -> RowFile:
+def decode_once(samples: Encoded, kind: Kind, decoding: Decoding, name: str) -> RowFile:
     """The decoded samples as a file in the cache's folder `name`."""
     of_kind = FILE_FORMATS[kind]
-    each = decode_each(samples, lambda name, content: of_kind.decode(name, content, extent))
-    return _written_once(each, (len(samples), *of_kind.decoded_shape(extent)), of_kind.dtype, name)
+    each = decode_each(samples, lambda name, content: of_kind.decode(name, content, *decoding))
+    return _written_once(each, (len(samples), *of_kind.decoded_shape(decoding.extent)), of_kind.dtype, name)
 
 
 def _written_once(samples: Iterable[np.ndarray], shape: tuple[int, ...], dtype: str, name: str) -> RowFile:

@@ -18,6 +18,9 @@ def audit_new_labels(model: Model, location: str, label_column: str | None, note
     train, test = new.train, new.test
     labels = np.array(new.class_names, object)[np.concatenate([train.labels, test.labels])]
     note(f"Data: {len(labels):,} samples; {new.how}.")
+    for split in (train, test):
+        for remark in model.remarks_on(split.inputs):
+            note(remark)
     with model.sample_format.stored(train.inputs, test.inputs, source=location) as samples:
         audit = audit_unseen_labels(model, samples, labels.tolist())
     return marked_for_checking(with_samples(with_users_ids(audit, train, test), new))

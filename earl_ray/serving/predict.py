@@ -40,7 +40,7 @@ def predict(model: Model, location: str, note: Note, *, with_probabilities: bool
     with model.sample_format.stored(given.samples, source=location) as samples:
         if remarks := "; ".join(remarks_on_empty_cells(model.sample_format.source_columns, given.samples)):
             note(f"Data: {counted(len(samples), 'sample')}; {remarks}.")
-        for remark in model.remarks_on(samples):
+        for remark in model.remarks_on(given.samples):
             note(remark)
         probabilities, novelty = model.classify(samples)
     columns = {

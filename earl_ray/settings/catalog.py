@@ -35,6 +35,12 @@ _THUMBNAIL = 64
 # A task gets about this many training steps at the default batch size, within 10 to 100 epochs.
 _STEPS_PER_TASK = 1000
 _DEFAULT_BATCH_SIZE = 32
+# Of a user's text, about 1,500 words are read. An encoder that learns needs far more memory for each token.
+OWN_TOKENS = 2048
+OWN_TOKENS_TO_TRAIN = 512
+# The default encoder was trained on texts of this many tokens.
+OWN_TEXT_WINDOW = 128
+_WHOLE_INPUTS = {"image_fit": "whole", "max_tokens": OWN_TOKENS, "text_window": OWN_TEXT_WINDOW, "char_ngrams": True}
 
 # The mean and the deviation of ImageNet's three channels, averaged, for grey images.
 _GREY_MEAN, _GREY_DEVIATION = 0.449, 0.226
@@ -46,7 +52,7 @@ def facts_of(dataset: str) -> DatasetFacts:
 
 
 def custom_facts(kind: Kind, class_names: tuple[str, ...], samples: int, side: int, tasks: int | None) -> DatasetFacts:
-    """The protocol for a user's data. `side` is that of its largest image, and `tasks` counts its task column."""
+    """The protocol for a user's data. `side` is the longest of its images, and `tasks` counts its task column."""
     is_thumbnail = kind == "images" and side <= _THUMBNAIL
     backbone = {
         "images": "convnet" if is_thumbnail else "timm:resnet18.a1_in1k",
@@ -70,7 +76,8 @@ def custom_facts(kind: Kind, class_names: tuple[str, ...], samples: int, side: i
         # buffer altogether.
         defaults=protocol(
             backbone, task_count, epochs, augment=False, buffer_size=buffer_size, freeze=True, method="earl_plus"
-        ),
+        )
+        | _WHOLE_INPUTS,
     )
 
 

@@ -12,6 +12,9 @@ from earl_ray.settings.trial import NOISE_BY_RATE, PIXEL_SCENARIOS, Settings
 # Every task so far is tested on the whole test set after each, so the time grows with the square of their number.
 _MOST_TASKS_WITH_ALL_CLASSES = 1000
 
+# As for `max_tokens`. Two of the tokens mark where a window starts and ends.
+_SHORTEST_WINDOW = 8
+
 
 def check_problem(settings: Settings, facts: DatasetFacts) -> None:
     """Refuse tasks, noise or a backbone that do not fit the data."""
@@ -105,6 +108,8 @@ def _check_data(settings: Settings, facts: DatasetFacts) -> None:
         raise InputError("augment: the features of patches are computed once for each image. Leave augment unset.")
     if settings.backbone == PATCHES and settings.image_size not in (None, PATCH_SIDE):
         raise InputError(f"image_size: patches sees every image at {PATCH_SIDE} pixels. Leave image_size unset.")
+    if settings.text_window and settings.text_window < _SHORTEST_WINDOW:
+        raise InputError(f"text_window: give at least {_SHORTEST_WINDOW} tokens, or 0 to read a text at once.")
     if settings.augment and facts.kind != "images":
         raise InputError(f"augment: there is no augmentation for {facts.kind}. Leave augment unset.")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from earl_ray.errors import InputError
 from earl_ray.settings.backbones import PATCH_SIDE, PATCHES, is_pretrained, patch_filters_for
-from earl_ray.settings.catalog import DATASETS
+from earl_ray.settings.catalog import DATASETS, OWN_TOKENS_TO_TRAIN
 from earl_ray.settings.checks import check_method, check_problem
 from earl_ray.settings.data_options import COLUMN_SETTINGS
 from earl_ray.settings.dataset_facts import DatasetFacts
@@ -117,6 +117,8 @@ def _choose_common(values: dict[str, Any], given: Mapping[str, Any], recipe: Rec
         values.update(freeze=True, image_size=given.get("image_size", PATCH_SIDE))
         if context.facts.samples and "patch_filters" not in given:
             values["patch_filters"] = patch_filters_for(context.facts.samples)
+    if not values["freeze"] and "max_tokens" not in given:
+        values["max_tokens"] = min(values["max_tokens"], OWN_TOKENS_TO_TRAIN)
     if values["freeze"] and "augment" not in given:
         values["augment"] = recipe.defaults.get("augment", False)
     if not is_pretrained(values["backbone"]) and values["image_size"] is None:

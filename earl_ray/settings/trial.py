@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from earl_ray.settings.backbones import BACKBONES, PATCH_FILTERS, PATCHES, backbone_facts
-from earl_ray.settings.catalog import DATASETS, facts_of
+from earl_ray.settings.catalog import DATASETS, OWN_TEXT_WINDOW, OWN_TOKENS, OWN_TOKENS_TO_TRAIN, facts_of
 from earl_ray.settings.class_order import NAMED_ORDERS
 from earl_ray.settings.declarations import (
     BATCH_SIZE,
@@ -76,6 +76,10 @@ def _resizes_images(context: Context) -> bool:
         return False
     is_pretrained = backbone_facts(context["backbone"]).is_pretrained
     return is_pretrained or facts.shape is None or context["image_size"] != facts.shape[0]
+
+
+def _has_images_of_any_shape(context: Context) -> bool:
+    return context.facts.kind == "images" and context.facts.shape is None
 
 
 def _has_pretrained_image_model(context: Context) -> bool:
@@ -254,6 +258,13 @@ class Settings:
     image_size: int | None = setting(
         "side of the square image that the network sees", ge=8, le=1024, only_if=_resizes_images
     )
+    image_fit: str | None = setting(
+        "how an image becomes a square: its centre is cropped, or the whole is squeezed; whole for your own data",
+        default="crop",
+        choices=["crop", "whole"],
+        only_if=_has_images_of_any_shape,
+        formerly="crop",
+    )
     interpolation: str | None = setting(
         "how images are scaled to a pretrained backbone's image_size; unset, as its config says",
         choices=["bicubic", "bilinear", "nearest"],
@@ -266,7 +277,33 @@ class Settings:
         only_if=_has_table_values,
         formerly=False,
     )
-    max_tokens: int | None = setting("tokens kept of a text or a pair", default=128, ge=8, le=2**15, only_if=_has_text)
+    find_placeholders: bool | None = setting(
+        "take a table's numbers such as 999999, which lie alone far from all others, as missing",
+        default=True,
+        only_if=_has_table_values,
+        formerly=False,
+    )
+    max_tokens: int | None = setting(
+        f"tokens kept of a text or a pair; for your own data {OWN_TOKENS}, or {OWN_TOKENS_TO_TRAIN} unless frozen",
+        default=128,
+        ge=8,
+        le=2**15,
+        only_if=_has_text,
+    )
+    text_window: int | None = setting(
+        f"tokens that the encoder reads at a time, or 0 for all; for your own data {OWN_TEXT_WINDOW}",
+        default=0,
+        ge=0,
+        le=2**15,
+        only_if=_has_text,
+        formerly=0,
+    )
+    char_ngrams: bool | None = setting(
+        "also count emoji and scripts other than Latin by hashed character n-grams; on for your own data",
+        default=False,
+        only_if=_has_text,
+        formerly=False,
+    )
 
     method: str = setting("the continual learning method", default="earl", choices=RECIPES, form=USER_CODE)
     buffer_size: int | None = setting("samples that the method holds", ge=0, le=10**9)

@@ -19,7 +19,9 @@ from earl_ray.settings.identity import digest
 _CAPTION = "a photo of a {}."
 
 
-def clip_labels(dataset: Dataset, needed: np.ndarray, weights: Weights, device: torch.device, note: Note) -> np.ndarray:
+def clip_labels(
+    dataset: Dataset, needed: np.ndarray, weights: Weights, image_fit: str | None, device: torch.device, note: Note
+) -> np.ndarray:
     """By sample id: the class whose caption is nearest to the image."""
     samples, facts = dataset.train.inputs, dataset.facts
 
@@ -29,7 +31,8 @@ def clip_labels(dataset: Dataset, needed: np.ndarray, weights: Weights, device: 
         zero_shot = _ZeroShot(load_transformer(weights), load_tokenizer(weights), facts.class_names)
         return encoding(zero_shot, pretrained_inputs(samples, weights, weights.image_size, device, facts.brightest))
 
-    name = digest([dataset.fingerprint, facts.class_names, _CAPTION, weights.revision, weights.interpolation])
+    fit = ["whole"] if image_fit == "whole" else []
+    name = digest([dataset.fingerprint, facts.class_names, _CAPTION, weights.revision, weights.interpolation, *fit])
     return computed_once(name, len(samples), needed, load)[:, 0].astype(np.int64)
 
 

@@ -2,24 +2,30 @@
 
 import bisect
 import io
+import json
 import time
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import torch
 
 from earl_ray.architecture import architecture_for
-from earl_ray.architecture.base import Note
+from earl_ray.architecture.base import Architecture, Note
+from earl_ray.cache.folders import made_once
 from earl_ray.datasets.assets import TrialAssets
 from earl_ray.learn.divergence import Diverged
 from earl_ray.learn.hardware import Hardware
 from earl_ray.model.audit import audit_learnt_labels
 from earl_ray.model.trainer import Trainer
 from earl_ray.protocol.stream import hold_out, kept_rows, noisy_labels, split_into_tasks
+from earl_ray.samples.dataset import Dataset
 from earl_ray.samples.formats import format_of
 from earl_ray.settings.backbones import is_user_code
+from earl_ray.settings.identity import digest
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.usercode import TrialCode
 from earl_ray.store.schema import TrialResult
@@ -31,6 +37,8 @@ from earl_ray.trial.plan import Trial
 from earl_ray.trial.records import EvaluationSet, Records
 from earl_ray.trial.task_views import shown_samples
 from earl_ray.trust.auditor import Audit
+
+_CUTS_FILE = "remarks.json"
 
 
 class Training:
@@ -56,7 +64,7 @@ class Training:
         kept = kept_rows(dataset, settings)
         listed = assets.listed_labels
         if assets.labeller and assets.to_label:
-            listed = clip_labels(assets.to_label, kept, assets.labeller, hardware.device, note)
+            listed = clip_labels(assets.to_label, kept, assets.labeller, settings.image_fit, hardware.device, note)
         labels = noisy_labels(dataset, settings, listed, code.noise)
         held_out = None
         if trial.validation is not None:
@@ -71,6 +79,9 @@ class Training:
         of_dataset = trial.user_settings.get("dataset", ())
         settings = replace(settings, own_pairs=tuple(pair for pair in settings.own_pairs if pair[0] not in of_dataset))
         architecture = architecture_for(settings, code, sample_format, assets.weights, hardware, note)
+        if settings.has_own_data and settings.max_tokens:
+            for remark in _cuts(architecture, dataset):
+                note(remark)
         train = shown_samples(dataset, "train", trial, code.scenario)
         needed = self._stream.ids_of(kept)
         self.trainer = Trainer(architecture, dataset.facts.class_names, train, self._stream, needed)
@@ -216,3 +227,16 @@ class Training:
             self._epochs_done += 1
             yield self._epochs_done / self._task_ends[-1]
             started = time.perf_counter()
+
+
+def _cuts(architecture: Architecture, dataset: Dataset) -> list[str]:
+    """What is cut of a dataset's texts. It is cached, because a trial on cached features needs no tokenizer."""
+    settings, weights = architecture.settings, architecture.weights
+    assert weights
+
+    def find(folder: Path) -> None:
+        texts = pa.concat_tables([dataset.train.inputs, dataset.test.inputs])
+        (folder / _CUTS_FILE).write_text(json.dumps(architecture.cuts(texts)))
+
+    name = digest([dataset.fingerprint, weights.revision, settings.max_tokens, settings.text_window])
+    return json.loads((made_once("cut_texts", name, find) / _CUTS_FILE).read_text())

@@ -171,7 +171,7 @@ def _dataset(found: Labelled, held_out: bool) -> Dataset:
         )
     )
     tasks = None if train.tasks is None else int(train.tasks.max()) + 1
-    facts = custom_facts(found.kind, class_names, len(train.labels), dataset.extent, tasks)
+    facts = custom_facts(found.kind, class_names, len(train.labels), dataset.extents.whole, tasks)
     if isinstance(train.inputs, SpooledImages) and train.inputs.shape:
         facts = with_image_shape(facts, train.inputs.shape)
     return replace(dataset, facts=replace(facts, has_table_values=bool(found.schema.value_columns)))

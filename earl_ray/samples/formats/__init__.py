@@ -25,6 +25,8 @@ def format_of(
 ) -> SampleFormat:
     """The stored form that these samples have, and that all of their model's must have."""
     shape, names = FORMATS[facts.kind].shape_and_names(samples, schema)
+    # A user's images that all were squares have no such setting, and later ones need not be squares.
+    fit = settings.image_fit or ("whole" if facts.is_custom else "crop")
     mean, std = weights.normalisation(facts.brightest) if weights else (facts.mean, facts.std)
     return FORMATS[facts.kind](
         kind=facts.kind,
@@ -33,6 +35,7 @@ def format_of(
         categorical=schema.categorical,
         table=schema,
         image_size=settings.image_size,
+        image_fit="whole" if fit == "whole" else "crop",
         mean=list(mean),
         std=list(std),
         brightest=facts.brightest,

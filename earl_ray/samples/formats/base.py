@@ -3,7 +3,7 @@
 import math
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +34,8 @@ class SampleFormat(BaseModel):
     table: Schema = NO_COLUMNS
     # For images: the network sees (pixel - mean) / std, at this side.
     image_size: int | None
+    # Whether an image's central square is taken, or all of it is squeezed into a square.
+    image_fit: Literal["crop", "whole"] = "crop"
     mean: list[float]
     std: list[float]
     # The value of a white pixel.

@@ -28,8 +28,8 @@ class FileFormat(SampleFormat):
         raise NotImplementedError
 
     @staticmethod
-    def extent_of(name: str, content: bytes) -> int:
-        """The extent that a file has by itself. `name` is for a message."""
+    def extents_of(name: str, content: bytes) -> tuple[int, int]:
+        """The extents at which a file loses no detail: cropped, and whole. `name` is for a message."""
         raise NotImplementedError
 
     @staticmethod
@@ -38,7 +38,7 @@ class FileFormat(SampleFormat):
         raise NotImplementedError
 
     @staticmethod
-    def decode(name: str, content: bytes, extent: int, /) -> np.ndarray:
+    def decode(name: str, content: bytes, extent: int, is_whole: bool, /) -> np.ndarray:
         """A file as an array of this extent."""
         raise NotImplementedError
 
@@ -53,7 +53,7 @@ class FileFormat(SampleFormat):
             yield RowFile(path, (sum(map(len, parts)), *self.shape), self.dtype)
 
     def _as_stored(self, name: str, content: bytes) -> np.ndarray:
-        return self.decode(name, content, self.shape[0])
+        return self.decode(name, content, self.shape[0], self.image_fit == "whole")
 
 
 class ImageFormat(FileFormat):
@@ -65,7 +65,7 @@ class ImageFormat(FileFormat):
     kind: Literal["images"]
 
     is_sample = staticmethod(pictures.is_picture)
-    extent_of = staticmethod(pictures.shorter_side)
+    extents_of = staticmethod(pictures.sides_of)
     decode = staticmethod(pictures.decode_picture)
 
     @staticmethod
@@ -87,8 +87,14 @@ class SkeletonFormat(FileFormat):
 
     kind: Literal["skeletons"]
 
-    extent_of = staticmethod(skeletons.frames_in)
-    decode = staticmethod(skeletons.decode_skeleton)
+    @staticmethod
+    def extents_of(name: str, content: bytes) -> tuple[int, int]:
+        frames = skeletons.frames_in(name, content)
+        return frames, frames
+
+    @staticmethod
+    def decode(name: str, content: bytes, extent: int, is_whole: bool, /) -> np.ndarray:
+        return skeletons.decode_skeleton(name, content, extent)
 
     @staticmethod
     def is_sample(name: str) -> bool:
