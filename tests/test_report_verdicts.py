@@ -15,7 +15,7 @@ from earl_ray.results.grid import Grid
 from earl_ray.results.load import Results
 from earl_ray.results.moderated_t import fit_prior, t_tests
 from earl_ray.results.paired import Verdicts
-from earl_ray.results.significance import Contrast, judge
+from earl_ray.results.significance import Contrast, with_verdicts
 from tests.test_report import Page, lines, no_plots  # noqa: F401
 from tests.test_report_cells import row, seeds, stored
 
@@ -52,7 +52,7 @@ def sentences(grid):
 def test_the_tests_agree_with_limma():
     by_seed = [[4.1, 5.3, 3.2], [-0.4, 0.9, 0.1], [12, 3, -7], [2.05, 2.1, 1.9], [-6, -9.5, -4, -7], [30, -2, 11]]
     by_seed += [[1, 1.8, 0.2], [0.5, -3, 2, 1]]
-    table = judge([Contrast(np.array(each)) for each in by_seed])
+    table = with_verdicts([Contrast(np.array(each)) for each in by_seed])
     difference, sd, seed_counts = table[["difference", "sd", "seeds"]].to_numpy().T
     # From R with limma 3.54.1: eBayes(lmFit(x)), t.test, and p.adjust(2 * pmin(plain, moderated), "BH").
     assert np.ravel(fit_prior(sd**2, seed_counts - 1)) == pytest.approx([0.699869889976, 0.731058398438])
@@ -116,7 +116,7 @@ def test_plain_gains_get_verdicts_that_three_seeds_alone_cannot_give():
 def test_more_seeds_is_the_fewest_that_would_settle_a_difference():
     def verdict(count):
         spread = np.arange(count) - (count - 1) / 2
-        return judge([Contrast(1 + spread / spread.std(ddof=1))]).iloc[0]
+        return with_verdicts([Contrast(1 + spread / spread.std(ddof=1))]).iloc[0]
 
     # With a mean and a deviation of 1, t is the root of the count. A table gives 2.571 for 6 seeds, and 2.447 for 7.
     assert (verdict(3).more_seeds, verdict(6).verdict, verdict(7).verdict) == (4, "unclear", "higher")

@@ -12,7 +12,7 @@ from earl_ray.report.parts import Table
 from earl_ray.report.tuning import named_studies
 from earl_ray.results.columns import TUNED
 from earl_ray.results.grid import Grid
-from earl_ray.results.significance import Contrast, judge
+from earl_ray.results.significance import Contrast, with_verdicts
 from earl_ray.store.schema import Row
 
 # A final trial, and its ablation on the same seed.
@@ -30,7 +30,7 @@ def ablation_table(grid: Grid, names: Names, measure: Measure) -> Iterator[Table
         contrasts.append(Contrast(np.array(differences)))
         columns = [[each[0] for each in values], [each[1] for each in values], differences]
         rows.append([*titles, f"{len(values)} of {len(pairs)}", *(_mean_and_sd(each, measure) for each in columns)])
-    rows = [[*row, verdict] for row, verdict in zip(rows, judge(contrasts).verdict, strict=True)]
+    rows = [[*row, verdict] for row, verdict in zip(rows, with_verdicts(contrasts).verdict, strict=True)]
     header = ["Study", "Change", "Seeds", "Winner", "Changed", "Difference", "Verdict"]
     note = (
         f"{measure.name}, as mean ± deviation over the seeds on which both finished. A changed winner is not tuned "

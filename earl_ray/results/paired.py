@@ -11,7 +11,7 @@ from earl_ray.errors import InputError, suggestion
 from earl_ray.results.grid import Grid, Key, grid_with_warning
 from earl_ray.results.load import Results
 from earl_ray.results.moderated_t import FEWEST_TO_MODERATE
-from earl_ray.results.significance import FEWEST_SEEDS, Contrast, judge
+from earl_ray.results.significance import FEWEST_SEEDS, Contrast, with_verdicts
 from earl_ray.results.summary import Cell
 from earl_ray.results.words import budget_of, label, shown
 from earl_ray.store.schema import Row
@@ -105,7 +105,7 @@ class Verdicts:
             contrasts[pair,] = self._contrast([pair])
         for effect in effects:
             contrasts.setdefault(tuple(effect.pairs), self._contrast(effect.pairs))
-        judged = judge(list(contrasts.values()))
+        judged = with_verdicts(list(contrasts.values()))
         self.is_moderated = judged.p.count() >= FEWEST_TO_MODERATE
         places = {pairs: place for place, pairs in enumerate(contrasts)}
 

@@ -33,7 +33,7 @@ class Contrast(NamedTuple):
     pairs: int = 1
 
 
-def judge(contrasts: Sequence[Contrast]) -> pd.DataFrame:
+def with_verdicts(contrasts: Sequence[Contrast]) -> pd.DataFrame:
     """A row for each contrast, with `seeds`, the `STATISTICS`, the `verdict` and `more_seeds`.
 
     `low`, `high` and `p` are those of a plain paired t test. The corrected ones take all the contrasts together.

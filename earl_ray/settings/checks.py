@@ -2,8 +2,9 @@
 
 from earl_ray.errors import InputError
 from earl_ray.settings.backbones import BACKBONES, PATCH_SIDE, PATCHES, PRETRAINED, backbone_facts, is_pretrained
-from earl_ray.settings.catalog import DATASETS, DatasetFacts
+from earl_ray.settings.catalog import DATASETS
 from earl_ray.settings.class_order import class_numbers
+from earl_ray.settings.dataset_facts import DatasetFacts
 from earl_ray.settings.declarations import Context
 from earl_ray.settings.recipe import Recipe
 from earl_ray.settings.registry import chosen_parts

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
-from earl_ray.settings.catalog import Kind
+from earl_ray.settings.dataset_facts import Kind
 from earl_ray.settings.declarations import BATCH_SIZE, Context, Scalar, Setting, setting
 
 ANY_INPUT: tuple[Kind, ...] = ("images", "text", "numbers", "skeletons")
@@ -89,7 +89,7 @@ class Recipe:
     # Raise this whenever the method's numbers change: it is part of the trial id.
     revision: int
     # The settings in which it departs from the dataset's protocol or from its parts' defaults.
-    defaults: Mapping[str, Scalar | Callable[[Context], Scalar]] = field(default_factory=dict)
+    defaults: Mapping[str, Scalar | Callable[[Context], Scalar | None]] = field(default_factory=dict)
 
     # Builds the `Learner` from the bench.
     learner: Part = REPLAY_LOOP

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from earl_ray.errors import InputError, suggestion
 from earl_ray.files.pictures import is_picture
 from earl_ray.plurals import listed
-from earl_ray.settings.catalog import Kind
 from earl_ray.settings.class_order import split_classes
 from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
+from earl_ray.settings.dataset_facts import Kind
 from earl_ray.tables.categories import CategoryColumn
 from earl_ray.tables.column import ImageColumn, TextColumn, ValueColumn, has_image
 from earl_ray.tables.dates import DATE_NAME, DateColumn

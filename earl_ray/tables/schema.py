@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pydantic import ConfigDict, Field, RootModel
 
 from earl_ray.files.encoded import Encoded
-from earl_ray.settings.catalog import Kind
+from earl_ray.settings.dataset_facts import Kind
 from earl_ray.tables.categories import CategoryColumn
 from earl_ray.tables.column import ImageColumn, TextColumn, ValueColumn
 from earl_ray.tables.dates import DateColumn
