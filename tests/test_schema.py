@@ -181,6 +181,10 @@ def test_two_spellings_are_two_categories_once_a_table_has_both(pair):
     assert len(np.unique(read([*pair, "x"], pair, categorical="x"))) == 2
 
 
+def test_curled_apostrophes_make_no_new_category():
+    assert read(["L'Aquila", "Rome"], ["L'Aquila", "L\u2019Aquila"]).std() == 0
+
+
 def test_codes_are_learnt_also_where_an_update_brings_the_second_spelling(tmp_path):
     frame, labels = pd.DataFrame({"x": ["0117", "a", "117"] * 10}), np.array(["p", "q", "r"] * 10)
     model = small().fit(frame[labels != "r"], labels[labels != "r"])

@@ -2,8 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
 from os import PathLike
@@ -19,7 +18,15 @@ from sklearn.utils import Tags, check_random_state
 from earl_ray.datasets.assets import AssetLoader
 from earl_ray.datasets.classes import with_new_classes
 from earl_ray.errors import InputError
-from earl_ray.estimator.inputs import CANNOT_READ, NAME, GivenTable, first_samples, later_samples, read_given
+from earl_ray.estimator.inputs import (
+    CANNOT_READ,
+    NAME,
+    GivenTable,
+    first_samples,
+    later_samples,
+    read_given,
+    sparse_parts,
+)
 from earl_ray.estimator.labels import GivenLabels, label_type_of, read_given_labels, typed_classes
 from earl_ray.estimator.learning import (
     checked_settings,
@@ -111,6 +118,8 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         """
         if not self.__sklearn_is_fitted__():
             return self._fit(X, y, classes)
+        if parts := sparse_parts(X):
+            return self._learn_in_parts(parts, y, classes, type(self).partial_fit)
         settings = self._checked_settings(_loader())
         changes = self._changes(settings)
         samples, (schema, left_out) = later_samples(
@@ -134,13 +143,11 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """For each sample, the calibrated probability that each of `classes_` is its true class."""
-        with self._stored(X) as samples:
-            return self._model.probabilities(samples)[:, self._class_order]
+        return self._for_each_sample(X, lambda samples: self._model.probabilities(samples)[:, self._class_order])
 
     def novelty(self, X: Any) -> np.ndarray:
         """How unlike anything learnt each sample is. About 99% of the training samples score below 1."""
-        with self._stored(X) as samples:
-            return self._model.classify(samples).novelty
+        return self._for_each_sample(X, lambda samples: self._model.classify(samples).novelty)
 
     def audit(self, X: Any, y: Any) -> pd.DataFrame:
         """Rank these labels, likeliest wrong first, in the table that `earl-ray audit` writes.
@@ -229,6 +236,8 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         super().__setstate__(state)
 
     def _fit(self, X: Any, y: Any, announced: Any) -> Self:
+        if parts := sparse_parts(X):
+            return self._learn_in_parts(parts, y, announced, type(self)._fit)
         loader = _loader()
         settings = self._checked_settings(loader)
         given = read_given(X)
@@ -247,6 +256,29 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         self._learnt_hashes = _hashes(samples)
         return self
 
+    def _learn_in_parts(
+        self, parts: list[tuple[np.ndarray, Any]], y: Any, classes: Any, first: Callable[..., Self]
+    ) -> Self:
+        """Each part of a sparse matrix is one task, and `first` learns the first. An error changes nothing."""
+        labels = _one_for_each(y, np.concatenate([rows for rows, _ in parts]))
+        typed = typed_classes(labels.names, labels.label_type)[labels.positions]
+        # Not by `copy`, which would save the model and open it again.
+        learning = object.__new__(type(self))
+        vars(learning).update(vars(self))
+        for number, (rows, matrix) in enumerate(parts):
+            (type(self).partial_fit if number else first)(learning, matrix, typed[rows], classes)
+        self.__dict__ = vars(learning)
+        return self
+
+    def _for_each_sample(self, X: Any, compute: Callable[[Samples], np.ndarray]) -> np.ndarray:
+        """What the model computes from stored samples. A large sparse matrix is stored part by part."""
+        if parts := sparse_parts(X):
+            results = np.concatenate([self._for_each_sample(matrix, compute) for _, matrix in parts])
+            return results[np.argsort(np.concatenate([rows for rows, _ in parts]))]
+        samples = self._samples_of(X)
+        with self._model.sample_format.stored(samples, source=NAME) as stored:
+            return compute(stored)
+
     def _keep(self, model: Model, caller_format: CallerFormat, given: Values | None) -> None:
         """Take a model that has learnt, under the settings `given`. None stands for those of a saved model."""
         classes = typed_classes(model.class_names, caller_format.label_type)
@@ -261,6 +293,8 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
             self.__dict__.pop(name, None)
         if caller_format.columns:
             self.n_features_in_ = len(caller_format.columns)
+        if sparse := model.sample_format.table.sparse_column:
+            self.n_features_in_ = sparse.width
         if caller_format.given_names:
             self.feature_names_in_ = np.array(caller_format.given_names, object)
 
@@ -295,10 +329,6 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         samples = later_samples(read_given(X), self._model.sample_format, self._format)[0]
         _warn_of(self._model.remarks_on(samples))
         return samples
-
-    def _stored(self, X: Any) -> AbstractContextManager[Samples]:
-        samples = self._samples_of(X)
-        return self._model.sample_format.stored(samples, source=NAME)
 
 
 def _loader() -> AssetLoader:

@@ -1,5 +1,6 @@
 """Sorting out what a program gives as `X`, and turning it into samples."""
 
+import math
 from os import PathLike, fspath
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from PIL import Image
+from scipy.sparse import csr_array, issparse
 from sklearn.utils import check_array
 
 from earl_ray.errors import InputError
@@ -21,19 +23,22 @@ from earl_ray.tables.column import ImageColumn, TextColumn
 from earl_ray.tables.frames import headers_of, table_of_frame
 from earl_ray.tables.inference import ROLES, ColumnChoice, infer_schema, named_columns, schema_for
 from earl_ray.tables.schema import NO_COLUMNS, Schema
+from earl_ray.tables.sparse import SPARSE, SPARSE_VALUES, SparseColumn, check_finite, table_of_sparse
 from earl_ray.tables.table import UserTable, check_size
 
 # What messages call the inputs, as scikit-learn does.
 NAME = "X"
 CANNOT_READ = f"Cannot read {NAME}"
-# A sparse matrix is made dense, which takes eight bytes for each of its cells.
-_MOST_SPARSE_CELLS = 2**28
+# A sparse matrix of up to this many columns is made dense, and read as any table is.
+_MOST_DENSE_COLUMNS = SPARSE_VALUES
+# A sparse matrix is learnt and predicted in parts, whose stored samples have at most this many values of eight bytes.
+_VALUES_OF_A_PART = 2**25
 
 
 class GivenTable(NamedTuple):
     """Rows with several columns, or with one of texts or paths."""
 
-    cells: pd.DataFrame | np.ndarray
+    cells: Any  # a data frame, an array, or a sparse matrix in CSR form
     # It came as one sequence, and so is whichever column a model reads.
     is_sequence: bool = False
 
@@ -44,8 +49,38 @@ class GivenTable(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """The plain name of each column."""
-        return list(table_of_frame(self.cells, NAME).columns)
+        """The plain name of each column. Those of a wide sparse matrix have none."""
+        return [] if self.is_wide_and_sparse else list(self.as_table().columns)
+
+    @property
+    def is_wide_and_sparse(self) -> bool:
+        """Whether a new model reads it as one `SparseColumn`."""
+        return issparse(self.cells) and self.cells.shape[1] > _MOST_DENSE_COLUMNS
+
+    def as_table(self, headers: list[str] | None = None) -> UserTable:
+        """With a column for each of its own."""
+        check_size(NAME, *self.cells.shape)
+        return table_of_frame(self.cells.toarray() if issparse(self.cells) else self.cells, NAME, headers)
+
+
+def sparse_parts(inputs: Any) -> list[tuple[np.ndarray, Any]]:
+    """The rows and the matrix of each part, if this is a sparse matrix that is too large to be stored at once.
+
+    The rows are dealt at random, so that the parts are alike however the matrix is sorted.
+    """
+    if not issparse(inputs) or inputs.ndim != 2:
+        return []
+    rows, width = inputs.shape
+    count = math.ceil(rows / (_VALUES_OF_A_PART // max(1, min(width, SPARSE_VALUES))))
+    if count < 2:
+        return []
+    matrix = inputs.tocsr()
+    if width > _MOST_DENSE_COLUMNS:
+        with reading(CANNOT_READ):
+            check_finite(matrix, NAME)
+    return [
+        (some, matrix[some]) for some in map(np.sort, np.array_split(np.random.default_rng(0).permutation(rows), count))
+    ]
 
 
 def read_given(inputs: Any) -> GivenTable | EncodedInMemory:
@@ -70,28 +105,25 @@ def read_given(inputs: Any) -> GivenTable | EncodedInMemory:
     cells = check_array(inputs, dtype=None, accept_sparse="csr", ensure_all_finite=False, allow_nd=True)
     if cells.ndim > 2:
         return EncodedInMemory(cells)
-    if not isinstance(cells, np.ndarray):
-        check_size(NAME, *cells.shape)
-        if np.prod(cells.shape) > _MOST_SPARSE_CELLS:
-            raise ValueError(f"it is sparse, and has over {_MOST_SPARSE_CELLS:,} cells. Give the columns unencoded")
-        cells = cells.toarray()
     return GivenTable(cells)
 
 
 def first_samples(given: GivenTable | EncodedInMemory, options: DataOptions) -> tuple[Samples, ColumnChoice]:
     """The samples for a new model, from the columns that the commands would find in a file."""
-    has_columns = isinstance(given, GivenTable) and not given.is_sequence
+    has_columns = isinstance(given, GivenTable) and not (given.is_sequence or given.is_wide_and_sparse)
     if not has_columns and (named := [name for name in COLUMN_SETTINGS if getattr(options, name)]):
         raise InputError(f"{named[0]}: {NAME} is no table, so it has no columns. Leave {named[0]} unset.")
     if isinstance(given, EncodedInMemory):
         return given, ColumnChoice(NO_COLUMNS, {})
     with reading(CANNOT_READ):
-        table = table_of_frame(given.cells, NAME)
+        table = table_of_sparse(given.cells, NAME) if given.is_wide_and_sparse else given.as_table()
         choice = _first_choice(given, table, options)
         return choice.schema.encode(table), choice
 
 
 def _first_choice(given: GivenTable, table: UserTable, options: DataOptions) -> ColumnChoice:
+    if given.is_wide_and_sparse:
+        return ColumnChoice(Schema((SparseColumn.inferred(SPARSE, table),)), {})
     if given.is_sequence:
         return ColumnChoice(Schema((ImageColumn("image") if "image" in table else TextColumn("text"),)), {})
     schema, left_out = infer_schema(table, options)
@@ -115,8 +147,11 @@ def later_samples(
         return given, ColumnChoice(NO_COLUMNS, {})
     schema = sample_format.source_columns
     with reading(CANNOT_READ):
+        if sparse := schema.sparse_column:
+            _check_width(given, sparse.width)
+            return schema.encode(table_of_sparse(csr_array(given.cells), NAME)), ColumnChoice(schema, {})
         is_by_position = sample_format.kind != "images" and given.given_names is None
-        table = table_of_frame(given.cells, NAME, _names_by_position(given, schema, first) if is_by_position else None)
+        table = given.as_table(_names_by_position(given, schema, first) if is_by_position else None)
         schema = schema_for(table, schema, sample_format.kind).schema
         schema = schema.fitted(table) if to_learn else schema
         expected = {*first.columns, *schema.names}
@@ -126,16 +161,19 @@ def later_samples(
 
 def _names_by_position(given: GivenTable, schema: Schema, first: CallerFormat) -> list[str]:
     """The names of columns that came without any."""
-    width = given.cells.shape[1]
-    if len(schema) == width == 1 and (given.is_sequence or not first.columns):
+    if len(schema) == given.cells.shape[1] == 1 and (given.is_sequence or not first.columns):
         return schema.names
     if not first.columns:
         raise InputError(f"The model knows its columns by name. Give a data frame with {', '.join(schema.names[:20])}.")
-    if width != len(first.columns):
-        raise InputError(
-            f"{NAME} has {width} features, but ContinualClassifier is expecting {len(first.columns)} features as input."
-        )
+    _check_width(given, len(first.columns))
     return first.columns
+
+
+def _check_width(given: GivenTable, expected: int) -> None:
+    if (width := given.cells.shape[1]) != expected:
+        raise InputError(
+            f"{NAME} has {width} features, but ContinualClassifier is expecting {expected} features as input."
+        )
 
 
 def _is_sequence(inputs: Any) -> bool:

@@ -20,6 +20,8 @@ _HASH_BYTES = 6
 # A whole number below this is its own code. The codes of words start here.
 _FIRST_HASHED_CODE = 256**_HASH_BYTES
 _BOOLEANS = {"false": "0", "true": "1"}
+# Office programs curl quotation marks and lengthen dashes as one types.
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class CategoryColumn(ValueColumn):
         return {spelling: _hashed(" " + spelling) for spelling in self.apart}
 
     def _code(self, word: str) -> float:
+        if self.is_fixed and not word.isascii():
+            word = word.translate(_STRAIGHT)
         return (self.apart and self._own_codes.get(_spelling(word))) or _code_of_value(word)
 
 

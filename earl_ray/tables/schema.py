@@ -15,10 +15,11 @@ from earl_ray.tables.categories import CategoryColumn
 from earl_ray.tables.column import ImageColumn, TextColumn, ValueColumn
 from earl_ray.tables.dates import DateColumn
 from earl_ray.tables.numbers import LARGEST, NumberColumn, check_marks, with_table_marks
+from earl_ray.tables.sparse import SparseColumn
 from earl_ray.tables.table import UserTable
 from earl_ray.tables.times import TimeColumn
 
-Column: TypeAlias = NumberColumn | CategoryColumn | DateColumn | TimeColumn | TextColumn | ImageColumn
+Column: TypeAlias = NumberColumn | CategoryColumn | DateColumn | TimeColumn | SparseColumn | TextColumn | ImageColumn
 # A text model's samples are a table. This is its column with the values of all columns that are no text.
 NUMBERS = "numbers"
 
@@ -62,6 +63,11 @@ class Schema(RootModel[tuple[Annotated[Column, Field(discriminator="kind")], ...
         """The positions among those numbers that are codes of categories."""
         return [position for position, column in enumerate(self.value_columns) if isinstance(column, CategoryColumn)]
 
+    @property
+    def sparse_column(self) -> SparseColumn | None:
+        """Its only column, if it reads a sparse matrix."""
+        return self.root[0] if self.root and isinstance(self.root[0], SparseColumn) else None
+
     def fitted(self, *tables: UserTable) -> "Schema":
         """With what these training tables add to how cells are written. Samples that were stored before still hold."""
         columns = list(self)
@@ -83,6 +89,8 @@ class Schema(RootModel[tuple[Annotated[Column, Field(discriminator="kind")], ...
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _check_names(self, table: UserTable) -> None:
+        if self.sparse_column and table.sparse is None:
+            raise ValueError("the model reads a sparse matrix, which only ContinualClassifier takes")
         if missing := [name for name in self.names if name not in table]:
             raise ValueError(f"{table.name} has no column {missing[0]}")
 
@@ -98,7 +106,8 @@ class Schema(RootModel[tuple[Annotated[Column, Field(discriminator="kind")], ...
         if not columns[0].is_fixed:
             columns = with_table_marks([column.fitted(table) for column in columns], table)
         check_marks(columns, table)
-        return np.column_stack([column.encode(table) for column in columns])
+        parts = [column.encode(table) for column in columns]
+        return parts[0] if self.sparse_column else np.column_stack(parts)
 
     def _texts(self, table: UserTable) -> pa.Table:
         """An encoder reads one text or a pair, so any further texts are joined to the second."""

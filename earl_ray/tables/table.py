@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -42,6 +43,8 @@ class UserTable:
     directory: Directory | None = None
     # All cells by row and column, if a program gave nothing but numbers.
     matrix: np.ndarray | None = None
+    # A program's sparse matrix, in SciPy's CSR form, if it is too large to be made into columns.
+    sparse: Any = None
 
     def __contains__(self, column: str) -> bool:
         return column in self.columns or column in self.unread

@@ -24,10 +24,13 @@ class RidgeClassifier(Classifier):
     features: TableFeatures | RandomRelu | TextAndTableFeatures
     head: RidgeHead  # type: ignore[assignment]
 
-    def __init__(self, features: TableFeatures | RandomRelu | TextAndTableFeatures, classes: int) -> None:
+    def __init__(
+        self, features: TableFeatures | RandomRelu | TextAndTableFeatures, classes: int, *, is_sparse: bool = False
+    ) -> None:
         nn.Module.__init__(self)
         self.features = features
-        self.head = RidgeHead(classes, features.families, tunes_by_accuracy=isinstance(features, RandomRelu))
+        reads_an_encoder = isinstance(features, RandomRelu) and not is_sparse
+        self.head = RidgeHead(classes, features.families, tunes_by_accuracy=reads_an_encoder)
         self.forecasts = Forecasts()
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
@@ -47,6 +50,9 @@ def build(
     features, and are not counted in `columns`.
     """
     width, categorical = settings.of(RidgeSettings).random_features, sample_format.categorical
+    if sample_format.table.sparse_column:
+        # Its values are many and share one scale, so a linear model of them does about as well as a wider one.
+        return RidgeClassifier(RandomRelu(columns, width or 0), classes, is_sparse=True)
     if not settings.reads_features:
         return RidgeClassifier(TableFeatures(columns, categorical, width), classes)
     if width is None and not is_pretrained(settings.backbone):
