@@ -90,7 +90,7 @@ def test_a_table_is_learnt_audited_and_saved_as_on_the_cpu(settings, tmp_path, m
 
 
 def test_texts_are_learnt(tiny):
-    texts = ["good and fine", "bad, so bad"] * 6
+    texts = ["good and fine 🙂", "bad, so bad " * 20] * 6
     assert list(ContinualClassifier(backbone=tiny("bert")).fit(texts, [0, 1] * 6).predict(texts[:2])) == [0, 1]
 
 

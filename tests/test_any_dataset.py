@@ -163,8 +163,9 @@ def test_without_a_test_set_copies_stay_on_one_side(returning):
 
 def test_images_of_several_sizes_become_squares(returning):
     dataset = loaded(dataset=returning("split([np.tile(each, (2, 2 + row % 2)) for row, each in enumerate(x)])"))
-    assert pixels(dataset.train).shape == (40, 16, 16, 3)
-    assert np.array_equal(pixels(dataset.train)[0, ..., 0], np.tile(X[0], (2, 2)))
+    assert pixels(dataset.train).shape == (40, 24, 24, 3)
+    whole = Image.fromarray(np.tile(X[1], (2, 3))).resize((24, 24), Image.Resampling.BICUBIC)
+    assert np.array_equal(pixels(dataset.train)[1, ..., 0], whole)
 
 
 def test_a_large_dataset_is_read_once_and_never_held_whole(returning, monkeypatch):

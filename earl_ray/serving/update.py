@@ -48,6 +48,8 @@ def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path
     note(f"Data: {len(new.train.labels):,} samples, with {len(names) - len(old_names)} new classes; {new.how}.")
     for remark in model.remarks_on(new.train.inputs):
         note(remark)
+    for remark in model.architecture.cuts(new.test.inputs):
+        note(f"Among the test samples: {remark}")
     # A name that only test rows have is no class, so they count as wrong.
     number_of = {name: number for number, name in enumerate(names)}
     numbers = np.array([number_of.get(name, -1) for name in new.class_names])
