@@ -47,6 +47,7 @@ def _parser(benchmarks: list[str], speed_targets: list[str]) -> argparse.Argumen
     names = f"any of {', '.join(benchmarks)}; or speed, for {', '.join(speed_targets)} (default: all)"
     parser.add_argument("names", nargs="*", metavar="NAME", help=names)
     parser.add_argument("--fashion", metavar="FOLDER", help="where Fashion-MNIST is (default: download it)")
+    parser.add_argument("--mnist", metavar="FOLDER", help="where MNIST's four .gz files are")
     parser.add_argument("--cifar100", metavar="FOLDER", help="where CIFAR-100 is (default: download it)")
     parser.add_argument("--human", metavar="FILE", help="where CIFAR-100N's labels are (default: download them)")
     parser.add_argument("--data", metavar="FOLDER", help="the folder of real datasets that a benchmark asks for")

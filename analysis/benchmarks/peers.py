@@ -4,19 +4,13 @@ Avalanche is timed if `avalanche-lib` can be imported. Mammoth is timed if `--ma
 `--fashion` a folder with the dataset's four .gz files.
 """
 
-import gzip
-import importlib
 import importlib.util
-import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
-import torch
-
 from analysis.benchmarks.fashion import PROTOCOL, avalanche_tasks, product_tasks
+from analysis.benchmarks.mammoth import mammoth_trial
 from analysis.benchmarks.turns import Contender, take_turns, total
 from earl_ray.console.text import table
 from earl_ray.settings.resolve import resolve
@@ -63,24 +57,8 @@ def _mammoth(checkout: Path, fashion: Path) -> Iterator[None]:
         "noise_type": "symmetric",
         "noise_rate": settings.noise_rate,
         "seed": settings.seed,
-        # One thread, as for all contenders, and no progress bar.
-        "num_workers": 0,
-        "non_verbose": 1,
     }
-    with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
-        # It reads MNIST through two classes, and torchvision gives each a folder.
-        for reader in ("MNIST", "MyMNIST"):
-            (raw := Path(folder, "MNIST", reader, "raw")).mkdir(parents=True)
-            for packed in fashion.glob("*-ubyte.gz"):
-                (raw / packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
-        sys.path.insert(0, str(checkout))
-        options |= {"base_path": folder, "checkpoint_path": folder, "disable_noisy_labels_cache": 1}
-        sys.argv = ["main.py", *(f"--{name}={value}" for name, value in options.items())]
-        model, dataset, arguments = importlib.import_module("main").initialize()
-        # Its EARL reads this, and its MNIST leaves it unset.
-        model.normalization_transform = None
-        torch.set_num_threads(1)
-        train = importlib.import_module("utils.training").train
+    with mammoth_trial(checkout, fashion, options) as run:
         yield None
-        train(model, dataset, arguments)
+        run()
         yield None
