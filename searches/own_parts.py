@@ -12,10 +12,10 @@ from earl_ray.learn.terms import TrainingStep
 
 
 def waves(*, length: int = 32) -> list[tuple[np.ndarray, np.ndarray]]:
-    """A training set and a test set of made-up signals. The class is the frequency, and the phase is random."""
+    """A training set and a test set of made-up signals. The class is the frequency, and the phase varies."""
     random = np.random.default_rng(0)
     labels = random.integers(10, size=2000)
-    phases = random.uniform(0, 2 * np.pi, size=(2000, 1))
+    phases = random.uniform(0, np.pi / 2, size=(2000, 1))
     signals = np.sin(2 * np.pi * np.outer(labels + 1, np.arange(length) / length) + phases)
     signals += random.normal(0, 0.5, signals.shape)
     return [(signals[:1500], labels[:1500]), (signals[1500:], labels[1500:])]

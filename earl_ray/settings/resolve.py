@@ -78,7 +78,7 @@ def _suits(recipe: Recipe, given: Mapping[str, Any], protocol_backbone: str) -> 
     """Whether a method that trains no network can honour all that was given."""
     own = {name for part in recipe.fixed_parts for name in declared_settings(part.settings)}
     of_other_parts = BUILT_IN_SETTINGS.keys() - COMMON_SETTINGS.keys() - own
-    of_training = {"epochs", "buffer_size", *OPTIMIZER_SETTINGS, *PART_SETTINGS, *of_other_parts}
+    of_training = {"epochs", "buffer_size", "predict_by", *OPTIMIZER_SETTINGS, *PART_SETTINGS, *of_other_parts}
     # Without a backbone, an image size is for the one of the protocol, which may be trained.
     backbone = given.get("backbone", protocol_backbone if "image_size" in given else "linear")
     can_be_fixed = backbone in ("linear", PATCHES) or is_pretrained(backbone)
