@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from earl_ray.tables.column import ValueColumn
-from earl_ray.tables.table import MISSING, UserTable, matches
+from earl_ray.tables.table import FEW_ROWS, MISSING, UserTable, matches
 
 # A date is stored as these numbers: days since 1970, the month from 1, the weekday from Monday as 0, and the hour.
 _PARTS = ("days", "month", "weekday", "hour")
@@ -29,6 +29,7 @@ _YEAR_LAST = r"^(\d\d?[./-]\d\d?[./-][12]\d{3}|\d\d?/\d\d?/\d\d)" + _TIME
 _MONTH_NAMED = rf"^(?i:(\w{{3,9}}, )?(\d\d?[ -]{_MONTH}\.?[ -]|{_MONTH}\.? \d\d?, )(\d\d|\d{{4}}){_TIME})"
 _DATE = f"{_YEAR_FIRST}|{_YEAR_LAST}|{_MONTH_NAMED}"
 _DAY_AND_MONTH = re.compile(r"(?P<first>\d\d?)(?P<mark>[./-])(?P<second>\d\d?)[./-](?P<year>\d+)")
+_ISO_WITHOUT_ZONE = r"^[12]\d{3}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$"
 _SERIAL = re.compile(r"\d+([.,]\d+)?(e\+\d+)?", re.ASCII)
 
 _MONTHS = 12
@@ -100,7 +101,9 @@ class DateColumn(ValueColumn):
     def fitted(self, table: UserTable) -> Self:
         if _is_typed(table.columns[self.name]) or (self.is_fixed and self.day_first is not None):
             return self
-        dates = [found for word in table.words(self.name)[0] if (found := _DAY_AND_MONTH.match(word))]
+        texts = table.texts(self.name)
+        words = texts.filter(matches(texts, "^" + _DAY_AND_MONTH.pattern)).unique().to_pylist()
+        dates = list(filter(None, map(_DAY_AND_MONTH.match, words)))
         days_first, days_second = (sum(int(date[place]) > _MONTHS for date in dates) for place in ("first", "second"))
         marks = {date["mark"] for date in dates}
         if not (days_first or days_second or marks == {"."}):
@@ -140,7 +143,7 @@ class DateColumn(ValueColumn):
             raise ValueError(f"{table.where(row)}: {self.name} {table.texts(self.name)[row].as_py()[:40]} {fault}")
 
     def _times(self, table: UserTable) -> _Times:
-        if _is_typed(cells := table.columns[self.name]):
+        if _is_typed(cells := _with_date_type(table.columns[self.name])):
             zone = getattr(cells.type, "tz", None)
             stamps = cells.cast(pa.timestamp("ms", zone), safe=False)
             clocks = _clocks(stamps)
@@ -196,6 +199,17 @@ class DateColumn(ValueColumn):
 def _is_typed(cells: pa.ChunkedArray) -> bool:
     """Whether the file itself says that these are dates."""
     return pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
+
+
+def _with_date_type(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The cells as time stamps if all are written as programs write them, which Arrow reads much faster."""
+    if len(cells) > FEW_ROWS and (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
+        filled = pc.if_else(pc.equal(cells, ""), None, cells)
+        if matches(filled.drop_null(), _ISO_WITHOUT_ZONE).all():
+            # A date such as 30 February is then refused cell by cell, with its row.
+            with suppress(pa.ArrowInvalid):
+                return filled.cast(pa.timestamp("us"))
+    return cells
 
 
 def _seconds(stamps: pa.Array | pa.ChunkedArray) -> np.ndarray:

@@ -1,12 +1,14 @@
 """A data frame or a matrix that a program holds, as a table like those that are read from files."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from earl_ray.tables.table import UserTable, check_size, plain_names, with_number_type
+from earl_ray.tables.table import FEW_ROWS, UserTable, check_size, plain_names, with_number_type
 
 
 def headers_of(cells: pd.DataFrame | np.ndarray) -> list[str] | None:
@@ -22,26 +24,38 @@ def table_of_frame(cells: pd.DataFrame | np.ndarray, name: str, headers: list[st
         raise ValueError(f"it has {rows} rows and {width} columns, and needs at least one of each")
     check_size(name, rows, width)
     headers = headers or headers_of(cells) or [f"x{position}" for position in range(width)]
-    types = set(cells.dtypes) if isinstance(cells, pd.DataFrame) else {cells.dtype}
+    types = cells.dtypes.tolist() if isinstance(cells, pd.DataFrame) else [cells.dtype]
     has_only_numbers = all(isinstance(each, np.dtype) and each.kind in "biuf" for each in types)
-    matrix = np.asarray(cells, np.float64 if len(types) > 1 else None) if has_only_numbers else None
-    return UserTable(name, _ConvertedColumns(cells, plain_names(name, headers)), rows, matrix=matrix)
+    matrix = np.asarray(cells, np.float64 if len(set(types)) > 1 else None) if has_only_numbers else None
+    return UserTable(name, _ConvertedColumns(cells, plain_names(name, headers), types), rows, matrix=matrix)
 
 
 class _ConvertedColumns(Mapping[str, pa.ChunkedArray]):
     """Converts a column to Arrow when it is first read. A model may need few of them."""
 
-    def __init__(self, cells: pd.DataFrame | np.ndarray, names: Sequence[str]) -> None:
+    def __init__(self, cells: pd.DataFrame | np.ndarray, names: Sequence[str], types: Sequence[Any]) -> None:
         self._cells = cells
+        self._types = types
         self._positions = {name: position for position, name in enumerate(names)}
         self._converted: dict[str, pa.ChunkedArray] = {}
 
     def __getitem__(self, name: str) -> pa.ChunkedArray:
         if name not in self._converted:
-            cells, position = self._cells, self._positions[name]
-            column = cells[cells.columns[position]].array if isinstance(cells, pd.DataFrame) else cells[:, position]
-            self._converted[name] = _as_arrow(column)
+            self._converted[name] = _as_arrow(self._column(self._positions[name]))
         return self._converted[name]
+
+    def _column(self, position: int) -> pd.api.extensions.ExtensionArray | np.ndarray:
+        cells = self._cells
+        if not isinstance(cells, pd.DataFrame):
+            return cells[:, position]
+        if len(cells) <= FEW_ROWS and _keeps_its_type(self._types[position]):
+            return self._objects[:, position]
+        return cells[cells.columns[position]].array
+
+    @cached_property
+    def _objects(self) -> np.ndarray:
+        """A few rows are taken out of a frame much faster together than column by column."""
+        return cast(pd.DataFrame, self._cells).to_numpy(object)
 
     def __contains__(self, name: object) -> bool:
         return name in self._positions
@@ -51,6 +65,11 @@ class _ConvertedColumns(Mapping[str, pa.ChunkedArray]):
 
     def __len__(self) -> int:
         return len(self._positions)
+
+
+def _keeps_its_type(dtype: Any) -> bool:
+    """Whether cells of this type mean the same as Python's objects. 0.1 in single precision does not."""
+    return isinstance(dtype, pd.StringDtype) or (isinstance(dtype, np.dtype) and dtype.char in "?ldO")
 
 
 def _as_arrow(column: pd.api.extensions.ExtensionArray | np.ndarray) -> pa.ChunkedArray:

@@ -18,6 +18,8 @@ from earl_ray.files.directory import Directory
 
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 10_000
+# Up to this many rows, the fixed cost of a call to Arrow or pandas outweighs its speed.
+FEW_ROWS = 32
 # What people and programs write for a missing value.
 MISSING = r"(?i)^(|n/?a|<na>|nan|null|none|-|\?|#n/a)$"
 
@@ -79,7 +81,7 @@ class UserTable:
 
     def texts(self, column: str) -> pa.ChunkedArray:
         """A column's values as trimmed text, and empty where there is no value."""
-        return pc.utf8_trim_whitespace(self._strings(column)).fill_null("")
+        return pc.utf8_trim_whitespace(self._strings(column).cast(pa.large_string())).fill_null("")
 
     def filled(self, column: str) -> pa.ChunkedArray:
         """A column's texts. Raises ValueError, with the row, if one is empty."""
@@ -90,6 +92,8 @@ class UserTable:
 
     def words(self, column: str) -> tuple[list[str], np.ndarray]:
         """The texts that a column has, and each row's position among them."""
+        if self.rows <= FEW_ROWS:
+            return [(word or "").strip() for word in self._strings(column).to_pylist()], np.arange(self.rows)
         encoded = self._strings(column).combine_chunks().dictionary_encode("encode")
         return [(word or "").strip() for word in encoded.dictionary.to_pylist()], encoded.indices.to_numpy()
 
@@ -106,7 +110,8 @@ class UserTable:
             cells = self.columns[column]
             if pa.types.is_floating(cells.type):
                 cells = pc.if_else(cells.is_null(nan_is_null=True), None, cells)
-            return cells if pa.types.is_large_string(cells.type) else cells.cast(pa.large_string())
+            is_text = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+            return cells if is_text else cells.cast(pa.large_string())
         except (pa.ArrowException, KeyError):
             raise ValueError(f"{self.name}: the column {column} must hold one word or number in each row") from None
 
