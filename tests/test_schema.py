@@ -133,6 +133,8 @@ BERLIN = pd.to_datetime([WINTER, SUMMER], utc=True).tz_convert("Europe/Berlin")
         (["25/11/2025"], ["01/11/2025", "11/25/2025"], "row 2: x is 11/25/2025, but .* start with the day"),
         (["2025-11-25"], ["25/11/2025", "01/11/2025"], "row 2: x is 01/11/2025, and no row of the training data"),
         ([WINTER], [WINTER, "2026-01-05 09:00"], "row 2: .* has no zone"),
+        (BERLIN, [BERLIN[0], dt.datetime(2026, 1, 5)], "row 2: .* has no zone"),
+        (["2026-01-05"], ["2026-01-05"] * 40 + ["2026-02-30"], "row 41: x is '2026-02-30', not a date"),
         (["2026-01-05 09:00"], BERLIN, "row 1: .* has a zone"),
         ([WINTER, SUMMER], ["2026-01-05T08:00Z"], "row 1: .* does not tell the local hour"),
         (["8:30", "9:00"], ["soon"], "row 1: x is 'soon', not a time"),
@@ -153,12 +155,14 @@ def test_the_order_of_dates_is_saved():
     [
         (BERLIN, BERLIN),
         (BERLIN, BERLIN.tz_convert("UTC")),
+        ([WINTER], list(map(pd.Timestamp, (SUMMER, "2026-01-05T09:00+09:00")))),
+        (["2026-01-05"], ["2026-01-05T09:00", "2026-01-05 09:59:59.5"] * 20),
         ([WINTER], [SUMMER, "2026-01-05T08:00Z"]),
         ([WINTER, "2026-01-05T09:00-05:00"], [SUMMER, "2026-01-05T09:00+09:00"]),
     ],
 )
 def test_a_time_stamp_keeps_its_local_hour(trained_on, later):
-    assert read(trained_on, later)[:, HOUR].tolist() == [9, 9]
+    assert set(read(trained_on, later)[:, HOUR]) == {9}
 
 
 def test_models_of_the_second_format_read_as_they_did():

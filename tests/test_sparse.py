@@ -41,6 +41,12 @@ def test_a_million_columns_are_learnt_updated_and_saved(cli, tmp_path):
     assert status == 2 and "reads a sparse matrix" in said
 
 
+def test_a_network_learns_them_too():
+    labels = np.arange(90) % 3
+    model = ContinualClassifier(method="er", epochs=10).fit(documents(labels, 0), labels)
+    assert model.score(documents(labels, 1), labels) > 0.7
+
+
 def test_many_rows_are_stored_in_parts(monkeypatch):
     sizes, encode = [], SparseColumn.encode
     monkeypatch.setattr(SparseColumn, "encode", lambda self, table: sizes.append(table.rows) or encode(self, table))

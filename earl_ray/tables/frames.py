@@ -84,9 +84,18 @@ def _as_arrow(column: pd.api.extensions.ExtensionArray | np.ndarray) -> pa.Chunk
     try:
         converted = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        # Cells of several types, or paths, are read as the text that a file would hold.
-        is_missing = pd.isna(column)
-        texts = [None if gap else str(cell) for cell, gap in zip(column, is_missing, strict=True)]
-        is_number = np.array([pd.api.types.is_float(cell) or pd.api.types.is_integer(cell) for cell in column])
-        return with_number_type(pa.chunked_array([texts], pa.string()), is_number & ~is_missing)
+        return _as_written(column)
+    # Arrow would give all times the first one's zone, or cut them to days if the first is a date.
+    if column.dtype == object and pa.types.is_temporal(converted.type):
+        forms = {(type(cell), str(getattr(cell, "tzinfo", None))) for cell in column[~pd.isna(column)]}
+        if len(forms) > 1:
+            return _as_written(column)
     return converted if isinstance(converted, pa.ChunkedArray) else pa.chunked_array([converted])
+
+
+def _as_written(column: pd.api.extensions.ExtensionArray | np.ndarray) -> pa.ChunkedArray:
+    """Cells of several types, or paths, as the text that a file would hold."""
+    is_missing = pd.isna(column)
+    texts = [None if gap else str(cell) for cell, gap in zip(column, is_missing, strict=True)]
+    is_number = np.array([pd.api.types.is_float(cell) or pd.api.types.is_integer(cell) for cell in column])
+    return with_number_type(pa.chunked_array([texts], pa.string()), is_number & ~is_missing)
