@@ -42,9 +42,9 @@ def test_a_million_columns_are_learnt_updated_and_saved(cli, tmp_path):
 
 
 def test_a_network_learns_them_too():
-    labels = np.arange(90) % 3
+    labels = np.arange(600) % 3
     model = ContinualClassifier(method="er", epochs=10).fit(documents(labels, 0), labels)
-    assert model.score(documents(labels, 1), labels) > 0.7
+    assert model.score(documents(labels, 1), labels) > 0.9
 
 
 def test_many_rows_are_stored_in_parts(monkeypatch):

@@ -264,10 +264,10 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         typed = typed_classes(labels.names, labels.label_type)[labels.positions]
         # Not by `copy`, which would save the model and open it again.
         learning = object.__new__(type(self))
-        vars(learning).update(vars(self))
+        learning.__dict__ = dict(vars(self))
         for number, (rows, matrix) in enumerate(parts):
             (type(self).partial_fit if number else first)(learning, matrix, typed[rows], classes)
-        self.__dict__ = vars(learning)
+        self.__dict__ = dict(vars(learning))
         return self
 
     def _for_each_sample(self, X: Any, compute: Callable[[Samples], np.ndarray]) -> np.ndarray:
