@@ -5,9 +5,11 @@ from earl_ray.learn.base import Learner, TaskPart
 from earl_ray.learn.bench import Bench, Random
 from earl_ray.learn.terms import LossTerms
 from earl_ray.learn.userterm import UserTerm
-from earl_ray.parts.nearest_mean import BufferMeans
 from earl_ray.protocol.stream import Task
+from earl_ray.settings.recipe import Part
 from earl_ray.settings.registry import chosen_parts
+
+_BUFFER_MEANS = Part("earl_ray.parts.nearest_mean:BufferMeans")
 
 
 def build_learner(bench: Bench) -> Learner:
@@ -37,7 +39,7 @@ def build_learner(bench: Bench) -> Learner:
     if settings.predict_by == "buffer_means":
         if bench.has_own_predictor:
             raise InputError(f"predict_by: {settings.method} sets bench.predictor itself. Leave predict_by unset.")
-        added.append(BufferMeans(bench))
+        added.append(_BUFFER_MEANS.build(bench))
     learner.parts = [*learner.parts, *added]
     return learner
 
