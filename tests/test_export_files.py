@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from earl_ray import ContinualClassifier, InputError
@@ -66,3 +67,17 @@ def test_another_backbones_config_is_refused(tmp_path, tiny):
     config.write_text(json.dumps(json.loads(config.read_text()) | {"hidden_act": "relu"}))
     with pytest.raises(InputError, match="pretrained is not of the same model"):
         ContinualClassifier.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize(("number", "confidence"), [(1, 0.7616712), (2, 0.9951845), (3, 0.9916216)])
+def test_an_export_of_each_format_predicts_as_it_did(number, confidence):
+    model = ContinualClassifier.load(ROOT / f"tests/models/format_{number}")
+    machines = pd.read_csv(ROOT / "searches/own_data/machines.csv")
+    assert model.predict_proba(machines).max(1).mean() == pytest.approx(confidence, abs=1e-6)
+
+
+def test_the_export_of_format_3_keeps_its_placeholder():
+    model = ContinualClassifier.load(ROOT / "tests/models/format_3")
+    rows = pd.read_csv(ROOT / "searches/own_data/machines.csv")[:10]
+    filled, empty = (rows.assign(pressure=[value] * 9 + [6.0]) for value in (999_999, np.nan))
+    assert np.array_equal(model.predict_proba(filled), model.predict_proba(empty))
