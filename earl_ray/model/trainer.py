@@ -12,7 +12,6 @@ from torch import nn
 
 from earl_ray.architecture.base import Architecture, SampleSet
 from earl_ray.errors import InputError
-from earl_ray.learn.assembly import build_learner
 from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.bench import Bench
 from earl_ray.learn.hardware import training_threads
@@ -23,6 +22,7 @@ from earl_ray.model.card import Card
 from earl_ray.model.folder import SavedModel, copy_learnt, learnt_tensors
 from earl_ray.model.model import Model
 from earl_ray.model.unread_cells import known_categories, remarks_on_learnt_rows
+from earl_ray.parts.assembly import build_learner
 from earl_ray.protocol.stream import Stream, Task
 from earl_ray.randomness import Source, generator
 from earl_ray.samples.dataset import Samples, take
