@@ -52,7 +52,9 @@ def store_location(location: str) -> str:
 def without_credentials(text: str) -> str:
     """A location, or a message that quotes one, made fit for a log or a row."""
     text = re.sub(r"(?<=://)[^/\s:]*:\S*?@([^/\s@]*@)*", "", text)
-    return re.sub(r"(?i)([?&]\w*(?:sig|token|secret|key|password)\w*=)[^&\s]+", r"\1hidden", text)
+    # A token may stand alone before a web address's host. In an address on Azure, that place names a container.
+    text = re.sub(r"(?i)(https?://)[^/\s@]+@", r"\1", text)
+    return re.sub(r"(?i)([?&][\w-]*(?:sig|token|secret|key|password|credential)[\w-]*=)[^&\s]+", r"\1hidden", text)
 
 
 def open_location(location: str) -> tuple[fs.FileSystem, str]:

@@ -108,6 +108,14 @@ def test_a_dataset_is_replaced_only_by_other_content_for_the_same_settings(cli, 
     assert reported(cli) == [80, 70] and reported(cli, "--only", "code=older") == [20]
 
 
+def test_corrections_do_not_make_a_dataset_an_older_one(cli, sweeps):
+    save(Path("mine.py"), DATASET.format(shift=0)), save(Path("fixed.csv"), "sample_id,verified_label\n0,1\n")
+    search = save(Path("mine.yaml"), "settings: {dataset: 'mine:load'}")
+    sweeps(search, faa=80)
+    sweeps(search, "--set", "corrections=fixed.csv", faa=70)
+    assert sorted(earl_ray.summarise(earl_ray.load("store")).faa) == [70, 80]
+
+
 def test_a_single_run_asks_for_its_code_too(cli):
     given = {"method": "mine:method", "epochs": 1, "train_per_class": 10, "store": "store"}
     trial_ids = []

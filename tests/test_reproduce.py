@@ -183,3 +183,13 @@ def test_a_study_that_was_stopped_is_handed_on_too(cli, monkeypatch):
 def test_a_store_without_requests_says_so(tmp_path):
     page = Page(earl_ray.write_report(stored(tmp_path / "store", [row()]), tmp_path / "out"))
     assert "lacks the search file" in page.text and not (tmp_path / "out/reproduce").exists()
+
+
+def test_the_path_that_a_datasets_function_was_given_is_asked_for(cli, sweeps, tmp_path):  # noqa: F811
+    source = DATASET.format(shift=0).replace("def load(*,", "def load(*, root: str = '',")
+    save(Path("lab.py"), source), save(tmp_path / "alice/birds/a.txt", "")
+    sweeps(save(Path("mine.yaml"), f"settings: {{dataset: 'lab:load', root: '{tmp_path}/alice/birds'}}"))
+    assert cli("report", "store")[0] == 0
+    written = files(tmp_path / "store/report/reproduce")
+    assert not any(b"alice" in content for content in written.values())
+    assert b"need data/birds" in written["run.sh"] and b"data/birds" in written["1/mine.yaml"]

@@ -132,6 +132,7 @@ def test_no_task_trains_on_a_validation_sample(scenario):
     assert set(trained).isdisjoint(validated)
     row = finish(training).row
     assert row["val_faa"] is not None and row.get("faa") is None
+    assert row["val_samples"] == len(set(validated))
 
 
 def test_the_first_task_takes_its_classes_and_noise_still_crosses_tasks():
@@ -271,3 +272,13 @@ def test_the_defaults_follow_the_scenario_and_leave_older_ids_alone():
 def test_mnist_is_read_whole(real_data):
     mnist = load_dataset("mnist", str(real_data("mnist")))
     assert mnist.train.array.shape == (60_000, 28, 28, 1) and mnist.test.labels[:3].tolist() == [7, 2, 1]
+
+
+def test_co2l_takes_no_replayed_sample_as_an_anchor_although_its_class_recurs(monkeypatch):
+    from earl_ray.methods.co2l import learner
+
+    anchors, loss = [], learner.asymmetric_supcon_loss
+    monkeypatch.setattr(learner, "asymmetric_supcon_loss", lambda *given: anchors.append(given[2]) or loss(*given))
+    training = start(**{**TINY, "epochs": 1}, method="co2l", scenario="instances", finetune_epochs=1)
+    finish(training)
+    assert len(torch.cat(anchors)) > torch.cat(anchors).sum() == sum(len(task.sample_ids) for task in training.tasks)

@@ -196,6 +196,12 @@ def test_files_behave_alike_everywhere(place):
         ("s3://KEY:se/cr+et@bucket/store?region=eu", "s3://bucket/store?region=eu"),
         ("s3://k:se@cret@bucket/run@2/x", "s3://bucket/run@2/x"),
         ("abfs://box/store?sv=1&sig=abc%3D&x=1", "abfs://box/store?sv=1&sig=hidden&x=1"),
+        ("https://TOKEN@host/x.npz?api-key=abc", "https://host/x.npz?api-key=hidden"),
+        (
+            "https://b/x?X-Amz-Credential=a&X-Amz-Signature=b",
+            "https://b/x?X-Amz-Credential=hidden&X-Amz-Signature=hidden",
+        ),
+        ("abfs://box@account/store", "abfs://box@account/store"),
         ("Cannot open s3://KEY:p%40ss@bucket: no", "Cannot open s3://bucket: no"),
         ("s3://bucket/a@b?endpoint_override=127.0.0.1:9000", "s3://bucket/a@b?endpoint_override=127.0.0.1:9000"),
     ],

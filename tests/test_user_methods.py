@@ -74,3 +74,14 @@ def test_a_method_that_does_not_load_is_refused_by_a_dry_run(cli, tmp_path, sour
         save(tmp_path / "folder/mine.py", source)
     status, printed = cli("sweep", save(tmp_path / "folder/s.yaml", "settings:\n  method: mine:method"), "--dry-run")
     assert status == 2 and message in printed
+
+
+@pytest.mark.parametrize("base", ["ncm", "slda", "earl_plus"])
+def test_a_loss_that_would_never_be_called_is_refused(base, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(
+        tmp_path / "idle.py",
+        f"import earl_ray\ndef term(step): ...\nmethod = earl_ray.recipe({base!r}, extra_loss=term)",
+    )
+    with pytest.raises(earl_ray.InputError, match="would never use its extra_loss"):
+        earl_ray.run(method="idle:method", backbone="linear")

@@ -16,7 +16,7 @@ from earl_ray.report.parts import Table
 from earl_ray.results.grid import Grid
 from earl_ray.results.revisions import CURRENT, LATEST, NEWER, OLDER
 from earl_ray.results.words import as_typed
-from earl_ray.settings.trial import PATH_SETTINGS
+from earl_ray.settings.trial import BUILT_IN_SETTINGS, PATH_SETTINGS
 from earl_ray.settings.yamlfile import as_yaml, rewritten
 from earl_ray.store.requests import Request, read_attached
 
@@ -105,6 +105,11 @@ class Reproduction:
             yield Table("searches", "The searches", header, rows)
         if self._data:
             yield f"The data is not included. The script looks beside itself for {', '.join(self._data.values())}."
+        if former := {name for each in self._sweeps for name, study in each.request.studies.items() if study.is_former}:
+            yield (
+                f"Release 0.3.1 or an earlier one began {len(former):,} of the studies. In a new store they try other "
+                "points, and may choose other winners."
+            )
         if self._uncovered:
             yield (
                 f"The store lacks the search file or the source of {counted(len(self._uncovered), 'trial')}. "
@@ -170,6 +175,9 @@ class Reproduction:
         def relocated(setting: str, value: str) -> str:
             if setting in PATH_SETTINGS and value != "null" and not is_uri(value):
                 return up + self._place_of(posixpath.join(request.folder, value))
+            if setting not in BUILT_IN_SETTINGS and value in request.dataset_paths:
+                # The function opens it from the working directory, which is the script's.
+                return self._place_of(request.dataset_paths[value])
             if setting in ("backbone", "clip_model") and (model := _LOCAL_MODEL.fullmatch(value)):
                 return f"{model[1]}:{up or './'}{self._place_of(posixpath.join(request.folder, model[2]))}"
             return value

@@ -7,7 +7,6 @@ from earl_ray.results.columns import Trials, is_number, stored_value
 from earl_ray.results.declared import current_revision
 from earl_ray.settings.data_options import DATA_OPTIONS
 from earl_ray.settings.identity import digest
-from earl_ray.settings.trial import PATH_SETTINGS
 from earl_ray.store.requests import Request
 
 # This release's revision of a built-in method.
@@ -70,9 +69,7 @@ def users_revisions(row: Mapping[str, Any]) -> dict[_Part, str]:
 def _dataset_call(row: Mapping[str, Any]) -> str:
     """A dataset's revision is its content, so only trials that asked for the same data can replace each other."""
     own = filter(None, (row.get("dataset_settings") or "").split(","))
-    values = {
-        name: stored_value(row, name) for name in (*own, *DATA_OPTIONS, "image_size") if name not in PATH_SETTINGS
-    }
+    values = {name: stored_value(row, name) for name in (*own, *DATA_OPTIONS, "image_size")}
     # The store keeps an own setting's integer as a float.
     given = {name: float(value) if is_number(value) else value for name, value in values.items() if value is not None}
     return f"{row['dataset']} {digest(given)}"

@@ -173,6 +173,14 @@ def _check_needs(settings: Settings, recipe: Recipe) -> None:
         )
     if recipe.needs_learning_backbone and settings.has_fixed_features:
         raise InputError(f"method: {method} learns features, so it needs a backbone that is neither frozen nor linear.")
+    takes_no_step = settings.has_fixed_features and not (
+        recipe.steps_on_fixed_features or "learner" in recipe.user_parts
+    )
+    if takes_no_step and (losses := sorted(recipe.user_parts.keys() & {"stream_loss", "extra_loss"})):
+        raise InputError(
+            f"method: on fixed features {recipe.base} takes no gradient step, so {method} would never use its "
+            f"{losses[0]}. Use a backbone that learns, or another base."
+        )
     if recipe.needs_new_classes and (settings.blur or not settings.has_new_classes):
         cause = "blur" if settings.blur else f"scenario: {settings.scenario}"
         raise InputError(f"method: {method} tells old classes from new ones, and under {cause} the classes recur.")

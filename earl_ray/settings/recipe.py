@@ -142,6 +142,8 @@ class Recipe:
     updatable: bool = True
     # It trains through `Step`, whose loss a user may replace.
     takes_stream_loss: bool = True
+    # False: where only the head could learn, it fits that in closed form, and so computes no loss.
+    steps_on_fixed_features: bool = True
     # False: it has a schedule of its own for the learning rate.
     takes_lr_schedule: bool = True
 

@@ -46,6 +46,8 @@ class AskedStudy(BaseModel):
     trade_off: str | None
     # The search trials that run a method at its defaults.
     default_ids: list[str] = []
+    # It was begun by a release whose studies tried other points, and went on as it began.
+    is_former: bool = False
 
 
 class Request(BaseModel):
@@ -60,6 +62,8 @@ class Request(BaseModel):
     folder: str
     # The values of --set, or all that a single run was given.
     overrides: dict[str, list[Any]]
+    # The local files and folders that a dataset's function was given: each one's absolute path, by the given value.
+    dataset_paths: dict[str, str] = {}
     code: list[AskedCode]
     # For each of those parts: its setting, its name, and what stands for it in a row, such as a `method_revision`.
     revisions: list[tuple[str, str, str]] = []

@@ -1,6 +1,7 @@
 """Keeping in the store what a sweep or a run asks for, so that a report knows the latest code and can run it again."""
 
 import importlib.metadata
+import os
 import platform
 import subprocess
 import time
@@ -37,6 +38,7 @@ def record_request(store: Store, search: Search, plan: Plan, *, trains: bool) ->
         search_file=checksum(text) if is_from_file else None,
         folder=str(search.folder.absolute()),
         overrides={name: list(map(_plain, values)) for name, values in given.items()},
+        dataset_paths=_dataset_paths(plan) if codes else {},
         code=list(map(_asked, codes)),
         revisions=_revisions(plan) if codes else [],
         versions=checksum(versions),
@@ -64,7 +66,9 @@ def record_studies(store: Store, request: Request, trials: Sequence[Trial]) -> N
 def _asked_study(study: StudyPlan) -> AskedStudy:
     space, trade_off = study.combination.tuning.space, study.combination.tuning.budget.trade_off
     limits = {name: study.combination.limits(name) for name in space}
-    return AskedStudy(space=space, limits=limits, trade_off=trade_off, default_ids=study.default_ids)
+    return AskedStudy(
+        space=space, limits=limits, trade_off=trade_off, default_ids=study.default_ids, is_former=study.is_former
+    )
 
 
 def _asked(code: UserCode) -> AskedCode:
@@ -72,6 +76,19 @@ def _asked(code: UserCode) -> AskedCode:
     return AskedCode(
         setting=code.setting, name=code.name, syntax_digest=code.syntax_digest, revision=code.revision, sources=sources
     )
+
+
+def _dataset_paths(plan: Plan) -> dict[str, str]:
+    """A value counts as a path if it has a slash and exists. A plain word may name a folder by chance."""
+    corners = [settings for study in plan.studies for settings in study.combination.corners]
+    values = {
+        settings.own.get(name)
+        for settings in (*(trial.settings for trial in plan.trials), *corners)
+        for name in plan.loader.user_folder.of_trial(settings).user_settings.get("dataset", ())
+    }
+    # Unlike pathlib, these two take any text.
+    paths = {value: os.path.expanduser(value) for value in values if isinstance(value, str) and "/" in value}  # noqa: PTH111
+    return {value: str(Path(path).absolute()) for value, path in paths.items() if os.path.exists(path)}  # noqa: PTH110
 
 
 def _revisions(plan: Plan) -> list[tuple[str, str, str]]:

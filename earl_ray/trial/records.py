@@ -165,7 +165,8 @@ class Records:
         for name, by_sample in self._trainer.learner.sample_measures().items():
             others |= self._by_truth(name, *by_sample)
         if self._evaluation_set.is_validation:
-            samples = int((self._evaluation_set.labels >= 0).sum())
+            # Where every task shows every row, a row's showings are not independent samples.
+            samples = len(np.unique(self._stream.rows_of(np.flatnonzero(self._evaluation_set.labels >= 0))))
             return {"val_faa": self.validation_accuracy(), "val_samples": samples, **others}
         # Joint training has no accuracies from before its end.
         is_incremental = len(matrix) == len(self._stream.tasks)

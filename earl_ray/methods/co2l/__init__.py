@@ -22,7 +22,7 @@ class Co2lSettings(OwnSettings):
 
 CO2L = Recipe(
     about="asymmetric supervised contrast, with distilled relations",
-    revision=1,
+    revision=2,
     learner=Part("earl_ray.methods.co2l.learner:Co2l", Co2lSettings),
     replay=LABEL_REPLAY,
     inputs=("images", "numbers"),

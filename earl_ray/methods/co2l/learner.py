@@ -72,7 +72,7 @@ class Co2l(Learner):
     def _loss(self, task: Task, ids: np.ndarray, random: Random) -> torch.Tensor:
         bench, own = self.bench, self._own
         inputs = two_views(bench, ids, random)
-        is_current = upload(np.isin(bench.labels[ids], task.classes), bench.device)
+        is_current = upload(np.isin(ids, task.sample_ids), bench.device)
         embeddings = bench.network.forward(self._encoder, inputs)
         contrast = asymmetric_supcon_loss(embeddings, bench.targets(ids), is_current, own.temperature)
         loss = contrast * own.temperature / _BASE_TEMPERATURE

@@ -41,6 +41,7 @@ EARL_PLUS = Recipe(
     replay=BATCH_REPLAY,
     head=Part("earl_ray.methods.earl_plus.learner:with_gaussian_head", ClassCovarianceSettings),
     masks_stream=True,
+    steps_on_fixed_features=False,
     needs_buffer_on_fixed_features=False,
     defaults={"alpha": 0.6, "shrinkage": _default_shrinkage},
 )

@@ -7,5 +7,6 @@ NCM = Recipe(
     revision=1,
     learner=Part("earl_ray.methods.ncm.learner:NearestClassMean"),
     head=NEAREST_MEAN,
+    steps_on_fixed_features=False,
     defaults={"freeze": True},
 )

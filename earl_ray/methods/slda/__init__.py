@@ -20,5 +20,6 @@ SLDA = Recipe(
     revision=2,
     learner=Part("earl_ray.methods.slda.learner:Slda"),
     head=Part("earl_ray.methods.slda.learner:with_lda_head", GaussianSettings),
+    steps_on_fixed_features=False,
     defaults={"freeze": True},
 )
