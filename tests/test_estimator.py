@@ -15,6 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import check_estimator
 
 from earl_ray import ContinualClassifier, InputError
+from earl_ray.estimator.inputs import read_given
 from earl_ray.learn.hardware import using_threads
 from earl_ray.tables.frames import table_of_frame
 from earl_ray.tables.schema import Schema
@@ -172,6 +173,25 @@ def test_columns_that_are_left_out_are_named():
         model.partial_fit(X.assign(extra=1), Y)
     with warnings.catch_warnings(action="error"):
         assert "town" not in small(ignore=["town", "task"]).fit(X.assign(task=0), Y).columns_
+
+
+def test_a_copy_of_the_labels_is_left_out():
+    with pytest.warns(UserWarning, match=r"outcome, class_id \(a copy of the label\)"):
+        model = small().fit(X.assign(outcome=Y.str.upper(), class_id=(Y == "stay") + 10), Y)
+    assert not {"outcome", "class_id"} & set(model.columns_)
+
+
+def test_numbered_columns_are_matched_by_their_numbers():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 4)))
+    model = small().fit(frame[[2, 0, 1]], frame[2] > 0)
+    expected = model.predict_proba(frame[[2, 0, 1]])
+    for given in (frame, frame[[0, 1, 2]], frame[[2, 0, 1]].to_numpy()):
+        assert np.array_equal(model.predict_proba(given), expected)
+
+
+def test_a_text_may_end_in_the_name_of_an_image():
+    assert read_given(["see attached scan.png", "thanks", None]).names == ["text"]
+    assert read_given(["scan", "a.png", None, "b.JPG"]).names == ["image"]
 
 
 def test_bad_input_is_refused_and_the_model_stays_as_it_was():

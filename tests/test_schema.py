@@ -15,6 +15,7 @@ import pytest
 from earl_ray import ContinualClassifier, InputError
 from earl_ray.files.reading import list_location
 from earl_ray.model.model import Model
+from earl_ray.serving.audit import audit_new_labels
 from earl_ray.serving.predict import predict
 from earl_ray.serving.update import read_new_data
 from earl_ray.settings.data_options import DataOptions
@@ -183,6 +184,72 @@ def test_two_spellings_are_two_categories_once_a_table_has_both(pair):
     updated = np.nan_to_num(alone.fitted(together).encode(together)[:, 0], nan=-1)
     assert updated[0] == first != updated[1]
     assert len(np.unique(read([*pair, "x"], pair, categorical="x"))) == 2
+
+
+@pytest.mark.parametrize("pair", [("117", "0117"), ("0117", "117"), ("9.0", "9.00"), (None, "NA"), ("NA", None)])
+@pytest.mark.parametrize("other", ["x", None])
+def test_the_spelling_that_was_learnt_first_keeps_its_code(pair, other):
+    others = [other or pair[0] or "5"]
+    schema, both = schema_of([pair[0], *others], categorical="x"), table([*pair, "x"])
+    code = np.nan_to_num(schema.encode(both)[0, 0], nan=-1)
+    for batch in (table([pair[1], "x"]), both, both):
+        schema = Schema.model_validate_json(schema.fitted(batch).model_dump_json())
+        first, second, _ = np.nan_to_num(schema.encode(both)[:, 0], nan=-1)
+        assert first == code and (second != code) == (batch is both)
+
+
+@pytest.mark.parametrize("hours", [[48, 0, -24, 24], [49.5, 0, -1, 24]])
+def test_durations_are_the_same_in_the_files_that_pandas_writes(tmp_path, hours):
+    frame = pd.DataFrame({"x": pd.to_timedelta(hours, unit="h"), "y": 1})
+    as_json = frame.to_json(orient="records", lines=True, date_format="iso")
+    for name, content in (("t.csv", frame.to_csv(index=False)), ("t.jsonl", as_json)):
+        written = from_file(save(tmp_path / name, content))
+        for schema in (schema_of(frame.x), infer_schema(written, DataOptions()).schema):
+            assert (schema.encode(written)[:, 0] / 3600).tolist() == hours
+
+
+def test_a_number_beside_words_keeps_its_digits(tmp_path):
+    frame = pd.DataFrame({"x": [250.001, "V01"] * 6, "label": [250.001, "V01"] * 6})
+    assert table(frame.x).texts("x")[0].as_py() == "250.001"
+    for name, content in (("t.xlsx", as_workbook(frame)), ("t.jsonl", frame.to_json(orient="records", lines=True))):
+        assert custom(save(tmp_path / name, content)).facts.class_names == ("250.001", "V01")
+    assert schema_of(GERMAN).encode(table(["NA", 7.125, "2,5"]).only(np.arange(3) > 0)).tolist() == [[7.125], [2.5]]
+
+
+def test_a_known_word_starts_no_row_of_totals(tmp_path):
+    frame = pd.DataFrame({"quality": ["average", "good"] * 10, "amount": np.arange(20) / 2})
+    model = small().fit(frame, ["sum", "b"] * 10)._model
+    row = pd.DataFrame({"quality": ["average"], "amount": 3, "label": "sum"})
+    for name, content in (("t.csv", row.to_csv(index=False)), ("t.xlsx", as_workbook(row))):
+        path = str(save(tmp_path / name, content))
+        assert predict(model, path, print).prediction.tolist() == ["sum"]
+        assert audit_new_labels(model, path, None, print).suggested_label.tolist() == ["sum"]
+    label_first = save(tmp_path / "t.csv", row.iloc[:, ::-1].to_csv(index=False))
+    assert len(read_new_data(model, str(label_first), None)[0].train.labels) == 1
+    for content in ("quality,amount\ngood,3\nTotal,3", "id,quality,amount\n1,good,3\naverage,,3"):
+        with pytest.raises(InputError, match=r"row 2 starts with .*, so it is no sample"):
+            predict(model, str(save(tmp_path / "t.csv", content)), print)
+    save(tmp_path / "d/train.csv", frame.assign(label=["sum", "b"] * 10).to_csv(index=False))
+    save(tmp_path / "d/test.csv", row.to_csv(index=False))
+    assert len(custom(tmp_path / "d").test.labels) == 1
+
+
+@pytest.mark.parametrize("name", ["task", "split"])
+def test_a_models_input_has_no_role_in_new_data(tmp_path, name):
+    frame, labels = pd.DataFrame({name: ["1", "2"] * 6, "x": np.arange(12) / 2}), ["a", "b"] * 6
+    model = small().set_params(categorical=name).fit(frame, labels)._model
+    new = read_new_data(model, str(save(tmp_path / "t.csv", frame.assign(label=labels).to_csv(index=False))), None)[0]
+    assert new.train.tasks is None and len(new.train.labels) == 12 and name in new.schema.names
+
+
+def test_the_labels_of_test_rows_have_no_say_in_the_inputs(tmp_path):
+    words = ["a", "b"] * 20
+    frame = pd.DataFrame({"x": np.arange(40) / 2, "guess": words, "split": ["train"] * 30 + ["test"] * 10})
+    same, swapped = (
+        custom(save(tmp_path / "t.csv", frame.assign(label=labels).to_csv(index=False)))
+        for labels in (words, words[:30] + ["b", "a"] * 5)
+    )
+    assert same.schema == swapped.schema and same.left_out == swapped.left_out == {"guess": "a copy of the label"}
 
 
 def test_curled_apostrophes_make_no_new_category():

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from earl_ray.datasets.classes import numbers_of, tidy
-from earl_ray.datasets.sources import list_location, reading
 from earl_ray.errors import suggestion
 from earl_ray.files.directory import Directory
 from earl_ray.files.pickles import labels_in_torch_file
+from earl_ray.files.reading import list_location, reading
 from earl_ray.samples.dataset import Dataset
 from earl_ray.settings.dataset_facts import numbered
 from earl_ray.tables.reading import MAX_TEXT_BYTES, read_table, read_text

@@ -168,9 +168,8 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
                 audit = to_be_checked(ranking.as_table(labels.positions, labels.names), samples)
         else:
             with sample_format.stored(samples, source=NAME) as stored:
-                audit = audit_unseen_labels(
-                    self._model, stored, [labels.names[position] for position in labels.positions]
-                )
+                words = [labels.names[position] for position in labels.positions]
+                audit = to_be_checked(audit_unseen_labels(self._model, stored, words), stored)
         for column in ("label", "suggested_label"):
             positions, names = pd.factorize(audit[column])
             audit[column] = typed_classes(list(names), self._format.label_type)[positions]
@@ -241,8 +240,9 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         loader = _loader()
         settings = self._checked_settings(loader)
         given = read_given(X)
-        samples, (schema, left_out) = first_samples(given, DataOptions.of(settings))
-        labels = _one_for_each(y, samples)
+        labels = read_given_labels(y)
+        samples, (schema, left_out) = first_samples(given, DataOptions.of(settings), labels)
+        _check_one_for_each(labels, samples)
         names = _all_class_names((), labels, announced)
         _warn(omission_warning(left_out))
         with first_trainer(samples, schema, labels.numbers_among(names), names, settings, loader, _note) as trainer:
@@ -344,11 +344,15 @@ def _hashes(samples: Samples) -> np.ndarray:
 
 def _one_for_each(y: Any, samples: Samples) -> GivenLabels:
     labels = read_given_labels(y)
+    _check_one_for_each(labels, samples)
+    return labels
+
+
+def _check_one_for_each(labels: GivenLabels, samples: Samples) -> None:
     if len(labels.positions) != len(samples):
         raise InputError(
             f"X and y have inconsistent numbers of samples: {len(samples):,} and {len(labels.positions):,}."
         )
-    return labels
 
 
 def _all_class_names(earlier: Sequence[str], labels: GivenLabels, announced: Any) -> tuple[str, ...]:

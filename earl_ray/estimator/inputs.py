@@ -1,7 +1,7 @@
 """Sorting out what a program gives as `X`, and turning it into samples."""
 
 import math
-from os import PathLike, fspath
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,9 @@ from scipy.sparse import csr_array, issparse
 from sklearn.utils import check_array
 
 from earl_ray.errors import InputError
+from earl_ray.estimator.labels import GivenLabels
 from earl_ray.files.encoded import EncodedInMemory
-from earl_ray.files.pictures import is_picture
+from earl_ray.files.pictures import are_paths_of_pictures
 from earl_ray.files.reading import reading
 from earl_ray.model.card import CallerFormat
 from earl_ray.samples.dataset import Samples
@@ -97,7 +98,7 @@ def read_given(inputs: Any) -> GivenTable | EncodedInMemory:
             return EncodedInMemory(list(inputs))
         first = next((each for each in inputs if pd.isna(each) is not True), None)
         if isinstance(first, str | PathLike):
-            name = "image" if is_picture(fspath(first)) else "text"
+            name = "image" if are_paths_of_pictures(inputs) else "text"
             return GivenTable(pd.DataFrame({name: list(inputs)}), is_sequence=True)
     # As an array of text, a list of mixed rows would spell a missing value None.
     if isinstance(inputs, list | tuple) and np.asarray(inputs).dtype.kind == "U":
@@ -108,7 +109,9 @@ def read_given(inputs: Any) -> GivenTable | EncodedInMemory:
     return GivenTable(cells)
 
 
-def first_samples(given: GivenTable | EncodedInMemory, options: DataOptions) -> tuple[Samples, ColumnChoice]:
+def first_samples(
+    given: GivenTable | EncodedInMemory, options: DataOptions, labels: GivenLabels
+) -> tuple[Samples, ColumnChoice]:
     """The samples for a new model, from the columns that the commands would find in a file."""
     has_columns = isinstance(given, GivenTable) and not (given.is_sequence or given.is_wide_and_sparse)
     if not has_columns and (named := [name for name in COLUMN_SETTINGS if getattr(options, name)]):
@@ -117,16 +120,18 @@ def first_samples(given: GivenTable | EncodedInMemory, options: DataOptions) -> 
         return given, ColumnChoice(NO_COLUMNS, {})
     with reading(CANNOT_READ):
         table = table_of_sparse(given.cells, NAME) if given.is_wide_and_sparse else given.as_table()
-        choice = _first_choice(given, table, options)
+        choice = _first_choice(given, table, options, labels)
         return choice.schema.encode(table), choice
 
 
-def _first_choice(given: GivenTable, table: UserTable, options: DataOptions) -> ColumnChoice:
+def _first_choice(given: GivenTable, table: UserTable, options: DataOptions, labels: GivenLabels) -> ColumnChoice:
     if given.is_wide_and_sparse:
         return ColumnChoice(Schema((SparseColumn.inferred(SPARSE, table),)), {})
     if given.is_sequence:
         return ColumnChoice(Schema((ImageColumn("image") if "image" in table else TextColumn("text"),)), {})
-    schema, left_out = infer_schema(table, options)
+    words = pa.chunked_array([labels.names], pa.large_string()).take(labels.positions)
+    # The caller refuses labels of another number than the rows.
+    schema, left_out = infer_schema(table, options, labels=words if len(words) == table.rows else None)
     # In a file these have a use of their own, and here they have none.
     used = {*schema.names, *left_out, *named_columns(options, "ignore")}
     left_out |= {name: "a reserved name" for name in (*ROLES, "id") if name in table and name not in used}
@@ -150,13 +155,27 @@ def later_samples(
         if sparse := schema.sparse_column:
             _check_width(given, sparse.width)
             return schema.encode(table_of_sparse(csr_array(given.cells), NAME)), ColumnChoice(schema, {})
-        is_by_position = sample_format.kind != "images" and given.given_names is None
-        table = given.as_table(_names_by_position(given, schema, first) if is_by_position else None)
+        table = given.as_table(_later_headers(given, sample_format, first))
         schema = schema_for(table, schema, sample_format.kind).schema
         schema = schema.fitted(table) if to_learn else schema
         expected = {*first.columns, *schema.names}
         new = [name for name in table.columns if name not in expected]
         return schema.encode(table), ColumnChoice(schema, dict.fromkeys(new, "not among the model's inputs"))
+
+
+def _later_headers(given: GivenTable, sample_format: SampleFormat, first: CallerFormat) -> list[str] | None:
+    """The names under which a model reads these columns. None if they keep their own."""
+    if sample_format.kind == "images":
+        return ["image"] if given.is_sequence else None
+    if given.given_names is not None:
+        return None
+    schema = sample_format.source_columns
+    # A frame's numbers 0, 1, 2 are names if the model knows its columns by them, perhaps in another order.
+    if isinstance(given.cells, pd.DataFrame) and not given.is_sequence:
+        numbers = list(map(str, given.cells.columns))
+        if set(first.given_names or schema.names) <= set(numbers):
+            return numbers
+    return _names_by_position(given, schema, first)
 
 
 def _names_by_position(given: GivenTable, schema: Schema, first: CallerFormat) -> list[str]:

@@ -1,8 +1,9 @@
 """Image files of any usual kind, as upright RGB squares."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from os import PathLike, fspath
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -35,6 +36,12 @@ _CHANNELS = (1, 3, 4)
 def is_picture(name: str) -> bool:
     """Whether the file's name is that of an image."""
     return name.lower().endswith(SUFFIXES)
+
+
+def are_paths_of_pictures(cells: Iterable[object]) -> bool:
+    """Whether most of the strings and paths among these name images. A text may end in such a name too."""
+    names = [fspath(cell) for cell in cells if isinstance(cell, str | PathLike)]
+    return 2 * sum(map(is_picture, names)) > len(names)
 
 
 def sides_of(name: str, content: bytes) -> tuple[int, int]:

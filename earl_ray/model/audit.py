@@ -39,10 +39,9 @@ _RANDOM_FEATURES_FOR_A_SAMPLE = 4
 def audit_unseen_labels(model: Model, samples: Samples, labels: Sequence[str]) -> pd.DataFrame:
     """Judge the labels, given as class names, of stored samples that the model has not learnt.
 
-    The result is the table that `earl-ray audit` writes, likeliest wrong first. `sample_id` counts from 0.
+    The result has the columns that every audit has, likeliest wrong first. `sample_id` counts from 0.
     """
-    audit = ranked_labels(model.logits(samples), labels, model.class_names, model.calibration)
-    return to_be_checked(audit, samples)
+    return ranked_labels(model.logits(samples), labels, model.class_names, model.calibration)
 
 
 def to_be_checked(audit: pd.DataFrame, samples: Samples) -> pd.DataFrame:

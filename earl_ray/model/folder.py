@@ -16,8 +16,8 @@ from earl_ray.architecture.base import Architecture, Note
 from earl_ray.backbones.growing import grows
 from earl_ray.backbones.pretrained import Frozen
 from earl_ray.cache.weights import Weights, find_weights, read_weights
-from earl_ray.datasets.sources import reading
 from earl_ray.errors import InputError
+from earl_ray.files.reading import reading
 from earl_ray.learn.hardware import Hardware
 from earl_ray.model import held_samples
 from earl_ray.model.belonging import check_belonging, check_file, checksum

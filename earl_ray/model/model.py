@@ -21,6 +21,7 @@ from earl_ray.model.unread_cells import KnownCategories, known_categories, remar
 from earl_ray.samples.dataset import Samples
 from earl_ray.settings.backbones import is_user_code
 from earl_ray.settings.usercode import TrialCode, find_user_code, loaded_code
+from earl_ray.tables.categories import CategoryColumn
 from earl_ray.trust.calibration import calibrated
 from earl_ray.trust.novelty import Clusters
 
@@ -138,6 +139,14 @@ class Model:
     def known_categories(self) -> KnownCategories:
         """By the position of a stored value, the codes that it has learnt."""
         return known_categories(self.sample_format, self.network) if self.sample_format.categorical else {}
+
+    def knows_category(self, name: str, word: str) -> bool:
+        """Whether it has learnt this word as a category of the column with this plain name."""
+        for position, codes in self.known_categories.items():
+            column = self.sample_format.table.value_columns[position]
+            if column.name == name and isinstance(column, CategoryColumn):
+                return column.code(word) in codes
+        return False
 
     def sample_set(self, samples: Samples) -> SampleSet:
         """The samples, with a name for their features if those are to be cached."""

@@ -14,7 +14,7 @@ from earl_ray.files.reading import list_location, reading
 from earl_ray.model.model import Model
 from earl_ray.plurals import counted
 from earl_ray.samples.dataset import Samples
-from earl_ray.samples.formats import FileFormat, SampleFormat
+from earl_ray.samples.formats import FileFormat
 from earl_ray.tables.inference import IMAGE_NAMES, schema_for
 from earl_ray.tables.reading import is_table, read_table
 from earl_ray.tables.table import UserTable
@@ -36,7 +36,7 @@ class Unlabelled(NamedTuple):
 def predict(model: Model, location: str, note: Note, *, with_probabilities: bool = False) -> pd.DataFrame:
     """A row for each row or file of the input, in order. A row without any input has no prediction."""
     with reading(f"Cannot read {location}"):
-        given = _read_unlabelled(location, model.sample_format)
+        given = _read_unlabelled(location, model)
     with model.sample_format.stored(given.samples, source=location) as samples:
         if remarks := "; ".join(remarks_on_empty_cells(model.sample_format.source_columns, given.samples)):
             note(f"Data: {counted(len(samples), 'sample')}; {remarks}.")
@@ -54,11 +54,12 @@ def predict(model: Model, location: str, note: Note, *, with_probabilities: bool
     return given.rows.join(predicted).fillna(dict.fromkeys([*given.rows.columns[1:], "prediction"], ""))
 
 
-def _read_unlabelled(location: str, sample_format: SampleFormat) -> Unlabelled:
+def _read_unlabelled(location: str, model: Model) -> Unlabelled:
     """Read a table, a folder or one file as the inputs of a model."""
+    sample_format = model.sample_format
     directory, names = list_location(location)
     if len(names) == 1 and is_table(names[0]):
-        return _from_table(directory, names[0], sample_format)
+        return _from_table(directory, names[0], model)
     if not isinstance(sample_format, FileFormat):
         needed = ", ".join(sample_format.source_columns.names)
         raise ValueError(f"the model reads {sample_format.kind}, so give a table with the columns {needed}")
@@ -70,9 +71,12 @@ def _read_unlabelled(location: str, sample_format: SampleFormat) -> Unlabelled:
     return Unlabelled(EncodedFiles(directory, files), pd.DataFrame({"row": positions + 1, "file": files}), positions)
 
 
-def _from_table(directory: Directory, name: str, sample_format: SampleFormat) -> Unlabelled:
+def _from_table(directory: Directory, name: str, model: Model) -> Unlabelled:
+    sample_format = model.sample_format
     keys = sample_format.source_columns.names
-    table = read_table(directory, name, [*keys, *IMAGE_NAMES] if sample_format.kind == "images" else keys)
+    table = read_table(
+        directory, name, [*keys, *IMAGE_NAMES] if sample_format.kind == "images" else keys, model.knows_category
+    )
     schema = schema_for(table, sample_format.source_columns, sample_format.kind).schema
 
     rows = pd.DataFrame({"row": np.arange(table.rows_in_file) + 1})

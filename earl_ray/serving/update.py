@@ -31,7 +31,9 @@ def read_new_data(
     """Labelled data with the model's inputs, and the model's class names followed by those that the data adds."""
     options = DataOptions(label_column=label_column or model.settings.label_column, ignore=model.settings.ignore)
     with reading(f"Cannot read {location}"):
-        new = read_labelled(*list_location(location), options, model.sample_format, model.class_names)
+        new = read_labelled(
+            *list_location(location), options, model.sample_format, model.class_names, model.knows_category
+        )
         new = with_corrections(new, corrections)
         with_new_classes(model.class_names, new.class_names)  # Refuses a respelt test label or true label too.
         return new, with_new_classes(model.class_names, new.class_names[: new.trained])

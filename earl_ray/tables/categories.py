@@ -7,7 +7,8 @@ import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Literal, Self
+from itertools import chain
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -31,9 +32,10 @@ class CategoryColumn(ValueColumn):
     The spellings of one value, such as 117 and 0117 or an empty cell and NA, share a code until one table has both.
     """
 
+    heading: ClassVar[str] = "categories"
     kind: Literal["category"] = "category"
-    # Spellings that were the first of their value and are not its shortest. They keep its code when others arrive.
-    first_spellings: tuple[str, ...] = ()
+    # The spellings of numbers, truth values and missing values that were learnt under their value's code, oldest first.
+    learnt: tuple[str, ...] = ()
     # Spellings that have a code of their own.
     apart: tuple[str, ...] = ()
 
@@ -41,34 +43,38 @@ class CategoryColumn(ValueColumn):
         if not self.is_fixed:
             return self
         spellings = set(map(_spelling, table.words(self.name)[0]))
-        if are_whole_numbers(each for each in spellings if _value(each)):
-            spellings = {each for each in spellings if not _value(each)}
+        zeros_mean_nothing = are_whole_numbers(each for each in spellings if _value(each))
         by_value = defaultdict(list)
-        for spelling in sorted(spellings):
-            by_value[_value(spelling)].append(spelling)
-        first, apart = {_value(each): each for each in self.first_spellings}, set(self.apart)
-        settled = set(map(_value, apart))
+        for spelling in sorted(spellings - set(self.apart)):
+            if (value := _value(spelling)) != spelling or not value or value_of(value):
+                by_value[value].append(spelling)
+        place_of = {spelling: place for place, spelling in enumerate(self.learnt)}
+        learnt_values, divided_values = set(map(_value, self.learnt)), set(map(_value, self.apart))
+        apart = set(self.apart)
         for value, of_value in by_value.items():
-            if len(of_value) > 1 or value in settled:
-                apart |= set(of_value) - {first.get(value, value)}
-            elif of_value != [value]:
-                first.setdefault(value, of_value[0])
-        return replace(self, first_spellings=tuple(first.values()), apart=tuple(sorted(apart)))
+            if (value and zeros_mean_nothing) or (len(of_value) == 1 and value not in divided_values):
+                continue
+            # The spelling that was learnt first keeps the code. If the value is new, its shortest spelling gets it.
+            oldest = min((each for each in of_value if each in place_of), key=place_of.__getitem__, default=None)
+            apart |= set(of_value) - {oldest if value in learnt_values else value}
+        learnt = dict.fromkeys(chain(self.learnt, *by_value.values()))
+        return replace(self, learnt=tuple(each for each in learnt if each not in apart), apart=tuple(sorted(apart)))
 
     def encode(self, table: UserTable) -> np.ndarray:
         words, positions = table.words(self.name)
-        return np.array([self._code(word) for word in words], np.float64)[positions]
+        return np.array([self.code(word) for word in words], np.float64)[positions]
 
     def names_by_code(self, table: UserTable) -> dict[float, str]:
         """A spelling for each code that the table has. The schema itself keeps no words."""
-        return {code: word for word in table.words(self.name)[0] if not math.isnan(code := self._code(word))}
+        return {code: word for word in table.words(self.name)[0] if not math.isnan(code := self.code(word))}
 
     @cached_property
     def _own_codes(self) -> dict[str, float]:
         # No value starts with a space.
         return {spelling: _hashed(" " + spelling) for spelling in self.apart}
 
-    def _code(self, word: str) -> float:
+    def code(self, word: str) -> float:
+        """A cell's code, or NaN for a missing value."""
         if self.is_fixed and not word.isascii():
             word = word.translate(_STRAIGHT)
         return (self.apart and self._own_codes.get(_spelling(word))) or _code_of_value(word)

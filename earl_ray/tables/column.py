@@ -3,7 +3,7 @@
 import posixpath
 import unicodedata
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,8 @@ TEXTS_AT_ONCE = 4096
 class ValueColumn:
     """A column whose cells become numbers. Each kind is a subclass, whose fields are saved with a model."""
 
+    # What the account of a user's data calls the cells of this kind, as in "numbers in amount".
+    heading: ClassVar[str]
     name: str
     # False in a model of format 1 or 2, which guesses from each new table how its cells are written.
     is_fixed: bool = field(default=False, kw_only=True)
@@ -56,6 +58,7 @@ class TextColumn:
     """Sentences, for a pretrained encoder."""
 
     name: str
+    heading: ClassVar[str] = "text"
     kind: Literal["text"] = "text"
 
     def encode(self, table: UserTable) -> pa.ChunkedArray:
@@ -70,6 +73,7 @@ class ImageColumn:
     """The paths of images from the table's own folder or, in Parquet, their bytes."""
 
     name: str
+    heading: ClassVar[str] = "images"
     kind: Literal["image"] = "image"
 
     def encode(self, *tables: UserTable) -> Encoded:

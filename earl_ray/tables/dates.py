@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Literal, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -59,6 +59,7 @@ class _Times(NamedTuple):
 class DateColumn(ValueColumn):
     """Dates, with or without a time, as the local clock shows them."""
 
+    heading: ClassVar[str] = "dates"
     kind: Literal["date"] = "date"
     # Whether 01/02/2026 is in February, if the column's dates have shown that, and the mark that those dates had.
     day_first: bool | None = None

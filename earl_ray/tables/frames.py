@@ -27,7 +27,8 @@ def table_of_frame(cells: pd.DataFrame | np.ndarray, name: str, headers: list[st
     types = cells.dtypes.tolist() if isinstance(cells, pd.DataFrame) else [cells.dtype]
     has_only_numbers = all(isinstance(each, np.dtype) and each.kind in "biuf" for each in types)
     matrix = np.asarray(cells, np.float64 if len(set(types)) > 1 else None) if has_only_numbers else None
-    return UserTable(name, _ConvertedColumns(cells, plain_names(name, headers), types), rows, matrix=matrix)
+    columns = _ConvertedColumns(cells, plain_names(name, headers), types)
+    return UserTable(name, columns, rows, matrix=matrix, is_number=columns.is_number)
 
 
 class _ConvertedColumns(Mapping[str, pa.ChunkedArray]):
@@ -38,10 +39,15 @@ class _ConvertedColumns(Mapping[str, pa.ChunkedArray]):
         self._types = types
         self._positions = {name: position for position, name in enumerate(names)}
         self._converted: dict[str, pa.ChunkedArray] = {}
+        # For each column of mixed types that has been read, whether each cell is a number.
+        self.is_number: dict[str, np.ndarray] = {}
 
     def __getitem__(self, name: str) -> pa.ChunkedArray:
         if name not in self._converted:
-            self._converted[name] = _as_arrow(self._column(self._positions[name]))
+            column = self._column(self._positions[name])
+            if (converted := _as_arrow(column)) is None:
+                converted, self.is_number[name] = _as_written(column)
+            self._converted[name] = converted
         return self._converted[name]
 
     def _column(self, position: int) -> pd.api.extensions.ExtensionArray | np.ndarray:
@@ -72,7 +78,8 @@ def _keeps_its_type(dtype: Any) -> bool:
     return isinstance(dtype, pd.StringDtype) or (isinstance(dtype, np.dtype) and dtype.char in "?ldO")
 
 
-def _as_arrow(column: pd.api.extensions.ExtensionArray | np.ndarray) -> pa.ChunkedArray:
+def _as_arrow(column: pd.api.extensions.ExtensionArray | np.ndarray) -> pa.ChunkedArray | None:
+    """None if the cells have no one type in Arrow."""
     if isinstance(column, pd.arrays.NumpyExtensionArray):
         column = np.asarray(column)
     if column.dtype.kind == "c":
@@ -84,18 +91,19 @@ def _as_arrow(column: pd.api.extensions.ExtensionArray | np.ndarray) -> pa.Chunk
     try:
         converted = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        return _as_written(column)
+        return None
     # Arrow would give all times the first one's zone, or cut them to days if the first is a date.
     if column.dtype == object and pa.types.is_temporal(converted.type):
         forms = {(type(cell), str(getattr(cell, "tzinfo", None))) for cell in column[~pd.isna(column)]}
         if len(forms) > 1:
-            return _as_written(column)
+            return None
     return converted if isinstance(converted, pa.ChunkedArray) else pa.chunked_array([converted])
 
 
-def _as_written(column: pd.api.extensions.ExtensionArray | np.ndarray) -> pa.ChunkedArray:
-    """Cells of several types, or paths, as the text that a file would hold."""
+def _as_written(column: pd.api.extensions.ExtensionArray | np.ndarray) -> tuple[pa.ChunkedArray, np.ndarray]:
+    """Cells of several types, or paths, as the text that a file would hold, and whether each is a number."""
     is_missing = pd.isna(column)
     texts = [None if gap else str(cell) for cell, gap in zip(column, is_missing, strict=True)]
     is_number = np.array([pd.api.types.is_float(cell) or pd.api.types.is_integer(cell) for cell in column])
-    return with_number_type(pa.chunked_array([texts], pa.string()), is_number & ~is_missing)
+    is_number &= ~is_missing
+    return with_number_type(pa.chunked_array([texts], pa.string()), is_number), is_number

@@ -74,7 +74,11 @@ def named_columns(options: DataOptions, setting: str) -> list[str]:
 
 
 def infer_schema(
-    table: UserTable, options: DataOptions, label: str = "", rows: Sequence[np.ndarray] = ()
+    table: UserTable,
+    options: DataOptions,
+    label: str = "",
+    rows: Sequence[np.ndarray] = (),
+    labels: pa.ChunkedArray | None = None,
 ) -> ColumnChoice:
     """Find the inputs of a table. Raises ValueError if it has none.
 
@@ -83,16 +87,18 @@ def infer_schema(
         options: What the user says of the columns, which overrides what they look like.
         label: The column of the labels.
         rows: Sets of rows, or else all. A column is judged by the first of them in which it has a value.
+        labels: Each row's label as text, if the table has no column of them.
     """
+    labels = table.texts(label) if label in table.columns else labels
     told = _told_kinds(table, label, options)
     rows = rows or [np.arange(table.rows)]
     found: Kinds = {
-        name: told.get(name) or _kind_by_name(table, name, options) or _kind_by_content(table, name, label, rows)
+        name: told.get(name) or _kind_by_name(table, name, options) or _kind_by_content(table, name, labels, rows)
         for name in (*table.columns, *table.unread)
         if name != label and (name not in ROLES or name in told)
     }
-    _settle_ids(found, table, label, told, rows[0])
-    _settle_texts(found, table, told)
+    _settle_ids(found, table, labels, told, rows[0])
+    _settle_texts(found, table, told, rows[-1])
     _settle_images(found, told)
 
     # By name, so that the order of the columns makes no difference. Texts keep the order that the user gave.
@@ -128,7 +134,7 @@ def _column_of_images(table: UserTable, schema: Schema) -> str:
         if name in table:
             return name
     for name in table.columns:
-        if _kind_by_content(table, name, "", [np.arange(table.rows)]) is ImageColumn:
+        if _kind_by_content(table, name, None, [np.arange(table.rows)]) is ImageColumn:
             return name
     raise ValueError(f"{table.name} has no column image, nor another with the paths of images that are there")
 
@@ -177,7 +183,9 @@ def _kind_by_name(table: UserTable, name: str, options: DataOptions) -> type[Col
     return _Unusable("named as a label") if _LABEL.fullmatch(name) else None
 
 
-def _kind_by_content(table: UserTable, name: str, label: str, rows: Sequence[np.ndarray]) -> type[Column] | _Unusable:
+def _kind_by_content(
+    table: UserTable, name: str, labels: pa.ChunkedArray | None, rows: Sequence[np.ndarray]
+) -> type[Column] | _Unusable:
     if name in table.unread:
         return ImageColumn
     column = table.columns[name]
@@ -192,9 +200,9 @@ def _kind_by_content(table: UserTable, name: str, label: str, rows: Sequence[np.
         return _Unusable("empty")
     if suited := next((kind for kind in _KINDS_BY_FORM if kind.suits(name, column, words)), None):
         return suited
-    if label in table.columns and len(words) > _IDENTIFIER_CELLS:
-        labels = table.columns[label].take(judged).cast(pa.large_string()).combine_chunks()
-        if pc.utf8_lower(words).equals(pc.utf8_lower(labels)):
+    if labels is not None and len(words) > _IDENTIFIER_CELLS:
+        judged_labels = labels.take(judged).combine_chunks()
+        if pc.utf8_lower(words).equals(pc.utf8_lower(judged_labels)):
             return _Unusable(_COPY)
     return CategoryColumn if pa.types.is_dictionary(column.type) else _kind_of_words(table, name, words)
 
@@ -232,7 +240,7 @@ def _mean_words(texts: pa.Array | pa.ChunkedArray) -> float:
     return pc.mean(pc.count_substring(texts, " ")).as_py() + 1
 
 
-def _settle_ids(found: Kinds, table: UserTable, label: str, told: Kinds, rows: np.ndarray) -> None:
+def _settle_ids(found: Kinds, table: UserTable, labels: pa.ChunkedArray | None, told: Kinds, rows: np.ndarray) -> None:
     """Leave out the columns whose values name rows. An id that recurs, as a shop's does, is a category."""
     serial = []
     for name, kind in found.items():
@@ -249,7 +257,7 @@ def _settle_ids(found: Kinds, table: UserTable, label: str, told: Kinds, rows: n
             continue
         if len(words.unique()) > _IDENTIFIER_SHARE * len(words) or (is_index and _counts_up(words)):
             found[name] = _Unusable(_NAMES_ROWS)
-        elif label in table.columns and _pairs_with(table.texts(name).take(rows), table.texts(label).take(rows)):
+        elif labels is not None and _pairs_with(table.texts(name).take(rows), labels.take(rows)):
             found[name] = _Unusable(_COPY)
         elif is_id:
             found[name] = CategoryColumn
@@ -284,19 +292,23 @@ def _pairs_with(words: pa.ChunkedArray, labels: pa.ChunkedArray) -> bool:
     return 1 < len(pairs) == len(words.unique()) == len(labels.unique())
 
 
-def _settle_texts(found: Kinds, table: UserTable, told: Kinds) -> None:
+def _settle_texts(found: Kinds, table: UserTable, told: Kinds, rows: np.ndarray) -> None:
     """A table's only input is text even if its phrases are short or recur."""
-    worded = [name for name, kind in found.items() if kind == _Unusable(_NAMES_ROWS) and _has_phrases(table, name)]
+    worded = [
+        name for name, kind in found.items() if kind == _Unusable(_NAMES_ROWS) and _has_phrases(table, name, rows)
+    ]
     inputs = [name for name, kind in found.items() if not isinstance(kind, _Unusable) and not _ID_NAME.fullmatch(name)]
     inputs = inputs or worded
     if len(inputs) != 1 or (name := inputs[0]) in told or found[name] not in (CategoryColumn, _Unusable(_NAMES_ROWS)):
         return
-    if _has_phrases(table, name):
+    if _has_phrases(table, name, rows):
         found[name] = TextColumn
 
 
-def _has_phrases(table: UserTable, name: str) -> bool:
-    return not pa.types.is_dictionary(table.columns[name].type) and _mean_words(table.texts(name)[:_CELLS_JUDGED]) >= 2
+def _has_phrases(table: UserTable, name: str, rows: np.ndarray) -> bool:
+    if pa.types.is_dictionary(table.columns[name].type):
+        return False
+    return _mean_words(table.texts(name).take(rows[:_CELLS_JUDGED])) >= 2
 
 
 def _settle_images(found: Kinds, told: Kinds) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -41,6 +41,7 @@ FEW_VALUES = 12
 class NumberColumn(ValueColumn):
     """Numbers, or true and false. They are doubles: in single precision, a large offset may hide all variation."""
 
+    heading: ClassVar[str] = "numbers"
     kind: Literal["number"] = "number"
     # The marks, as far as the training data has shown them.
     decimal: Mark | None = None
@@ -71,7 +72,7 @@ class NumberColumn(ValueColumn):
         if is_typed_number(table.columns[self.name]):
             # Programs write such numbers with a point, and with no mark for thousands.
             return replace(self, decimal=".") if (self.encode(table) % 1 > 0).any() else self
-        words = _spelled_plainly(table.texts(self.name))
+        words = _plain_cells(table, self.name)
         marked = words.filter(matches(words, "[.,]"))
         points, commas = (np.count_nonzero(_only_with(mark, marked)) for mark in _OTHER_MARK)
         return self.with_mark("." if points >= commas else ",") if points or commas else self
@@ -96,7 +97,7 @@ class NumberColumn(ValueColumn):
 
     def _parsed(self, table: UserTable) -> np.ndarray:
         """NaN for a cell that is no number. The column's marks count only where a cell can be read in two ways."""
-        words = _spelled_plainly(table.texts(self.name))
+        words = _plain_cells(table, self.name)
         if self.decimal == "." and matches(words, _PLAIN).all():
             return words.cast(pa.float64()).to_numpy()
         for mark in {".", ","} - {self.decimal, self.thousands}:
@@ -137,7 +138,7 @@ def with_table_marks(columns: Sequence[_AnyColumn], table: UserTable) -> list[_A
             settled[column.name] = column.with_mark("," if "," in told else ".")
             continue
         # A point is taken as decimal unless it stands beside whole numbers that all lie below a thousand.
-        words = _spelled_plainly(table.texts(column.name))
+        words = _plain_cells(table, column.name)
         if _is_unclear(words, ".").any() and not matches(words, r"^[+-]?\d{3}$").any():
             settled[column.name] = replace(column, decimal=".")
     return [settled.get(each.name, each) if isinstance(each, NumberColumn) else each for each in columns]
@@ -166,7 +167,7 @@ def _written_numbers(columns: Iterable[object], table: UserTable) -> list[Number
 def _first_cell(table: UserTable, names: list[str], test: Callable[[pa.ChunkedArray], np.ndarray]) -> str | None:
     """The first cell in these columns that passes the test, for a message."""
     for name in names:
-        words = _spelled_plainly(table.texts(name))
+        words = _plain_cells(table, name)
         if (passes := test(words)).any():
             row = int(passes.argmax())
             return f"{table.where(row)}: {name} is {words[row].as_py()[:40]}"
@@ -210,6 +211,16 @@ def is_typed_number(column: pa.ChunkedArray) -> bool:
     """Whether the file itself says that these are numbers or booleans."""
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
     return any(is_kind(column.type) for is_kind in kinds)
+
+
+def _plain_cells(table: UserTable, name: str) -> pa.ChunkedArray:
+    """A column's cells as plainly spelt text. No decimal mark can change those that their source holds as numbers."""
+    texts = table.texts(name)
+    if name in table.is_number:
+        # As text, 1.234 could have a mark for thousands, and 1.2340 cannot.
+        padded = pc.replace_substring_regex(texts, r"^(-?\d+\.\d{3})$", r"\10")
+        texts = pc.if_else(table.is_number[name], padded, texts)
+    return _spelled_plainly(texts)
 
 
 def _spelled_plainly(words: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -3,7 +3,7 @@
 import json
 import re
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,16 +36,23 @@ _JSON = """SELECT COLUMNS(*) ->> '$', json_type(COLUMNS(*)) IN ('DOUBLE', 'BIGIN
     FROM read_json(?, records = true, maximum_depth = 1, sample_size = -1,
     map_inference_threshold = -1, field_appearance_threshold = 0)"""
 
+# Whether a word is known as a value of a column. It takes the column's plain name, and then the word.
+IsKnown = Callable[[str, str], bool]
+
 
 def is_table(name: str) -> bool:
     """Whether the file's name is that of a table."""
     return name.lower().endswith(SUFFIXES)
 
 
-def read_table(directory: Directory, name: str, keys: Collection[str]) -> UserTable:
-    """Read a file. The header is the row near the top that names one of the `keys`, or else the first row."""
+def read_table(directory: Directory, name: str, keys: Collection[str], is_known: IsKnown | None = None) -> UserTable:
+    """Read a file. The header is the row near the top that names one of the `keys`, or else the first row.
+
+    A spreadsheet's last row is refused if it starts with a word such as Total, unless that word `is_known`.
+    """
+    is_parquet = name.lower().endswith((".parquet", ".pq"))
     try:
-        if name.lower().endswith((".parquet", ".pq")):
+        if is_parquet:
             table = _read_parquet(directory, name)
         elif name.lower().endswith(".xlsx"):
             table = _read_workbook(directory, name, keys)
@@ -58,6 +65,8 @@ def read_table(directory: Directory, name: str, keys: Collection[str]) -> UserTa
     except pa.ArrowInvalid:
         raise ValueError(f"{name} is not a whole Parquet file") from None
     check_size(name, table.rows, len(table.columns))
+    if not (is_parquet or _is_json(name)):
+        _check_total(table, is_known)
     return replace(table, directory=directory)
 
 
@@ -143,9 +152,15 @@ def _read_text(name: str, text: str, keys: Collection[str]) -> UserTable:
 def _read_json(name: str, text: str) -> UserTable:
     content = _query(_JSON, text, _unreadable(name))
     width = content.num_columns // 2
-    pairs = zip(content.columns[:width], content.columns[width:], strict=True)
-    columns = [with_number_type(texts, is_number.fill_null(False).to_numpy()) for texts, is_number in pairs]
-    return UserTable(name, _by_plain_name(name, content.column_names[:width], columns), len(content))
+    table = UserTable(name, _by_plain_name(name, content.column_names[:width], content.columns[:width]), len(content))
+    return _with_cell_types(table, [is_number.fill_null(False).to_numpy() for is_number in content.columns[width:]])
+
+
+def _with_cell_types(table: UserTable, are_numbers: list[np.ndarray]) -> UserTable:
+    """A table of texts, once its file has said of each column which cells are numbers."""
+    is_number = dict(zip(table.columns, are_numbers, strict=False))
+    columns = {name: with_number_type(texts, is_number[name]) for name, texts in table.columns.items()}
+    return replace(table, columns=columns, is_number=is_number)
 
 
 def _separator(name: str, text: str, keys: Collection[str]) -> str | None:
@@ -180,8 +195,7 @@ def _read_workbook(directory: Directory, name: str, keys: Collection[str]) -> Us
     cells, are_numbers = sheets[next(iter(keyed or sheets))]
     table = _below_header(name, cells, keys)
     rows = len(cells[0]) - table.rows_in_file + table.positions
-    columns = zip(table.columns.items(), are_numbers, strict=False)
-    return replace(table, columns={key: with_number_type(texts, mask[rows]) for (key, texts), mask in columns})
+    return _with_cell_types(table, [is_number[rows] for is_number in are_numbers])
 
 
 def _has_values(cells: list[pa.ChunkedArray]) -> np.ndarray:
@@ -213,9 +227,7 @@ def _below_header(name: str, cells: list[pa.ChunkedArray], keys: Collection[str]
                 f"{name}, row {row + 1} has more cells than the header ({', '.join(headers)[:60]}). "
                 "Name every column, and quote a cell that holds a separator"
             )
-    table = UserTable(name, _by_plain_name(name, headers, columns), len(is_sample)).only(is_sample)
-    _check_total(table)
-    return table
+    return UserTable(name, _by_plain_name(name, headers, columns), len(is_sample)).only(is_sample)
 
 
 def _looks_like_data(headers: list[str], columns: list[pa.ChunkedArray]) -> bool:
@@ -258,12 +270,13 @@ def _row_with_key(cells: list[pa.ChunkedArray], has_values: np.ndarray, keys: Co
     return next(iter(filled or keyed), None)
 
 
-def _check_total(table: UserTable) -> None:
-    for column in table.columns.values() if table.rows else ():
-        if word := column[-1].as_py():
-            if _TOTAL.fullmatch(word) and pc.index(column, word).as_py() == table.rows - 1:
-                raise ValueError(f"{table.where(table.rows - 1)} starts with {word!r}, so it is no sample. Remove it")
-            return
+def _check_total(table: UserTable, is_known: IsKnown | None) -> None:
+    last = table.rows - 1
+    cells = ((name, column[last].as_py()) for name, column in table.columns.items() if table.rows)
+    name, word = next(((name, str(cell)) for name, cell in cells if cell not in (None, "")), ("", ""))
+    is_lone_total = _TOTAL.fullmatch(word) and pc.index(table.columns[name], word).as_py() == last
+    if is_lone_total and not (is_known and is_known(name, word)):
+        raise ValueError(f"{table.where(last)} starts with {word!r}, so it is no sample. Remove it")
 
 
 def _check_swallowed_rows(table: UserTable) -> None:

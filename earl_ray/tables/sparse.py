@@ -1,7 +1,7 @@
 """A wide sparse matrix, such as TF-IDF, as one column that becomes a fixed number of values."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ _MOST_KEPT = 2048
 class SparseColumn(ValueColumn):
     """The matrix's commonest columns, and then all others summed by signed feature hashing."""
 
+    heading: ClassVar[str] = "sparse values"
     kind: Literal["sparse"] = "sparse"
     # How many columns the matrix has, and how many values a row becomes.
     width: int = 0

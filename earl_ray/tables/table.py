@@ -47,6 +47,8 @@ class UserTable:
     matrix: np.ndarray | None = None
     # A program's sparse matrix, in SciPy's CSR form, if it is too large to be made into columns.
     sparse: Any = None
+    # For the columns whose source has a type for each cell, whether each cell is a number.
+    is_number: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __contains__(self, column: str) -> bool:
         return column in self.columns or column in self.unread
@@ -77,7 +79,9 @@ class UserTable:
         is_kept = np.zeros(self.rows_in_file, bool)
         is_kept[self.positions[is_wanted]] = True
         columns = {name: column.filter(is_wanted) for name, column in self.columns.items()}
-        return replace(self, columns=columns, rows=int(is_wanted.sum()), unread={}, is_kept=is_kept, matrix=None)
+        is_number = {name: cells[is_wanted] for name, cells in self.is_number.items()}
+        rows = int(is_wanted.sum())
+        return replace(self, columns=columns, rows=rows, unread={}, is_kept=is_kept, matrix=None, is_number=is_number)
 
     def texts(self, column: str) -> pa.ChunkedArray:
         """A column's values as trimmed text, and empty where there is no value."""
@@ -142,7 +146,7 @@ def matches(words: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
 
 
 def with_number_type(texts: pa.ChunkedArray, is_number: np.ndarray) -> pa.ChunkedArray:
-    """A column from a source that has a type for each cell. No decimal mark may change the cells that are numbers."""
+    """A column from a source that has a type for each cell, as numbers if all its filled cells are."""
     if not is_number.any():
         return texts
     is_empty = pc.equal(texts, "").fill_null(True)
@@ -151,5 +155,4 @@ def with_number_type(texts: pa.ChunkedArray, is_number: np.ndarray) -> pa.Chunke
         # Whole numbers beyond 64 bits stay text, which keeps all their digits.
         with suppress(pa.ArrowInvalid):
             return pc.if_else(is_empty, None, texts).cast(pa.int64() if is_whole else pa.float64())
-    # As text, 1.234 could have a mark for thousands, and 1.2340 cannot.
-    return pc.if_else(is_number, pc.replace_substring_regex(texts, r"^(-?\d+\.\d{3})$", r"\10"), texts)
+    return texts

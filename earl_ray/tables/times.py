@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,9 @@ _TIME = re.compile(
     r"(?i)^(?:(?P<days>-?\d+) days?,? \+?)?(?P<hours>\d{1,3})"
     r"(?::(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))?)?[ \u202f]?(?P<half>[ap]\.?m\.?)?$"
 )
+# pandas leaves out the clock if all of a column's durations are whole days, and writes ISO 8601 to JSON.
+_WHOLE_DAYS = re.compile(r"(?i)(-?\d+) days?")
+_ISO_DURATION = re.compile(r"P(-?\d+)DT(\d+)H(\d+)M(\d+(?:\.\d+)?)S")
 # A spreadsheet holds a time as a fraction of a day.
 _FRACTION = re.compile(r"0([.,]\d+)?", re.ASCII)
 _SECONDS_A_DAY = 86_400
@@ -28,13 +31,14 @@ _UNITS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 class TimeColumn(ValueColumn):
     """Times of day, as seconds since midnight, or durations."""
 
+    heading: ClassVar[str] = "times"
     kind: Literal["time"] = "time"
 
     @classmethod
     def suits(cls, name: str, cells: pa.ChunkedArray, words: pa.Array) -> bool:
         if _is_typed(cells):
             return True
-        if pa.types.is_dictionary(cells.type) or matches(words, r"(?i)\d:\d|\d ?[ap]\.?m").mean() < 0.5:
+        if pa.types.is_dictionary(cells.type) or matches(words, r"(?i)\d:\d|\d ?[ap]\.?m|\d day|\dDT\d").mean() < 0.5:
             return False
         # Ratios such as 1:10 stand among others that are no times, such as 1:2.
         others = sum(_seconds(word) is None for word in words.to_pylist())
@@ -66,6 +70,10 @@ def _seconds(word: str) -> float | None:
     """None for a word that is no time."""
     if _FRACTION.fullmatch(word):
         return round(float(word.replace(",", ".")) * _SECONDS_A_DAY, 2)
+    if days := _WHOLE_DAYS.fullmatch(word):
+        return float(days[1]) * _SECONDS_A_DAY
+    if parts := _ISO_DURATION.fullmatch(word):
+        return float(parts[1]) * _SECONDS_A_DAY + float(parts[2]) * 3600 + float(parts[3]) * 60 + float(parts[4])
     time = _TIME.match(word)
     if not time or not (time["minutes"] or time["half"]):
         return None

@@ -27,7 +27,7 @@ from earl_ray.samples.duplicates import count_shared_inputs, with_duplicate_grou
 from earl_ray.samples.formats import SampleFormat
 from earl_ray.settings.catalog import DATASETS, custom_facts, with_image_shape
 from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
-from earl_ray.tables.reading import is_table
+from earl_ray.tables.reading import IsKnown, is_table
 
 # What follows train or test in a table's name, as in train.csv and train-00001-of-00002.parquet.
 _REST_OF_NAME = r"([-_.].*)?\.\w+"
@@ -65,12 +65,14 @@ def read_labelled(
     options: DataOptions,
     expected: SampleFormat | None = None,
     known_classes: Sequence[str] = (),
+    knows_category: IsKnown | None = None,
 ) -> Labelled:
     """The data as it is in the files. Raises ValueError if it lacks the inputs that a model has `expected`.
 
-    Labels that stand for that model's `known_classes` are spelt as those are.
+    Labels that stand for that model's `known_classes` are spelt as those are. A last row that starts with
+    such a class, or with a word that passes `knows_category`, is not taken for a row of totals.
     """
-    found = _read_any_form(directory, names, options, expected, known_classes)
+    found = _read_any_form(directory, names, options, expected, known_classes, knows_category)
     if expected and found.kind != expected.kind:
         raise ValueError(f"it holds {found.kind}, and the model reads {expected.kind}")
     if not len(found.train.labels):
@@ -79,11 +81,15 @@ def read_labelled(
 
 
 def read_split_files(
-    files: SplitFiles, options: DataOptions, expected: SampleFormat | None = None, known_classes: Sequence[str] = ()
+    files: SplitFiles,
+    options: DataOptions,
+    expected: SampleFormat | None = None,
+    known_classes: Sequence[str] = (),
+    knows_category: IsKnown | None = None,
 ) -> Labelled:
     """The tables of a Hugging Face dataset."""
     options = replace(options, label_column=options.label_column or files.label_column)
-    found = read_tables(files.directory, files.train, files.test, options, expected, known_classes)
+    found = read_tables(files.directory, files.train, files.test, options, expected, known_classes, knows_category)
     return found.remarking(f"splits not used: {listed(files.unused_splits)}") if files.unused_splits else found
 
 
@@ -93,6 +99,7 @@ def _read_any_form(
     options: DataOptions,
     expected: SampleFormat | None,
     known_classes: Sequence[str],
+    knows_category: IsKnown | None,
 ) -> Labelled:
     if len(names) == 1 and names[0].lower().endswith(".npz"):
         train_pairs, test_pairs, others = read_npz(directory, names[0])
@@ -101,12 +108,14 @@ def _read_any_form(
     tables = [name for name in names if is_table(name) and not name.lower().endswith(_SELDOM_TABLES)]
     train, test = _table_files(directory, names, tables)
     if not train and (files := folder_files(directory, names)):
-        return read_split_files(files, options, expected, known_classes)
+        return read_split_files(files, options, expected, known_classes, knows_category)
     if not tables and [name for name in names if name.endswith("/")] == ["data/"]:
         # As in a repository. Class folders would be at least two.
-        return _read_any_form(directory / "data", (directory / "data").names(), options, expected, known_classes)
+        return _read_any_form(
+            directory / "data", (directory / "data").names(), options, expected, known_classes, knows_category
+        )
     if train:
-        found = read_tables(directory, train, test, options, expected, known_classes)
+        found = read_tables(directory, train, test, options, expected, known_classes, knows_category)
         # Where each folder lists its own images, a test folder without a list has no labels.
         if "/" in train[0] and not test and (unlabelled := names_to_test_on(names, "/")):
             found = found.remarking(f"passed over, because it has no labels: {listed(unlabelled)}")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from itertools import chain
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -15,21 +16,13 @@ from earl_ray.samples.dataset import Dataset, Samples, Split, sample_ids, take, 
 from earl_ray.tables.categories import CategoryColumn
 from earl_ray.tables.column import ValueColumn
 from earl_ray.tables.inference import with_reasons
-from earl_ray.tables.schema import Schema
+from earl_ray.tables.schema import Column, Schema
 from earl_ray.tables.table import UserTable
 
 # A wider row is cut to its first columns.
 _MOST_COLUMNS = 20
 # Enough to judge a label by, and far below the most that a spreadsheet's cell holds.
 _LONGEST_TEXT = 2000
-_HEADINGS = {
-    "number": "numbers",
-    "category": "categories",
-    "date": "dates",
-    "time": "times",
-    "text": "text",
-    "image": "images",
-}
 
 
 def describe(dataset: Dataset, split: Split, ids: np.ndarray) -> list[str] | None:
@@ -82,9 +75,9 @@ def spellings_of_codes(tables: list[UserTable], schema: Schema) -> dict[float, s
 
 def remarks_on_columns(schema: Schema, left_out: dict[str, str], inputs: Samples, labels: np.ndarray) -> Iterator[str]:
     """Which columns are read as what, which are not, where values are missing, and what gives the label away."""
-    for kind, heading in _HEADINGS.items():
-        if names := [column.name for column in schema if column.kind == kind]:
-            yield f"{heading} in {listed(names)}"
+    for kind in get_args(Column):
+        if names := [column.name for column in schema if isinstance(column, kind)]:
+            yield f"{kind.heading} in {listed(names)}"
     if left_out:
         yield f"not used: {with_reasons(left_out)}"
     yield from remarks_on_empty_cells(schema, inputs)

@@ -14,7 +14,7 @@ from earl_ray.datasets.classes import natural_order, numbers_of, tidy, with_rows
 from earl_ray.datasets.own.labelled import Labelled, followed_by_others
 from earl_ray.datasets.own.tabular import labelled_tables
 from earl_ray.errors import InputError
-from earl_ray.files.pictures import is_picture
+from earl_ray.files.pictures import are_paths_of_pictures
 from earl_ray.files.spooled import SpooledImages, spool
 from earl_ray.samples.dataset import Split
 from earl_ray.samples.formats import SampleFormat
@@ -168,7 +168,7 @@ def _cells(split: str, inputs: Any) -> pd.DataFrame | np.ndarray:
     if isinstance(inputs, pd.DataFrame):
         return inputs
     if isinstance(inputs[0], str | PathLike):
-        column = "image" if is_picture(fspath(inputs[0])) else "text"
+        column = "image" if are_paths_of_pictures(inputs) else "text"
         return pd.DataFrame({column: [fspath(each) if isinstance(each, PathLike) else each for each in inputs]})
     if not isinstance(inputs, np.ndarray):
         rows = [as_array(row) for row in inputs]

@@ -19,7 +19,7 @@ from earl_ray.samples.dataset import Split
 from earl_ray.samples.formats import SampleFormat
 from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
 from earl_ray.tables.inference import infer_schema, named_columns, schema_for
-from earl_ray.tables.reading import read_table
+from earl_ray.tables.reading import IsKnown, read_table
 from earl_ray.tables.table import MISSING, UserTable, matches, plain_name
 
 
@@ -30,15 +30,25 @@ def read_tables(
     options: DataOptions,
     expected: SampleFormat | None,
     known_classes: Sequence[str],
+    knows_category: IsKnown | None,
 ) -> Labelled:
     """The files as one table. Its inputs are those that a model has `expected`, or else those that are found."""
     check_shards("train", train_files)
     check_shards("test", test_files)
     label = plain_name(options.label_column or "label")
-    tables = [read_table(directory, name, [label]) for name in train_files]
+    tables: list[UserTable] = []
+
+    def is_known(column: str, word: str) -> bool:
+        """Whether the model has learnt the word, or a training file that was read before has it."""
+        if (column == label and word in known_classes) or (knows_category and knows_category(column, word)):
+            return True
+        return any(pc.index(table.texts(column), word).as_py() >= 0 for table in tables if column in table.columns)
+
+    for name in train_files:
+        tables.append(read_table(directory, name, [label], is_known))
     # A test file may lack the labels, so any of the columns marks its header.
     named = [column for column in tables[0].columns if not column.startswith("unnamed:")]
-    test_tables = [read_table(directory, name, [label, *named]) for name in test_files]
+    test_tables = [read_table(directory, name, [label, *named], is_known) for name in test_files]
     return labelled_tables(tables, test_tables, options, expected, known_classes)
 
 
@@ -56,6 +66,7 @@ def labelled_tables(
     tables = [_with_labels_checked(table, label) for table in tables + test_tables if table.name not in unlabelled]
     # A column that the user makes an input, or ignores, loses the role that its name would give it.
     without_role = {label, *(name for setting in COLUMN_SETTINGS for name in named_columns(options, setting))}
+    without_role.update(expected.source_columns.names if expected else ())
 
     def optional(column: str) -> pa.ChunkedArray | None:
         return None if column in without_role else _optional_column(tables, column)
