@@ -13,6 +13,7 @@ from earl_ray.settings.search import Search, Values
 from earl_ray.settings.tuning import parse_tuning
 from earl_ray.store.schema import Row
 from earl_ray.store.store import Store, complete_row
+from earl_ray.sweeps.backlog import answers
 from earl_ray.sweeps.planning import make_plan
 from earl_ray.sweeps.study import RunningStudy
 from earl_ray.sweeps.trial_queue import TrialQueue
@@ -93,9 +94,12 @@ def _run(search: Search, store: Store, seconds: dict[str, float]) -> _Outcome:
     (study,) = plan.studies
     running = RunningStudy(study, store)
     rows: dict[str, Row] = {}
-    queue = TrialQueue([], [running], store, on_reuse=lambda trial, row: rows.update({trial.id: row}))
-    while job := queue.next_job(workers=1, concurrency=1):
-        (trial,) = job
+    queue = TrialQueue([], [running])
+    while trial := queue.take(workers=1):
+        if (row := store.row(trial.id)) and answers(row, trial, store):
+            rows[trial.id] = row
+            queue.record(row)
+            continue
         assets, checkpoint = plan.loader.gather(trial.settings)[1], store.checkpoint(trial.id)
         started = time.process_time()
         result = execute(trial, assets, CPU, checkpoint, lambda message: None)

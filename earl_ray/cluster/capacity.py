@@ -12,7 +12,7 @@ from earl_ray.settings.sections import Resources
 
 # Trials kept waiting for an autoscaler to see. As they get nodes, more take their place.
 _WAITING_FOR_NODES = 16
-# The list of nodes is read again after this long. Tune asks many times a second.
+# The list of nodes is read again after this long. The driver asks many times a second.
 _NODES_FRESH_SECONDS = 2
 # Ray counts resources in steps of 1/10,000.
 _RAY_RESOURCE_STEPS = 10_000

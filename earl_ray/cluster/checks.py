@@ -7,12 +7,13 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from earl_ray.cluster.actors import on_node
 from earl_ray.cluster.capacity import Demand
-from earl_ray.cluster.data_server import DataServer
+from earl_ray.cluster.data_server import SharedAssets
 from earl_ray.cluster.findings import Finding
-from earl_ray.cluster.mailbox import Claim, on_node, start_beside_driver
+from earl_ray.cluster.messages import Claim
 from earl_ray.cluster.startup import prepare_process
-from earl_ray.datasets.assets import TrialAssets
+from earl_ray.datasets.assets import AssetLoader
 from earl_ray.trial.plan import Trial
 from earl_ray.version import __version__
 
@@ -22,10 +23,9 @@ _PATIENCE_MINUTES = 20
 _GPU_MODEL = "accelerator_type:"
 
 
-def check_nodes(trial: Trial, assets: TrialAssets, demand: Demand) -> Iterator[Finding]:
+def check_nodes(trial: Trial, loader: AssetLoader, demand: Demand) -> Iterator[Finding]:
     """Try the trial on one running node of each kind that could take it, or else on one that the autoscaler adds."""
-    data_server = start_beside_driver(DataServer) if assets.has_files else None
-    claim = Claim(trial, ray.put(assets), data_server, ray.get_runtime_context().get_node_id(), None)
+    claim = SharedAssets(loader).added_to(Claim(trial, demand))
     # Without `max_calls` the process would keep its hold on the GPU.
     task = ray.remote(num_cpus=demand.cpus, num_gpus=demand.gpus, max_calls=1, max_retries=0)(_on_a_node)
     calls = {}

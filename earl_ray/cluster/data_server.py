@@ -1,4 +1,8 @@
-"""Large files on the driver's node, which other nodes copy piece by piece the first time that they need them."""
+"""How a trial's data reaches its worker.
+
+Small data lies in Ray's object store. Large files stay on the driver's node, and other nodes copy them piece by piece
+the first time that they need them.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -9,8 +13,10 @@ import ray
 
 from earl_ray.cache.folders import made_once
 from earl_ray.cache.weights import Weights
+from earl_ray.cluster.actors import start_beside_driver
+from earl_ray.cluster.messages import Claim
 from earl_ray.cluster.shared_rows import RowKeeper
-from earl_ray.datasets.assets import TrialAssets
+from earl_ray.datasets.assets import AssetLoader, TrialAssets
 from earl_ray.files.rowfile import RowFile
 from earl_ray.samples.dataset import Dataset, Split
 
@@ -30,6 +36,36 @@ class DataServer(RowKeeper):
         with path.open("rb") as file:
             file.seek(start)
             return file.read(_PIECE)
+
+
+class SharedAssets:
+    """The driver's side: it makes each trial's assets available to the cluster, once."""
+
+    def __init__(self, loader: AssetLoader) -> None:
+        self._loader = loader
+        self._references: dict[TrialAssets, ray.ObjectRef] = {}
+        self._data_server: Any = None
+
+    def added_to(self, claim: Claim) -> Claim:
+        """The claim, with where its worker finds the trial's assets and checkpoint."""
+        assets = self._loader.gather(claim.trial.settings)[1]
+        if assets not in self._references:
+            # The object store holds one copy for each node, which its trials read in place.
+            self._references[assets] = ray.put(assets)
+        if assets.has_files and self._data_server is None:
+            self._data_server = start_beside_driver(DataServer)
+        return claim._replace(
+            assets=self._references[assets],
+            data_server=self._data_server,
+            driver_node=ray.get_runtime_context().get_node_id(),
+            # Hundreds may wait after a crash. The object store spills them to disk, which the mailbox could not.
+            checkpoint=claim.checkpoint and ray.put(claim.checkpoint),
+        )
+
+    def release(self, job: int) -> None:
+        """The job has ended, so others may compute the frozen features that it had claimed."""
+        if self._data_server:
+            self._data_server.release.remote(job)
 
 
 def on_this_node(assets: TrialAssets, data_server: Any, driver_node: str) -> TrialAssets:

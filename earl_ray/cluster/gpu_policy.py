@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from earl_ray.cluster.capacity import Capacity, Demand
-from earl_ray.cluster.mailbox import ProbeOrder
+from earl_ray.cluster.messages import ProbeOrder
 from earl_ray.gpu_probe.profile import LEAST_COST_TO_PROBE, MOST_PER_GPU, GpuProfile, trial_kind
 from earl_ray.settings.sections import Resources
 from earl_ray.trial.plan import Trial
@@ -82,7 +82,7 @@ class GpuPolicy:
         """Ray fills one GPU before it takes the next, so shares that are too small would leave some GPUs idle."""
         trials = 1 + under_way + self._count_waiting()
         per_gpu = max(1.0, trials / max(1.0, self._capacity.gpus))
-        # Powers of two, because Tune reuses a worker only for a trial with the same share.
+        # Powers of two, because a worker takes only trials with its own share.
         return min(MOST_PER_GPU, 2 ** round(math.log2(per_gpu)))
 
     def _share_among(self, trials: int) -> Demand:

@@ -14,7 +14,7 @@ import torch.distributed as dist
 from earl_ray.cluster import devices
 from earl_ray.cluster.capacity import Demand
 from earl_ray.cluster.findings import Finding
-from earl_ray.cluster.mailbox import Claim
+from earl_ray.cluster.messages import Claim
 from earl_ray.cluster.train import own_gpu
 from earl_ray.cluster.worker import assets_of, room_for_trials
 from earl_ray.gpu_probe.measure import probe

@@ -124,19 +124,6 @@ def shutdown() -> None:
         ray.shutdown()
 
 
-def fit_without_counting_callbacks(tuner: Any) -> None:
-    """`tuner.fit`. Its usage statistics, though they are off, would spend seconds on importing MLflow and W&B."""
-    from ray.air._internal import usage
-
-    with patch.object(usage, "tag_callbacks"):
-        tuner.fit()
-
-
-def pending_tune_trials(tune_controller: Any) -> list[Any]:
-    """The Tune trials that wait for resources."""
-    return [trial for trial in tune_controller.get_live_trials() if trial.status == "PENDING"]
-
-
 def data_parallel_trainer(*arguments: Any, **options: Any) -> Any:
     """Ray Train's trainer without a framework. Unlike TorchTrainer, it takes a backend of our own.
 

@@ -12,10 +12,10 @@ from ray import train
 from ray.train.backend import Backend, BackendConfig
 
 from earl_ray.cluster import private
+from earl_ray.cluster.actors import client_of
 from earl_ray.cluster.capacity import Demand
 from earl_ray.cluster.startup import prepare_process
 from earl_ray.errors import SweepError
-from earl_ray.results.words import as_file_name
 
 _TRAIN_ENVIRONMENT = {
     # Train notices that its workers have ended only when it next checks them, by default after 2 seconds.
@@ -29,12 +29,12 @@ _TRAIN_ENVIRONMENT = {
 }
 
 
-def work_on_train(mailbox: Any, job: int, demand: Demand, scratch: str, name: str) -> None:
+def work_on_train(mailbox: Any, job: int, demand: Demand, scratch: str) -> None:
     """Start the demand's Train workers, and wait until they have run the job."""
-    run_on_train(lambda: _train_loop(mailbox, job, demand), demand, scratch, name)
+    run_on_train(lambda: _train_loop(mailbox, job, demand), demand, scratch, f"job-{job}")
 
 
-def run_on_train(loop: Callable[[], Any], demand: Demand, scratch: str, name: str = "job") -> Any:
+def run_on_train(loop: Callable[[], Any], demand: Demand, scratch: str, name: str = "check") -> Any:
     """Run `loop` on each of the demand's workers, in one process group. Returns what the first of them returns."""
     os.environ.update(_TRAIN_ENVIRONMENT)
     trainer = private.data_parallel_trainer(
@@ -43,7 +43,7 @@ def run_on_train(loop: Callable[[], Any], demand: Demand, scratch: str, name: st
         scaling_config=train.ScalingConfig(
             num_workers=demand.workers, use_gpu=demand.gpus > 0, resources_per_worker=demand.bundle
         ),
-        run_config=train.RunConfig(name=f"{as_file_name(name)},{uuid.uuid4().hex}", storage_path=scratch),
+        run_config=train.RunConfig(name=f"{name}-{uuid.uuid4().hex}", storage_path=scratch),
     )
     return trainer.fit().return_value
 
@@ -56,11 +56,12 @@ def _train_loop(mailbox: Any, job: int, demand: Demand) -> None:
     from earl_ray.learn.process_group import ProcessGroup
 
     process_group = ProcessGroup(dist.get_rank(), dist.get_world_size())
+    client = client_of(mailbox, job, demand)
 
     def next_claim() -> Any:
-        return broadcast_from_rank_zero(ray.get(mailbox.claim.remote(job)) if process_group.rank == 0 else None)
+        return broadcast_from_rank_zero(client.next_claim() if process_group.rank == 0 else None)
 
-    work(mailbox, job, demand, process_group, own_gpu, next_claim)
+    work(client, process_group, own_gpu, next_claim)
 
 
 def own_gpu() -> Any:

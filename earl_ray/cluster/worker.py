@@ -1,7 +1,6 @@
 """What runs in a Tune actor or a Train worker: the trials of one job, one after another."""
 
 import gc
-import pickle
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,11 +11,13 @@ from typing import Any, TypeGuard
 import ray
 import torch
 
+from earl_ray.cluster.actors import client_of
 from earl_ray.cluster.capacity import Demand
 from earl_ray.cluster.capture import captured
 from earl_ray.cluster.data_server import on_this_node
 from earl_ray.cluster.devices import usable_gpu
-from earl_ray.cluster.mailbox import Attempt, Claim, Halt, Message, PickledResult, Probed
+from earl_ray.cluster.mailbox import MailboxClient
+from earl_ray.cluster.messages import Attempt, Claim, Halt, Probed, WorkerMessage
 from earl_ray.cluster.nodes import own_resources
 from earl_ray.cluster.shared_rows import sharing_rows
 from earl_ray.datasets.assets import TrialAssets
@@ -26,39 +27,28 @@ from earl_ray.gpu_probe.profile import GpuProfile
 from earl_ray.learn.hardware import Hardware
 from earl_ray.learn.process_group import PeerLost, ProcessGroup
 from earl_ray.progress_bar import reported_to
-from earl_ray.store.schema import TrialResult
 from earl_ray.trial.execution import execute
-from earl_ray.trial.messages import Encoding, Notice, OutOfMemory, Printed, Progress
+from earl_ray.trial.messages import Encoding, Notice, OutOfMemory, Printed
 
-Post = Callable[[Message], None]
-# What this process has probed, by kind of trial. Jobs that were handed out before the probe ended lack its findings.
+Post = Callable[[WorkerMessage], None]
+# What this process has probed, by kind of trial. Trials that were offered before the probe ended lack its findings.
 _OWN_PROFILES: dict[str, GpuProfile] = {}
 
 
 def work_alone(mailbox: Any, job: int, demand: Demand) -> None:
     """Run a job in this Tune actor."""
-    work(mailbox, job, demand, ProcessGroup(), usable_gpu, lambda: ray.get(mailbox.claim.remote(job)))
+    client = client_of(mailbox, job, demand)
+    work(client, ProcessGroup(), usable_gpu, client.next_claim)
 
 
 def work(
-    mailbox: Any,
-    job: int,
-    demand: Demand,
+    client: MailboxClient,
     process_group: ProcessGroup,
     find_gpu: Callable[[], torch.device],
     next_claim: Callable[[], Claim | None],
 ) -> None:
     """Run trials until `next_claim` has no more, and post what comes of each to the mailbox."""
-
-    def post(message: Message) -> None:
-        packed = PickledResult(pickle.dumps(message)) if isinstance(message, TrialResult) else message
-        delivery = mailbox.post.remote(job, packed)
-        # Ray keeps the order of calls. Progress is followed by a result, and a success by the next claim, which is
-        # waited for. After any other message, this process may end at once.
-        has_next_call = isinstance(message, Progress) or (isinstance(message, TrialResult) and not message.failed)
-        if not has_next_call:
-            ray.get(delivery)
-
+    demand, post = client.demand, client.post
     try:
         hardware = Hardware(find_gpu() if demand.gpus else torch.device("cpu"), process_group, gpu_share=demand.gpus)
     except SweepError as error:
@@ -66,7 +56,7 @@ def work(
         raise
     torch.set_num_threads(max(1, int(demand.cpus)))
     while claim := next_claim():
-        with sharing_rows(claim.data_server, job):
+        with sharing_rows(claim.data_server, client.job):
             if chosen := _as_probed(claim, hardware, demand, post):
                 _run_trial(claim, chosen, post)
         # What this trial leaves would count against the next, and against its neighbours on the GPU.
@@ -114,9 +104,10 @@ def _run_trial(claim: Claim, hardware: Hardware, post: Post) -> None:
             captured(attempt.output_file, lambda content: post(Printed(trial.id, attempt.output_name, content))),
             reported_to(lambda share: post(Encoding(trial.id, share))),
         ):
-            result = execute(trial, assets_of(claim), hardware, claim.checkpoint, post)
+            checkpoint = ray.get(claim.checkpoint) if claim.checkpoint else None
+            result = execute(trial, assets_of(claim), hardware, checkpoint, post)
     except (PeerLost, ray.exceptions.RayError):
-        # Not this trial's doing. The job is started again and resumes it.
+        # Not this trial's doing. Another job resumes it.
         raise
     except Exception as error:
         out_of_memory = isinstance(error, torch.OutOfMemoryError)
@@ -125,7 +116,7 @@ def _run_trial(claim: Claim, hardware: Hardware, post: Post) -> None:
             # The other workers may be waiting for this one in a collective, so all must be replaced.
             raise
         if hardware.uses_graphs or isinstance(error, torch.AcceleratorError):
-            # CUDA may be unusable in this process now. Tune does not reuse an actor that has raised.
+            # CUDA may be unusable in this process now, so the job ends.
             raise
     else:
         if process_group.rank == 0:

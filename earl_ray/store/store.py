@@ -1,6 +1,7 @@
 """A result store: a folder for each table, and in it a Parquet file for each trial."""
 
 import json
+import threading
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -32,6 +33,8 @@ from earl_ray.store.tables import TableReader, to_parquet, with_ids
 
 # A store keeps the first format until it has merged files, so that older releases can still use it.
 _FORMAT_WITHOUT_MERGED_FILES = 1
+# A sweep commits from many threads, and a bucket has no lock. This guards the files that all trials rewrite.
+_REWRITING = threading.Lock()
 # Waits of 1, 2, 4, 8 and 16 seconds outlast a server's restart.
 _retried = retry(
     retry=retry_if_exception_type(OSError), wait=wait_exponential(), stop=stop_after_attempt(6), reraise=True
@@ -231,8 +234,10 @@ class Store:
 
     def _drop_merged_rows(self, table: str, file_names: list[str]) -> None:
         merged = self.reader.merged_rows(table)
-        if merged and len(rest := merged.without(file_names)) < len(merged.rows):
-            self.files.write(f"{table}/{MERGED_FILE}", to_parquet(rest))
+        if merged and any(name in merged.positions for name in file_names):
+            with _REWRITING:
+                merged = self.reader.merged_rows(table) or merged
+                self.files.write(f"{table}/{MERGED_FILE}", to_parquet(merged.without(file_names)))
 
     def _find_damage(self, at_a_glance: bool = False) -> Damage:
         damage = find_damage(self.files, self.reader, reads_weights=not at_a_glance)
@@ -252,11 +257,12 @@ class Store:
 
     def _declare_columns(self, table: str, columns: pa.Schema) -> None:
         """Readers take a folder's columns from its first file, so an empty first file holds them all."""
-        declared = self.reader.declared(table)
-        stored = self.reader.schema_of_files(table) if declared is None else declared
-        needed = common_schema([SCHEMAS[table], stored, columns])
-        if declared is None or _types(needed) != _types(declared):
-            self.files.write(f"{table}/{COLUMNS_FILE}", to_parquet(needed.empty_table()))
+        with _REWRITING:
+            declared = self.reader.declared(table)
+            stored = self.reader.schema_of_files(table) if declared is None else declared
+            needed = common_schema([SCHEMAS[table], stored, columns])
+            if declared is None or _types(needed) != _types(declared):
+                self.files.write(f"{table}/{COLUMNS_FILE}", to_parquet(needed.empty_table()))
 
     def _check_format(self) -> bool:
         """Whether there is a store here. Raises if something else is, or a store that this release cannot read."""

@@ -70,7 +70,7 @@ def _check_cluster(search: Search, plan: Plan, is_example: bool, scratch: Path) 
     if is_example and alone.gpus:
         plan = make_plan(Search("check", _LIKE_THE_PAPERS))
     trial = max(_trials(plan), key=lambda trial: trial.cost)
-    yield from check_nodes(trial, plan.loader.gather(trial.settings)[1], alone)
+    yield from check_nodes(trial, plan.loader, alone)
     try:
         pair = capacity.demand(resources, 2)
     except InputError:

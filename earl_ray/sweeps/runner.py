@@ -5,14 +5,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from earl_ray.cluster.connection import connected
+from earl_ray.cluster.gpu_policy import GpuPolicy
+from earl_ray.cluster.mailbox import Mailbox
 from earl_ray.settings.search import Search
 from earl_ray.store.store import Store
 from earl_ray.sweeps.backlog import Backlog
+from earl_ray.sweeps.driver import Driver
+from earl_ray.sweeps.monitor import Display, Monitor
 from earl_ray.sweeps.outage import stopping_on_outage
 from earl_ray.sweeps.planning import Plan
 from earl_ray.sweeps.study import RunningStudy
-from earl_ray.sweeps.supervisor import Display, SweepSupervisor
 from earl_ray.sweeps.tracking import tracked
+from earl_ray.sweeps.trial_queue import TrialQueue
 from earl_ray.trial.plan import Trial
 
 
@@ -35,39 +39,25 @@ def _run_backlog(
     search: Search, plan: Plan, backlog: Backlog, store: Store, display: Display, has_success: bool
 ) -> list[Trial]:
     with connected() as scratch, tracked(search.track, search.name, store.files, scratch, display.note) as tracking:
-        from earl_ray.cluster.gpu_policy import GpuPolicy
-        from earl_ray.cluster.jobs import Jobs
+        from earl_ray.cluster.actors import start_beside_driver
+        from earl_ray.cluster.data_server import SharedAssets
         from earl_ray.cluster.nodes import await_starting_nodes, read_capacity
 
-        studies = [RunningStudy(study, store) for study in plan.studies]
-        supervisor = SweepSupervisor(search.name, store, backlog, studies, display, has_success, tracking)
-        capacity = read_capacity()
-        worker_counts = supervisor.queue.worker_counts()
+        mailbox = start_beside_driver(Mailbox)
+        queue = TrialQueue(backlog.trials, [RunningStudy(study, store) for study in plan.studies])
+        capacity, most_workers = read_capacity(), queue.worker_counts()[-1]
         if not capacity.can_grow:
-            await_starting_nodes(lambda: capacity.holds_best_demand(search.resources, worker_counts[-1]), display.note)
-        demands = [capacity.demand(search.resources, workers) for workers in worker_counts]
+            await_starting_nodes(lambda: capacity.holds_best_demand(search.resources, most_workers), display.note)
         of_studies = [each for study in plan.studies for each in [study.example] * backlog.study_trials[study.id]]
-        policy = GpuPolicy(capacity, search.resources, backlog.trials + of_studies, supervisor.queue.count_waiting)
-        jobs = Jobs(supervisor, plan.loader, capacity, search.resources.minutes, policy)
-        # Only now, so that Tune is imported while the mailbox's process starts.
-        from earl_ray.cluster.scheduling import run_jobs
+        policy = GpuPolicy(capacity, search.resources, backlog.trials + of_studies, queue.count_waiting)
+        monitor = Monitor(search.name, backlog, display, tracking)
+        with Driver(search, store, queue, capacity, policy, monitor, has_success) as driver:
+            # Only now, so that Tune is imported while the mailbox's process starts.
+            from earl_ray.cluster.scheduling import run_on_tune
 
-        def interrupt() -> None:
-            supervisor.interrupted = True
-
-        try:
-            with _on_stop_signal(interrupt):
-                for demand in demands:
-                    pace = (
-                        "on as many nodes as the autoscaler gives"
-                        if capacity.can_grow
-                        else f"{capacity.concurrency(demand)} at a time"
-                    )
-                    display.note(f"Each trial has {demand}, {pace}.")
-                    run_jobs(jobs, demand, scratch, supervisor.label)
-        finally:
-            supervisor.heartbeat.stop()
-    return list(supervisor.trials.values())
+            with _on_stop_signal(driver.interrupt):
+                run_on_tune(driver, mailbox, SharedAssets(plan.loader), scratch)
+    return list(driver.trials.values())
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from earl_ray.datasets.assets import AssetLoader
 from earl_ray.errors import InputError
+from earl_ray.gpu_probe.fallback import reason_to_fall_back
 from earl_ray.gpu_probe.profile import LEAST_COST_TO_PROBE
 from earl_ray.settings.search import Search, Values
 from earl_ray.settings.unused import idle_remarks
@@ -112,10 +113,9 @@ def execute_here(
             result = run(cuda_graphs=True)
         except RuntimeError as error:
             result = trial.failure(error)
-        if not (cause := result.row["error"]):
+        if not (reason := reason_to_fall_back(result, had_graphs=True)):
             return result
-        # A divergence too, because it would be stored for good.
-        note(f"The trial stopped ({cause.splitlines()[0].rstrip('.')}), and now runs without CUDA graphs.")
+        note(f"The trial {reason}.")
     return run(cuda_graphs=False)
 
 

@@ -8,10 +8,8 @@ from unittest.mock import Mock
 import pytest
 
 from earl_ray.cluster import gpu_policy, worker
-from earl_ray.cluster import jobs as jobs_module
 from earl_ray.cluster.capacity import Capacity, Demand, Node
-from earl_ray.cluster.mailbox import Attempt, Mailbox
-from earl_ray.datasets.assets import AssetLoader
+from earl_ray.cluster.messages import Attempt
 from earl_ray.gpu_probe.profile import GpuProfile
 from earl_ray.settings.sections import Resources
 from earl_ray.store.schema import TrialResult
@@ -38,66 +36,54 @@ def runs_out_of_memory(trial):
 @pytest.fixture
 def sweep(tmp_path, monkeypatch):
     SimulatedGpu().install(monkeypatch.setattr)
-    mailbox = Mailbox()
-    actor = Mock(open=Mock(remote=mailbox.open), collect=Mock(remote=mailbox.collect))
-    monkeypatch.setattr(jobs_module, "ray", Mock(get=lambda value: value))
-    monkeypatch.setattr(jobs_module, "start_beside_driver", lambda kind: actor)
-    monkeypatch.setattr(jobs_module.Jobs, "_fetch_last_output", lambda self, attempts: None)
     monkeypatch.setattr(worker, "assets_of", lambda claim: None)
     monkeypatch.setattr(worker, "own_resources", lambda: {"CPU": 8, "GPU": 1, "memory": 2**40})
     monkeypatch.setattr(worker, "_OWN_PROFILES", {})
 
     def begin(trials=16, nodes=1, profile=FOUR, least_cost=0, **resources):
         monkeypatch.setattr(gpu_policy, "LEAST_COST_TO_PROBE", least_cost)
-        supervisor, backlog = supervise(tmp_path, {"seed": list(range(trials))})
-        capacity, rooms = Capacity(lambda: [Node(8, 1)] * nodes, None), []
-        policy = gpu_policy.GpuPolicy(capacity, Resources(**resources), backlog.trials, supervisor.queue.count_waiting)
-        jobs = jobs_module.Jobs(supervisor, AssetLoader(), capacity, None, policy)
-        asked = capacity.demand(Resources(**resources), 1)
+        played, _ = supervise(tmp_path, {"seed": list(range(trials))}, nodes=[Node(8, 1)] * nodes, **resources)
+        rooms = []
 
         def probe(trial, assets, hardware, room):
             rooms.append(room)
             return replace(profile, gpu=hardware.name, trials_per_gpu=profile.trials_per_gpu if room else None)
 
-        def play(outcome=finishes, number=None):
-            """Run a job to this outcome, or lose its worker. Gives its share and whether it ran with graphs."""
-            number = jobs.open_next(asked, 1) if number is None else number
-            claim, demand = mailbox.claim(number), jobs.out[number].demand
-            hardware = worker._as_probed(claim, CPU, demand, lambda message: mailbox.post(number, message))
-            if hardware:
-                mailbox.post(number, Attempt(claim.trial.id, b"", "node", "", Path(), hardware.uses_graphs))
-            if hardware and outcome:
-                mailbox.post(number, outcome(claim.trial))
-            jobs.note_end(number, "")
-            jobs.poll()
-            return (demand.gpus, hardware.uses_graphs) if hardware else "returned"
-
-        def notes():
-            return [call.args[0] for call in supervisor._display.note.call_args_list]
+        def play(outcome=finishes):
+            """Run the next trial to this outcome, or lose its worker. Gives its share and whether it had graphs."""
+            trial = played.take()
+            claim = played.claims[trial.id]
+            if not (hardware := worker._as_probed(claim, CPU, claim.demand, played.receive)):
+                del played.running[trial.id]
+                return "returned"
+            played.receive(Attempt(trial.id, b"", "node", "", Path(), hardware.uses_graphs))
+            played.step()
+            if outcome and (last := outcome(trial)):
+                played.finish(last)
+            else:
+                played.lose(trial)
+            return claim.demand.gpus, hardware.uses_graphs
 
         monkeypatch.setattr(worker, "probe", probe)
-        return SimpleNamespace(play=play, rooms=rooms, notes=notes, jobs=jobs, asked=asked)
+        return SimpleNamespace(play=play, rooms=rooms, notes=played.notes, played=played)
 
     return begin
 
 
-def test_one_probe_serves_the_jobs_that_were_waiting_and_all_later_ones(sweep):
+def test_one_probe_serves_all_later_trials(sweep):
     run = sweep()
-    first, second = (run.jobs.open_next(run.asked, 1) for _ in range(2))
-    assert [run.play(number=first), run.play(number=second)] == ["returned"] * 2
-    assert [run.play() for _ in range(3)] == [(0.25, True)] * 3
+    assert [run.play() for _ in range(4)] == ["returned", *[(0.25, True)] * 3]
     assert [room.trials for room in run.rooms] == [8]
     assert sum("up to 4 trials share a GPU, at 3.0 times" in note for note in run.notes()) == 1
-    for _ in range(6):
-        run.jobs.open_next(run.asked, 1)
-    assert run.jobs.load(run.asked) == 1.5
+    assert [job.demand.gpus for job in run.played.jobs.values()] == [0.25] * 4
 
 
 @pytest.mark.parametrize(("trials", "gpus", "share"), [(1, 1, 1), (4, 4, 1), (8, 4, 0.5), (16, 4, 0.25)])
 def test_trials_are_packed_no_tighter_than_keeps_every_gpu_busy(sweep, trials, gpus, share):
     run = sweep(trials, gpus)
-    assert share == 1 or run.play() == "returned"
-    assert run.play() == (share, True)
+    # Each GPU has been offered a trial by the time of the probe.
+    handed_back = 0 if share == 1 else gpus
+    assert [run.play() for _ in range(handed_back + 1)] == ["returned"] * handed_back + [(share, True)]
 
 
 def test_after_a_failed_probe_trials_run_eagerly_and_alone_and_the_log_says_why(sweep):
@@ -142,11 +128,17 @@ def test_a_divergence_counts_only_without_graphs(sweep, tmp_path):
     assert table(tmp_path).status.tolist() == ["diverged"]
 
 
-def test_running_out_of_memory_raises_the_share_for_later_trials_too_and_then_drops_graphs(sweep, tmp_path):
+def test_running_out_of_memory_raises_the_share_for_later_trials_too(sweep):
     run = sweep()
-    assert [run.play(), run.play(runs_out_of_memory), run.play()] == ["returned", (0.25, True), (0.5, True)]
-    assert [run.play(runs_out_of_memory) for _ in range(3)] == [(0.5, True), (1, True), (1, False)]
-    assert table(tmp_path).error.dropna().tolist() == ["out of memory"]
+    assert [run.play(), run.play(runs_out_of_memory)] == ["returned", (0.25, True)]
+    # A GPU's worth of trials had been offered before, and one more took the place of the one that ran.
+    assert sorted(run.play()[0] for _ in range(10)) == [0.25] * 4 + [0.5] * 6
+
+
+def test_a_trial_that_runs_out_of_memory_with_a_whole_gpu_drops_graphs(sweep, tmp_path):
+    run = sweep(trials=1)
+    assert [run.play(runs_out_of_memory) for _ in range(2)] == [(1, True), (1, False)]
+    assert table(tmp_path).error.tolist() == ["out of memory"]
 
 
 def test_a_trial_that_keeps_losing_its_worker_falls_back(sweep):
@@ -155,12 +147,9 @@ def test_a_trial_that_keeps_losing_its_worker_falls_back(sweep):
 
 
 def test_a_trial_that_packing_made_overdue_runs_again_alone(sweep, tmp_path):
-    run = sweep()
-    run.play()
-    run.jobs._minutes = 1
-    number = run.jobs.open_next(run.asked, 1)
-    (run.jobs.out[number].overdue,) = run.jobs.out[number].remaining
-    assert [run.play(None, number), run.play()] == [(0.25, True), (1, False)]
+    run = sweep(minutes=1e-12)
+    assert [run.play(), run.play(lambda trial: run.played.step())] == ["returned", (0.25, True)]
+    assert run.played.killed and run.play() == (1, False)
     assert table(tmp_path).status.tolist() == ["finished"]
 
 

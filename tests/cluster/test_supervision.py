@@ -1,7 +1,6 @@
 """The driver's decisions, with trials run in this process or played by hand."""
 
 from dataclasses import replace
-from unittest.mock import Mock
 
 import pytest
 
@@ -16,34 +15,32 @@ from earl_ray.store.store import Store
 from earl_ray.sweeps import planning
 from earl_ray.sweeps.backlog import find_backlog
 from earl_ray.sweeps.study import RunningStudy
-from earl_ray.sweeps.supervisor import SweepSupervisor
-from earl_ray.trial.messages import Checkpoint, OutOfMemory
 from earl_ray.trial.training import Training
+from tests.support.driver import PlayedSweep
 from tests.support.trials import CPU, SMALL, TIMINGS, digits, finish, table, winner_of
 
 
-def supervise(folder, grid, settings=SMALL, tune=None):
-    plan = planning.make_plan(Search("test", settings, grid, tuning=tune and parse_tuning(tune, folder)))
+def supervise(folder, grid, settings=SMALL, tune=None, nodes=None, display=None, **resources):
+    search = Search("test", settings, grid, tuning=tune and parse_tuning(tune, folder))
+    plan = planning.make_plan(search := replace(search, resources=Resources(**resources)))
     (store := Store(str(folder))).prepare()
     studies = [RunningStudy(each, store) for each in plan.studies]
     backlog = find_backlog(plan, store)
-    supervisor = SweepSupervisor("test", store, backlog, studies, Mock(label=lambda trial: ""), has_success=False)
-    return supervisor, backlog
+    return PlayedSweep(search, store, backlog, studies, nodes, display), backlog
 
 
 def drain(supervisor, dataset=None, at_most=1000, newest_first=False, outcome=None):
     """Hand out all that is ready, end one of those, and repeat. Gives the trials that ran."""
     out, ran = [], []
     while len(ran) < at_most:
-        while len(out) < 3 and (job := supervisor.next_job(1, 2)):
-            out += job
+        while len(out) < 3 and (trial := supervisor.take()):
+            out.append(trial)
         if not out:
             break
         ran.append(trial := out.pop(-1 if newest_first else 0))
-        supervisor.receive(
+        supervisor.finish(
             (outcome and outcome(trial)) or finish(Training(trial, assets.TrialAssets(dataset or digits()), CPU))
         )
-        supervisor.tick()
     return ran
 
 
@@ -138,37 +135,13 @@ def test_an_axis_that_only_some_points_use_still_makes_a_study_each(tmp_path):
     assert sorted(table(tmp_path).query("phase == 'search'").buffer_size.fillna(0)) == [0, 0, 10, 10, 20, 20]
 
 
-def test_the_longest_trials_start_first_and_short_trials_on_train_share_a_job(tmp_path):
-    supervisor, _ = supervise(tmp_path, {"epochs": [1, 3, 2, 4], "workers": [1, 2]})
-    assert [[trial.settings.epochs for trial in supervisor.next_job(1, 1)] for _ in range(5)] == [
-        [4],
-        [3],
-        [2],
-        [1],
-        [],
-    ]
-    assert [trial.settings.epochs for trial in supervisor.next_job(2, 1)] == [4, 3, 2, 1]
-
-
-def test_many_short_trials_share_jobs_that_shrink_towards_the_end(tmp_path):
-    supervisor, _ = supervise(tmp_path, {"seed": list(range(80))})
-    # Until a trial has succeeded, the sweep must be free to try other parts of the queue.
-    (first,) = supervisor.next_job(1, 2)
-    supervisor.receive(finish(Training(first, assets.TrialAssets(digits()), CPU)))
-    (on_gpu,) = supervisor.next_job(1, 2, on_gpu=True)
-    jobs = list(iter(lambda: supervisor.next_job(1, 2), []))
-    assert sorted(trial.settings.seed for job in ([first, on_gpu], *jobs) for trial in job) == list(range(80))
-    sizes = [len(job) for job in jobs]
-    assert sizes[0] == 5 and sizes == sorted(sizes, reverse=True) and sizes[-15:] == [1] * 15
-
-
 def test_a_trial_that_another_sweep_stored_meanwhile_is_not_run_again(tmp_path):
     (first, _), (second, _) = (supervise(tmp_path, {"seed": [0, 1, 2]}) for _ in range(2))
     assert (len(drain(first, at_most=2)), len(drain(second))) == (2, 1)
 
 
 def test_a_sweep_stops_when_its_first_trials_all_fail_alike(tmp_path):
-    supervisor, _ = supervise(tmp_path, {"seed": list(range(50))})
+    supervisor, _ = supervise(tmp_path, {"seed": list(range(50))}, nodes=[Node(2, 0)])
     with pytest.raises(SweepError, match="all failed alike: no driver"):
         drain(supervisor, outcome=lambda trial: trial.failure(f"no driver for {trial.settings.seed}"))
     assert 5 <= len(table(tmp_path)) <= 7
@@ -178,55 +151,6 @@ def test_one_broken_corner_of_a_grid_does_not_stop_the_rest(tmp_path):
     supervisor, _ = supervise(tmp_path, {"epochs": [2, 1], "seed": list(range(10))})
     drain(supervisor, outcome=lambda trial: trial.settings.epochs == 2 and trial.failure("too large"))
     assert table(tmp_path).status.value_counts().to_dict() == {"failed": 10, "finished": 10}
-
-
-@pytest.fixture
-def jobs(tmp_path, monkeypatch):
-    """The real account of jobs and the real mailbox, called directly instead of through Ray."""
-    from earl_ray.cluster import jobs as module
-    from earl_ray.cluster.mailbox import Mailbox
-
-    mailbox = Mailbox()
-    monkeypatch.setattr(module, "ray", Mock(get=lambda value: value))
-    monkeypatch.setattr(
-        module,
-        "start_beside_driver",
-        lambda actor: Mock(open=Mock(remote=mailbox.open), collect=Mock(remote=mailbox.collect)),
-    )
-    capacity = Capacity(lambda: [Node(4, 1)], None)
-    policy = module.GpuPolicy(capacity, Resources(gpus=0.25), [], int)
-    account = module.Jobs(supervise(tmp_path, {"seed": [0]})[0], assets.AssetLoader(), capacity, None, policy)
-
-    def play(*messages, gpus=0.0):
-        """Run a job that posts these and ends. Gives its claim and its demand."""
-        if (number := account.open_next(Demand(1, 1, gpus), 1)) is None:
-            return None
-        claim, demand = mailbox.claim(number), account.out[number].demand
-        for make in messages:
-            mailbox.post(number, make(claim.trial))
-        account.note_end(number, "killed")
-        account.poll()
-        return claim, demand
-
-    return play
-
-
-def test_a_trial_out_of_gpu_memory_is_retried_with_twice_the_share(jobs, tmp_path):
-    shares = [jobs(lambda trial: OutOfMemory(trial.id, "out of memory"), gpus=0.25)[1].gpus for _ in range(3)]
-    assert shares == [0.25, 0.5, 1] and jobs() is None
-    assert table(tmp_path).error.tolist() == ["out of memory"]
-
-
-def test_a_lost_trial_resumes_from_its_checkpoint_until_it_stops_gaining(jobs, tmp_path):
-    for gained in range(8):
-        claim, _ = jobs(lambda trial, gained=gained: Checkpoint(trial.id, bytes([gained])))
-        assert claim.checkpoint == (bytes([gained - 1]) if gained else None)
-    assert [jobs() is not None for _ in range(5)] == [True] * 4 + [False]
-    assert table(tmp_path).error.tolist() == ["Its worker was lost 5 times in a row. killed"]
-
-
-def test_an_error_of_the_trials_own_is_not_retried(jobs):
-    assert jobs(lambda trial: trial.failure("a bug")) and jobs() is None
 
 
 HEAD, GPU_NODE = Node(4, 0), Node(4, 1)

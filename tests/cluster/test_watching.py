@@ -3,11 +3,11 @@
 import ast
 import errno
 import os
-import pickle
 import queue
 import re
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -17,8 +17,8 @@ import torch
 
 from earl_ray.cluster import capture, connection, devices
 from earl_ray.cluster.capacity import Capacity, Demand, Node
+from earl_ray.cluster.messages import Attempt, HeldUp
 from earl_ray.console.progress import ProgressDisplay
-from earl_ray.datasets.assets import AssetLoader
 from earl_ray.errors import InputError, SweepError
 from earl_ray.settings.search import Search
 from earl_ray.settings.sections import Resources, parse_section
@@ -27,7 +27,6 @@ from earl_ray.store.schema import TrialResult
 from earl_ray.store.store import Store
 from earl_ray.sweeps import planning, runner
 from earl_ray.sweeps.backlog import find_backlog
-from earl_ray.sweeps.supervisor import SweepSupervisor
 from earl_ray.trial.messages import Progress
 from tests.cluster.test_supervision import supervise
 from tests.support.trials import ROOT, SMALL, table
@@ -37,8 +36,8 @@ from tests.support.trials import ROOT, SMALL, table
 def clock(monkeypatch):
     """Time stands still for the driver, until `clock.now` is set."""
     clock = SimpleNamespace(now=1000.0)
-    frozen = SimpleNamespace(monotonic=lambda: clock.now, time=lambda: clock.now, sleep=lambda seconds: None)
-    for module in ("cluster.jobs", "cluster.capacity", "service.supervisor", "console.progress", "results.activity"):
+    frozen = SimpleNamespace(monotonic=lambda: clock.now, time=lambda: clock.now, perf_counter=time.perf_counter)
+    for module in ("sweeps.driver", "cluster.capacity", "sweeps.monitor", "console.progress", "store.activity"):
         monkeypatch.setattr(f"earl_ray.{module}.time", frozen)
     return clock
 
@@ -50,84 +49,63 @@ def test_minutes_must_be_a_positive_number(minutes):
 
 
 @pytest.fixture
-def limited(tmp_path, monkeypatch, clock):
-    """A job of two trials on two Train workers, with a limit of one minute. Ray's calls are only recorded."""
-    from earl_ray.cluster import jobs as module
-    from earl_ray.cluster.mailbox import Attempt, Mailbox
-
-    mailbox, killed = Mailbox(), []
-    monkeypatch.setattr(module, "ray", Mock(get=lambda value: value, kill=killed.append))
-    actor = Mock(open=Mock(remote=mailbox.open), collect=Mock(remote=mailbox.collect))
-    monkeypatch.setattr(module, "start_beside_driver", lambda kind: actor)
-    monkeypatch.setattr(module.Jobs, "_fetch_last_output", lambda self, attempts: None)
-    supervisor, _ = supervise(tmp_path, {"seed": [0, 1], "workers": [2]})
-    capacity = Capacity(lambda: [Node(2, 0)], None)
-    jobs = module.Jobs(supervisor, AssetLoader(), capacity, 1, module.GpuPolicy(capacity, Resources(), [], int))
-    number = jobs.open_next(Demand(2, 1, 0), 1)
+def limited(tmp_path, clock):
+    """Two trials for one job of two Train workers, with a limit of one minute."""
+    sweep, _ = supervise(tmp_path, {"seed": [0, 1], "workers": [2]}, minutes=1)
 
     def take_up():
-        trial = mailbox.claim(number).trial
+        trial = sweep.take()
         for rank in (0, 1):
-            mailbox.post(number, Attempt(trial.id, pickle.dumps(f"worker {rank}"), "node", "", Path()))
+            sweep.receive(Attempt(trial.id, b"", "node", f"worker {rank}", Path()))
         wait(1)
         return trial
 
     def wait(seconds):
         clock.now += seconds
-        jobs.poll()
+        sweep.step()
+        return [attempt.output_name for attempt in sweep.killed]
 
-    def finish(trial):
-        mailbox.post(number, TrialResult(trial.row("finished")))
-
-    def end():
-        """End the job, and give the trials that are then retried."""
-        jobs.note_end(number, "killed")
-        wait(1)
-        return list(jobs.out[jobs.open_next(Demand(2, 1, 0), 1)].remaining.values())
-
-    return SimpleNamespace(take_up=take_up, wait=wait, finish=finish, end=end, killed=killed)
+    return SimpleNamespace(take_up=take_up, wait=wait, sweep=sweep)
 
 
-def test_the_limit_counts_neither_the_wait_for_workers_nor_a_jobs_earlier_trials(limited):
+def test_the_limit_counts_no_wait_for_workers_for_earlier_trials_or_for_the_store(limited):
     limited.wait(500)
     first = limited.take_up()
     limited.wait(55)
-    limited.finish(first)
-    limited.take_up()
-    limited.wait(55)
-    assert limited.killed == []
-    limited.wait(10)
-    limited.wait(10)
-    assert limited.killed == ["worker 0", "worker 1"]
+    limited.sweep.finish(TrialResult(first.row("finished")))
+    second = limited.take_up()
+    limited.sweep.receive(HeldUp(second.id, 100))
+    assert limited.wait(155) == []
+    assert limited.wait(10) == limited.wait(10) == ["worker 0", "worker 1"]
 
 
-def test_an_overdue_trial_is_not_retried_and_the_rest_of_its_job_is(limited, tmp_path):
+def test_an_overdue_trial_is_not_retried_and_its_last_output_is_fetched(limited, tmp_path):
     overdue = limited.take_up()
     limited.wait(61)
-    (retried,) = limited.end()
-    assert retried != overdue and table(tmp_path).set_index("trial_id").status.to_dict() == {overdue.id: "failed"}
+    limited.sweep.lose(overdue)
+    assert limited.sweep.fetched == limited.sweep.killed != [] and limited.sweep.take() not in (overdue, None)
+    assert table(tmp_path).set_index("trial_id").status.to_dict() == {overdue.id: "failed"}
 
 
 def test_a_result_that_arrives_while_its_worker_is_killed_is_kept(limited, tmp_path):
     late = limited.take_up()
-    limited.wait(61)
-    limited.finish(late)
-    assert limited.killed and len(limited.end()) == 1
+    assert limited.wait(61)
+    limited.sweep.receive(TrialResult(late.row("finished")))
+    limited.sweep.lose(late)
     assert table(tmp_path).status.tolist() == ["finished"]
 
 
 def test_status_and_the_log_show_elapsed_time_and_flag_a_trial_that_has_stalled(tmp_path, clock, cli, capsys):
-    plan = planning.make_plan(Search("test", SMALL, {"seed": [0, 1]}))
-    (store := Store(str(tmp_path / "store"))).prepare()
-    supervisor = SweepSupervisor("test", store, find_backlog(plan, store), [], ProgressDisplay(2, 1, ["seed"]), False)
-    (quick,), (slow,) = supervisor.next_job(1, 2), supervisor.next_job(1, 2)
+    sweep, _ = supervise(tmp_path / "store", {"seed": [0, 1]}, display=ProgressDisplay(2, 1, ["seed"]))
+    store, quick, slow = sweep.store, sweep.take(), sweep.take()
     for second, trial, share in [(0, quick, 0), (0, slow, 0), (5, quick, 0.5), (50, slow, 0.25)]:
         clock.now = 1000 + second
-        supervisor.receive(Progress(trial.id, share))
+        sweep.receive(Progress(trial.id, share))
+        sweep.step()
     # Both have been silent for over a minute, but for the slow trial that is two epochs.
     for second in (150, 155):
         clock.now = 1000 + second
-        supervisor.tick()
+        sweep.step()
     log = capsys.readouterr().out
     assert log.count("no progress") == 1 and f"({quick.id}): running for 0:02:30, no progress for 0:02:25" in log
     status = cli("status", store.address)[1]
@@ -135,8 +113,8 @@ def test_status_and_the_log_show_elapsed_time_and_flag_a_trial_that_has_stalled(
     assert f"{quick.id}  seed=0  running for 0:02:35, no progress for 0:02:30\n" in status
     assert f"{slow.id}  seed=1  running for 0:02:35\n" in status
     clock.now += 60
-    supervisor.receive(Progress(slow.id, 0.5))
-    supervisor.tick()
+    sweep.receive(Progress(slow.id, 0.5))
+    sweep.step()
     assert "after 0:03:35, 2 running, 1 without progress" in capsys.readouterr().out
 
 
@@ -179,10 +157,10 @@ def test_output_is_sent_while_a_trial_runs(tmp_path, monkeypatch):
 
 def test_only_a_failure_of_the_store_is_blamed_on_it(tmp_path, monkeypatch):
     supervisor, _ = supervise(tmp_path, {"seed": [0]})
-    (trial,) = supervisor.next_job(1, 1)
+    trial = supervisor.take()
     monkeypatch.setattr(Store, "commit", Mock(side_effect=OSError("no route")))
     with pytest.raises(SweepError, match=r"the store .* kept failing: no route"):
-        supervisor.receive(trial.failure("any"))
+        supervisor.finish(trial.failure("any"))
 
     monkeypatch.setattr(connection, "_start_private", Mock(side_effect=OSError(errno.EMFILE, "Too many open files")))
     search, store = Search("test", SMALL), Store(str(tmp_path))

@@ -25,4 +25,9 @@ class RecordResults(tune.Callback):
     def on_trial_result(self, iteration, trials, trial, result, **info):
         measures = {name: value for name, value in result.items() if "/" in name and isinstance(value, float)}
         with Path(os.environ["TUNE_RESULTS"]).open("a") as file:
-            print(json.dumps({"name": str(trial), "trial": result.get("earl_ray_trial_id"), **measures}), file=file)
+            print(
+                json.dumps(
+                    {"name": result.get("earl_ray_label"), "trial": result.get("earl_ray_trial_id"), **measures}
+                ),
+                file=file,
+            )
