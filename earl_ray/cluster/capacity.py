@@ -60,6 +60,11 @@ class Capacity:
         return self._can_grow_to is not None
 
     @property
+    def cpus(self) -> float:
+        """How many CPUs the running nodes have."""
+        return sum(node.cpus for node in self._nodes)
+
+    @property
     def gpus(self) -> float:
         """How many GPUs the running nodes have."""
         return sum(node.gpus for node in self._nodes)
@@ -92,9 +97,12 @@ class Capacity:
     def concurrency(self, demand: Demand) -> int:
         """How many such trials to have out at once: those that fit now, and some for an autoscaler to see."""
         self._refresh_nodes()
+        return max(1, self._fitting(demand) + self.waiting_for_nodes(demand))
+
+    def waiting_for_nodes(self, demand: Demand) -> int:
+        """How many such trials to keep waiting, so that an autoscaler adds nodes for them."""
         # A job that waits for Train workers already holds two large processes on the driver's node, so only one waits.
-        waiting = (_WAITING_FOR_NODES if demand.workers == 1 else 1) if self.can_grow else 0
-        return max(1, self._fitting(demand) + waiting)
+        return (_WAITING_FOR_NODES if demand.workers == 1 else 1) if self.can_grow else 0
 
     def _refresh_nodes(self) -> None:
         if time.monotonic() - self._read_at > _NODES_FRESH_SECONDS:

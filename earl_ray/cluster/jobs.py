@@ -44,10 +44,10 @@ class Job:
 class Jobs(dict[int, Job]):
     """A sweep's jobs by their numbers, oldest first."""
 
-    def __init__(self, size_of: Callable[[Demand], float]) -> None:
-        """`size_of` gives the room that a job takes. It is 1 unless the job has another share of a GPU than usual."""
+    def __init__(self, size_of: Callable[[Demand], float], most: int | None = None) -> None:
+        """At `most` so many run at once. Each takes a room of 1, unless `size_of` gives it another share of a GPU."""
         super().__init__()
-        self._size_of, self._numbers = size_of, itertools.count()
+        self._size_of, self._most, self._numbers = size_of, most, itertools.count()
 
     def adjust(self, needs: Sequence[Demand], room: float, keeps_spares: bool, now: float, orders: Orders) -> None:
         """Order as many jobs as fit into `room`. `needs` has the demand of each trial, most urgent first."""
@@ -76,14 +76,14 @@ class Jobs(dict[int, Job]):
             self[number], orders.start[number] = Job(demand, now), demand
         orders.quotas = dict(quotas)
 
-    def count(self, state: JobState) -> int:
-        """How many jobs are in this state."""
-        return sum(job.state is state for job in self.values())
+    def demands_in(self, *states: JobState) -> list[Demand]:
+        """The demand of each job that is in one of these states."""
+        return [job.demand for job in self.values() if job.state in states]
 
     def _fitting(self, demands: Sequence[Demand], room: float) -> Counter[Demand]:
         """The first demands that fit into the room. In any room, the very first does, so that a large one can run."""
         fitting: Counter[Demand] = Counter()
-        for demand in demands if room else ():
+        for demand in demands[: self._most] if room else ():
             room -= self._size_of(demand)
             if fitting and room < -_ROUNDING_SLACK:
                 break

@@ -61,6 +61,7 @@ class Mailbox:
         # By job: what names its present trial, and the latest measures of each trial that Tune has not been told of.
         self._names: dict[int, dict[str, str]] = {}
         self._latest: dict[int, dict[str, dict[str, Any]]] = defaultdict(dict)
+        self._standing: dict[str, Any] = {}
 
     def claim(self, job: int, demand: Demand) -> Claim | Presence:
         """The job's next trial. Without one, it is to ask again if it has `JOINED`, and to end if it has `LEFT`."""
@@ -134,9 +135,14 @@ class Mailbox:
         for claim in orders.offers:
             self._offers[claim.demand].append(claim)
         self._quotas, self._unstored = orders.quotas, orders.unstored
+        self._standing = orders.standing._asdict() if orders.standing else {}
         cancelled = [job for job in orders.cancel if not any(job in present for present in self._present.values())]
         self._dismissed.update(cancelled)
         return cancelled
+
+    def standing(self) -> dict[str, Any]:
+        """For the other sweeps on the cluster: the fields of this one's `Standing`, or none if it has none."""
+        return self._standing
 
 
 class MailboxClient:

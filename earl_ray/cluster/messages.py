@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from earl_ray.cluster.capacity import Demand
+from earl_ray.cluster.sharing import Standing
 from earl_ray.gpu_probe.profile import GpuProfile
 from earl_ray.store.schema import TrialResult
 from earl_ray.trial.messages import Checkpoint, Encoding, Notice, OutOfMemory, Printed, Progress
@@ -122,6 +123,8 @@ class Orders:
     quotas: dict[Demand, int] = field(default_factory=dict)
     # The weight of the messages that the driver has collected, and the store has not yet taken.
     unstored: int = 0
+    # What to tell the other sweeps on the cluster. It is None once this one wants no more workers.
+    standing: Standing | None = None
     # The jobs to start, and those to cancel unless they have joined meanwhile, by their numbers.
     start: dict[int, Demand] = field(default_factory=dict)
     cancel: list[int] = field(default_factory=list)

@@ -24,7 +24,9 @@ from earl_ray.cluster.capacity import Demand
 from earl_ray.cluster.capture import take_leftover
 from earl_ray.cluster.data_server import SharedAssets
 from earl_ray.cluster.messages import Attempt, JobEnded, Message, Orders
+from earl_ray.cluster.neighbours import Neighbours
 from earl_ray.cluster.reporting import reporting_to_tune
+from earl_ray.cluster.sharing import Standing
 from earl_ray.cluster.startup import prepare_process
 from earl_ray.trial.messages import Printed
 
@@ -51,20 +53,20 @@ class StateMachine(Protocol):
     def is_done(self) -> bool:
         """Whether all trials are stored, and all jobs have ended."""
 
-    def step(self, messages: Sequence[tuple[int, Message]]) -> Orders:
-        """Take the jobs' messages, each with its job's number, and say what to do. An exception ends the sweep."""
+    def step(self, messages: Sequence[tuple[int, Message]], others: Sequence[Standing]) -> Orders:
+        """Take the jobs' messages and the other sweeps' standings, and say what to do. An exception ends the sweep."""
 
 
-def run_on_tune(driver: StateMachine, mailbox: Any, assets: SharedAssets, scratch: Path) -> None:
+def run_on_tune(driver: StateMachine, neighbours: Neighbours, assets: SharedAssets, scratch: Path) -> None:
     """Step the driver and carry out its orders, until it is done."""
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(_MOST_PENDING_TRIALS)
-    adapter, runs = _Adapter(driver, mailbox, assets), itertools.count()
+    adapter, runs = _Adapter(driver, neighbours, assets), itertools.count()
     while not driver.is_done or adapter.leftovers:
         adapter.step()
         # Tune runs only while there are jobs. Without a trial it would block, and not free its last one's resources.
         if adapter.to_start:
-            _tuner(adapter, mailbox, scratch, f"run-{next(runs)}").fit()
+            _tuner(adapter, neighbours.mailbox, scratch, f"run-{next(runs)}").fit()
         else:
             time.sleep(STEP_SECONDS)
 
@@ -80,8 +82,9 @@ class _Leftover(NamedTuple):
 class _Adapter:
     """Does the driver's talking to the mailbox, to Tune and to the workers' nodes."""
 
-    def __init__(self, driver: StateMachine, mailbox: Any, assets: SharedAssets) -> None:
-        self._driver, self._mailbox, self._assets = driver, mailbox, assets
+    def __init__(self, driver: StateMachine, neighbours: Neighbours, assets: SharedAssets) -> None:
+        self._driver, self._neighbours, self._assets = driver, neighbours, assets
+        self._mailbox = neighbours.mailbox
         # A job is in one of these from the driver's order until Tune has ended it.
         self.to_start: dict[int, Demand] = {}
         self.in_tune: dict[int, Any] = {}
@@ -104,7 +107,7 @@ class _Adapter:
         for number, cause in ended.items():
             self._assets.release(number)
             messages.append((number, JobEnded(cause)))
-        self._carry_out(self._driver.step([*messages, *self._arrived_leftovers()]))
+        self._carry_out(self._driver.step([*messages, *self._arrived_leftovers()], self._neighbours.standings()))
         self._free_orphans()
 
     def next_config(self) -> dict[str, Any] | str | None:

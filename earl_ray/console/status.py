@@ -43,7 +43,7 @@ def _watch(store: Store, damage: list[str]) -> None:
             damage = damage and store.pass_over_damage(at_a_glance=True)
             # The sweeps come first, so that the last look has all their trials.
             sweeps, results = running_sweeps(store.files), Results([store])
-            state = Counter(results.arrow_table("trials")["status"].to_pylist()), len(sweeps)
+            state = Counter(results.arrow_table("trials")["status"].to_pylist()), [each.waits_for for each in sweeps]
             if is_new := state != shown:
                 shown, best = state, _best_cells(results)
             screen = "\n".join([*_lines(results, sweeps, damage), *best])
@@ -68,6 +68,8 @@ def _lines(results: Results, sweeps: list[Activity], damage: list[str]) -> Itera
         yield f"{sweep.search} is running: {sweep.ended} of {sweep.to_run} trials have ended in {clock(sweep.seconds)}"
         for trial_id, trial in sweep.running.items():
             yield f"  {trial.share:4.0%}  {trial_id}  {trial.label}  {timing(trial)}"
+        if sweep.waits_for:
+            yield f"  waiting for workers that are held by {', '.join(sweep.waits_for)}"
     yield from [*text.problems(rows), *damage]
     if damage:
         yield "The counts leave out the trials that must run again. The next sweep on this store repairs it."

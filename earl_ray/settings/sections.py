@@ -16,13 +16,14 @@ class SearchSection(BaseModel):
 
 
 class Resources(SearchSection):
-    """What each worker reserves, and for how long a trial may run. Unset, the cluster decides and there is no limit."""
+    """What each worker reserves, how many trials run at once and for how long. Unset, the cluster decides."""
 
     cpus: float | None = Field(default=None, ge=0.01)
     gpus: float | None = Field(default=None, ge=0)
     minutes: float | None = Field(default=None, gt=0)
+    concurrent: int | None = Field(default=None, ge=1)
 
-    @field_validator("minutes", mode="before")
+    @field_validator("minutes", "concurrent", mode="before")
     @classmethod
     def _not_a_truth_value(cls, value: Any) -> Any:
         # pydantic would read `minutes: true` as one minute.

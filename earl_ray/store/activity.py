@@ -4,7 +4,7 @@ import json
 import time
 import uuid
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from earl_ray.store.files import Files
@@ -37,6 +37,8 @@ class Activity:
     running: dict[str, RunningTrial]  # by trial id
     at: float
     seconds: float
+    # The other searches on its cluster that hold workers which it could use.
+    waits_for: list[str] = field(default_factory=list)
 
 
 class Heartbeat:

@@ -4,6 +4,7 @@ A trial goes from the queue to a look-up in the store, to the mailbox, to a job 
 back to the look-up, which finds its checkpoint.
 """
 
+import math
 import pickle
 import time
 from collections import deque
@@ -28,6 +29,7 @@ from earl_ray.cluster.messages import (
     Probed,
     Taken,
 )
+from earl_ray.cluster.sharing import ClusterShare, Standing
 from earl_ray.errors import Interrupted, SweepError
 from earl_ray.gpu_probe.fallback import reason_to_fall_back
 from earl_ray.settings.search import Search
@@ -89,7 +91,8 @@ class Driver:
         # What a trial asks for, by its number of workers. The trials of the first run now, and then those of the next.
         self._stages = deque(capacity.demand(search.resources, workers) for workers in queue.worker_counts())
         self._announced: Demand | None = None
-        self._jobs = Jobs(self._size_of)
+        self._jobs = Jobs(self._size_of, search.resources.concurrent)
+        self._share = ClusterShare(search.name, capacity)
         self._failed_starts = 0
         # By id, a trial that has left the queue is in one of these until it is stored.
         self._looking_up: dict[str, _OpenTrial] = {}
@@ -106,8 +109,8 @@ class Driver:
         """Whether all trials are stored, and all jobs have ended."""
         return not self._stages and not self._jobs
 
-    def step(self, messages: Sequence[tuple[int, Message]]) -> Orders:
-        """Take the jobs' messages, each with its job's number, and say what to do. Raises if the sweep must stop."""
+    def step(self, messages: Sequence[tuple[int, Message]], others: Sequence[Standing] = ()) -> Orders:
+        """Take the jobs' messages and the other sweeps' standings, and say what to do. Raises to stop the sweep."""
         for number, message in messages:
             self._receive(number, message)
         if self._stop:
@@ -116,8 +119,8 @@ class Driver:
         # Before anything that may take time, in which a result could arrive.
         self._enforce_time_limit()
         self._exchange_with_store()
-        self._adjust_jobs()
-        activity = self._monitor.show()
+        self._adjust_jobs(others)
+        activity = self._monitor.show(self._share.waits_for)
         if _HEARTBEAT not in self._calls:
             self._calls.submit(_HEARTBEAT, partial(self._heartbeat.beat, activity))
         orders, self._orders = self._orders, Orders()
@@ -224,8 +227,8 @@ class Driver:
         self._failed_starts += 1
         self._monitor.note_once(f"A worker was lost as it started, and is started again. {cause}")
         # A lost node takes all its starting workers with it, so each job has its own few chances.
-        has_had_its_chances = self._failed_starts >= MAX_LOSSES * max(1, self._room)
-        if has_had_its_chances and not self._jobs.count(JobState.WORKING):
+        has_had_its_chances = self._failed_starts >= MAX_LOSSES * self._at_once
+        if has_had_its_chances and not self._jobs.demands_in(JobState.WORKING):
             self._stop = SweepError(f"Stopped, because {self._failed_starts} workers in a row failed to start. {cause}")
 
     def _note_loss(self, lost: _OpenTrial, cause: str) -> None:
@@ -283,7 +286,7 @@ class Driver:
     def _take_from_queue(self) -> None:
         """Keep enough trials ahead that no job waits for one, and go on to the next stage when this one is over."""
         while self._stages:
-            stage, room = self._stages[0], max(1, self._room)
+            stage, room = self._stages[0], self._at_once
             ahead = [*self._looking_up.values(), *self._offered.values()]
             size, cost = sum(self._size_of(each.demand) for each in ahead), sum(each.trial.cost for each in ahead)
             # On a GPU a trial's share may yet change. And until a trial has succeeded, others may have to go first.
@@ -363,19 +366,43 @@ class Driver:
             return "Some of what the trials printed could not be written to the store."
         return f"What the trials print is kept in {self._store.files.path(LOGS)}, by trial id."
 
-    def _adjust_jobs(self) -> None:
+    def _adjust_jobs(self, others: Sequence[Standing]) -> None:
+        """Have a job for each trial that is ready, as far as this sweep's share of the cluster allows."""
+        if not self._stages:
+            self._jobs.adjust([], 0, False, time.monotonic(), self._orders)
+            return
+        stage = self._stages[0]
         needs = [each.demand for each in (*self._running.values(), *self._offered.values())]
-        if needs and self._announced != self._stages[0]:
-            self._announced = self._stages[0]
-            pace = "on as many nodes as the autoscaler gives" if self._capacity.can_grow else f"{self._room} at a time"
-            self._monitor.note_once(f"Each trial has {self._announced}, {pace}.")
-        more_may_come = bool(self._stages) and bool(self._looking_up or self._queue.has_more(self._stages[0].workers))
-        self._jobs.adjust(needs, self._room, more_may_come, time.monotonic(), self._orders)
+        more_may_come = bool(self._looking_up) or self._queue.has_more(stage.workers)
+        held = sum(map(self._size_of, self._jobs.demands_in(JobState.WORKING)))
+        self._share.update(stage, self._wanted(needs, more_may_come), held, others)
+        self._orders.standing = self._share.standing
+        self._jobs.adjust(needs, self._share.room, more_may_come, time.monotonic(), self._orders)
+        if needs:
+            self._announce(stage, others)
+
+    def _wanted(self, needs: list[Demand], more_may_come: bool) -> float:
+        """The room that the sweep could use now. Jobs that wait for a study's next wave count too."""
+        trials = self._under_way + self._queue.count_waiting(self._stages[0].workers)
+        jobs = len(self._jobs.demands_in(JobState.STARTING, JobState.WORKING)) if more_may_come else 0
+        count = min(max(trials, jobs), self._search.resources.concurrent or math.inf)
+        return count * max(map(self._size_of, needs), default=1)
+
+    def _announce(self, stage: Demand, others: Sequence[Standing]) -> None:
+        if self._announced != stage:
+            self._announced, cap = stage, self._search.resources.concurrent
+            if self._capacity.can_grow:
+                pace = "on as many nodes as the autoscaler gives" + (f", up to {cap} at a time" if cap else "")
+            else:
+                pace = f"{min(self._capacity.concurrency(stage), cap or math.inf)} at a time"
+            self._monitor.note_once(f"Each trial has {stage}, {pace}.")
+        for other in others:
+            self._monitor.note_once(f"Sharing the cluster with {other.search}.")
 
     @property
-    def _room(self) -> int:
-        """How many of the present stage's trials to run at once."""
-        return self._capacity.concurrency(self._stages[0]) if self._stages else 0
+    def _at_once(self) -> float:
+        """How many trials to have ready. A sweep without room still needs one, to ask for its share."""
+        return max(1, min(self._share.room, self._search.resources.concurrent or math.inf))
 
     @property
     def _under_way(self) -> int:

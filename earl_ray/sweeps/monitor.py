@@ -117,14 +117,14 @@ class Monitor:
             self._notes.add(text)
             self._display.note(text)
 
-    def show(self) -> Activity:
-        """Bring the display up to date, and return the same state for `earl-ray status`."""
+    def show(self, waits_for: list[str]) -> Activity:
+        """Bring the display up to date, and return the `Activity` for `earl-ray status`."""
         running = {trial_id: clock.read() for trial_id, clock in self._running.items()}
         under_way = sum(running[trial_id].share * clock.cost for trial_id, clock in self._running.items())
         self._display.show_encoding(min((clock.encoded for clock in self._running.values()), default=1))
         self._display.advance(self._ended, self._cost_done + under_way, running)
         seconds = time.monotonic() - self._started_at
-        return Activity(self._search, self._to_run, self._ended, running, time.time(), seconds)
+        return Activity(self._search, self._to_run, self._ended, running, time.time(), seconds, waits_for)
 
     def _count(self, trial: Trial) -> None:
         self._running.pop(trial.id, None)

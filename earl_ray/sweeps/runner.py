@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from earl_ray.cluster.connection import connected
 from earl_ray.cluster.gpu_policy import GpuPolicy
-from earl_ray.cluster.mailbox import Mailbox
 from earl_ray.settings.search import Search
 from earl_ray.store.store import Store
 from earl_ray.sweeps.backlog import Backlog
@@ -39,11 +38,11 @@ def _run_backlog(
     search: Search, plan: Plan, backlog: Backlog, store: Store, display: Display, has_success: bool
 ) -> list[Trial]:
     with connected() as scratch, tracked(search.track, search.name, store.files, scratch, display.note) as tracking:
-        from earl_ray.cluster.actors import start_beside_driver
         from earl_ray.cluster.data_server import SharedAssets
+        from earl_ray.cluster.neighbours import Neighbours
         from earl_ray.cluster.nodes import await_starting_nodes, read_capacity
 
-        mailbox = start_beside_driver(Mailbox)
+        neighbours = Neighbours()
         queue = TrialQueue(backlog.trials, [RunningStudy(study, store) for study in plan.studies])
         capacity, most_workers = read_capacity(), queue.worker_counts()[-1]
         if not capacity.can_grow:
@@ -56,7 +55,7 @@ def _run_backlog(
             from earl_ray.cluster.scheduling import run_on_tune
 
             with _on_stop_signal(driver.interrupt):
-                run_on_tune(driver, mailbox, SharedAssets(plan.loader), scratch)
+                run_on_tune(driver, neighbours, SharedAssets(plan.loader), scratch)
     return list(driver.trials.values())
 
 

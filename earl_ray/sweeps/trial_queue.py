@@ -27,9 +27,9 @@ class TrialQueue:
         """Fewest first: if Train workers cannot start, the other trials have run by the time that shows."""
         return sorted({*self._queues, *self._ready})
 
-    def count_waiting(self) -> int:
-        """How many trials with one worker could start now. A study that is yet to be asked counts as one."""
-        return len(self._queues.get(1, ())) + len(self._ready.get(1, ()))
+    def count_waiting(self, workers: int = 1) -> int:
+        """How many trials with so many workers could start now. A study that is yet to be asked counts as one."""
+        return len(self._queues.get(workers, ())) + len(self._ready.get(workers, ()))
 
     def has_more(self, workers: int) -> bool:
         """Whether any trial with so many workers is left, or a study may yet ask for one."""

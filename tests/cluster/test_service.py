@@ -13,7 +13,7 @@ import pytest
 
 import earl_ray
 from tests.support.docs import follow
-from tests.support.processes import trial_workers, wait_for
+from tests.support.processes import started, trial_workers, wait_for
 from tests.support.trials import SMALL, table, winner_of
 from tests.test_data import images, write_idx
 
@@ -21,6 +21,20 @@ pytestmark = pytest.mark.ray
 
 SWEEP = ["python", "-m", "earl_ray.sweep"]
 FEW = ["searches/buffer_sizes.yaml", "--set", "epochs=2", "--set", "seed=0", "--set", "buffer_size=50"]
+GATED = """
+import pathlib, time
+import torch
+from earl_ray import recipe
+
+def gated_loss(logits, labels, *, gate: int = 0):
+    folder = pathlib.Path({folder!r})
+    while not (folder / f"{{gate}}.open").exists():
+        (folder / f"{{gate}}.waiting").touch()
+        time.sleep(0.1)
+    return torch.nn.functional.cross_entropy(logits, labels, reduction="none")
+
+method = recipe("er", stream_loss=gated_loss)
+"""
 
 
 def test_the_typed_command_leaves_a_store_that_pandas_reads(cluster):
@@ -138,6 +152,42 @@ def test_ray_job_stop_keeps_what_finished(cluster):
     log = cluster.run("ray", "job", "logs", "long").stdout
     assert 1 <= log.count("FAA") == len(table(store).query("status == 'finished'")) < 30
     assert "Traceback" not in log
+
+
+def test_a_short_job_ends_while_a_long_one_runs(cluster, tmp_path, cli):
+    """Each of the long job's trials waits for a file of its own, so the test decides when it ends."""
+    (tmp_path / "gated.py").write_text(GATED.format(folder=str(tmp_path)))
+    searches = {
+        "long": {"settings": {**SMALL, "method": "gated:method"}, "grid": {"gate": list(range(4))}},
+        "short": {"settings": SMALL, "grid": {"seed": [0, 1, 2]}},
+    }
+
+    def submit(name):
+        (path := tmp_path / f"{name}.yaml").write_text(json.dumps(searches[name]))
+        command = ["ray", "job", "submit", "--", *SWEEP, path, "--store", tmp_path / name]
+        # The variable is for Ray's client, which would hold back the log that it follows.
+        return started(command, tmp_path / f"{name}.log", env={**cluster.environment, "PYTHONUNBUFFERED": "1"})
+
+    def waiting():
+        assert long.poll() is None, (tmp_path / "long.log").read_text()
+        return sorted(path.stem for path in tmp_path.glob("*.waiting"))
+
+    with submit("long") as long:
+        wait_for(lambda: len(waiting()) == 2)
+        with submit("short") as short:
+            # The job's log must show this while the sweep still runs.
+            wait_for(lambda: "Sharing the cluster with short." in (tmp_path / "long.log").read_text())
+            wait_for(lambda: "waiting for workers that are held by long" in cli("status", tmp_path / "short")[1])
+            (tmp_path / f"{waiting()[0]}.open").touch()
+            assert short.wait(300) == 0, (tmp_path / "short.log").read_text()
+        assert table(tmp_path / "short").status.tolist() == ["finished"] * 3 and len(table(tmp_path / "long")) == 1
+        # The long job takes the worker back.
+        wait_for(lambda: len(waiting()) == 3)
+        for gate in range(4):
+            (tmp_path / f"{gate}.open").touch()
+        assert long.wait(300) == 0
+    assert table(tmp_path / "long").status.tolist() == ["finished"] * 4
+    assert "again" not in (tmp_path / "long.log").read_text()
 
 
 def test_the_cluster_asks_for_its_token(cluster):

@@ -20,8 +20,8 @@ from tests.support.driver import PlayedSweep
 from tests.support.trials import CPU, SMALL, TIMINGS, digits, finish, table, winner_of
 
 
-def supervise(folder, grid, settings=SMALL, tune=None, nodes=None, display=None, **resources):
-    search = Search("test", settings, grid, tuning=tune and parse_tuning(tune, folder))
+def supervise(folder, grid, settings=SMALL, tune=None, nodes=None, display=None, name="test", **resources):
+    search = Search(name, settings, grid, tuning=tune and parse_tuning(tune, folder))
     plan = planning.make_plan(search := replace(search, resources=Resources(**resources)))
     (store := Store(str(folder))).prepare()
     studies = [RunningStudy(each, store) for each in plan.studies]

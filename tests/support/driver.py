@@ -7,6 +7,7 @@ from earl_ray.cluster.capacity import Capacity, Node
 from earl_ray.cluster.gpu_policy import GpuPolicy
 from earl_ray.cluster.mailbox import Mailbox, MailboxClient
 from earl_ray.cluster.messages import Claim, JobEnded, Presence
+from earl_ray.cluster.sharing import Standing
 from earl_ray.sweeps.driver import Driver
 from earl_ray.sweeps.monitor import Monitor
 from earl_ray.sweeps.trial_queue import TrialQueue
@@ -26,6 +27,8 @@ class PlayedSweep:
         # The jobs that are out, by number, and the number of the job that runs each trial, by the trial's id.
         self.jobs, self.running = {}, {}
         self.started, self.killed, self.fetched = [], [], []
+        # The other played sweeps on its cluster.
+        self.neighbours = []
         self.claims, self._ended = {}, deque()
 
     def step(self, waits=True):
@@ -33,8 +36,9 @@ class PlayedSweep:
         while True:
             ended = [self._ended.popleft() for _ in range(len(self._ended))]
             messages = self.mailbox.collect([number for number, _ in ended])
+            others = [Standing(**fields) for other in self.neighbours if (fields := other.mailbox.standing())]
             with patch("earl_ray.sweeps.driver._STORE_PATIENCE_SECONDS", 60 if waits else 0):
-                orders = self.driver.step([*messages, *ended])
+                orders = self.driver.step([*messages, *ended], others)
             for number in self.mailbox.follow(orders):
                 self.end(number, "")
             for number, demand in orders.start.items():
@@ -45,7 +49,7 @@ class PlayedSweep:
             if not waits:
                 return
             self.driver._calls.finish()
-            if not (messages or ended or self._ended):
+            if not (messages or ended or self._ended or orders.start):
                 return
 
     def take(self):
