@@ -16,7 +16,7 @@ def isolated(tmp_path_factory):
         patch.setenv("EARL_RAY_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("HF_HUB_OFFLINE", "1")
-        for name in ("RAY_ADDRESS", "EARL_RAY_STORES"):
+        for name in ("RAY_ADDRESS", "EARL_RAY_STORES", "PYTHONUNBUFFERED"):
             patch.delenv(name, raising=False)
         yield
 

@@ -48,11 +48,13 @@ class Demand:
 class Capacity:
     """The nodes that a cluster has, and those that its autoscaler could add."""
 
-    def __init__(self, read_nodes: Callable[[], list[Node]], can_grow_to: Callable[[Demand], bool] | None) -> None:
-        """`can_grow_to` is None on a fixed cluster."""
+    def __init__(
+        self, read_nodes: Callable[[], list[Node]], can_grow_to: Callable[[Demand], bool | None] | None
+    ) -> None:
+        """`can_grow_to` is None on a fixed cluster. It answers None if it cannot find out."""
         self._read_nodes, self._can_grow_to = read_nodes, can_grow_to
         self._nodes, self._read_at = read_nodes(), time.monotonic()
-        self._answers: dict[Demand, bool] = {}
+        self._answers: dict[Demand, bool | None] = {}
 
     @property
     def can_grow(self) -> bool:
@@ -74,6 +76,10 @@ class Capacity:
         self._nodes = self._read_nodes()
         for option in self._options(resources, workers):
             if self._can_hold(option):
+                return option
+        # No running node can hold any. If an autoscaler might bring one, the sweep waits for it.
+        for option in self._options(resources, workers):
+            if self._answers.get(option, False) is None:
                 return option
         nodes = ", ".join(
             f"{count} x ({node.cpus:g} CPUs, {node.gpus:g} GPUs)" for node, count in Counter(self._nodes).items()
@@ -125,7 +131,7 @@ class Capacity:
             return True
         if self._can_grow_to and demand not in self._answers:
             self._answers[demand] = self._can_grow_to(demand)
-        return self._answers.get(demand, False)
+        return bool(self._answers.get(demand))
 
     def _fitting(self, demand: Demand) -> int:
         def workers_on(node: Node) -> int:

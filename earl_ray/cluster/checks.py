@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import ray
+from ray.util.queue import Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from earl_ray.cluster.actors import on_node
@@ -74,12 +75,17 @@ def _on_a_node(claim: Claim, demand: Demand, drivers_version: str) -> list[Findi
 def _on_train(demand: Demand, scratch: str) -> list[Finding]:
     from earl_ray.cluster.train import run_on_train
 
-    def loop() -> Finding:
+    # Train returns what a loop returns only in later releases of Ray.
+    findings = Queue(actor_options={"num_cpus": 0})
+
+    def loop() -> None:
         from earl_ray.cluster.node_check import check_exchange
 
         try:
-            return check_exchange(demand)
+            findings.put(check_exchange(demand))
         except Exception as error:
-            return Finding.of_error("two workers", "cluster", error)
+            findings.put(Finding.of_error("two workers", "cluster", error))
 
-    return [run_on_train(loop, demand, scratch)]
+    run_on_train(loop, demand, scratch)
+    of_workers = findings.get_nowait_batch(demand.workers)
+    return [max(of_workers, key=lambda finding: finding.result == "FAILED")]

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import secrets
 import shutil
 import tempfile
@@ -13,6 +14,8 @@ from earl_ray.errors import InputError, Interrupted, SweepError, describe
 
 _EVERYWHERE = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    # The default of later releases. Without it, Ray 2.55 prints a warning.
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     "RAY_SCHEDULER_EVENTS": "0",
     "RAY_TRAIN_V2_ENABLED": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -37,6 +40,8 @@ _PRIVATE = {
 _LONGEST_TEMPORARY_PATH = 28
 # Ray writes about a megabyte of logs as it starts, and hangs or crashes if it cannot.
 _LEAST_FREE_BYTES = 8 * 2**20
+# The lower bound in pyproject.toml.
+OLDEST_RAY = (2, 55)
 
 
 @contextmanager
@@ -58,9 +63,7 @@ def connected() -> Iterator[Path]:
 
         import ray
 
-        from earl_ray.cluster import private
-
-        stack.callback(private.shutdown)
+        stack.callback(_shut_down)
         try:
             if address == "local":
                 _start_private(scratch)
@@ -129,14 +132,22 @@ def _short_path_to(folder: Path) -> Iterator[Path]:
 
 
 def _start_private(scratch: Path) -> None:
-    from earl_ray.cluster import private
+    import ray
 
-    # Ray's dashboard process asks the cloud metadata addresses where it runs unless its home holds this file. That
-    # process is left out through a private call, so as a safeguard only the workers get the real home.
+    # Ray's dashboard process, which starts even without a dashboard, asks the cloud metadata addresses where it runs
+    # unless its home holds this file. So Ray's own processes get this home, and only the workers get the real one.
     (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     workers = {"HOME": str(Path.home()), "GLOO_SOCKET_IFNAME": _loopback(), "NCCL_SOCKET_IFNAME": _loopback()}
     with _environment({"HOME": str(scratch)}):
-        private.start_bare_ray(log_to_driver=False, logging_level=logging.CRITICAL, runtime_env={"env_vars": workers})
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            # Ray would ask Google's metadata address about any device that looks like a TPU.
+            resources={"TPU": 0},
+            log_to_driver=False,
+            logging_level=logging.CRITICAL,
+            runtime_env={"env_vars": workers},
+        )
 
 
 def _join(address: str) -> None:
@@ -153,6 +164,38 @@ def _join(address: str) -> None:
         raise InputError(
             f"Cannot join the cluster at RAY_ADDRESS={address}: {error} Unset it to run on this machine."
         ) from None
+    except RuntimeError as error:
+        if not (cure := _cure_for_mismatch(str(error))):
+            raise
+        raise InputError(f"Cannot join the cluster at RAY_ADDRESS={address}. {cure}") from None
+
+
+def _cure_for_mismatch(message: str) -> str | None:
+    """What to do about Ray's complaint that the cluster's versions differ from this process's, if it is that."""
+    rays, pythons = re.findall(r"Ray: (\d+\.\d+\S*)", message), re.findall(r"Python: (\S+)", message)
+    if len(rays) != 2 or len(pythons) != 2:
+        return None
+    (their_ray, our_ray), (their_python, our_python) = rays, pythons
+    facts = f"It runs Ray {their_ray} on Python {their_python}, and this is Ray {our_ray} on Python {our_python}."
+    if tuple(map(int, re.findall(r"\d+", their_ray)[:2])) < OLDEST_RAY:
+        oldest = ".".join(map(str, OLDEST_RAY))
+        return f"{facts} earl_ray needs Ray {oldest} or later, so upgrade Ray on all the cluster's nodes."
+    pin = f"'ray[default,train,tune]=={their_ray}'"
+    if their_python == our_python:
+        return f"{facts} The two must be the same. Run: pip install {pin}"
+    return f"{facts} The two must be the same. Install earl_ray with {pin} in an environment of Python {their_python}."
+
+
+def _shut_down() -> None:
+    import ray
+
+    from earl_ray.cluster import private
+
+    try:
+        ray.shutdown()
+    except OSError:
+        # On a full disk, Ray fails to make a folder before it has ended its processes.
+        private.end_own_processes()
 
 
 def _loopback() -> str:

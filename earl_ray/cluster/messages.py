@@ -75,6 +75,8 @@ class Attempt(NamedTuple):
     output_name: str
     output_file: Path
     cuda_graphs: bool = False
+    # The placement group of a Train worker, which holds its resources even after its job has died.
+    train_group: Any = None
 
 
 class HeldUp(NamedTuple):
@@ -128,6 +130,6 @@ class Orders:
     # The jobs to start, and those to cancel unless they have joined meanwhile, by their numbers.
     start: dict[int, Demand] = field(default_factory=dict)
     cancel: list[int] = field(default_factory=list)
-    # Workers that have passed the time limit, and workers whose last output is still on their nodes.
+    # Workers that have passed the time limit, and workers that have died and left their last output on their nodes.
     kill: list[Attempt] = field(default_factory=list)
-    fetch_output: list[Attempt] = field(default_factory=list)
+    clear_up: list[Attempt] = field(default_factory=list)

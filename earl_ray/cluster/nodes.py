@@ -28,7 +28,9 @@ _STARTING_SECONDS = 900
 
 def read_capacity() -> Capacity:
     """The capacity of the cluster that this process is connected to."""
-    return Capacity(_running_nodes, _can_grow_to if private.has_autoscaler_v2() else None)
+    if (has_autoscaler := private.has_autoscaler_v2()) is None:
+        return Capacity(_running_nodes, lambda demand: None)
+    return Capacity(_running_nodes, _can_grow_to if has_autoscaler else None)
 
 
 def await_starting_nodes(is_needless: Callable[[], bool], note: Callable[[str], None]) -> None:
@@ -60,13 +62,15 @@ def _running_nodes() -> list[Node]:
     return [Node(each.get("CPU", 0), each.get("GPU", 0) if has_cuda else 0) for each in resources]
 
 
-def _can_grow_to(demand: Demand) -> bool:
-    """If it can, the autoscaler has begun to start the nodes that the sweep is about to need."""
+def _can_grow_to(demand: Demand) -> bool | None:
+    """If it can, the autoscaler has begun to start the nodes. None means that its answer cannot be read."""
     group = placement_group([demand.bundle] * demand.workers)
     request, began = private.AutoscalerRequest(group), time.monotonic()
     try:
         while not group.wait(_POLL_SECONDS):
             verdict, waited = request.verdict(), time.monotonic() - began
+            if verdict is private.Verdict.UNREADABLE:
+                return None
             if verdict is private.Verdict.ACCEPTED:
                 return True
             if verdict is private.Verdict.REFUSED and (waited > _SETTLING_SECONDS or not _may_be_leaving(demand)):

@@ -130,7 +130,9 @@ class _Adapter:
         for attempt in orders.kill:
             # From outside, because a hung worker may never run Python again. Tune then ends the job.
             ray.kill(pickle.loads(attempt.actor))
-        for attempt in orders.fetch_output:
+        for attempt in orders.clear_up:
+            if attempt.train_group:
+                remove_placement_group(attempt.train_group)
             output = on_node(take_leftover, attempt.node_id).remote(attempt.output_file)
             self.leftovers.append(_Leftover(attempt, output, time.monotonic() + _LEFTOVER_SECONDS))
 
@@ -148,8 +150,8 @@ class _Adapter:
         return arrived
 
     def _free_orphans(self) -> None:
-        # The Train workers' placement group outlives a lost Tune actor, and the next job would wait for its
-        # resources for ever. Train's own cleaner needs the dashboard, and ends at its first error.
+        # The placement group of Train workers outlives its job. If the job ends before it has begun a trial, only Ray
+        # knows the group. Train's own cleaner needs the dashboard, and misses a group that is still pending.
         if self._has_used_train and time.monotonic() - self._freed_at >= _FREE_ORPHANS_SECONDS:
             self._freed_at = time.monotonic()
             for group in private.orphaned_placement_groups():

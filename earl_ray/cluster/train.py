@@ -1,6 +1,7 @@
 """Running a job on a group of Ray Train workers. Its trials share one start-up."""
 
 import os
+import socket
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,8 +11,8 @@ from typing import Any
 import ray
 from ray import train
 from ray.train.backend import Backend, BackendConfig
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-from earl_ray.cluster import private
 from earl_ray.cluster.actors import client_of
 from earl_ray.cluster.capacity import Demand
 from earl_ray.cluster.startup import prepare_process
@@ -34,10 +35,11 @@ def work_on_train(mailbox: Any, job: int, demand: Demand, scratch: str) -> None:
     run_on_train(lambda: _train_loop(mailbox, job, demand), demand, scratch, f"job-{job}")
 
 
-def run_on_train(loop: Callable[[], Any], demand: Demand, scratch: str, name: str = "check") -> Any:
-    """Run `loop` on each of the demand's workers, in one process group. Returns what the first of them returns."""
+def run_on_train(loop: Callable[[], None], demand: Demand, scratch: str, name: str = "check") -> None:
+    """Run `loop` on each of the demand's workers, in one process group."""
     os.environ.update(_TRAIN_ENVIRONMENT)
-    trainer = private.data_parallel_trainer(
+    # Unlike TorchTrainer, it leaves torch out of the Tune actor and of Train's controller.
+    trainer = DataParallelTrainer(
         loop,
         backend_config=_ProcessGroupConfig(has_whole_gpus=demand.gpus == 1, scratch=scratch),
         scaling_config=train.ScalingConfig(
@@ -45,7 +47,7 @@ def run_on_train(loop: Callable[[], Any], demand: Demand, scratch: str, name: st
         ),
         run_config=train.RunConfig(name=f"{name}-{uuid.uuid4().hex}", storage_path=scratch),
     )
-    return trainer.fit().return_value
+    trainer.fit()
 
 
 def _train_loop(mailbox: Any, job: int, demand: Demand) -> None:
@@ -109,7 +111,7 @@ class _ProcessGroupBackend(Backend):
         if len(nodes) == 1:
             rendezvous = worker_group.execute_single(0, _rendezvous_file, backend_config.scratch)
         else:
-            rendezvous = f"tcp://{worker_group.execute_single(0, private.free_address)}"
+            rendezvous = f"tcp://{worker_group.execute_single(0, _free_address)}"
         size = len(worker_group)
         common = ("nccl" if can_use_nccl else "gloo", rendezvous, size)
         ray.get([worker_group.execute_single_async(rank, _join_process_group, rank, *common) for rank in range(size)])
@@ -121,6 +123,15 @@ class _ProcessGroupBackend(Backend):
 def _rendezvous_file(scratch: str) -> str:
     Path(scratch).mkdir(mode=0o700, parents=True, exist_ok=True)
     return f"file://{scratch}/rendezvous-{uuid.uuid4().hex}"
+
+
+def _free_address() -> str:
+    """HOST:PORT of a free port on this node, as other nodes reach it."""
+    host = ray.util.get_node_ip_address()
+    is_ipv6 = ":" in host
+    with socket.create_server((host, 0), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET) as server:
+        port = server.getsockname()[1]
+    return f"[{host}]:{port}" if is_ipv6 else f"{host}:{port}"
 
 
 def _join_process_group(rank: int, backend: str, rendezvous: str, size: int) -> None:

@@ -132,4 +132,5 @@ def _new_attempt(trial_id: str, hardware: Hardware) -> Attempt:
         output_name=f"{datetime.now(UTC):%Y%m%d-%H%M%S}-worker{hardware.process_group.rank}",
         output_file=Path(context.get_temp_dir(), context.get_session_name(), f"printed-{uuid.uuid4().hex}"),
         cuda_graphs=hardware.uses_graphs,
+        train_group=ray.util.get_current_placement_group() if hardware.process_group.size > 1 else None,
     )

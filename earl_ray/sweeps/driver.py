@@ -212,7 +212,7 @@ class Driver:
         """Fail or retry what a job has left undone."""
         # What a worker printed just before it crashed or hung is still on its node.
         if job.trial_id or (cause and job.demand.workers > 1):
-            self._orders.fetch_output += job.attempts
+            self._orders.clear_up += job.attempts
         if job.state is JobState.STARTING:
             self._note_failed_start(cause)
         elif job.trial_id and job.trial_id == job.overdue:

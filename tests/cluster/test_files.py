@@ -11,6 +11,7 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
+from earl_ray.cluster.connection import OLDEST_RAY
 from earl_ray.locations import store_location
 from tests.support.processes import wait_for
 from tests.support.trials import ROOT
@@ -71,7 +72,7 @@ def test_the_ssh_cluster_starts_every_machine_and_a_sweep_sees_them_starting(mon
 
     wait_for(all_are_started, 30)
     report = json.dumps({"autoscaler_report": asdict(autoscaler.summary())})
-    monkeypatch.setattr(private, "_internal_kv_get", lambda key: report)
+    monkeypatch.setattr("ray.experimental.internal_kv._internal_kv_get", lambda key: report)
     assert private.nodes_starting() >= 3
 
 
@@ -87,7 +88,8 @@ def test_the_image_has_what_torch_needs_on_a_gpu_node():
         ("timm", "1.0.15", "1.0.16"),
         ("transformers", "4.57.0", "5.0.0"),
         ("pillow", "11.2.1", "11.3.0"),
-        ("ray", "2.62.0", "2.61.0"),
+        ("ray", "2.54.1", "{}.{}.0".format(*OLDEST_RAY)),
+        ("ray", "3.0.0", "2.99.0"),
     ],
 )
 def test_releases_that_do_not_work_cannot_be_installed(package, refused, allowed):

@@ -67,7 +67,8 @@ def test_sweeps_take_turns_on_a_single_worker_and_a_new_one_goes_first(tmp_path,
     long.finish(finished(trial))
     assert long.take() is None and not long.jobs
     short.finish(finished(short.take()))
-    assert long.take() is None and (trial := short.take())
+    assert long.take() is None
+    trial = short.take()
     monkeypatch.setattr(sharing, "TURN_SECONDS", 0)
     short.finish(finished(trial))
     assert short.take() is None and long.take()

@@ -6,9 +6,11 @@ import os
 import queue
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
+from platform import python_version
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -246,11 +248,45 @@ def test_a_sweep_waits_for_starting_machines_if_they_may_bring_its_gpus(monkeypa
 
 
 def test_one_file_imports_rays_private_modules_and_none_imports_unittest():
-    private = re.compile(r"ray\b.*\.(_|v2\b|core\b|experimental\b|autoscaler\b)|unittest\b")
-    users = set()
+    private = re.compile(r"ray\b.*\.(_|v2\b(?!\.api\b)|core\b|experimental\b|autoscaler\b)")
+    users, mockers = set(), set()
     for path in (ROOT / "earl_ray").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 users |= {path.name for alias in node.names if private.match(prefix + alias.name)}
-    assert users == {"private.py"}
+                mockers |= {path.name for alias in node.names if (prefix + alias.name).startswith("unittest")}
+    assert users == {"private.py"} and not mockers
+
+
+@pytest.mark.parametrize(("cpus", "expected"), [(4, Demand(1, 1, 0)), (0, Demand(1, 1, 1))])
+def test_without_rays_private_api_a_sweep_takes_the_running_nodes_or_waits_for_any(monkeypatch, cpus, expected):
+    from earl_ray.cluster import nodes, private
+
+    for module in ("ray.experimental.internal_kv", "ray._private.state", "ray.autoscaler.v2.utils"):
+        monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.setattr(nodes.ray, "nodes", lambda: [{"Alive": True, "Resources": {"CPU": cpus}}])
+    assert nodes.read_capacity().demand(Resources(), 1) == expected
+    assert (private.nodes_starting(), private.orphaned_placement_groups()) == (0, [])
+    assert private.AutoscalerRequest(Mock()).verdict() is private.Verdict.UNREADABLE
+
+
+@pytest.mark.parametrize(
+    ("ray_version", "python", "cure"),
+    [
+        ("2.99.1", python_version(), r"Run: pip install 'ray\[default,train,tune\]==2\.99\.1'$"),
+        ("2.99.1", "3.99.0", r"==2\.99\.1' in an environment of Python 3\.99\.0\.$"),
+        ("2.9.3", python_version(), r"needs Ray 2\.55 or later, so upgrade Ray on all"),
+    ],
+)
+def test_a_cluster_of_other_versions_is_refused_with_the_cure(monkeypatch, ray_version, python, cure):
+    from ray._private.utils import check_version_info
+
+    cluster = {"ray_version": ray_version, "python_version": python}
+    monkeypatch.setattr("ray.init", lambda **options: check_version_info(cluster, "node 127.0.0.1"))
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:6379")
+    with (
+        pytest.raises(InputError, match=f"It runs Ray {ray_version} on Python {python}, .*{cure}"),
+        connection.connected(),
+    ):
+        pass

@@ -45,7 +45,7 @@ class PlayedSweep:
                 self.jobs[number] = MailboxClient(number, demand, self._call)
                 self.started.append(demand)
             self.killed += orders.kill
-            self.fetched += orders.fetch_output
+            self.fetched += orders.clear_up
             if not waits:
                 return
             self.driver._calls.finish()
