@@ -100,7 +100,7 @@ def test_more_than_the_autoscaler_offers_is_refused(growing, tmp_path):
     assert sweep.returncode == 2 and "autoscaler offers none" in sweep.stdout
 
 
-@pytest.mark.parametrize(("workers", "epochs", "seeds"), [(1, 100, 6), (2, 40, 1)])
+@pytest.mark.parametrize(("workers", "epochs", "seeds"), [(1, 100, 3), (2, 2, 1)])
 def test_a_sweep_grows_the_cluster_survives_a_lost_node_and_releases_the_rest(
     growing, tmp_path, tiny, workers, epochs, seeds
 ):

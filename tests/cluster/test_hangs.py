@@ -41,8 +41,9 @@ def swept(tmp_path_factory):
     (temporary := folder / ("t" * 100)).mkdir()
     search = {
         "settings": {**SMALL, "tasks": 2},
-        # The trial with more epochs starts first, so the other shows that the sweep goes on.
-        "cases": [{"method": "mine:hangs", "epochs": 2}, {"method": "mine:talks", "epochs": 1}],
+        # The trial with more epochs starts first, so Train workers start only once. That they start at all shows that
+        # the sweep goes on after the hang with one worker.
+        "cases": [{"method": "mine:hangs", "epochs": 1}, {"method": "mine:talks", "epochs": 2}],
         "grid": {"workers": [1, 2]},
         "resources": {"minutes": 0.2},
     }

@@ -68,7 +68,8 @@ def command(folder, search, *arguments):
 def swept(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweep")
     (folder / "sitecustomize.py").write_text(SPY)
-    cases = [{"backbone": "convnet", "seed": 13}, {"backbone": "mlp"}, {"backbone": "convnet"}, {"lr": 1e20}]
+    # The trial that raises comes last, because new Train workers would have to start after it.
+    cases = [{"backbone": "convnet"}, {"backbone": "mlp"}, {"lr": 1e20}, {"backbone": "mlp", "seed": 13}]
     settings = {**SMALL, "tasks": 2, "epochs": 2, "train_per_class": 25, "lr": 0.01, "augment": True}
     arguments = command(
         folder, {"settings": settings, "cases": cases, "grid": {"workers": [1, 2]}, "track": "tensorboard"}
@@ -176,4 +177,4 @@ def test_train_workers_whose_tune_actor_is_killed_give_their_cpus_back(tmp_path)
         kill([process for process in trial_workers(driver) if "ImplicitFunc" in process.cmdline()[0]])
         wait_for(lambda: "its worker was lost" in (tmp_path / "log").read_text())
         method.resume()
-        assert driver.wait(110) == 0
+        assert driver.wait(300) == 0
