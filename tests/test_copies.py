@@ -7,7 +7,8 @@ import pytest
 
 from earl_ray import ContinualClassifier
 from earl_ray.protocol.stream import Stream, Task
-from earl_ray.trust.copies import LearntSamples, find_copies
+from earl_ray.trust.copies import find_copies
+from earl_ray.trust.learnt_samples import LearntSamples
 from tests.support.files import save
 from tests.test_ridge import blobs, learnt
 
@@ -21,7 +22,7 @@ def copies_in(samples, labels, tasks=1):
     labels = np.asarray(labels)
     parts = np.array_split(np.arange(len(labels)), tasks)
     stream = Stream(labels, [Task(index, np.unique(labels[ids]), ids, 1) for index, ids in enumerate(parts)])
-    return find_copies(samples, stream, labels.max() + 1, LearntSamples())[0].tolist()
+    return find_copies(samples, stream, labels.max() + 1, LearntSamples()).tolist()
 
 
 @pytest.fixture(scope="module")

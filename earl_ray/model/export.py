@@ -22,7 +22,7 @@ from earl_ray.model.folder import as_safetensors, needs_pretrained_tensors
 from earl_ray.model.model import Model
 from earl_ray.store.model_files import BUFFER, CARD, PRETRAINED, PROGRAM, TENSORS
 from earl_ray.trust.calibration import Calibrate
-from earl_ray.trust.copies import LEARNT_PREFIX
+from earl_ray.trust.learnt_samples import LEARNT_PREFIX
 
 # torch.export would take a batch of one for a fixed size.
 _EXAMPLES = 2

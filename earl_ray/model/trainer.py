@@ -34,7 +34,8 @@ from earl_ray.settings.trial import OPTIMIZER_SETTINGS, PATH_SETTINGS, Settings
 from earl_ray.tables.schema import NO_COLUMNS, Schema
 from earl_ray.trust.assessment import Assessment, assess
 from earl_ray.trust.auditor import Auditor
-from earl_ray.trust.copies import LearntSamples, find_copies
+from earl_ray.trust.copies import find_copies
+from earl_ray.trust.learnt_samples import LearntSamples
 
 
 class Trainer:
@@ -193,7 +194,10 @@ class Trainer:
         # The papers' datasets are learnt as they are published.
         if not (self.architecture.code.recipe.skips_copies and self.settings.has_own_data):
             return np.zeros(0, np.int64), learnt
-        copies, learnt = find_copies(self.train.samples, self.stream, len(self.class_names), learnt)
+        copies = find_copies(self.train.samples, self.stream, len(self.class_names), learnt)
+        ids = np.concatenate([task.sample_ids for task in self.stream.without(copies).tasks])
+        if len(ids):
+            learnt = learnt.followed_by(learnt.hashes_of(self.train.samples, ids), self.stream.labels[ids])
         if len(copies):
             self.architecture.note("Some samples are copies. A ridge model does not count their labels twice.")
         return copies, learnt

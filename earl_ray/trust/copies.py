@@ -4,67 +4,33 @@ A copied label agrees with itself even when it is wrong. A method that infers th
 each other would take such labels for exact, and fit the wrong ones too.
 """
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
-import torch
 
 from earl_ray.protocol.stream import Stream
 from earl_ray.samples.dataset import Samples
 from earl_ray.samples.duplicates import equal_pairs, repeat_by_chance
-from earl_ray.samples.identity import sample_hashes
+from earl_ray.trust.learnt_samples import LearntSamples
 
 # An input that recurs more often than this is a common case, which new samples will repeat too.
 MOST_COPIES = 20
 # Labels count as independent if more than this share of a class's repeats conflict, on average. The share is high,
 # because fitting wrong labels costs far more accuracy than leaving out some that agree.
 _MOST_CONFLICTING = 1 / 3
-# So many of the latest samples are remembered, which takes 12 MB.
-_MOST_REMEMBERED = 10**6
-# Of the tensors of `LearntSamples` among those of a saved model.
-LEARNT_PREFIX = "learnt."
 
 
-class LearntSamples(NamedTuple):
-    """A hash of each learnt sample's input, with its label. They tell when a later task gives a sample again."""
-
-    hashes: np.ndarray = np.zeros(0, np.int64)
-    labels: np.ndarray = np.zeros(0, np.int32)
-
-    @classmethod
-    def from_tensors(cls, tensors: Mapping[str, torch.Tensor]) -> "LearntSamples":
-        """Those among a saved model's tensors, if it has any."""
-        names = [LEARNT_PREFIX + name for name in cls._fields]
-        return cls(*(tensors[name].numpy() for name in names)) if tensors.keys() >= set(names) else cls()
-
-    def as_tensors(self) -> dict[str, torch.Tensor]:
-        """By the names that they are saved under. There are none without samples."""
-        return {
-            LEARNT_PREFIX + name: torch.from_numpy(values) for name, values in self._asdict().items() if len(values)
-        }
-
-    def followed_by(self, hashes: np.ndarray, labels: np.ndarray) -> "LearntSamples":
-        """With these samples after its own."""
-        return LearntSamples(np.append(self.hashes, hashes), np.append(self.labels, labels.astype(np.int32)))
-
-
-def find_copies(
-    samples: Samples, stream: Stream, classes: int, learnt: LearntSamples
-) -> tuple[np.ndarray, LearntSamples]:
-    """The ids of the samples that only repeat an earlier one, and what has been learnt once the others are.
+def find_copies(samples: Samples, stream: Stream, classes: int, learnt: LearntSamples) -> np.ndarray:
+    """The ids of the samples that only repeat an earlier one.
 
     A task is compared with itself and with what was learnt before it, never with a later one.
     """
     copies = [np.zeros(0, np.int64)]
     for ids in (task.sample_ids for task in stream.tasks if len(task.sample_ids)):
-        hashes, labels = sample_hashes(samples, ids), stream.labels[ids]
+        hashes, labels = learnt.hashes_of(samples, ids), stream.labels[ids]
         is_copy = _are_copies(samples, ids, learnt.followed_by(hashes, labels), classes)
         copies.append(ids[is_copy])
         learnt = learnt.followed_by(hashes[~is_copy], labels[~is_copy])
-        learnt = LearntSamples(*(values[-_MOST_REMEMBERED:] for values in learnt))
-    return np.concatenate(copies), learnt
+    return np.concatenate(copies)
 
 
 def _are_copies(samples: Samples, ids: np.ndarray, so_far: LearntSamples, classes: int) -> np.ndarray:
