@@ -36,7 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="earl-ray",
         description="Continual learning under noisy labels, on Ray.",
-        epilog="Exit status: 0 all done, 1 some trial failed, 2 bad input and nothing started.",
+        epilog="Exit status: 0 all done, 1 some trial failed or the model is worse, 2 bad input and nothing started.",
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -114,6 +114,12 @@ def build_parser() -> argparse.ArgumentParser:
         to_folder.add_argument(
             "--without-buffer", action="store_true", help="leave out training samples and their hashes"
         )
+
+    evaluate = command("evaluate", "score an exported model on labelled data, and test it against an older one")
+    evaluate.add_argument("model", metavar="MODEL_DIR")
+    evaluate.add_argument("source", metavar="DATA")
+    evaluate.add_argument("--against", metavar="OLD_DIR", help="exit with 1 if it is significantly worse than this one")
+    add_set(evaluate, "KEY=VALUE", "label_column")
 
     listing = command("list", "show the methods, datasets, backbones or settings")
     listing.add_argument("kind", nargs="?", choices=["methods", "datasets", "backbones", "settings"])

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from earl_ray.console.label_column import only_label_column
 from earl_ray.console.output import CsvOutput
 from earl_ray.datasets.own.corrections import verified_labels
 from earl_ray.datasets.own.describing import with_samples
@@ -13,7 +14,6 @@ from earl_ray.files.reading import list_location, reading
 from earl_ray.plurals import counted, listed
 from earl_ray.results.choice import choose_trial
 from earl_ray.results.load import load
-from earl_ray.settings.search import parse_overrides
 from earl_ray.store.model_files import CARD
 from earl_ray.store.tables import from_parquet
 from earl_ray.sweeps.artifacts import audit_of, data_to_show
@@ -53,7 +53,7 @@ def main(
     else:
         if trial:
             raise InputError("--trial chooses among a store's trials, and an export has only one. Leave it out.")
-        label_column = _label_column(assignments)
+        label_column = only_label_column(assignments)
         output = CsvOutput(out, "audit")
         audit = _audit_with_export(Path(store).expanduser(), source, label_column)
         lower_bound, whose = audit["probability_wrong"].mean(), source
@@ -85,13 +85,6 @@ def main(
     else:
         print(f"To measure the rate, {_how_to_check(audit)}")
     return 0
-
-
-def _label_column(assignments: list[str]) -> str | None:
-    changes = parse_overrides(assignments)
-    if wrong := [name for name, values in changes.items() if name != "label_column" or len(values) > 1]:
-        raise InputError(f"--set {wrong[0]}: an audit takes only label_column, with one value.")
-    return changes["label_column"][0] if changes else None
 
 
 def _audit_with_export(folder: Path, source: str, label_column: str | None) -> pd.DataFrame:

@@ -26,13 +26,18 @@ MAY_BE_SET = ("label_column", "corrections", "tasks", "epochs", "batch_size", "l
 
 
 def read_new_data(
-    model: Model, location: str, label_column: str | None, corrections: str | None = None
+    model: Model, location: str, label_column: str | None, corrections: str | None = None, *, to_learn: bool = True
 ) -> tuple[Labelled, tuple[str, ...]]:
     """Labelled data with the model's inputs, and the model's class names followed by those that the data adds."""
     options = DataOptions(label_column=label_column or model.settings.label_column, ignore=model.settings.ignore)
     with reading(f"Cannot read {location}"):
         new = read_labelled(
-            *list_location(location), options, model.sample_format, model.class_names, model.knows_category
+            *list_location(location),
+            options,
+            model.sample_format,
+            model.class_names,
+            model.knows_category,
+            to_learn=to_learn,
         )
         new = with_corrections(new, corrections)
         with_new_classes(model.class_names, new.class_names)  # Refuses a respelt test label or true label too.

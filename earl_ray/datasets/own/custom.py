@@ -66,16 +66,19 @@ def read_labelled(
     expected: SampleFormat | None = None,
     known_classes: Sequence[str] = (),
     knows_category: IsKnown | None = None,
+    *,
+    to_learn: bool = True,
 ) -> Labelled:
     """The data as it is in the files. Raises ValueError if it lacks the inputs that a model has `expected`.
 
     Labels that stand for that model's `known_classes` are spelt as those are. A last row that starts with
-    such a class, or with a word that passes `knows_category`, is not taken for a row of totals.
+    such a class, or with a word that passes `knows_category`, is not taken for a row of totals. Unless it is read
+    `to_learn`, it may have test rows alone.
     """
     found = _read_any_form(directory, names, options, expected, known_classes, knows_category)
     if expected and found.kind != expected.kind:
         raise ValueError(f"it holds {found.kind}, and the model reads {expected.kind}")
-    if not len(found.train.labels):
+    if not len(found.train.labels) and (to_learn or not len(found.test.labels)):
         raise ValueError("it has no training rows")
     return found
 
