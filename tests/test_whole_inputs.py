@@ -9,6 +9,7 @@ from PIL import Image
 from earl_ray import ContinualClassifier
 from earl_ray.backbones.placeholders import Placeholders
 from earl_ray.settings.resolve import resolve
+from tests.support.files import save
 from tests.support.trials import begin, finish
 
 SMALL = {"random_features": 64}
@@ -178,3 +179,10 @@ def test_a_model_that_crops_says_how_much():
 def test_the_papers_datasets_keep_their_protocols():
     texts, photos = resolve({"dataset": "glue_nli"}), resolve({"dataset": "isic"})
     assert (texts.max_tokens, texts.text_window, texts.char_ngrams, photos.image_fit) == (128, 0, False, "crop")
+
+
+def test_texts_are_learnt_without_a_test_set(cli, tmp_path, tiny):
+    save(tmp_path / "texts.csv", "text,label\n" + "".join(f"note {row} here,{row % 2}\n" for row in range(20)))
+    given = [f"backbone={tiny('bert')}", "data=texts.csv", "test_share=0", "random_features=8", "save_model=true"]
+    assert cli("run", *(f"--set={each}" for each in given), "--store", "store")[0] == 0
+    assert cli("export", "store", "--out", "model")[0] == 0

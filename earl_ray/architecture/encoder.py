@@ -58,7 +58,9 @@ class EncoderArchitecture(Architecture):
     def inputs(self, sample_set: SampleSet, needed: np.ndarray) -> Inputs:
         if not self.settings.reads_features:
             return self._encoder_inputs(sample_set.samples)
-        return Arrays(self._features(sample_set, needed), self.preprocess, self.device)
+        # Without samples, as in an empty test set, there is nothing to encode or to cache.
+        features = self._features(sample_set, needed) if len(sample_set.samples) else np.zeros((0, 0), np.float32)
+        return Arrays(features, self.preprocess, self.device)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
