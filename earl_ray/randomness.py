@@ -40,6 +40,7 @@ class Source(IntEnum):
     PATCHES = 22
     SCENARIO = 23
     EPOCH_START = 24
+    COPIES = 25
 
 
 class Draws(np.random.Generator):

@@ -43,6 +43,12 @@ def test_only_a_significantly_worse_model_fails(cli, models):
     assert status == 0 and "not significantly different" in printed
 
 
+def test_copies_of_a_few_errors_are_not_significant(cli, models, tmp_path):
+    data = save(tmp_path / "t.csv", NEW.iloc[np.tile(np.arange(8), 5)].to_csv(index=False))
+    status, printed = cli("evaluate", models / "swapped", data, "--against", models / "good")
+    assert status == 0 and "left out of the comparison: 32" in printed and "only the old one on 4" in printed
+
+
 @pytest.mark.parametrize("counts", [(0, 5), (0, 6), (40, 60), (39, 61), (61, 39), (7, 7)])
 def test_the_verdict_is_that_of_the_exact_binomial_test(counts):
     expected = binomtest(counts[0], sum(counts)).pvalue

@@ -25,6 +25,8 @@ from earl_ray.settings.usercode import TrialCode
 from earl_ray.tables.schema import NO_COLUMNS
 from earl_ray.trust.auditor import Audit
 from earl_ray.trust.checking import marked_for_checking
+from earl_ray.trust.copies import find_originals
+from earl_ray.trust.learnt_samples import LearntSamples
 from earl_ray.trust.suspects import ranked_labels
 
 # With so many samples, the standard error of an estimated noise rate is about 0.01.
@@ -62,8 +64,8 @@ def audit_learnt_labels(
     auditor = trainer.auditor if ranks_all or learner.buffer.size else trainer.auditor.thinned(_ENOUGH_TO_ESTIMATE)
     ids = auditor.ids
     # A learner that met a sample in every task has learnt its label even with one of those left out.
-    own_logits = None if auditor.repeats_rows else learner.leave_one_out(ids)
-    logits = _stand_in(trainer, ids).learner.leave_one_out(ids) if own_logits is None else own_logits
+    own_logits = None if auditor.repeats_rows else _without_their_labels(trainer, ids)
+    logits = _without_their_labels(_stand_in(trainer, ids), ids) if own_logits is None else own_logits
     assert logits is not None
     is_deep = not (settings.is_dense or settings.has_fixed_features)
     return auditor.audit(
@@ -75,6 +77,16 @@ def audit_learnt_labels(
         has_classes_per_task=has_classes_per_task,
         uses_training_losses=is_deep and own_logits is None,
     )
+
+
+def _without_their_labels(trainer: Trainer, ids: np.ndarray) -> np.ndarray | None:
+    """Leave-one-out logits, if the learner has them. A copy gets those of its original, which was learnt for it."""
+    if trainer.architecture.code.recipe.skips_copies and trainer.settings.has_own_data:
+        schema = trainer.architecture.sample_format.table
+        ids = find_originals(trainer.train.samples, trainer.stream, LearntSamples(), schema)[ids]
+    distinct, positions = np.unique(ids, return_inverse=True)
+    logits = trainer.learner.leave_one_out(distinct)
+    return None if logits is None else logits[positions]
 
 
 def _stand_in(trainer: Trainer, ids: np.ndarray) -> Trainer:

@@ -194,7 +194,7 @@ class Trainer:
         # The papers' datasets are learnt as they are published.
         if not (self.architecture.code.recipe.skips_copies and self.settings.has_own_data):
             return np.zeros(0, np.int64), learnt
-        copies = find_copies(self.train.samples, self.stream, len(self.class_names), learnt)
+        copies = find_copies(self.train.samples, self.stream, learnt, self.architecture.sample_format.table)
         ids = np.concatenate([task.sample_ids for task in self.stream.without(copies).tasks])
         if len(ids):
             learnt = learnt.followed_by(learnt.hashes_of(self.train.samples, ids), self.stream.labels[ids])

@@ -1,18 +1,19 @@
-"""Holding samples out for testing or validation: stratified, and with equal inputs kept together."""
+"""Holding samples out for testing or validation: stratified, and with repeated inputs kept together."""
 
 import numpy as np
 
 from earl_ray.randomness import Source, generator
 from earl_ray.samples.dataset import Split
 from earl_ray.samples.duplicates import with_duplicate_groups, with_own_groups
+from earl_ray.tables.schema import NO_COLUMNS, Schema
 
 # The share that is tested on, where the data has no split of its own.
 TEST_SHARE = 0.2
 
 
-def split_off_test_set(whole: Split, share: float = TEST_SHARE) -> tuple[Split, Split]:
+def split_off_test_set(whole: Split, share: float = TEST_SHARE, schema: Schema = NO_COLUMNS) -> tuple[Split, Split]:
     """The training and test sets. The test set is a share of each class of each task, the same for every seed."""
-    whole = with_duplicate_groups(whole)
+    whole = with_duplicate_groups(whole, schema)
     strata = whole.labels
     if whole.tasks is not None:
         strata = whole.tasks * (whole.labels.max() + 1) + whole.labels

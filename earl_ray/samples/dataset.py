@@ -32,7 +32,7 @@ class Split:
     names: pa.Array | None = None  # the user's own id or file name
     files: pa.Array | None = None  # the paths of the images that a table lists
     positions: np.ndarray | None = None  # in the official order, of which this may be a part
-    groups: np.ndarray | None = None  # equal for equal inputs; only in the user's data, and only if any are equal
+    groups: np.ndarray | None = None  # equal for repeated inputs; only in the user's data, and only if it has any
     corrections: pa.Table | None = None  # the data's own `label`, and a `verified_label` that may be empty
 
     @property

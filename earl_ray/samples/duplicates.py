@@ -1,4 +1,7 @@
-"""Finding samples with equal inputs, which must not lie on both sides of a split."""
+"""Grouping the samples whose inputs are equal, or nearly so. The splits, ridge, calibration and the audit all use this.
+
+It reads no label.
+"""
 
 from dataclasses import replace
 
@@ -8,22 +11,48 @@ import pandas as pd
 from earl_ray.cache.folders import made_once
 from earl_ray.files.encoded import Encoded
 from earl_ray.files.spooled import SpooledImages
-from earl_ray.samples.dataset import Samples, Split
+from earl_ray.samples.closeness import close_groups
+from earl_ray.samples.dataset import Samples, Split, texts_of, values_of
 from earl_ray.samples.identity import sample_hashes
+from earl_ray.tables.dates import DateColumn
+from earl_ray.tables.schema import NO_COLUMNS, Schema
 
-# Equal rows are put down to chance if independent columns would give this share of them. Real columns are correlated,
+# Repeats are put down to chance if independent columns would give this share of them. Real columns are correlated,
 # and so give several times as many.
 _SHARE_BY_CHANCE = 0.25
+# Unequal rows are near copies only in groups of at most so many, of which a class has room for at least so many.
+# Otherwise a class that is one tight cluster would be one group.
+_MOST_NEAR_COPIES = 32
+_FEWEST_GROUPS_OF_A_CLASS = 10
 
 
-def with_duplicate_groups(split: Split) -> Split:
-    """The split with `groups` filled in, if any two of its samples have equal inputs, and not by chance."""
-    groups = _numbered_if_repeated(_hashes_of(split))
-    if groups is not None:
-        equal_share = equal_pairs(np.bincount(groups)) / equal_pairs(len(groups))
-        if repeat_by_chance(split.inputs, np.arange(len(groups)), equal_share):
-            groups = None
-    return replace(split, groups=groups)
+def with_duplicate_groups(split: Split, schema: Schema = NO_COLUMNS) -> Split:
+    """The split with `groups` filled in, if any of its samples repeat another."""
+    hashes = _hashes_of(split)
+    groups = group_samples(split.inputs, np.arange(len(hashes)), hashes, len(np.unique(split.labels)), schema)
+    return replace(split, groups=_numbered_if_repeated(groups))
+
+
+def group_samples(samples: Samples, ids: np.ndarray, hashes: np.ndarray, classes: int, schema: Schema) -> np.ndarray:
+    """For each of these samples, a number that it shares with those that it repeats by more than chance.
+
+    Images and texts must have equal `hashes`. The values of a table, whose `schema` may be empty, need only be close.
+    """
+    equal = pd.factorize(hashes)[0]
+    if (values := values_of(samples)) is not None:
+        firsts = ids[np.unique(equal, return_index=True)[1]]
+        columns = _compared_columns(values.shape[1], schema)
+        rows = values[np.ix_(firsts, columns)]
+        if not isinstance(samples, np.ndarray):
+            # Unequal texts lie far apart in the four parts of their hashes.
+            rows = np.c_[rows, sample_hashes(texts_of(samples), firsts).view(np.uint16).reshape(-1, 4)]
+        largest = min(_MOST_NEAR_COPIES, len(rows) // (_FEWEST_GROUPS_OF_A_CLASS * classes))
+        if close := close_groups(rows, largest):
+            groups, tolerances = close[0][equal], close[1]
+            if not _is_chance(rows, equal, _share_of_pairs(groups), tolerances):
+                return groups
+    is_repeated = len(ids) > equal.max(initial=-1) + 1
+    return equal if is_repeated and not repeat_by_chance(samples, ids, _share_of_pairs(equal)) else np.arange(len(ids))
 
 
 def repeat_by_chance(samples: Samples, ids: np.ndarray, equal_share: float) -> bool:
@@ -33,17 +62,34 @@ def repeat_by_chance(samples: Samples, ids: np.ndarray, equal_share: float) -> b
     """
     if not isinstance(samples, np.ndarray) or samples.ndim != 2 or len(ids) < 2:
         return False
-    expected_share = 1.0
-    for column in samples.T:
-        expected_share *= equal_pairs(np.unique(column[ids], return_counts=True)[1]) / equal_pairs(len(ids))
-        if expected_share < _SHARE_BY_CHANCE * equal_share:
+    return _is_chance(samples, ids, equal_share, np.zeros(samples.shape[1]))
+
+
+def _is_chance(rows: np.ndarray, ids: np.ndarray, share: float, tolerances: np.ndarray) -> bool:
+    """Whether independent columns would put about this share of the pairs of rows within all the tolerances."""
+    expected_share, pairs = 1.0, len(ids) * (len(ids) - 1) / 2
+    for column, tolerance in zip(rows.T, tolerances, strict=True):
+        # NaN is sorted last, and is found there.
+        ordered = np.sort(column[ids])
+        later_ones = ordered.searchsorted(ordered + tolerance, "right") - np.arange(1, len(ids) + 1)
+        expected_share *= later_ones.sum() / pairs
+        if expected_share < _SHARE_BY_CHANCE * share:
             return False
     return True
 
 
-def equal_pairs(sizes: np.ndarray | int) -> float:
-    """The number of pairs within groups of these sizes."""
-    return float(np.sum(sizes * (sizes - 1)) / 2)
+def _share_of_pairs(groups: np.ndarray) -> float:
+    """The share of all pairs of samples that are within a group."""
+    sizes = np.bincount(groups)
+    return float(sizes @ (sizes - 1)) / (len(groups) * (len(groups) - 1))
+
+
+def _compared_columns(count: int, schema: Schema) -> np.ndarray:
+    """A date is compared by its first value. Its month, weekday and hour can jump from one second to the next."""
+    columns = schema.value_columns
+    dates = [position for position, column in enumerate(columns) if isinstance(column, DateColumn)]
+    parts = set(dates) - {columns.index(columns[position]) for position in dates}
+    return np.delete(np.arange(count), sorted(parts))
 
 
 def with_own_groups(split: Split) -> Split:

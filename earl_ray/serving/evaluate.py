@@ -11,11 +11,12 @@ from earl_ray.errors import InputError
 from earl_ray.model import held_samples
 from earl_ray.model.model import Model
 from earl_ray.plurals import counted, listed
+from earl_ray.protocol.stream import Stream, Task
 from earl_ray.samples.dataset import Samples, sample_ids
 from earl_ray.samples.identity import sample_hashes
 from earl_ray.serving.update import read_new_data
 from earl_ray.serving.update_scores import Compared, accuracy_in_words, forgetting_in_words
-from earl_ray.trust.copies import LearntSamples
+from earl_ray.trust.copies import LearntSamples, find_copies
 
 # The level of the two-sided test. A model that is as good as the old one is called worse in half as many cases.
 _SIGNIFICANT = 0.05
@@ -48,7 +49,10 @@ class PairedErrors(NamedTuple):
 
 
 def score(model: Model, location: str, label_column: str | None, note: Note) -> pd.DataFrame:
-    """By sample id, the `label` and the `prediction` as class names. Of data with a split, only the test rows count."""
+    """By sample id, the `label` and the `prediction` as class names, and whether the sample `is_copy` of another.
+
+    Of data with a split, only the test rows count.
+    """
     new = read_new_data(model, location, label_column, to_learn=False)[0]
     has_split = len(new.test.labels) > 0
     scored = new.test if has_split else new.train
@@ -67,6 +71,9 @@ def score(model: Model, location: str, label_column: str | None, note: Note) -> 
     with model.sample_format.stored(scored.inputs, source=location) as samples:
         predictions = np.array(model.class_names, object)[model.predict(samples)[0]]
         is_learnt = _is_learnt(model, samples)
+        rows = np.arange(len(labels))
+        stream = Stream(scored.labels, [Task(0, np.unique(scored.labels), rows, epochs=1)])
+        is_copy = np.isin(rows, find_copies(samples, stream, LearntSamples(), model.sample_format.table))
     note(f"Accuracy: {accuracy_in_words(labels, predictions)}")
     if is_learnt.any():
         on_others = (
@@ -77,13 +84,17 @@ def score(model: Model, location: str, label_column: str | None, note: Note) -> 
             f"new ones may be lower.{on_others}"
         )
     ids = sample_ids(new.train, new.test)[-len(labels) :]
-    return pd.DataFrame({"label": labels, "prediction": predictions}, ids)
+    return pd.DataFrame({"label": labels, "prediction": predictions, "is_copy": is_copy}, ids)
 
 
 def compare(new: pd.DataFrame, old: pd.DataFrame, note: Note) -> PairedErrors:
     """Test two models' results of `score` against each other, and note the classes that got worse."""
     if not new.index.equals(old.index):
         raise InputError("The two models read the column split differently. Give a file with only the rows to score.")
+    # The test takes its samples for independent. One model may read a column that tells two samples apart.
+    if (is_copy := new["is_copy"] & old["is_copy"]).any():
+        note(f"Samples that only repeat another are left out of the comparison: {is_copy.sum():,}.")
+        new, old = new[~is_copy], old[~is_copy]
     is_right, was_right = (each["label"].eq(each["prediction"]).to_numpy() for each in (new, old))
     # The models may number and spell their classes differently, so a wrong prediction is given as no class.
     labels, names = pd.factorize(new["label"])

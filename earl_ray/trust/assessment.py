@@ -48,7 +48,7 @@ def assess(
         no_logits, no_labels = np.zeros((0, len(counts))), stream.labels[ids]
         return Assessment(fit_calibration(no_logits, no_labels, counts, earlier.calibration), earlier.clusters)
 
-    predictions = held_out_predictions(learner, stream, samples, train_anew, random)
+    predictions = held_out_predictions(learner, stream, samples, architecture.sample_format.table, train_anew, random)
     has_all_classes = bool(new_counts[counts > 0].all())
     calibration = fit_calibration(
         predictions.logits, predictions.labels, counts, earlier.calibration, may_reorder=has_all_classes

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from earl_ray.learn.base import Learner
 from earl_ray.learn.divergence import Diverged, finite
 from earl_ray.protocol.stream import Stream
-from earl_ray.samples.dataset import Samples, Split, values_of
-from earl_ray.samples.duplicates import with_duplicate_groups
+from earl_ray.samples.dataset import Samples
 from earl_ray.settings.backbones import backbone_facts
+from earl_ray.tables.schema import Schema
 from earl_ray.trust.calibration import samples_to_calibrate
-from earl_ray.trust.copies import MOST_COPIES
+from earl_ray.trust.copies import find_originals
+from earl_ray.trust.learnt_samples import LearntSamples
 
 # A second model that learns from the rest is nearly as good as the first.
 _HELD_OUT_SHARE = 0.2
@@ -38,6 +38,7 @@ def held_out_predictions(
     learner: Learner,
     stream: Stream,
     samples: Samples,
+    schema: Schema,
     train_anew: Callable[[Stream], Learner],
     random: np.random.Generator,
 ) -> Predictions:
@@ -47,13 +48,15 @@ def held_out_predictions(
     """
     ids = random.permutation(np.concatenate([task.sample_ids for task in stream.tasks]))
     enough = samples_to_calibrate(learner.bench.model.head.out_features)
-    groups = _groups_of_copies(samples, stream.labels)[stream.rows_of(ids)]
-    # A sample is not held out while a copy of it is learnt.
-    alone = ids[np.bincount(groups)[groups] == 1]
-    some = np.sort(alone[:enough])
-    if len(alone) >= len(ids) / 2 and (logits := learner.leave_one_out(some)) is not None:
+    some = np.sort(ids[:enough])
+    # Where every task has all rows, a label is learnt even with one of its samples left out.
+    if not stream.repeated_rows and (logits := learner.leave_one_out(some)) is not None:
         return Predictions(logits, stream.labels[some])
 
+    # A sample is not held out while a copy of it is learnt.
+    groups = stream.rows_of(ids)
+    if learner.settings.has_own_data and not stream.repeated_rows:
+        groups = find_originals(samples, stream, LearntSamples(), schema)[ids]
     # One sample of each class stays, so that the second model knows them all.
     must_stay = groups[np.unique(stream.labels[ids], return_index=True)[1]]
     spare = pd.unique(groups[~np.isin(groups, must_stay)])
@@ -66,15 +69,6 @@ def held_out_predictions(
     unreplayed = ids[~np.isin(ids, learner.buffer.ids)]
     some = np.sort((unreplayed if len(unreplayed) else ids)[:enough])
     return Predictions(_logits(learner, some), stream.labels[some], are_held_out=False)
-
-
-def _groups_of_copies(samples: Samples, labels: np.ndarray) -> np.ndarray:
-    """By sample id, a number that equal rows or texts share. Images are not compared."""
-    if isinstance(samples, pa.Table) or values_of(samples) is not None:
-        groups = with_duplicate_groups(Split(samples, labels)).groups
-        if groups is not None and len(groups) <= MOST_COPIES * (groups.max() + 1):
-            return groups
-    return np.arange(len(labels))
 
 
 def _is_quick(learner: Learner, stream: Stream) -> bool:

@@ -50,10 +50,10 @@ def as_dataset(found: Labelled, options: DataOptions) -> Dataset:
                 "test_share: the data has a split of its own. Leave test_share unset. To do without that split, name "
                 "the training file or folder alone, or set ignore=split."
             )
-        share, train, test = 0.0, with_duplicate_groups(found.train), found.test
+        share, train, test = 0.0, with_duplicate_groups(found.train, found.schema), found.test
     else:
         share = TEST_SHARE if options.test_share is None else options.test_share
-        train, test = split_off_test_set(found.train, share)
+        train, test = split_off_test_set(found.train, share, found.schema)
     # After the split, so that results with and without corrections are measured on the same samples.
     found = with_corrections(found._replace(train=train, test=test), options.corrections)
     return _dataset(found, held_out=share > 0)
