@@ -90,7 +90,8 @@ def gpu_nodes(cluster):
 
 def nodes_of(cluster, actor_class):
     actors = json.loads(cluster.run("ray", "list", "actors", "--format=json").stdout)
-    return {actor["node_id"] for actor in actors if actor["class_name"] == actor_class}
+    # A refused sweep may end before its mailbox has been given a node.
+    return {actor["node_id"] for actor in actors if actor["class_name"] == actor_class and actor["node_id"]}
 
 
 # This comes first, because a refusal waits for any node that has just left.
