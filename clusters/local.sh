@@ -5,7 +5,7 @@
 #
 # Then, in another terminal:
 #
-#   export RAY_API_SERVER_ADDRESS=http://127.0.0.1:8265
+#   export RAY_API_SERVER_ADDRESS=http://127.0.0.1:8265 RAY_AUTH_MODE=token
 #   ray job submit -- python -m earl_ray.sweep searches/buffer_sizes.yaml
 set -euo pipefail
 

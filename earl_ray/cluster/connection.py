@@ -162,7 +162,8 @@ def _join(address: str) -> None:
         ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(
-            f"Cannot join the cluster at RAY_ADDRESS={address}: {error} Unset it to run on this machine."
+            f"Cannot join the cluster at RAY_ADDRESS={address}: {str(error).rstrip('.')}. If it asks for a token, "
+            "set RAY_AUTH_MODE=token. Unset RAY_ADDRESS to run on this machine."
         ) from None
     except RuntimeError as error:
         if not (cure := _cure_for_mismatch(str(error))):

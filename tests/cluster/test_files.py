@@ -21,6 +21,7 @@ CLUSTERS = ROOT / "clusters"
 
 @pytest.mark.parametrize("name", ["aws", "gcp", "ssh"])
 def test_a_launcher_file_meets_rays_schema_and_is_closed_to_the_world(name, monkeypatch):
+    pytest.importorskip("ray", minversion="2.61", reason="the files are for the release that they install")
     from ray.autoscaler._private.util import prepare_config, validate_config
 
     monkeypatch.chdir(ROOT)

@@ -55,7 +55,7 @@ def test_two_nodes_with_separate_caches_share_the_rows_out_and_both_end_up_with_
     (tmp_path / "search.yaml").write_text(json.dumps({"settings": settings, "grid": {"seed": [0, 1]}}))
     variables = {"EARL_RAY_CACHE": str(tmp_path / "head"), "PYTHONPATH": str(ROOT)}
     with local_cluster("--num-cpus=1", "--num-gpus=0", **variables) as cluster:
-        second = {"EARL_RAY_CACHE": str(tmp_path / "second"), "RAY_AUTH_MODE": "token", "RAY_worker_niceness": "0"}
+        second = {"EARL_RAY_CACHE": str(tmp_path / "second"), "RAY_worker_niceness": "0"}
         join, log = [sys.executable, "-u", "-c", SECOND_NODE, cluster.address], tmp_path / "log"
         with started(join, log, env={**cluster.environment, **second}) as node:
             wait_for(lambda: "joined" in log.read_text() or node.poll() is not None)
