@@ -13,6 +13,7 @@ from tests.support.files import class_folders, measurements, save
 from tests.support.trials import ROOT, begin, digits, finish, mean_of_seeds, run, start
 
 
+@pytest.mark.slow
 def test_a_network_that_has_memorised_a_tables_labels_does_not_judge_them(tmp_path):
     random, truth = np.random.default_rng(0), np.arange(600) % 2
     table = pd.DataFrame(random.normal(size=(600, 30)) + truth[:, None]).add_prefix("x")
@@ -24,6 +25,7 @@ def test_a_network_that_has_memorised_a_tables_labels_does_not_judge_them(tmp_pa
     assert np.mean(audit.ids[:120] < 120) > 0.9 and (np.diff(audit.probability_wrong) <= 0).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0, 0.2, 0.6])
 def test_the_noise_rate_is_estimated_from_the_labels_alone(rate):
     row = mean_of_seeds(5, noise_rate=rate, train_per_class=None, epochs=10, buffer_size=200, save_model=True)
@@ -31,6 +33,7 @@ def test_the_noise_rate_is_estimated_from_the_labels_alone(rate):
     assert row["estimated_purity"] == pytest.approx(row["purity"], abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.2, 0.4])
 def test_most_confusions_between_two_classes_count_as_noise(rate):
     row = mean_of_seeds(6, noise="asymmetric", noise_rate=rate, train_per_class=None, epochs=10, save_model=True)
@@ -69,6 +72,7 @@ def test_an_audit_reads_no_true_label_and_survives_a_resumption():
     assert finish(resumed).files["audit.parquet"] == run(save_model=True).files["audit.parquet"]
 
 
+@pytest.mark.slow
 def test_the_wrong_labels_of_a_table_come_first_with_their_corrections(cli, tmp_path):
     table = pd.read_csv(ROOT / "searches/own_data/machines.csv").replace("leak", "<b>leak")
     row = earl_ray.run(
@@ -101,6 +105,7 @@ def test_a_suggestion_may_be_a_class_of_another_task(cli, tmp_path):
     assert np.mean(ranked.suggested_label.to_numpy() == truth[ranked.sample_id].to_numpy()) > 0.9
 
 
+@pytest.mark.slow
 def test_the_report_shows_the_most_suspect_images(cli, tmp_path):
     data = class_folders(tmp_path / "data", ["$a$", "b"], each=20)
     (data / "b/3.png").rename(data / "$a$/stray.png")

@@ -49,6 +49,7 @@ def test_flips_among_the_classes_of_a_month_are_noise_and_no_doubt(cli, tmp_path
         assert model.predict(table[model.sample_format.columns].to_numpy())[1].mean() > 0.9
 
 
+@pytest.mark.slow
 def test_checked_labels_give_a_rate_and_then_correct_the_data(cli, tmp_path, trained):
     audit = audited(cli, trained / "store")[0]
     truth = CLEAN.label[audit.sample_id].to_numpy()

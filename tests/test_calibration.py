@@ -21,6 +21,7 @@ def draw(priors, samples, noise, gap=2.5, seed=0):
     return evidence, softmax(evidence + np.log(priors), 1), truth, labels
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [0, 0.3])
 @pytest.mark.parametrize("scale", [0.01, 100])
 def test_the_true_posterior_is_recovered_from_noisy_labels(noise, scale):
@@ -40,6 +41,7 @@ def test_margins_that_say_nothing_of_errors_are_read_by_their_spread(gap, priors
         assert confidences.mean() == pytest.approx(right, abs=0.06)
 
 
+@pytest.mark.slow
 def test_a_model_that_takes_classes_for_equally_common_gets_their_frequencies():
     evidence, posterior, truth, labels = draw([0.98, 0.02], 8000, 0, gap=2)
     probabilities = calibrated(evidence, fit_calibration(evidence, labels, np.bincount(labels)))
@@ -54,6 +56,7 @@ def test_a_few_new_labels_hardly_move_a_calibration():
     assert 0 < np.abs(calibrated(evidence, later) - calibrated(evidence, earlier)).max() < 0.01
 
 
+@pytest.mark.slow
 def test_probability_wrong_is_the_share_of_such_labels_that_are_wrong():
     evidence, _, truth, labels = draw([0.25] * 4, 6000, 0.25)
     given = ["typo", *np.array(list("abcd"))[labels[1:]]]
@@ -64,6 +67,7 @@ def test_probability_wrong_is_the_share_of_such_labels_that_are_wrong():
     np.testing.assert_allclose(bins.is_wrong.mean(), bins.probability_wrong.mean(), atol=0.07)
 
 
+@pytest.mark.slow
 def test_a_network_that_memorises_its_labels_is_calibrated_on_others(tmp_path):
     evidence, _, truth, labels = draw([0.5, 0.5], 4500, 0.1, gap=1.5)
     rows = np.c_[evidence, np.random.default_rng(1).normal(size=(len(truth), 30))]

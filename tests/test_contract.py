@@ -46,6 +46,7 @@ FROM_SCRATCH = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(map(str, case.values())))
 def test_the_contract(case, tiny):
     backbone = {"backbone": tiny("test_vit")} if RECIPES[case["method"]].adapts_pretrained else {}
@@ -75,6 +76,7 @@ def test_the_rows_the_budget_other_seeds_empty_tasks_and_divergence(method):
     assert row["status"] == "diverged" and "task" in row["error"] and "faa" not in row
 
 
+@pytest.mark.slow
 def test_the_shipped_example_keeps_the_contract_on_two_workers_too(monkeypatch):
     monkeypatch.chdir(ROOT / "searches")
     check_method("own_parts:robust_earl", backbone="own_parts:one_hidden_layer", q=0.5, width=8)
@@ -97,6 +99,7 @@ method = earl_ray.recipe("er", learner=Mine, {declared})
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "declared", "message"),
     [

@@ -35,6 +35,7 @@ def test_a_photo_is_turned_upright(tmp_path):
     assert np.array_equal(pictures.decode_picture("name", (tmp_path / "photo.png").read_bytes(), 16), upright)
 
 
+@pytest.mark.slow
 def test_class_folders_with_their_ordinary_mess(tmp_path):
     root = class_folders(tmp_path / "data", ["NA", "train", "e\u0301te\u0301", "zebra", "zoo"], each=10)
     save(root / "NA" / "Holiday" / "BIG.JPG", picture(0, (40, 20)))

@@ -216,6 +216,7 @@ def test_a_dataset_is_downloaded_once_and_only_when_whole(tmp_path, monkeypatch,
     assert_holds(load_dataset("fashion_mnist"), splits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "sizes", "first_labels"),
     [("cifar10", (10_000, 2_000), [6, 9, 9, 4, 1]), ("cifar100", (50_000, 10_000), [19, 29, 0, 11, 1])],

@@ -79,6 +79,7 @@ def write_isic_parquet(root):
         pq.write_table(table, root / f"{role}-00000-of-00001.parquet")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "write"),
     [
@@ -121,6 +122,7 @@ def test_real_isic_labels_leave_out_the_naevi(real_data):
     assert np.bincount(dataset.train.labels).tolist() == [1113, 514, 327, 1099, 115, 142]
 
 
+@pytest.mark.slow
 def test_real_eurosat_trains(real_data):
     given = {"backbone": "convnet", "image_size": 16, "train_per_class": 150, "method": "joint", "lr": 0.01}
     rows = [earl_ray.run(dataset="eurosat", data=real_data("eurosat"), seed=seed, **given) for seed in range(2)]
@@ -149,6 +151,7 @@ def test_a_skeleton_keeps_the_two_bodies_that_move_most():
     assert bodies[:, :, 7, 0].tolist() == [[1, 0], [3, 1], [6, 2], [0, 0]] and bodies[0, 0, 7].tolist() == [1, 7, 3]
 
 
+@pytest.mark.slow
 def test_ntu_is_split_by_performer_and_trains(tmp_path):
     for action in range(1, 61):
         for performer in (1, 3):
@@ -184,6 +187,7 @@ def test_real_nli_has_fifteen_classes_in_the_papers_order_and_noise_stays_in_a_t
             )
 
 
+@pytest.mark.slow
 def test_real_nli_folders_are_read_without_quoting_and_train(real_data, tmp_path, tiny):
     shutil.copytree(real_data("nli"), folder := tmp_path / "nli", ignore=shutil.ignore_patterns("*.parquet"))
     folders, pairs = load_dataset("glue_nli", str(folder)), load_dataset("glue_nli", str(real_data("nli")))

@@ -54,6 +54,7 @@ def test_a_step_needs_no_value_and_no_tensor_from_the_host(method, backbone):
     assert on_host <= {"aten.lift_fresh.default", "aten._to_copy.default"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "forgetting_reads"), [("earl", 5), ("er_ace", 1), ("derpp", 1)])
 def test_an_epoch_reads_from_the_device_a_few_times_at_most(method, forgetting_reads, monkeypatch):
     training = start(method=method, tasks=1, epochs=40, train_per_class=None, buffer_size=300)
@@ -74,6 +75,7 @@ def test_an_epoch_reads_from_the_device_a_few_times_at_most(method, forgetting_r
     assert counts["aten._local_scalar_dense.default"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
     [
@@ -126,6 +128,7 @@ def test_auto_precision_takes_bf16_where_it_pays(native, backbone, expected, mon
     assert Hardware(torch.device("cpu")).precision(resolve({"backbone": backbone})) == expected
 
 
+@pytest.mark.slow
 def test_methods_and_the_classifier_work_on_a_second_device(tmp_path):
     command = ["pytest", "-q", "-p", "tests.support.second_device", "tests/on_second_device.py", "--basetemp", tmp_path]
     run = subprocess.run([sys.executable, "-m", *command], cwd=ROOT, capture_output=True, text=True)

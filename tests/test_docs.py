@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pandas as pd
+import pytest
 
 import earl_ray
 from tests.support.docs import BLOCK, follow
@@ -24,6 +25,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+@pytest.mark.slow
 def test_the_reference_is_current_and_a_stale_page_is_named(tmp_path):
     shutil.copytree(ROOT / "docs/reference", tmp_path, dirs_exist_ok=True)
     (tmp_path / "columns.md").unlink()
@@ -44,6 +46,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
     assert broken == []
 
 
+@pytest.mark.slow
 def test_the_tutorial_goes_from_a_noisy_table_to_an_updated_model(tmp_path):
     shutil.copytree(ROOT / "searches/own_data", tmp_path / "searches/own_data")
     printed = follow("docs/tutorials/noisy-table.md", tmp_path)

@@ -31,6 +31,7 @@ def small(**settings):
     return ContinualClassifier(method="ridge", random_features=64, **settings)
 
 
+@pytest.mark.slow
 def test_scikit_learns_checks_pass():
     results = check_estimator(ContinualClassifier(), on_skip=None)
     # scikit-learn itself skips this one unless SciPy was started with an experimental switch.

@@ -46,6 +46,7 @@ def export(cli, folder, *options, **settings):
     return row, printed
 
 
+@pytest.mark.slow
 def test_an_export_gives_the_stored_accuracy_with_torch_alone(cli, tmp_path, tiny):
     table, texts = save(tmp_path / "t.csv", measurements().to_csv()), save(tmp_path / "texts.csv", TEXTS.to_csv())
     quick = {**SMALL, "train_per_class": 10, "epochs": 2, "lr": 0.01}
@@ -74,6 +75,7 @@ def test_an_export_gives_the_stored_accuracy_with_torch_alone(cli, tmp_path, tin
     assert list(map(float, printed.stdout.split())) == pytest.approx(stored), printed.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "freeze"), [("test_vit", False), ("vit", False), ("vit", True)])
 def test_a_backbone_is_exported_once_for_the_program_and_once_for_this_package(cli, tmp_path, tiny, name, freeze):
     data = class_folders(tmp_path / "data", ["x", "y"], each=6)
@@ -86,6 +88,7 @@ def test_a_backbone_is_exported_once_for_the_program_and_once_for_this_package(c
         np.testing.assert_allclose(model.probabilities(pixels), by_program, atol=0.03 if freeze else 1e-4)
 
 
+@pytest.mark.slow
 def test_a_model_that_was_not_kept_is_trained_again_to_the_same_weights(cli, tmp_path):
     kept, _ = export(cli, tmp_path / "kept", **SMALL)
     again, printed = export(cli, tmp_path / "again", "--without-buffer", **SMALL, save_model=False)
@@ -123,6 +126,7 @@ def test_an_update_reads_the_models_own_label_column_and_tests_on_true_labels(cl
     assert "0 new classes" in printed and "test samples: 100.00" in printed
 
 
+@pytest.mark.slow
 def test_an_export_of_the_digits_reads_ordinary_images(cli, tmp_path):
     export(cli, tmp_path, epochs=2, method="joint")
     pixels = digits().test.inputs[:20]
@@ -139,6 +143,7 @@ def test_changed_data_is_not_passed_off_as_the_stored_trial(cli, tmp_path):
     assert status == 2 and "have changed" in printed and [path.name for path in tmp_path.glob("*/")] == ["store"]
 
 
+@pytest.mark.slow
 def test_among_several_trials_the_user_chooses_and_nothing_is_overwritten(cli, tmp_path):
     rows = [earl_ray.run(store="store", **SMALL, seed=seed, save_model=True) for seed in (0, 1)]
     status, printed = cli("export", "store", "--out", "model")
@@ -222,6 +227,7 @@ def digits_table(split, /, classes, **columns):
     return table[table.label.isin(classes)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["earl", "derpp", "slda", "earl_plus"])
 def test_an_update_with_the_later_tasks_is_like_one_run_on_all(cli, tmp_path, method):
     data, random = digits(), np.random.default_rng(0)
@@ -248,6 +254,7 @@ def test_an_update_with_the_later_tasks_is_like_one_run_on_all(cli, tmp_path, me
     assert 100 * np.mean(predicted == data.test.labels) == pytest.approx(whole.faa, abs=0.2 if method == "slda" else 6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["images", "text"])
 def test_updates_follow_each_other_with_new_and_recurring_classes(cli, tmp_path, tiny, kind):
     def data(name, classes):

@@ -95,6 +95,7 @@ def test_the_previous_model_counts_as_memory_only_if_it_is_read():
     assert unread == plain and read - plain == pytest.approx(4 * 17_610 / 1e6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("base", ["earl", "earl_plus", "icarl", "earl_coda_prompt"])
 def test_a_term_keeps_the_contract_on_any_base_with_a_replay_loop(base, tiny):
     network = {"backbone": tiny("test_vit"), "prompt_pool": 10, "epochs": 2} if "prompt" in base else {}

@@ -69,6 +69,7 @@ def test_gaussians_follow_an_affine_drift_seen_on_other_samples(monkeypatch):
     np.testing.assert_allclose(covariance, np.cov((old_class @ turn).T))
 
 
+@pytest.mark.slow
 def test_earl_plus_keeps_a_clean_even_buffer_and_beats_earl():
     full = {"epochs": 20, "train_per_class": None, "buffer_size": 100}
     plus, earl = (mean_of_seeds(5, method=method, **full) for method in ("earl_plus", "earl"))

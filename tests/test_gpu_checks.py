@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.gpu import SimulatedGpu, environment_with
 from tests.support.trials import ROOT
 from tests.test_data import images, write_parquet
@@ -12,6 +14,7 @@ from tests.test_data import images, write_parquet
 SMALL = ["backbone=linear", "epochs=2", "batch_size=8", "tasks=2", "train_per_class=1", "random_features=32"]
 
 
+@pytest.mark.slow
 def test_without_ray_optuna_and_duckdb_the_checks_tell_a_gpus_wrong_graphs_from_what_works(tmp_path):
     (data := tmp_path / "cifar100").mkdir()
     write_parquet(data, images(100, (32, 32, 3)), "fine_label")

@@ -62,6 +62,7 @@ def test_no_two_classes_share_a_name():
     assert [name for name, count in names.items() if count > 1] == []
 
 
+@pytest.mark.slow
 def test_a_single_run_does_not_import_ray():
     assert heavy_modules_after("import earl_ray; earl_ray.run(epochs=1)") == "['torch']"
 

@@ -81,6 +81,7 @@ def test_each_interpolation_has_its_own_id_and_its_own_cached_features(tiny, tmp
     assert not torch.allclose(first, second, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_model_saved_before_the_setting_existed_goes_on_enlarging_bilinearly(tiny, tmp_path, images):
     model = with_filter(tiny("test_vit"), tmp_path / "model", "bicubic")
     fitted = ContinualClassifier(backbone=model, interpolation="bilinear", precision="fp32").fit(images, [0, 1] * 6)

@@ -242,6 +242,7 @@ def test_earl_is_er_ace_with_its_three_parts():
     )
 
 
+@pytest.mark.slow
 def test_earl_beats_er_ace_on_noisy_digits():
     full = {"epochs": 50, "train_per_class": None, "buffer_size": 100}
     earl, er_ace = mean_of_seeds(3, method="earl", **full), mean_of_seeds(3, method="er_ace", **full)

@@ -72,6 +72,7 @@ def in_order(frame):
     return frame.sort_values(keys, kind="stable", ignore_index=True)
 
 
+@pytest.mark.slow
 def test_a_merged_store_holds_what_its_sources_do_in_one_file_a_table(cli, one, two, out, results):
     status, printed = cli("merge", one, two, "--out", out)
     assert (status, printed) == (0, f"Merged 4 trials into {Store(str(out)).address}\n") and "secret" not in printed
@@ -151,6 +152,7 @@ def test_a_merge_leaves_a_place_with_a_users_files_as_it_is(cli, two, out, names
     assert out.names() <= set(names) and all(out.read(name) == b"the user's" for name in names)
 
 
+@pytest.mark.slow
 def test_a_killed_merge_is_no_store_and_only_its_own_files_go_when_it_runs_again(cli, sources, two, out):
     killed = subprocess.run([sys.executable, "-c", KILLED_MERGE, sources / "one", "--out", str(out)], check=False)
     assert killed.returncode == -signal.SIGKILL

@@ -169,6 +169,7 @@ def test_gdumb_learns_from_a_balanced_buffer_and_from_nothing_else():
     assert np.bincount(first.details["buffer"].to_pandas().query("task == 1").label).tolist() == [2] * 10
 
 
+@pytest.mark.slow
 def test_fitting_the_buffer_learns_what_two_epochs_could_not():
     plain, fitted = (
         mean_of_seeds(4, method="er", noise_rate=0, epochs=2, consolidation=each, consolidation_epochs=63).faa

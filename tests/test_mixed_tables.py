@@ -236,6 +236,7 @@ def test_whole_numbers_are_categories_only_where_their_order_means_nothing(tmp_p
     assert (found.columns, found.categorical) == (["age", "region", "unrelated"], [1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "has_text"), [("ridge", True), ("er", False)])
 def test_a_mixed_model_is_exported_predicts_and_is_updated(cli, tmp_path, tiny, method, has_text):
     def with_text(table):

@@ -17,6 +17,7 @@ from tests.support.files import class_folders, gathered, save
 from tests.support.trials import digits
 
 
+@pytest.mark.slow
 def test_cifar_100n_has_its_published_noise_rate(real_data):
     given = {"dataset": "cifar100", "data": real_data("cifar100"), "noise": "human", "noise_rate": 0.1}
     labels, quick = real_data("labels"), {"backbone": "linear", "augment": False, "method": "joint", "epochs": 1}

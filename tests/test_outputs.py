@@ -70,6 +70,7 @@ def test_a_csv_saved_while_the_command_runs_is_kept(tmp_path):
     assert output.path.read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_killed_export_hides_nothing_and_the_same_command_clears_what_it_left(cli, commands, tmp_path):
     code = KILLED_EXPORT.format(store=commands["export"][1])
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == -signal.SIGKILL

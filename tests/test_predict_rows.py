@@ -73,6 +73,7 @@ def test_a_message_counts_rows_as_the_result_does(cli, tmp_path, model):
     assert status == 2 and "row 8: x3 is 'x'" in printed
 
 
+@pytest.mark.slow
 def test_an_empty_text_keeps_its_row_and_a_blank_line_in_a_text_is_none(cli, tmp_path, tiny):
     texts = pd.DataFrame({"text": ["good", "bad", "fine", "so bad"], "label": list("abab")})
     model = exported(tmp_path, texts, f"backbone={tiny('bert')}", "epochs=2")

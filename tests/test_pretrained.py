@@ -84,6 +84,7 @@ def test_padding_does_not_change_a_texts_features(tiny, tmp_path):
     np.testing.assert_allclose(together, alone, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_features_are_computed_once_for_all_trials(tiny, cli, tmp_path):
     arguments = [
         "run",

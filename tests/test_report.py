@@ -70,6 +70,7 @@ def add_columns(monkeypatch):
     return add
 
 
+@pytest.mark.slow
 def test_the_page_stands_alone_and_every_table_and_figure_has_its_files(trained, cli, tmp_path):
     assert cli("report", trained, "--out", "out") == (0, f"Report: {tmp_path}/out/index.html\n")
     page, written = Page(tmp_path / "out/index.html"), files(tmp_path / "out")

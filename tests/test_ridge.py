@@ -69,6 +69,7 @@ def test_the_groups_of_a_family_differ_only_as_far_as_the_data_demand():
     assert together[0] < together[1:].min() and together[1:].max() < apart[1:].min()
 
 
+@pytest.mark.slow
 def test_scores_that_add_up_over_many_columns_are_bent_into_classes():
     random = np.random.default_rng(0)
     inputs = random.normal(size=(6000, 40))
@@ -101,6 +102,7 @@ def test_a_mistyped_label_is_never_predicted_and_a_rare_class_is():
     assert np.mean(predictions[test_labels == 2] == 2) > 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("reverses", "follows"), [(True, True), (True, False), (False, True)])
 def test_the_latest_task_counts_for_more_only_once_that_has_helped(reverses, follows):
     random = np.random.default_rng(0)
@@ -114,6 +116,7 @@ def test_the_latest_task_counts_for_more_only_once_that_has_helped(reverses, fol
     assert accuracy > 0.95 if follows else accuracy < 0.2
 
 
+@pytest.mark.slow
 def test_under_drift_the_solution_that_predicts_is_calibrated_and_audited(tmp_path):
     random = np.random.default_rng(0)
     inputs, true_labels = blobs(random, np.arange(800) % 2)
@@ -132,6 +135,7 @@ def test_under_drift_the_solution_that_predicts_is_calibrated_and_audited(tmp_pa
     assert model.predict_proba(latest[0])[np.arange(100), latest[1]].mean() > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rare_in_a_batch", [30, 24])
 def test_batches_that_were_picked_by_their_labels_are_not_drift(rare_in_a_batch):
     random = np.random.default_rng(0)
@@ -143,6 +147,7 @@ def test_batches_that_were_picked_by_their_labels_are_not_drift(rare_in_a_batch)
     assert confidences[1] == pytest.approx(confidences[0], abs=0.06)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("classes", "remaining", "size"), [(20, 20, 60), (5, 3, 200)])
 def test_drift_is_followed_in_small_batches_and_after_classes_have_gone(classes, remaining, size):
     random = np.random.default_rng(0)
@@ -191,6 +196,7 @@ def test_a_few_columns_are_found_among_many():
     assert learnt((inputs[:1000], labels[:1000])).score(inputs[1000:], labels[1000:]) > 0.85
 
 
+@pytest.mark.slow
 def test_a_thousand_classes():
     random = np.random.default_rng(0)
     centres, labels = 4 * random.normal(size=(1000, 30)), np.arange(4000) // 4

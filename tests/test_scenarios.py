@@ -87,6 +87,7 @@ def test_a_buffer_entry_keeps_the_look_and_the_label_of_its_own_task(scenario):
     assert result.row["realised_noise_rate"] == pytest.approx(5 / 12) and result.row["faa_task_il"] is None
 
 
+@pytest.mark.slow
 def test_each_task_is_tested_under_its_own_transform_and_before_it_is_learnt():
     training = start(
         **TINY | {"train_per_class": 60, "epochs": 8}, scenario="permuted", method="finetune", noise_rate=0
@@ -175,6 +176,7 @@ def test_a_resumed_trial_ends_as_one_that_ran_through():
     assert outcome(finish(resumed)) == outcome(finish(through)) and bit_equal(state_of(resumed), state_of(through))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["er", "ridge"])
 def test_the_audit_ranks_each_label_once_and_is_not_fooled_by_its_copies(method, mine):
     # With no step, all tasks look alike, and a wrong label would be confirmed by its copy in another task.
@@ -224,6 +226,7 @@ def test_a_users_scenario_has_settings_and_its_code_gives_the_id(mine, cli):
     assert status == 2 and "Move it to grid" in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["ridge", "er"])
 def test_a_users_scenario_shifts_a_table(mine, method):
     frame = pd.DataFrame(digits().train.array.reshape(ROWS, 64)[:200, 20:30] + 0.5).add_prefix("x")

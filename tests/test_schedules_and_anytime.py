@@ -113,6 +113,7 @@ def test_a_forgetting_epoch_answers_with_the_model_that_it_returns_to():
     assert accuracies[3] == accuracies[4] == accuracies[5] != accuracies[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["earl", "earl_plus", "cnll", "ridge"])
 def test_the_new_streams_and_measures_keep_the_contract(method):
     given = {"blur": 0.3, "noise": "instance", "lr_schedule": "cosine", "finetune_epochs": 1}

@@ -56,6 +56,7 @@ def as_workbook(frame):
     return content.getvalue()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_predictions_depend_neither_on_the_format_nor_on_the_other_rows(tmp_path, seed):
     random, rows = np.random.default_rng(seed), 60

@@ -84,6 +84,7 @@ def test_the_mixtures_find_the_two_populations():
     assert (admission.count(batch), admission.select(batch, None).tolist()) == (2, [1, 3])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("eviction", ["balanced", "herding", "rainbow", "puridiver"])
 def test_admission_cleans_what_a_selection_chooses_from(eviction):
     plain, filtered = (
@@ -138,6 +139,7 @@ def test_every_task_enters_the_buffer_with_batches_of_two(given):
     assert buffer.label[buffer.task == 4].floordiv(2).nunique() == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "given", [{"method": "earl_plus"}, {"method": "er", "eviction": "balanced"}, {"method": "gdumb"}], ids=str
 )

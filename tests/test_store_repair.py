@@ -105,6 +105,7 @@ FAULTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("place", "name", "spoil", "to_run"),
     # The first four have every way in which a repair reads and moves files.

@@ -176,6 +176,7 @@ def test_a_study_that_an_earlier_release_began_goes_on_with_its_own_points():
     assert "An earlier release began 1 of the studies" in make_plan(searching(text), [store]).loader.notes[-1]
 
 
+@pytest.mark.slow
 def test_a_trade_off_retrains_the_whole_front_and_the_report_draws_it(cli):
     space = f"{LR}, buffer_size: {{low: 10, high: 1000, log: true}}"
     text = f"grid: {{seed: [0, 1]}}\ntune: {{trials: 12, seeds: 2, trade_off: memory_mb, space: {{{space}}}}}"

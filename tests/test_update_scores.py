@@ -1,11 +1,13 @@
 import numpy as np
 import pandas as pd
+import pytest
 
 import earl_ray
 from earl_ray.serving.update_scores import Compared, forgetting_in_words
 from tests.support.files import measurements, save
 
 
+@pytest.mark.slow
 def test_an_update_scores_each_batch_before_learning_it_and_names_what_it_forgets(cli, tmp_path):
     table = measurements(("a", "b", "c", "d"), each=40)
     old = save(tmp_path / "old.csv", table[table.label < "c"].to_csv())

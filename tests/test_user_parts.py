@@ -111,6 +111,7 @@ def test_a_parameter_of_a_loss_is_a_setting_with_a_column():
     assert sorted(table("store")["scale"]) == [0, 1] and default.own_settings == "scale"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["mine:with_smoothing", "mine:with_normalised"])
 def test_losses_that_sum_over_the_classes_learn_under_the_mask(method):
     rows = [run(method=method, epochs=20, train_per_class=None, buffer_size=100, seed=seed) for seed in range(2)]
@@ -148,6 +149,7 @@ def test_an_eviction_a_task_end_and_a_learner_get_their_settings():
     assert table("other", "accuracy").query("after_task == 4 and accuracy > 0").task.tolist() == [4]
 
 
+@pytest.mark.slow
 def test_a_backbone_runs_its_own_forward_and_is_exported_and_updated(cli, tmp_path, mine):
     data = save(tmp_path / "t.csv", measurements(each=30).to_csv())
     given = {
@@ -215,6 +217,7 @@ def test_other_defaults_keep_those_of_the_base(cli, tmp_path, mine):
     assert cli("predict", "updated", data, "--out", "out.csv")[0] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("base", ["earl", "earl_plus", "slda"])
 def test_an_export_of_release_0_2_with_a_users_method_still_predicts(cli, tmp_path, base):
     data = save(tmp_path / "t.csv", measurements().to_csv())

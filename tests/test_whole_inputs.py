@@ -21,6 +21,7 @@ def rows_and_labels(count, seed):
     return rows, (rows[:, 0] + rows[:, 1] > 0).astype(int)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.003, 0.15])
 @pytest.mark.parametrize(
     "settings",
@@ -90,6 +91,7 @@ def long_texts(count):
     ], labels
 
 
+@pytest.mark.slow
 def test_a_long_text_is_read_to_its_end_also_by_the_program(tiny, tmp_path):
     texts, labels = long_texts(40)
     model = ContinualClassifier(backbone=tiny("bert"), **SMALL).fit(texts[:26], labels[:26])
@@ -132,6 +134,7 @@ def test_what_the_encoder_cannot_read_still_counts(tiny, words, settings):
     assert model.score(texts[40:], labels[40:]) == 1
 
 
+@pytest.mark.slow
 def test_a_text_that_is_still_cut_is_named(tiny, cli, tmp_path):
     texts, labels = long_texts(8)
     table = pd.DataFrame({"text": [*texts[:6], "a", "b"], "label": labels})
@@ -157,6 +160,7 @@ def strips(count, is_tall):
     return images.transpose(0, 2, 1, 3) if is_tall else images, labels
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_tall", [False, True])
 def test_a_wide_or_tall_image_is_seen_whole(tmp_path, is_tall):
     images, labels = strips(60, is_tall)

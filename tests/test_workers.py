@@ -99,6 +99,7 @@ def outcomes(tmp_path_factory, tiny):
     return [torch.load(folder / f"{size}-{rank}.pt") for rank, size in places]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", range(len(CASES)), ids=lambda case: CASES[case]["method"])
 def test_three_workers_run_the_same_experiment_as_one(outcomes, case):
     alone, first, *others = (outcome[case] for outcome in outcomes)
@@ -109,6 +110,7 @@ def test_three_workers_run_the_same_experiment_as_one(outcomes, case):
         assert other[1:] == first[1:]
 
 
+@pytest.mark.slow
 def test_gradients_in_bf16_are_those_of_one_worker_but_for_rounding(outcomes):
     (alone, _), through_each_transport = outcomes[0][-1], outcomes[1][-1]
     for summed in through_each_transport:
