@@ -96,7 +96,7 @@ def build_parser() -> argparse.ArgumentParser:
     audit = command("audit", "list labels, likeliest wrong first: a trial's own, or new ones that an export judges")
     audit.add_argument("store", metavar="STORE|MODEL_DIR")
     audit.add_argument("source", metavar="DATA", nargs="?", help="with MODEL_DIR: the labelled data to judge")
-    audit.add_argument("--checked", metavar="FILE.csv", help="labels that a person verified, to measure the noise rate")
+    audit.add_argument("--checked", metavar="FILE.csv", help="verified labels, for the noise rate and calibration")
     add_set(audit, "KEY=VALUE", "with DATA: label_column")
     for of_store in (export, audit):
         of_store.add_argument("--trial", metavar="ID", help="default: the only one, or the winner of the best study")

@@ -71,6 +71,14 @@ def test_checked_labels_give_a_rate_and_then_correct_the_data(cli, tmp_path, tra
     assert filled(audited(cli, "corrected", out="again.csv")[0]) == filled(measured)
 
 
+def test_checked_labels_overrule_the_probabilities(cli, tmp_path, trained):
+    audit = audited(cli, trained / "store")[0]
+    save(tmp_path / "right.csv", audit.assign(verified_label=audit.label.where(audit.random_check)).to_csv(index=False))
+    confirmed = audited(cli, trained / "store", "--checked", "right.csv", out="confirmed.csv")[0]
+    assert confirmed.sample_id.equals(audit.sample_id)
+    assert confirmed.probability_wrong.mean() < 0.03 < 0.15 < audit.probability_wrong.mean()
+
+
 def filled(audit):
     verified = audit.dropna(subset="verified_label").set_index("sample_id")
     return verified.verified_label.str.removeprefix("'").to_dict()

@@ -6,6 +6,7 @@ from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
 from earl_ray.trust.calibration import calibrated, fit_calibration
+from earl_ray.trust.checking import calibrated_on, marked_for_checking
 from earl_ray.trust.novelty import cluster
 from earl_ray.trust.suspects import ranked_labels
 from tests.support.files import save
@@ -56,15 +57,52 @@ def test_a_few_new_labels_hardly_move_a_calibration():
     assert 0 < np.abs(calibrated(evidence, later) - calibrated(evidence, earlier)).max() < 0.01
 
 
-@pytest.mark.slow
-def test_probability_wrong_is_the_share_of_such_labels_that_are_wrong():
-    evidence, _, truth, labels = draw([0.25] * 4, 6000, 0.25)
-    given = ["typo", *np.array(list("abcd"))[labels[1:]]]
-    audit = ranked_labels(evidence, given, list("abcd"), None)
+def audit_of(evidence, labels, truth):
+    names = np.array(list("abcd"))
+    audit, bound = ranked_labels(evidence, ["typo", *names[labels[1:]]], names, None)
     assert audit.iloc[-1].label == "typo" and np.isnan(audit.iloc[-1].probability_wrong)
-    audit = audit[:-1].assign(is_wrong=lambda each: (labels != truth)[each.sample_id])
+    audit = marked_for_checking(audit).assign(verified_label=lambda each: names[truth[each.sample_id]])
+    return audit.assign(is_wrong=audit.verified_label != audit.label), bound
+
+
+def by_probability(audit):
+    """The mean probability and the share of wrong labels, in bins of at least 100 labels."""
     bins = audit.groupby(pd.cut(audit.probability_wrong, [-1, 0.1, 0.5, 0.9, 1]), observed=False)
-    np.testing.assert_allclose(bins.is_wrong.mean(), bins.probability_wrong.mean(), atol=0.07)
+    return bins[["probability_wrong", "is_wrong"]].mean()[bins.size() >= 100].to_numpy().T
+
+
+def test_probability_wrong_is_the_share_of_randomly_flipped_labels():
+    evidence, _, truth, labels = draw([0.25] * 4, 6000, 0.25)
+    audit, bound = audit_of(evidence, labels, truth)
+    claimed, actual = by_probability(audit)
+    # It is cautious where the classes overlap, because some labels there might be guesses.
+    assert (claimed > actual - 0.07).all() and (claimed < actual + 0.1).all()
+    assert audit.probability_wrong.mean() == pytest.approx(0.25, abs=0.02)
+    assert bound == pytest.approx(0.25, abs=0.02)
+
+
+def test_labels_that_people_guessed_are_not_called_right():
+    evidence, posterior, truth, _ = draw([0.25] * 4, 6000, 0, gap=2)
+    guesses = (np.random.default_rng(1).random((6000, 1)) > posterior.cumsum(1)).sum(1)
+    audit, bound = audit_of(evidence, guesses, truth)
+    assert bound < 0.02 and audit.is_wrong.mean() > 0.2
+    assert audit.probability_wrong.mean() > 0.7 * audit.is_wrong.mean()
+    assert audit.is_wrong[audit.probability_wrong < 0.1].mean() < 0.1
+
+
+@pytest.mark.parametrize("guessed_share", [0, 0.5, 1])
+@pytest.mark.parametrize("top", [0, 300])
+def test_checked_labels_calibrate_what_the_labels_alone_cannot_show(guessed_share, top):
+    evidence, posterior, truth, _ = draw([0.25] * 4, 6000, 0, gap=2)
+    random = np.random.default_rng(1)
+    guesses = (random.random((6000, 1)) > posterior.cumsum(1)).sum(1)
+    audit = audit_of(evidence, np.where(random.random(6000) < guessed_share, guesses, truth), truth)[0]
+    is_checked = audit.random_check | (audit.index < top)
+    audit = calibrated_on(audit.assign(verified_label=audit.verified_label.where(is_checked, "")), is_checked)
+    assert audit.probability_wrong[:-1].is_monotonic_decreasing and np.isnan(audit.probability_wrong.iloc[-1])
+    # That is about two standard errors of 200 checked labels.
+    assert audit.probability_wrong.mean() == pytest.approx(audit.is_wrong.mean(), abs=0.05)
+    assert audit.probability_wrong[:600].mean() == pytest.approx(audit.is_wrong[:600].mean(), abs=0.15)
 
 
 @pytest.mark.slow

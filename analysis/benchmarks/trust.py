@@ -26,7 +26,7 @@ from earl_ray.datasets.assets import AssetLoader
 from earl_ray.learn.hardware import Hardware
 from earl_ray.model.model import Model
 from earl_ray.samples.dataset import Split
-from earl_ray.trust.checking import estimate_noise
+from earl_ray.trust.checking import calibrated_on, estimate_noise
 
 # The design was settled on lower seeds, and on samples held out of the training sets.
 _FIRST_SEED = 10
@@ -131,10 +131,12 @@ def intervals(own: Path, folder: Path, cifar100: str | None, human: str | None) 
         marked, *others = (estimate_noise(audit.assign(verified_label=np.where(each, verified, ""))) for each in draws)
         assert marked
         coverage = np.mean([each is not None and each.low <= rate <= each.high for each in others])
-        figures = (rate, audit["probability_wrong"].mean(), is_wrong[:_CORRECTED].mean(), coverage)
+        checked = calibrated_on(audit.assign(verified_label=verified), audit["random_check"])
+        means = (each["probability_wrong"].mean() for each in (audit, checked))
+        figures = (rate, *means, is_wrong[:_CORRECTED].mean(), coverage)
         lines.append([name, *(f"{each:.3f}" for each in figures), f"{marked.low:.3f} to {marked.high:.3f}"])
-    header = ["data", "true rate", "mean probability_wrong", "wrong in top 500", "coverage", "from the marked sample"]
-    return table(header, lines)
+    header = ["data", "true rate", "mean probability_wrong", "once checked", "wrong in top 500", "coverage"]
+    return table([*header, "from the marked sample"], lines)
 
 
 def _audits_of_human_labels(
@@ -142,8 +144,9 @@ def _audits_of_human_labels(
 ) -> Iterator[tuple[str, pd.DataFrame, np.ndarray]]:
     """A name, an audit, and the true class names by sample id."""
     source, truth = _noisy_ag(own, folder)
-    earl_ray.run(dataset="custom", data=source, seed=_FIRST_SEED, save_model=True, store=folder / f"news-{_FIRST_SEED}")
-    yield "NoisyAG-News", _audit(folder / f"news-{_FIRST_SEED}", folder), truth
+    pd.read_parquet(source).query("split == 'train'").drop(columns="split").to_parquet(folder / "train.parquet")
+    earl_ray.run(data=folder / "train.parquet", test_share=0, seed=_FIRST_SEED, save_model=True, store=folder / "news")
+    yield "NoisyAG-News", _audit(folder / "news", folder), truth
     if cifar100:
         given: dict[str, Any] = {"dataset": "cifar100", "data": cifar100, "noise": "human", "noise_file": human}
         given |= {

@@ -20,6 +20,7 @@ from earl_ray.sweeps.artifacts import audit_of, data_to_show
 from earl_ray.trust.checking import (
     CONFIDENCE,
     RANDOM_CHECK,
+    calibrated_on,
     class_names_in,
     estimate_noise,
     marked_for_checking,
@@ -55,8 +56,8 @@ def main(
             raise InputError("--trial chooses among a store's trials, and an export has only one. Leave it out.")
         label_column = only_label_column(assignments)
         output = CsvOutput(out, "audit")
-        audit = _audit_with_export(Path(store).expanduser(), source, label_column)
-        lower_bound, whose = audit["probability_wrong"].mean(), source
+        audit, lower_bound = _audit_with_export(Path(store).expanduser(), source, label_column)
+        whose = source
 
     ranked = len(audit)
     if earlier is not None:
@@ -67,8 +68,11 @@ def main(
             "Audit a trial without corrections, or one of the files as they are now."
         )
     if checked:
+        # The ranking is of the corrected labels, so the checks that corrected them cannot calibrate it.
+        was_checked = audit[VERIFIED] != ""
         with reading(f"--checked: cannot use {checked}"):
             audit = with_verified_labels(audit, checked)
+        audit = calibrated_on(audit, (audit[VERIFIED] != "") & ~was_checked)
     output.write(audit)
     print(f"Ranked the {ranked:,} labels of {whose}, likeliest wrong first, in {output.path}")
     print(f"Lower bound on the noise rate: {lower_bound:.3f}. It misses wrong labels on ambiguous samples.")
@@ -83,11 +87,11 @@ def main(
     if checked:
         print(_on_checked_labels(audit[:ranked], is_corrected=bool(corrections)))
     else:
-        print(f"To measure the rate, {_how_to_check(audit)}")
+        print(f"To measure the rate and to calibrate probability_wrong, {_how_to_check(audit)}")
     return 0
 
 
-def _audit_with_export(folder: Path, source: str, label_column: str | None) -> pd.DataFrame:
+def _audit_with_export(folder: Path, source: str, label_column: str | None) -> tuple[pd.DataFrame, float]:
     # Imported here, because a stored audit needs no torch.
     from earl_ray.console.predict import warn_of_calibration
     from earl_ray.model.model import Model
@@ -95,7 +99,7 @@ def _audit_with_export(folder: Path, source: str, label_column: str | None) -> p
 
     with Model.opened(folder, note=print) as model:
         model.caches_features = True
-        audit = audit_new_labels(model, source, label_column, print)
+        audit, lower_bound = audit_new_labels(model, source, label_column, print)
     is_judged = audit["probability_wrong"].notna()
     unknown = [f"{name!r} ({count:,})" for name, count in audit["label"][~is_judged].value_counts().items()]
     if not is_judged.any():
@@ -106,7 +110,7 @@ def _audit_with_export(folder: Path, source: str, label_column: str | None) -> p
         print(f"Labels of classes that the model lacks are not judged, and come last: {listed(unknown)}.")
     if model.calibration:
         warn_of_calibration(model.saved.card)
-    return audit
+    return audit, lower_bound
 
 
 def _how_to_check(audit: pd.DataFrame) -> str:

@@ -43,7 +43,7 @@ def audit_unseen_labels(model: Model, samples: Samples, labels: Sequence[str]) -
 
     The result has the columns that every audit has, likeliest wrong first. `sample_id` counts from 0.
     """
-    return ranked_labels(model.logits(samples), labels, model.class_names, model.calibration)
+    return ranked_labels(model.logits(samples), labels, model.class_names, model.calibration)[0]
 
 
 def to_be_checked(audit: pd.DataFrame, samples: Samples) -> pd.DataFrame:

@@ -24,7 +24,7 @@ _LONGEST_TEXT = 300
 def held_out_audit(dataset: Dataset, logits: np.ndarray, calibration: Calibration | None) -> pd.DataFrame:
     """The labels that were held out of a user's data to test on, as the final model's logits judge them."""
     names = np.array([*dataset.facts.class_names, *dataset.other_names], object)
-    return ranked_labels(logits, names[dataset.held_out_labels].tolist(), dataset.facts.class_names, calibration)
+    return ranked_labels(logits, names[dataset.held_out_labels].tolist(), dataset.facts.class_names, calibration)[0]
 
 
 def audit_files(audit: Audit, labels: np.ndarray, dataset: Dataset, held_out: pd.DataFrame | None) -> dict[str, bytes]:

@@ -92,7 +92,7 @@ class Auditor:
         is_seen, is_rival = self._classes_by_task(held_out_logits.shape[1], tasks_are_fixed)
         is_possible = is_rival if has_classes_per_task else is_seen
         logits = np.where(is_possible[self._tasks], held_out_logits, -np.inf)
-        suggestions, probability_wrong = judge_labels(logits, labels)
+        suggestions, probability_wrong, _ = judge_labels(logits, labels)
 
         held_out_losses = torch.from_numpy(logits).logsumexp(1).numpy() - logits[np.arange(len(labels)), labels]
         if uses_training_losses:

@@ -1,4 +1,4 @@
-"""Measuring the noise rate on a random sample of an audit's labels, which a person checks."""
+"""What the labels that a person has checked add to an audit: its noise rate, and calibrated probabilities."""
 
 from typing import NamedTuple
 
@@ -18,6 +18,12 @@ _LEAST_P_VALUE = 0.001
 _FEWEST_UNMARKED = 30
 # Checked rows that are no random sample gather in this share of the ranking, at its top.
 _TOP_SHARE = 0.02
+# Checked labels correct the log odds by a Gaussian process over the ranking, with this length scale in shares of it.
+_LENGTH_SCALE = 0.1
+# The prior's deviation for the slope of the log odds. Those of the shift and of the process's terms are 1.
+_SLOPE_DEVIATION = 0.5
+# A probability counts as at least so far from 0 and from 1, so that checked labels can overrule it.
+_LEAST_DOUBT = 1e-4
 
 
 class NoiseEstimate(NamedTuple):
@@ -64,6 +70,35 @@ def with_verified_labels(audit: pd.DataFrame, location: str) -> pd.DataFrame:
             f"and {verified['label'][row]!r} there. Labels that were corrected cannot show how noisy the others are"
         )
     return audit.assign(**{VERIFIED: verified[VERIFIED].reindex(audit.index).fillna(audit[VERIFIED])})
+
+
+def calibrated_on(audit: pd.DataFrame, is_checked: pd.Series) -> pd.DataFrame:
+    """An audit in its own order, with `probability_wrong` fitted to the verified labels of these rows.
+
+    It is Platt scaling from the present values, with smooth local terms. The rows may be chosen by their rank.
+    """
+    # Imported here, because that takes longer than an audit.
+    from scipy.optimize import minimize
+    from scipy.special import expit, logit
+
+    judged = audit[audit["probability_wrong"].notna()]
+    checked = np.flatnonzero(is_checked[judged.index])
+    if not len(checked):
+        return audit
+    log_odds = logit(judged["probability_wrong"].to_numpy().clip(_LEAST_DOUBT, 1 - _LEAST_DOUBT))
+    offsets = np.linspace(0, 1, len(judged))[:, None] / _LENGTH_SCALE - np.arange(round(1 / _LENGTH_SCALE) + 1)
+    terms = np.c_[np.ones(len(judged)), _SLOPE_DEVIATION * log_odds, np.exp(-(offsets**2) / 2)]
+    signs = np.where(judged[VERIFIED] == judged["label"], 1, -1)[checked]
+
+    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        errors = signs * (log_odds[checked] + terms[checked] @ weights)
+        loss = np.logaddexp(0, errors).sum() + weights @ weights / 2
+        return loss, (signs * expit(errors)) @ terms[checked] + weights
+
+    weights = minimize(loss_and_gradient, np.zeros(terms.shape[1]), jac=True).x
+    # The probabilities follow the ranking, so that the two never disagree.
+    descending = np.sort(expit(log_odds + terms @ weights))[::-1]
+    return audit.assign(probability_wrong=pd.Series(descending, judged.index))
 
 
 def class_names_in(audit: pd.DataFrame) -> set[str]:

@@ -11,7 +11,6 @@ from earl_ray.learn.base import Learner
 from earl_ray.learn.divergence import Diverged, finite
 from earl_ray.protocol.stream import Stream
 from earl_ray.samples.dataset import Samples
-from earl_ray.settings.backbones import backbone_facts
 from earl_ray.tables.schema import Schema
 from earl_ray.trust.calibration import samples_to_calibrate
 from earl_ray.trust.copies import find_originals
@@ -19,10 +18,6 @@ from earl_ray.trust.learnt_samples import LearntSamples
 
 # A second model that learns from the rest is nearly as good as the first.
 _HELD_OUT_SHARE = 0.2
-# A deep network is trained a second time only if one core would take about so long at most.
-_LONGEST_SECONDS = 120
-# The batch size that `BackboneFacts.cost` is given for.
-_COST_BATCH = 32
 
 
 class Predictions(NamedTuple):
@@ -44,7 +39,7 @@ def held_out_predictions(
 ) -> Predictions:
     """By leave-one-out if the learner can, or else by a second model, which `train_anew` trains without some samples.
 
-    Where that would take too long, the samples outside the buffer stand in, because they were never replayed.
+    If no sample can be spared, or that model diverges, those outside the buffer stand in, as they were never replayed.
     """
     ids = random.permutation(np.concatenate([task.sample_ids for task in stream.tasks]))
     enough = samples_to_calibrate(learner.bench.model.head.out_features)
@@ -62,20 +57,13 @@ def held_out_predictions(
     spare = pd.unique(groups[~np.isin(groups, must_stay)])
     share = min(_HELD_OUT_SHARE, enough / len(ids))
     held = np.sort(ids[np.isin(groups, spare[: int(share * len(pd.unique(groups)))])])
-    if len(held) and _is_quick(learner, stream):
+    if len(held):
         with suppress(Diverged):
             return Predictions(_logits(train_anew(stream.without(held)), held), stream.labels[held])
 
     unreplayed = ids[~np.isin(ids, learner.buffer.ids)]
     some = np.sort((unreplayed if len(unreplayed) else ids)[:enough])
     return Predictions(_logits(learner, some), stream.labels[some], are_held_out=False)
-
-
-def _is_quick(learner: Learner, stream: Stream) -> bool:
-    settings = learner.settings
-    batches = sum(task.epochs * len(task.sample_ids) for task in stream.tasks) / _COST_BATCH
-    seconds = batches * backbone_facts(settings.backbone).cost * learner.bench.recipe.relative_cost / 1000
-    return settings.is_dense or seconds <= _LONGEST_SECONDS
 
 
 def _logits(learner: Learner, ids: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The table of an audit: labels, likeliest wrong first, and how likely each is wrong."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,13 +15,18 @@ _PRIOR_RANDOM = 1
 _PRIOR_TRUE = 9
 
 
-def judge_labels(
-    logits: np.ndarray, labels: np.ndarray, calibration: Calibration | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each sample's likeliest class, and the probability that its label is wrong.
+class Judged(NamedTuple):
+    """What predictions that were made without some labels say of them."""
 
-    The logits must be of a model that has not learnt these labels. Without a `calibration`, one is fitted to them.
-    """
+    # Each sample's likeliest class.
+    suggestions: np.ndarray
+    probability_wrong: np.ndarray
+    # The share of wrong labels if all of them were drawn at random.
+    least_noise_rate: float
+
+
+def judge_labels(logits: np.ndarray, labels: np.ndarray, calibration: Calibration | None = None) -> Judged:
+    """The logits must be of a model that has not learnt these labels. Without a `calibration`, one is fitted."""
     counts = np.bincount(labels, minlength=logits.shape[1])
     if calibration is None:
         # Evenly spaced, because a table may be sorted by class.
@@ -28,34 +34,43 @@ def judge_labels(
         calibration = fit_calibration(logits[some], labels[some], counts + np.isfinite(logits[some]).any(0))
     probabilities = calibrated(logits, calibration)
     own = probabilities[np.arange(len(labels)), labels]
-    return probabilities.argmax(1), probability_wrong(own, max(1, int(np.isfinite(logits).any(0).sum())))
+    return Judged(probabilities.argmax(1), *_probability_wrong(own, max(1, int(np.isfinite(logits).any(0).sum()))))
 
 
-def probability_wrong(own: np.ndarray, classes: int) -> np.ndarray:
-    """Each label's posterior of being wrong. `own` is what a model that has not seen the label gives its class.
+def _probability_wrong(own: np.ndarray, classes: int) -> tuple[np.ndarray, float]:
+    """For each label, and a lower bound on the mean. `own` is what a model that has not seen a label gives its class.
 
-    How far a label is believed follows from the share of random labels among these, which is estimated too.
+    People who err guess among a sample's likely classes. Such labels are distributed as true ones are, so the data
+    give only two limits: all wrong labels are random ones, or no label adds anything to what its input shows.
     """
     share = likeliest_random_share(own, 1 / classes, more_random=_PRIOR_RANDOM, more_true=_PRIOR_TRUE)
     is_random = share / classes / label_likelihoods(own, 1 / classes, share)
     # A random label is right by chance as often as its class is the true one.
-    return is_random * (1 - own)
+    lowest, highest = is_random * (1 - own), 1 - own
+    # Between the limits, the value nearest to even odds claims the least.
+    cautious = np.clip(0.5, lowest, highest)
+    # The lower limit is believed as far as random labels account for the model's doubt.
+    explained = lowest.sum() / highest.sum() if highest.any() else 1
+    return explained * lowest + (1 - explained) * cautious, float(lowest.mean())
 
 
 def ranked_labels(
     logits: np.ndarray, labels: Sequence[str], class_names: Sequence[str], calibration: Calibration | None
-) -> pd.DataFrame:
-    """New labels, likeliest wrong first. Those of classes that the model lacks cannot be judged, and come last."""
+) -> tuple[pd.DataFrame, float]:
+    """New labels, likeliest wrong first, and a lower bound on their noise rate.
+
+    Those of classes that the model lacks cannot be judged, and come last.
+    """
     names, given = np.array(class_names, object), np.array(labels, object)
     numbers = pd.Index(names).get_indexer(pd.Index(given))
     is_known = (numbers >= 0) & np.isfinite(logits).any(0)[numbers]
-    suggestions, wrong = np.zeros(len(given), np.int64), np.full(len(given), np.nan)
+    suggestions, wrong, bound = np.zeros(len(given), np.int64), np.full(len(given), np.nan), np.nan
     if is_known.any():
-        suggestions[is_known], wrong[is_known] = judge_labels(logits[is_known], numbers[is_known], calibration)
+        suggestions[is_known], wrong[is_known], bound = judge_labels(logits[is_known], numbers[is_known], calibration)
     suggestions[~is_known] = calibrated(logits[~is_known], calibration).argmax(1)
 
     scores = (pd.Series(wrong).rank(method="min") - 1).to_numpy() / max(1, is_known.sum())
-    return audit_table(np.arange(len(given)), given, names[suggestions], scores, wrong)
+    return audit_table(np.arange(len(given)), given, names[suggestions], scores, wrong), bound
 
 
 def audit_table(
