@@ -35,7 +35,8 @@ class Isolated:
         with theirs:
             self._process = subprocess.Popen(
                 # -P keeps a user's file in the working directory from hiding a module.
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                # Warnings are off, because the last line of output is given as the cause of a crash.
+                [sys.executable, "-P", "-Wignore", "-m", __name__, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 # Ray adds a job's folders to the path of its workers alone.
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
