@@ -56,6 +56,9 @@ def local_cluster(*options, port=None, **variables):
             "RAY_TMPDIR": folder,
             "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}",
             "RAY_AUTH_MODE": "token",
+            # On a busy machine, the dashboard needs longer to start than Ray allows it by default.
+            "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "150",
+            "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "150",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
             "no_proxy": "127.0.0.1",
