@@ -224,7 +224,7 @@ def test_a_known_word_starts_no_row_of_totals(tmp_path):
     for name, content in (("t.csv", row.to_csv(index=False)), ("t.xlsx", as_workbook(row))):
         path = str(save(tmp_path / name, content))
         assert predict(model, path, print).prediction.tolist() == ["sum"]
-        assert audit_new_labels(model, path, None, print).suggested_label.tolist() == ["sum"]
+        assert audit_new_labels(model, path, None, print)[0].suggested_label.tolist() == ["sum"]
     label_first = save(tmp_path / "t.csv", row.iloc[:, ::-1].to_csv(index=False))
     assert len(read_new_data(model, str(label_first), None)[0].train.labels) == 1
     for content in ("quality,amount\ngood,3\nTotal,3", "id,quality,amount\n1,good,3\naverage,,3"):
