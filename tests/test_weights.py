@@ -151,12 +151,22 @@ def test_a_clip_folder_is_read_as_transformers_saves_it(tiny, tmp_path):
     assert folder / "processor_config.json" in weights.files
 
 
+@pytest.mark.parametrize("name", ["test_vit", "vit"])
+def test_a_pickle_beside_the_safetensors_is_never_read(tiny, tmp_path, name):
+    model, folder = tiny(name), copy_of(tiny(name), tmp_path / "model")
+    save(folder / "pytorch_model.bin", "Reading this would raise.")
+    encoders = [build_encoder(found(each), None)[0] for each in (model, f"{model.partition(':')[0]}:{folder}")]
+    torch.testing.assert_close(*(encoder.state_dict() for encoder in encoders), rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("name", ["bert", "vit", "clip"])
 def test_no_kernel_is_fetched_for_a_gpu(tiny, monkeypatch, name):
     import transformers
 
-    asked = []
-    monkeypatch.setattr(transformers.modeling_utils, "kernelize", lambda *given, **options: asked.append(given))
+    asked, module = [], transformers.modeling_utils
+    # In transformers 5.0 it is a method.
+    owner = module if hasattr(module, "kernelize") else module.PreTrainedModel
+    monkeypatch.setattr(owner, "kernelize", lambda *given, **options: asked.append(given))
     model = load_transformer(found(tiny(name)))
     model._kernels_device = torch.device("cuda")
     model.train().eval()

@@ -72,7 +72,7 @@ def calibrated(logits: np.ndarray, calibration: Calibration | None) -> np.ndarra
     probabilities = np.empty(logits.shape)
     for start in range(0, len(logits), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        probabilities[rows] = as_logarithms(torch.from_numpy(logits[rows]).double()).exp()
+        probabilities[rows] = as_logarithms(torch.from_numpy(logits[rows]).double()).exp().numpy()
     return probabilities
 
 
