@@ -155,8 +155,10 @@ def test_a_clip_folder_is_read_as_transformers_saves_it(tiny, tmp_path):
 def test_a_pickle_beside_the_safetensors_is_never_read(tiny, tmp_path, name):
     model, folder = tiny(name), copy_of(tiny(name), tmp_path / "model")
     save(folder / "pytorch_model.bin", "Reading this would raise.")
-    encoders = [build_encoder(found(each), None)[0] for each in (model, f"{model.partition(':')[0]}:{folder}")]
-    torch.testing.assert_close(*(encoder.state_dict() for encoder in encoders), rtol=0, atol=0)
+    both = [found(model), found(f"{model.partition(':')[0]}:{folder}")]
+    size = both[0].image_size
+    ours, theirs = (build_encoder(weights, size)[0].eval()(torch.ones(1, 3, size, size)) for weights in both)
+    assert torch.equal(ours, theirs)
 
 
 @pytest.mark.parametrize("name", ["bert", "vit", "clip"])
