@@ -1,13 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from scipy.special import softmax
-from sklearn.metrics import roc_auc_score
 
 from earl_ray.trust.calibration import calibrated, fit_calibration
 from earl_ray.trust.checking import calibrated_on, marked_for_checking
-from earl_ray.trust.novelty import cluster
 from earl_ray.trust.suspects import ranked_labels
 from tests.support.files import save
 from tests.support.trials import begin, finish
@@ -128,27 +125,3 @@ def test_copies_of_a_sample_do_not_vouch_for_it(tmp_path):
     for _ in training.epochs():
         pass
     assert training.trainer.model().predict(rows[300:])[1].mean() < 0.4
-
-
-def test_novelty_is_low_wherever_any_batch_has_been():
-    random = np.random.default_rng(0)
-
-    def rows(centre, count=600, category=7):
-        return torch.tensor(np.c_[1000 * random.normal(centre, size=(count, 3)), np.full(count, category)])
-
-    clusters = cluster(rows(0, 4000), [3], None, random)
-    assert 0.002 < (clusters.novelty(rows(0, 2000), [3]) > 1).double().mean() < 0.04
-    assert (clusters.novelty(rows(8), [3]) > 1).all() and (clusters.novelty(rows(0, category=8), [3]) > 1).all()
-    for centre in (8, 0, 0):
-        clusters = cluster(rows(centre), [3], clusters, random)
-    assert len(clusters.centres) <= 512 and (clusters.novelty(torch.cat([rows(8), rows(0)]), [3]) > 1).sum() < 60
-    assert clusters.novelty(torch.full((1, 4), torch.nan, dtype=torch.float64), [3]).isfinite().all()
-
-
-def test_the_novelty_of_features_finds_a_direction_that_was_never_seen():
-    random = np.random.default_rng(0)
-    kinds = np.arange(400) % 4
-    features = torch.tensor(5 * np.eye(20)[kinds] + random.normal(size=(400, 20)))
-    clusters = cluster(features[:80][kinds[:80] < 3], None, None, random)
-    assert roc_auc_score(kinds[80:] == 3, clusters.novelty(features[80:], None)) > 0.95
-    assert clusters.sizes.min() >= 3

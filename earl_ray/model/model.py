@@ -38,7 +38,7 @@ class Classified(NamedTuple):
 
     # Of the true class, by sample and class.
     probabilities: np.ndarray
-    # Higher is less like anything learnt, and 99% of the training samples are below 1. NaN for a model of format 1.
+    # Higher is less like anything learnt, and 99% of the training samples are below 1. NaN without `clusters`.
     novelty: np.ndarray
 
 
@@ -50,7 +50,7 @@ class Model:
         class_names: The classes, in the order of the logits.
         seen_classes: The classes of all its tasks, in ascending order. It predicts no others.
         calibration: None for a model of format 1, or of one class.
-        clusters: What novelty is measured from. None for a model of format 1.
+        clusters: What novelty is measured from. None for a model of format 1, or of a handful of samples.
         caches_features: Whether a frozen encoder's features are kept in the machine's cache.
     """
 

@@ -12,7 +12,9 @@ from earl_ray.learn.base import Learner
 from earl_ray.protocol.stream import Stream
 from earl_ray.randomness import Source, generator
 from earl_ray.samples.dataset import Samples
-from earl_ray.trust.calibration import Calibration, fit_calibration
+from earl_ray.samples.duplicates import group_samples
+from earl_ray.samples.identity import sample_hashes
+from earl_ray.trust.calibration import Calibration, fit_calibration, samples_to_calibrate
 from earl_ray.trust.held_out import held_out_predictions
 from earl_ray.trust.novelty import SAMPLES_TO_CLUSTER, Clusters, cluster
 
@@ -48,26 +50,38 @@ def assess(
         no_logits, no_labels = np.zeros((0, len(counts))), stream.labels[ids]
         return Assessment(fit_calibration(no_logits, no_labels, counts, earlier.calibration), earlier.clusters)
 
-    predictions = held_out_predictions(learner, stream, samples, architecture.sample_format.table, train_anew, random)
+    enough = samples_to_calibrate(len(counts), len(ids) if earlier.calibration else None)
+    schema = architecture.sample_format.table
+    predictions = held_out_predictions(learner, stream, samples, schema, train_anew, enough, random)
     has_all_classes = bool(new_counts[counts > 0].all())
     calibration = fit_calibration(
         predictions.logits, predictions.labels, counts, earlier.calibration, may_reorder=has_all_classes
     )
     if calibration:
         calibration.is_held_out = predictions.are_held_out
-    return Assessment(calibration, _clusters(architecture, learner, ids, earlier.clusters, random))
+    return Assessment(calibration, _clusters(architecture, learner, stream, samples, earlier.clusters, random))
 
 
 def _clusters(
-    architecture: Architecture, learner: Learner, ids: np.ndarray, earlier: Clusters | None, random: np.random.Generator
-) -> Clusters:
+    architecture: Architecture,
+    learner: Learner,
+    stream: Stream,
+    samples: Samples,
+    earlier: Clusters | None,
+    random: np.random.Generator,
+) -> Clusters | None:
     inputs, depth = learner.bench.inputs, architecture.novelty_depth
     if depth == "features" and not architecture.settings.has_fixed_features:
         # The earlier centres are of features that have since changed.
         earlier = None
-    some = random.permutation(ids)[:SAMPLES_TO_CLUSTER]
+    some = random.permutation(np.concatenate([task.sample_ids for task in stream.tasks]))[:SAMPLES_TO_CLUSTER]
     # Without earlier centres, the buffer stands for the earlier samples.
     some = np.sort(some) if earlier else np.union1d(some, learner.buffer.ids)
+    if architecture.settings.has_own_data:
+        # The mean of a sample's repeats would be that sample.
+        classes, schema = len(np.unique(stream.labels[some])), architecture.sample_format.table
+        groups = group_samples(samples, some, sample_hashes(samples, some), classes, schema)
+        some = some[np.sort(np.unique(groups, return_index=True)[1])]
     network = learner.bench.network
     if depth == "features":
         vectors = network.evaluate(learner.predictor.features, inputs, some)

@@ -25,6 +25,8 @@ _MOST_LOGITS = 500_000
 _FEWEST_SAMPLES = 1000
 # After an update, all earlier evidence counts as at most so many samples, because it was of another model.
 _EARLIER_SAMPLES = 1000
+# An update adds to earlier evidence, so this share of its samples will do, and keeps it quick.
+_UPDATE_SHARE = 0.25
 # Wrong labels even out the classes' counts, so these may need a weight above 1.
 _HIGHEST_FREQUENCY_WEIGHT = 4.0
 # Class frequencies change predictions only if that gains so many standard errors of held-out accuracy.
@@ -76,9 +78,10 @@ def calibrated(logits: np.ndarray, calibration: Calibration | None) -> np.ndarra
     return probabilities
 
 
-def samples_to_calibrate(classes: int) -> int:
-    """How many held-out predictions are enough."""
-    return int(np.clip(_MOST_LOGITS // classes, _FEWEST_SAMPLES, _MOST_SAMPLES))
+def samples_to_calibrate(classes: int, update_size: int | None = None) -> int:
+    """How many held-out predictions are enough, for a first calibration or for one after an update of this size."""
+    enough = min(_MOST_LOGITS // classes, _MOST_SAMPLES if update_size is None else _UPDATE_SHARE * update_size)
+    return int(np.clip(enough, _FEWEST_SAMPLES, _MOST_SAMPLES))
 
 
 def fit_calibration(

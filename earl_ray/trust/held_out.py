@@ -12,7 +12,6 @@ from earl_ray.learn.divergence import Diverged, finite
 from earl_ray.protocol.stream import Stream
 from earl_ray.samples.dataset import Samples
 from earl_ray.tables.schema import Schema
-from earl_ray.trust.calibration import samples_to_calibrate
 from earl_ray.trust.copies import find_originals
 from earl_ray.trust.learnt_samples import LearntSamples
 
@@ -35,14 +34,14 @@ def held_out_predictions(
     samples: Samples,
     schema: Schema,
     train_anew: Callable[[Stream], Learner],
+    enough: int,
     random: np.random.Generator,
 ) -> Predictions:
-    """By leave-one-out if the learner can, or else by a second model, which `train_anew` trains without some samples.
+    """Up to `enough` of them: by leave-one-out if the learner can, or else by a second model from `train_anew`.
 
     If no sample can be spared, or that model diverges, those outside the buffer stand in, as they were never replayed.
     """
     ids = random.permutation(np.concatenate([task.sample_ids for task in stream.tasks]))
-    enough = samples_to_calibrate(learner.bench.model.head.out_features)
     some = np.sort(ids[:enough])
     # Where every task has all rows, a label is learnt even with one of its samples left out.
     if not stream.repeated_rows and (logits := learner.leave_one_out(some)) is not None:
