@@ -21,13 +21,13 @@ class LabelGradients:
         self._sizes = [each.numel() for each in self._parameters]
         self._dense = bench.network.dense_stack()
         # What `of_groups` last returned, and its part for each parameter.
-        self._rows = self._parameters[0].new_empty(0, sum(self._sizes))
-        self._by_parameter = self.unflattened(self._rows)
+        self._rows, self._by_parameter = self.zeros(0)
 
-    def unflattened(self, vectors: torch.Tensor) -> list[torch.Tensor]:
-        """Views in each parameter's shape of a last dimension that has all parameters end to end."""
+    def zeros(self, *shape: int) -> tuple[torch.Tensor, list[torch.Tensor]]:
+        """A tensor of this shape and a last dimension with all parameters end to end, and a view for each parameter."""
+        vectors = self._parameters[0].new_zeros(*shape, sum(self._sizes))
         pieces = zip(vectors.split_with_sizes(self._sizes, -1), self._parameters, strict=True)
-        return [piece.view(vectors.shape[:-1] + parameter.shape) for piece, parameter in pieces]
+        return vectors, [piece.view(shape + parameter.shape) for piece, parameter in pieces]
 
     def of_groups(self, inputs: torch.Tensor, labels: torch.Tensor, sizes: Sequence[int]) -> torch.Tensor:
         """A row for each group of samples, with the gradient of its mean loss. The next call overwrites it.
@@ -35,8 +35,7 @@ class LabelGradients:
         The groups have these sizes, and lie end to end.
         """
         if len(self._rows) != len(sizes):
-            self._rows = self._rows.new_empty(len(sizes), sum(self._sizes))
-            self._by_parameter = self.unflattened(self._rows)
+            self._rows, self._by_parameter = self.zeros(len(sizes))
         if min(sizes) == max(sizes):
             self._fill(self._by_parameter, inputs, labels)
         else:
@@ -50,8 +49,7 @@ class LabelGradients:
         That is the label's own term of the Fisher information. The model is in evaluation mode, without augmentation.
         """
         bench, network, group = self._bench, self._bench.network, self._bench.network.process_group
-        total = self._rows.new_zeros(sum(self._sizes))
-        sums = self.unflattened(total)
+        total, sums = self.zeros()
         with network.evaluating(bench.model), network.alone(1):
             for some in chunks(ids[group.shard(len(ids))], network.chunk if self._dense else 1):
                 inputs = bench.inputs.prepare(bench.inputs.fetch(some))
@@ -61,7 +59,7 @@ class LabelGradients:
 
     def _fill(self, outputs: list[torch.Tensor], inputs: torch.Tensor, labels: torch.Tensor) -> None:
         """For groups of equal size. Each of the `outputs` is by group, and then in the shape of its parameter."""
-        groups, network = len(outputs[0]), self._bench.network
+        groups, network = outputs[0].shape[0], self._bench.network
         if self._dense is None:
             for row, (some, its_labels) in enumerate(zip(inputs.chunk(groups), labels.chunk(groups), strict=True)):
                 loss = F.cross_entropy(network.forward(self._bench.model, some), its_labels)

@@ -41,13 +41,15 @@ class Projection(LossTerm):
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
         self._label_gradients = LabelGradients(bench)
+        # A step's gradient as one vector, and the same memory by parameter.
+        self._gradient, self._by_parameter = self._label_gradients.zeros()
 
     def groups(self, task: int) -> Groups | None:
         """The entries that constrain the next step, if there are any."""
         raise NotImplementedError
 
-    def project(self, gradient: torch.Tensor, of_groups: torch.Tensor) -> torch.Tensor:
-        """The vector to step along in place of `gradient`, which may be overwritten."""
+    def project(self, gradient: torch.Tensor, of_groups: torch.Tensor) -> None:
+        """Turn `gradient` into the vector to step along, in place."""
         raise NotImplementedError
 
     def before_epoch(self, task: Task, random: Draws) -> None:
@@ -56,8 +58,9 @@ class Projection(LossTerm):
     def adjust_gradients(self, step: TrainingStep, gradients: Gradients) -> Gradients:
         if step.forgetting or not (groups := self.groups(step.task)):
             return gradients
-        gradient = torch.cat([each.flatten() for each in gradients])
-        return self._label_gradients.unflattened(self.project(gradient, self._label_gradients.of_groups(*groups)))
+        torch._foreach_copy_(self._by_parameter, tuple(gradients))
+        self.project(self._gradient, self._label_gradients.of_groups(*groups))
+        return self._by_parameter
 
     def batch(self, ids: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         """The inputs of these samples under the trial's augmentation, and their labels."""
@@ -74,11 +77,11 @@ class AveragedGem(Projection):
         slots = buffer.draw(self.bench.replay_batch_size, self.slot_draws)
         return *self.batch(buffer.ids[slots]), [len(slots)]
 
-    def project(self, gradient: torch.Tensor, of_groups: torch.Tensor) -> torch.Tensor:
+    def project(self, gradient: torch.Tensor, of_groups: torch.Tensor) -> None:
         reference = of_groups[0]
         # Nothing is taken away if the two agree, or if the reference is zero.
         opposed_share = gradient.dot(reference).clamp_(max=0).div_(reference.dot(reference)).nan_to_num_(0, 0, 0)
-        return gradient.addcmul_(reference, opposed_share, value=-1)
+        gradient.addcmul_(reference, opposed_share, value=-1)
 
 
 class Gem(Projection):
@@ -100,13 +103,13 @@ class Gem(Projection):
             self._groups = (*self.batch(self._ids[tasks.argsort(kind="stable")]), sizes) if sizes else None
         return self._groups
 
-    def project(self, gradient: torch.Tensor, of_groups: torch.Tensor) -> torch.Tensor:
+    def project(self, gradient: torch.Tensor, of_groups: torch.Tensor) -> None:
         agreements = finite(of_groups.mv(gradient).cpu().numpy())
         if agreements.min() >= 0:
-            return gradient
+            return
         gram = finite(of_groups.mm(of_groups.t()).cpu().numpy())
         shares = solve_dual(gram, agreements, self._margin).astype(gram.dtype)
-        return gradient.addmv_(of_groups.t(), upload(shares, gradient.device))
+        gradient.addmv_(of_groups.t(), upload(shares, gradient.device))
 
 
 def solve_dual(gram: np.ndarray, agreements: np.ndarray, margin: float) -> np.ndarray:
