@@ -77,7 +77,7 @@ def test_an_exports_program_computes_in_fp32_and_agrees_with_the_model(tiny, cli
     assert torch.bfloat16 not in {each.dtype for each in program.state_dict.values()}
     with Model.opened(Path("model")) as model:
         expected = model.probabilities(samples)
-    assert relative_error(program.module()(torch.tensor(samples)).softmax(1).numpy(), expected) < 0.05
+    assert relative_error(program.module()(torch.tensor(samples)).detach().softmax(1).numpy(), expected) < 0.05
 
 
 class NormBesideShortcut(nn.Sequential):
