@@ -55,7 +55,11 @@ def _drawing(description: str, total: int) -> Iterator[_Advance]:
     from rich.progress import Progress
 
     console = SHARED_CONSOLE.get() or Console(stderr=True)
-    with Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_interactive) as bar:
+    if not console.is_interactive:
+        # Older releases of rich print an empty line even for a disabled bar.
+        yield lambda samples: None
+        return
+    with Progress(console=console, transient=True, redirect_stdout=False) as bar:
         yield partial(bar.advance, bar.add_task(description, total=total))
 
 
