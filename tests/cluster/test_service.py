@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import urllib.error
 import urllib.request
@@ -81,9 +82,9 @@ def test_with_a_working_dir_the_store_goes_to_the_heads_home_and_results_are_not
 def test_a_store_on_s3_is_read_by_pandas_and_no_credential_is_kept_or_shown(cluster, s3, cli):
     uri = s3.uri("results/sweep")
     secrets = json.dumps({"env_vars": {"AWS_ACCESS_KEY_ID": s3.key, "AWS_SECRET_ACCESS_KEY": s3.secret}})
-    job = cluster.run(
-        "ray", "job", "submit", "--runtime-env-json", secrets, "--", *SWEEP, *FEW, "--store", re.sub("//.*@", "//", uri)
-    )
+    # Ray 2.55 would pass the URI's & to the head's shell without quotes.
+    command = shlex.join([*SWEEP, *FEW, "--store", re.sub("//.*@", "//", uri)])
+    job = cluster.run("ray", "job", "submit", "--runtime-env-json", secrets, "--", "bash", "-c", command)
     assert job.returncode == 0 and "Store: s3://results/sweep?" in job.stdout, job.stdout
     trials = pd.read_parquet("results/sweep/trials", filesystem=s3.filesystem())
     assert trials.status.tolist() == ["finished"] * 2
