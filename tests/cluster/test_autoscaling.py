@@ -142,9 +142,13 @@ def test_a_sweep_grows_the_cluster_survives_a_lost_node_and_releases_the_rest(
 
 
 def test_a_node_on_its_way_out_does_not_make_train_workers_share_gpus(growing, tmp_path):
-    pair = "ray.util.placement_group([{'GPU': 1}] * 2).wait(120)"
-    assert growing.run("python", "-c", f"import ray; ray.init(); assert {pair}", joined=True).returncode == 0
-    lost, _ = gpu_nodes(growing)
+    pair = "print('held', ray.util.placement_group([{'GPU': 1}] * 2).wait(120), flush=True)"
+    command, log = ["python", "-c", f"import ray, signal; ray.init(); {pair}; signal.pause()"], tmp_path / "log"
+    # The nodes are looked up while they are held, because idle ones are released within seconds.
+    with started(command, log, env={**growing.environment, "RAY_ADDRESS": growing.address}) as holder:
+        wait_for(lambda: "held " in log.read_text() or holder.poll() is not None)
+        assert "held True" in log.read_text()
+        lost, _ = gpu_nodes(growing)
     kill([lost, *lost.children(recursive=True)])
     wait_for(lambda: not gpu_nodes(growing))
     ask = (
