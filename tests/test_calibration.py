@@ -78,6 +78,7 @@ def test_probability_wrong_is_the_share_of_randomly_flipped_labels():
     assert bound == pytest.approx(0.25, abs=0.02)
 
 
+@pytest.mark.slow
 def test_labels_that_people_guessed_are_not_called_right():
     evidence, posterior, truth, _ = draw([0.25] * 4, 6000, 0, gap=2)
     guesses = (np.random.default_rng(1).random((6000, 1)) > posterior.cumsum(1)).sum(1)
@@ -87,6 +88,7 @@ def test_labels_that_people_guessed_are_not_called_right():
     assert audit.is_wrong[audit.probability_wrong < 0.1].mean() < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("guessed_share", [0, 0.5, 1])
 @pytest.mark.parametrize("top", [0, 300])
 def test_checked_labels_calibrate_what_the_labels_alone_cannot_show(guessed_share, top):

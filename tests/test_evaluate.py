@@ -29,6 +29,7 @@ def models(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_only_a_significantly_worse_model_fails(cli, models):
     good, swapped, data = models / "good", models / "swapped", models / "new.csv"
     status, printed = cli("evaluate", swapped, data)

@@ -60,6 +60,7 @@ def test_without_checksums_ridges_counts_show_a_foreign_card(tmp_path):
         ContinualClassifier.load(tmp_path / "old")
 
 
+@pytest.mark.slow
 def test_another_backbones_config_is_refused(tmp_path, tiny):
     texts = ["a b", "c d", "a e", "c f"]
     ContinualClassifier(backbone=tiny("bert"), random_features=8).fit(texts, [0, 1, 0, 1]).save(tmp_path / "model")

@@ -38,6 +38,7 @@ def test_a_part_of_cifar_10_finds_its_human_labels_by_its_index(real_data, colum
     assert listed.labels.tolist() == expected.tolist()
 
 
+@pytest.mark.slow
 def test_human_labels_are_refused_for_another_order_of_rows(real_data):
     dataset = load_dataset("cifar100", str(real_data("cifar100")))
     turned = replace(dataset, train=replace(dataset.train, labels=dataset.train.labels[::-1]))

@@ -185,6 +185,7 @@ def test_the_papers_datasets_keep_their_protocols():
     assert (texts.max_tokens, texts.text_window, texts.char_ngrams, photos.image_fit) == (128, 0, False, "crop")
 
 
+@pytest.mark.slow
 def test_texts_are_learnt_without_a_test_set(cli, tmp_path, tiny):
     save(tmp_path / "texts.csv", "text,label\n" + "".join(f"note {row} here,{row % 2}\n" for row in range(20)))
     given = [f"backbone={tiny('bert')}", "data=texts.csv", "test_share=0", "random_features=8", "save_model=true"]

@@ -86,7 +86,7 @@ def test_the_image_has_what_torch_needs_on_a_gpu_node():
     ("package", "refused", "allowed"),
     [
         ("scikit-learn", "1.5.2", "1.6.0"),
-        ("timm", "1.0.15", "1.0.16"),
+        ("timm", "1.0.28", "1.0.29"),
         ("transformers", "4.57.0", "5.0.0"),
         ("pillow", "11.2.1", "11.3.0"),
         ("ray", "2.54.1", "{}.{}.0".format(*OLDEST_RAY)),
