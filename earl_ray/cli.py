@@ -101,18 +101,27 @@ def build_parser() -> argparse.ArgumentParser:
     for of_store in (export, audit):
         of_store.add_argument("--trial", metavar="ID", help="default: the only one, or the winner of the best study")
     predict = command("predict", "classify a folder or a table with an exported model")
-    update = command("update", "teach an exported model new data, and write a new export")
-    for of_model, source in ((predict, "INPUT"), (update, "DATA")):
+    update = command("update", "teach an exported model new data or take some back, and write a new export")
+    for of_model in (predict, update):
         of_model.add_argument("model", metavar="MODEL_DIR")
-        of_model.add_argument("source", metavar=source)
+    predict.add_argument("source", metavar="INPUT")
+    update.add_argument("source", metavar="DATA", nargs="?", help="it is learnt last, with the classes' new names")
+    for option, form, about in (
+        ("--forget", "FILE", "first take back these samples, with the labels that they were learnt with"),
+        ("--drop", "CLASS", "then remove this class"),
+        ("--rename", "OLD=NEW", "then rename a class; classes that get one name are merged"),
+    ):
+        update.add_argument(option, action="append", default=[], metavar=form, help=about)
     predict.add_argument("--probabilities", action="store_true", help="add a column of probabilities for each class")
-    add_set(update, "KEY=VALUE", "label_column, corrections, tasks, epochs, batch_size, lr or seed")
+    add_set(update, "KEY=VALUE", "label_column, corrections, ignore, tasks, epochs, batch_size, lr or seed")
     for to_file in (audit, predict):
         to_file.add_argument("--out", metavar="FILE.csv", required=True)
     for to_folder in (export, update):
         to_folder.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
         to_folder.add_argument(
-            "--without-buffer", action="store_true", help="leave out training samples and their hashes"
+            "--without-buffer",
+            action="store_true",
+            help="for sharing: leave out training samples, their hashes and their sums",
         )
 
     evaluate = command("evaluate", "score an exported model on labelled data, and test it against an older one")

@@ -76,6 +76,9 @@ class Architecture:
     def fit_preprocessing(self, train: SampleSet, ids: np.ndarray, labels: np.ndarray) -> None:
         """Set the preprocessing up from the first task, which has the samples `ids` with these labels."""
 
+    def refit_preprocessing(self, train: SampleSet, inputs: Inputs, ids: np.ndarray, labels: np.ndarray) -> None:
+        """Fit it again in place, as if these samples were the first task. `inputs` are those of `train`."""
+
     def shape_preprocessing(self, tensors: Mapping[str, torch.Tensor]) -> None:
         """Give the preprocessing the sizes that it has among a saved model's tensors, so that it can take them."""
 

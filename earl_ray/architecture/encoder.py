@@ -46,6 +46,11 @@ class EncoderArchitecture(Architecture):
             self._uncached_features = features
         self._standardise = Standardise(features.shape[1]).fit(features[some] for some in chunks(ids, _ROWS_AT_ONCE))
 
+    def refit_preprocessing(self, train: SampleSet, inputs: Inputs, ids: np.ndarray, labels: np.ndarray) -> None:
+        if self.settings.freeze:
+            width = len(self._standardise.mean)
+            self._standardise.fit(inputs.fetch(some)[:, :width].cpu().numpy() for some in chunks(ids, _ROWS_AT_ONCE))
+
     def shape_preprocessing(self, tensors: Mapping[str, torch.Tensor]) -> None:
         if self.settings.freeze:
             # Without any such tensor, the model is refused when its values are copied.

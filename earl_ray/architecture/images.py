@@ -76,6 +76,9 @@ class PatchArchitecture(ImageArchitecture):
         images = self.stored_inputs(take(train.samples, np.sort(random.permutation(ids)[:IMAGES_TO_FIT])))
         self.preprocess.fit(images.fetch(np.arange(min(len(ids), IMAGES_TO_FIT))), random)
 
+    def refit_preprocessing(self, train: SampleSet, inputs: Inputs, ids: np.ndarray, labels: np.ndarray) -> None:
+        """The filters stay, because the images have been encoded with them."""
+
     def shape_preprocessing(self, tensors: Mapping[str, torch.Tensor]) -> None:
         """The settings give all its sizes."""
 

@@ -12,6 +12,7 @@ from earl_ray.architecture.base import Architecture, Depth, SampleSet
 from earl_ray.architecture.integer_codes import with_integer_codes
 from earl_ray.backbones.placeholders import Placeholders
 from earl_ray.backbones.table_inputs import TableInputs
+from earl_ray.learn.inputs import Inputs
 from earl_ray.samples.dataset import Samples, take, values_of
 
 # How the name of a saved model's indicators ends.
@@ -33,6 +34,14 @@ class TableArchitecture(Architecture):
             self.sample_format = with_integer_codes(self.sample_format, rows, labels)
         if not self.code.recipe.classifier:
             self.table_inputs = TableInputs.for_first_task(rows, self.sample_format.categorical, self._is_robust)
+
+    def refit_preprocessing(self, train: SampleSet, inputs: Inputs, ids: np.ndarray, labels: np.ndarray) -> None:
+        assert self.code.recipe.classifier, "a network's inputs keep their meaning"
+        if self._placeholders:
+            self._placeholders.clear()
+        categorical = self.sample_format.table.categorical
+        self.sample_format = self.sample_format.model_copy(update={"categorical": categorical})
+        self.fit_preprocessing(train, ids, labels)
 
     def shape_preprocessing(self, tensors: Mapping[str, torch.Tensor]) -> None:
         if not self.code.recipe.classifier:

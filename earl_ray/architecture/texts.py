@@ -80,6 +80,11 @@ class TextAndTableArchitecture(TextArchitecture):
         self._table.fit_preprocessing(train, ids, labels)
         self.sample_format = self._table.sample_format
 
+    def refit_preprocessing(self, train: SampleSet, inputs: Inputs, ids: np.ndarray, labels: np.ndarray) -> None:
+        super().refit_preprocessing(train, inputs, ids, labels)
+        self._table.refit_preprocessing(train, inputs, ids, labels)
+        self.sample_format = self._table.sample_format
+
     def shape_preprocessing(self, tensors: Mapping[str, torch.Tensor]) -> None:
         super().shape_preprocessing(tensors)
         self._table.shape_preprocessing(tensors)

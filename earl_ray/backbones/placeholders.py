@@ -28,6 +28,11 @@ class Placeholders(nn.Module):
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
         return rows.masked_fill((rows[:, :, None] == self.values.to(rows.device)).any(2), torch.nan)
 
+    def clear(self) -> None:
+        """Forget all that it has observed."""
+        self.values.fill_(torch.nan)
+        self.ranges.fill_(torch.nan)
+
     def observe(self, rows: np.ndarray, categorical: list[int]) -> dict[int, list[float]]:
         """Find the placeholders in a task's rows, and turn them into NaN in place. Returns the new ones by column.
 

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from os import PathLike
@@ -27,28 +27,40 @@ from earl_ray.estimator.inputs import (
     read_given,
     sparse_parts,
 )
-from earl_ray.estimator.labels import GivenLabels, label_type_of, read_given_labels, typed_classes
+from earl_ray.estimator.labels import GivenLabels, class_names_of, label_type_of, read_given_labels, typed_classes
 from earl_ray.estimator.learning import (
     checked_settings,
     first_trainer,
     taught,
 )
+from earl_ray.estimator.weights import read_class_weights, read_sample_weights
 from earl_ray.files.reading import reading
 from earl_ray.model.audit import audit_learnt_labels, audit_unseen_labels, to_be_checked
 from earl_ray.model.card import CallerFormat
 from earl_ray.model.export import write_export
 from earl_ray.model.folder import read_folder
 from earl_ray.model.model import Model
+from earl_ray.model.revisions import (
+    dropped,
+    forgotten,
+    ignoring,
+    new_columns_in_words,
+    renamed,
+    with_class_weights,
+    with_schema,
+)
 from earl_ray.model.staging import new_folder
 from earl_ray.model.unread_cells import remarks_on_learnt_rows
-from earl_ray.samples.dataset import Samples
+from earl_ray.plurals import listed
+from earl_ray.samples.dataset import Samples, take
 from earl_ray.samples.identity import sample_hashes
-from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
+from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions, GrowingOptions
 from earl_ray.settings.search import Values
 from earl_ray.tables.inference import omission_warning
+from earl_ray.tables.schema import Schema
 
 # The settings that may change from one `partial_fit` to the next.
-_MAY_CHANGE = ("epochs", "batch_size", "lr", "seed")
+_MAY_CHANGE = ("epochs", "batch_size", "lr", "seed", "ignore")
 # If the model has learnt over this share of some samples, it may just repeat their labels, and cannot judge them.
 _MOSTLY = 0.5
 
@@ -66,6 +78,8 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         image_column: The name of the column with the paths of images.
         categorical: The name or names of columns to read as categories.
         ignore: The name or names of columns to leave out.
+        class_weight: What each class's probability is multiplied by, as a dict by class. With "balanced", that is the
+            inverse of the class's share of the labels so far.
         random_state: Fixes every draw. None is the same as 0, so a fit can always be repeated.
         **settings: Any other setting of a method or a backbone, such as `buffer_size` or `epochs`.
 
@@ -95,6 +109,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         image_column: str | None = None,
         categorical: str | Sequence[str] | None = None,
         ignore: str | Sequence[str] | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
         random_state: int | np.random.RandomState | None = None,
         **settings: Any,
     ) -> None:
@@ -104,37 +119,73 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         self.image_column = image_column
         self.categorical = categorical
         self.ignore = ignore
+        self.class_weight = class_weight
         self.random_state = random_state
         self._settings = settings
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Forget anything learnt before, and learn these samples as the first task."""
-        return self._fit(X, y, announced=None)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Forget anything learnt before, and learn these samples as the first task.
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """Learn these samples as one more task. They may have new classes and new categories.
+        Only the ratios of the weights matter, and a sample of weight 0 is not learnt. Only ridge takes them.
+        """
+        return self._fit(X, y, None, sample_weight)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn these samples as one more task. They may have new classes, new categories and, for ridge, new columns.
 
         `classes` is never needed. Classes that it announces have probability 0 until they arrive.
         """
         if not self.__sklearn_is_fitted__():
-            return self._fit(X, y, classes)
+            return self._fit(X, y, classes, sample_weight)
         if parts := sparse_parts(X):
-            return self._learn_in_parts(parts, y, classes, type(self).partial_fit)
+            return self._learn_in_parts(parts, y, classes, sample_weight, type(self).partial_fit)
         settings = self._checked_settings(_loader())
         changes = self._changes(settings)
-        samples, (schema, left_out) = later_samples(
-            read_given(X), self._model.sample_format, self._format, to_learn=True
-        )
-        labels = _one_for_each(y, samples).named_as(self._model.class_names)
-        names = _all_class_names(self._model.class_names, labels, classes)
+        earlier = ignoring(self._model, changes.pop("ignore", None))
+        class_weights = read_class_weights(self.class_weight, earlier.class_names)
+        given, labels = read_given(X), read_given_labels(y).named_as(earlier.class_names)
+        options = (GrowingOptions if earlier.takes_new_columns else DataOptions)(ignore=earlier.settings.ignore)
+        samples, (schema, left_out) = later_samples(given, earlier.sample_format, self._format, options, labels)
+        samples, labels, weights = _weighted(samples, labels, sample_weight)
+        names = _all_class_names(earlier.class_names, labels, classes)
         typed_classes(names, self._format.label_type)  # Refuses labels of another type.
         _warn(omission_warning(left_out))
-        model = taught(self._model, samples, schema, labels.numbers_among(names), names, changes)
-        _warn_of(self._model.remarks_on(samples))
+        added, earlier = new_columns_in_words(earlier, schema), with_schema(earlier, schema)
+        model = taught(earlier, samples, labels.numbers_among(names), names, changes, weights)
+        _warn_of([added] if added else [])
+        _warn_of(earlier.remarks_on(samples))
         _warn_of(remarks_on_learnt_rows(samples, model.sample_format, model.known_categories))
-        self._keep(model, self._format, settings)
+        self._keep(_weighing(model, class_weights), _with_columns_of(given, self._format, schema), settings)
         self._learnt_hashes = np.concatenate([self._learnt_hashes, _hashes(samples)])
         return self
+
+    def forget(self, X: Any, y: Any) -> Self:
+        """Take back these samples, with the labels that they were learnt with. Only ridge can.
+
+        If any of them was not learnt, nothing changes. To correct a label, forget its sample and learn it again.
+        """
+        self._check_fitted()
+        self._model.check_additive("forget samples")
+        labels = read_given_labels(y).named_as(self._model.class_names)
+        samples = later_samples(read_given(X), self._model.sample_format, self._format)[0]
+        _check_one_for_each(labels, samples)
+        self._keep_revised(forgotten(self._model, samples, labels.numbers_among(self._model.class_names), NAME))
+        self._learnt_hashes = self._learnt_hashes[~np.isin(self._learnt_hashes, _hashes(samples))]
+        return self
+
+    def rename_classes(self, new_names: Mapping[Any, Any]) -> Self:
+        """Rename these classes, all at once. Those that end with the same name are merged, which only ridge can do."""
+        self._check_fitted()
+        if not isinstance(new_names, Mapping):
+            raise InputError("rename_classes takes a dict from old names to new ones.")
+        old, new = class_names_of(list(new_names), self._model.class_names), class_names_of([*new_names.values()], ())
+        return self._keep_revised(renamed(self._model, dict(zip(old, new, strict=True))))
+
+    def drop_classes(self, classes: Any) -> Self:
+        """Remove this class, or these. Another method than ridge keeps them in `classes_`, with probability 0."""
+        self._check_fitted()
+        labels = list(classes) if pd.api.types.is_list_like(classes) else [classes]
+        return self._keep_revised(dropped(self._model, class_names_of(labels, self._model.class_names)))
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each sample."""
@@ -178,7 +229,9 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
     def save(self, folder: str | PathLike[str], *, with_buffer: bool = True) -> None:
         """Write the folder that `earl-ray export` writes. It must be new or empty.
 
-        A method's buffer holds training samples. Without it, a method that replays cannot go on learning.
+        The folder holds training samples: a replay method's buffer, or the rows that ridge keeps. It also holds ridge's
+        sums, from which some samples can be worked out. Unless it is `with_buffer`, it holds none of these, and then
+        such a model can only predict.
         """
         self._check_fitted()
         saved = self._model.saved
@@ -197,6 +250,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         caller_format = card.caller_format or CallerFormat(label_type=label_type_of(card.class_names))
         with Model.opened(saved, note=_note) as model:
             loaded._keep(model, caller_format, None)
+        loaded._take_class_weights()
         loaded._learnt_hashes = np.zeros(0, np.int64)
         return loaded
 
@@ -234,19 +288,22 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
                 state = {**state, "_model": model}
         super().__setstate__(state)
 
-    def _fit(self, X: Any, y: Any, announced: Any) -> Self:
+    def _fit(self, X: Any, y: Any, announced: Any, sample_weight: Any) -> Self:
         if parts := sparse_parts(X):
-            return self._learn_in_parts(parts, y, announced, type(self)._fit)
+            return self._learn_in_parts(parts, y, announced, sample_weight, type(self)._fit)
         loader = _loader()
         settings = self._checked_settings(loader)
         given = read_given(X)
         labels = read_given_labels(y)
         samples, (schema, left_out) = first_samples(given, DataOptions.of(settings), labels)
-        _check_one_for_each(labels, samples)
+        samples, labels, weights = _weighted(samples, labels, sample_weight)
         names = _all_class_names((), labels, announced)
+        class_weights = read_class_weights(self.class_weight, names)
         _warn(omission_warning(left_out))
-        with first_trainer(samples, schema, labels.numbers_among(names), names, settings, loader, _note) as trainer:
-            model = trainer.model()
+        with first_trainer(
+            samples, schema, labels.numbers_among(names), names, settings, loader, _note, weights
+        ) as trainer:
+            model = _weighing(trainer.model(), class_weights)
             _warn_of(trainer.architecture.cuts(samples))
         caller_format = CallerFormat(label_type=labels.label_type)
         if isinstance(given, GivenTable) and not given.is_sequence:
@@ -257,16 +314,18 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _learn_in_parts(
-        self, parts: list[tuple[np.ndarray, Any]], y: Any, classes: Any, first: Callable[..., Self]
+        self, parts: list[tuple[np.ndarray, Any]], y: Any, classes: Any, sample_weight: Any, first: Callable[..., Self]
     ) -> Self:
         """Each part of a sparse matrix is one task, and `first` learns the first. An error changes nothing."""
         labels = _one_for_each(y, np.concatenate([rows for rows, _ in parts]))
         typed = typed_classes(labels.names, labels.label_type)[labels.positions]
+        weights = read_sample_weights(1 if sample_weight is None else sample_weight, len(typed))
+        assert weights is not None
         # Not by `copy`, which would save the model and open it again.
         learning = object.__new__(type(self))
         learning.__dict__ = dict(vars(self))
-        for number, (rows, matrix) in enumerate(parts):
-            (type(self).partial_fit if number else first)(learning, matrix, typed[rows], classes)
+        for number, (rows, matrix) in enumerate(part for part in parts if weights[part[0]].any()):
+            (type(self).partial_fit if number else first)(learning, matrix, typed[rows], classes, weights[rows])
         self.__dict__ = dict(vars(learning))
         return self
 
@@ -298,8 +357,29 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         if caller_format.given_names:
             self.feature_names_in_ = np.array(caller_format.given_names, object)
 
+    def _keep_revised(self, model: Model) -> Self:
+        """Take a model whose classes may have other names. Where those are of another type, the labels now are too."""
+        label_type = self._format.label_type
+        if label_type != "object" and label_type_of(model.class_names) != label_type_of(self._model.class_names):
+            label_type = label_type_of(model.class_names)
+        has_other_weights = model.saved.card.class_weights != self._model.saved.card.class_weights
+        self._keep(model, self._format.model_copy(update={"label_type": label_type}), self._given)
+        if has_other_weights:
+            self._take_class_weights()
+        return self
+
+    def _take_class_weights(self) -> None:
+        """Let `class_weight` be the model's, so that the next task keeps them."""
+        self.class_weight = weights = self._model.saved.card.class_weights
+        if isinstance(weights, dict):
+            classes = dict(
+                zip(self._model.class_names, self.classes_[np.argsort(self._class_order)].tolist(), strict=True)
+            )
+            self.class_weight = {classes.get(name, name): weight for name, weight in weights.items()}
+
     def _checked_settings(self, loader: AssetLoader) -> Values:
         params = self.get_params(deep=False)
+        del params["class_weight"]
         if (seed := params.pop("random_state")) is not None:
             if params.get("seed") is not None:
                 raise InputError("seed and random_state are one setting. Give one of them.")
@@ -340,6 +420,36 @@ def _loader() -> AssetLoader:
 def _hashes(samples: Samples) -> np.ndarray:
     with reading(CANNOT_READ):
         return sample_hashes(samples)
+
+
+def _weighted(
+    samples: Samples, labels: GivenLabels, sample_weight: Any
+) -> tuple[Samples, GivenLabels, np.ndarray | None]:
+    """The samples whose weight is above 0, with their labels and their weights."""
+    _check_one_for_each(labels, samples)
+    weights = read_sample_weights(sample_weight, len(samples))
+    if weights is None or weights.all():
+        return samples, labels, weights
+    rows = np.flatnonzero(weights)
+    return take(samples, rows), labels.take(rows), weights[rows]
+
+
+def _weighing(model: Model, class_weights: dict[str, float] | str | None) -> Model:
+    if isinstance(class_weights, dict) and (
+        others := [name for name in class_weights if name not in model.class_names]
+    ):
+        warnings.warn(f"class_weight names classes that the model does not have yet: {listed(others)}.", stacklevel=4)
+    return model if class_weights == model.saved.card.class_weights else with_class_weights(model, class_weights)
+
+
+def _with_columns_of(given: object, first: CallerFormat, schema: Schema) -> CallerFormat:
+    """With the columns that the schema has taken from this table after the first."""
+    added = [name for name in schema.names if name not in first.columns]
+    if not (added and first.columns and first.given_names and isinstance(given, GivenTable) and given.given_names):
+        return first
+    header_of = dict(zip(given.names, given.given_names, strict=True))
+    columns, given_names = [*first.columns, *added], [*first.given_names, *(header_of[name] for name in added)]
+    return first.model_copy(update={"columns": columns, "given_names": given_names})
 
 
 def _one_for_each(y: Any, samples: Samples) -> GivenLabels:

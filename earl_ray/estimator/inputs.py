@@ -19,10 +19,10 @@ from earl_ray.files.reading import reading
 from earl_ray.model.card import CallerFormat
 from earl_ray.samples.dataset import Samples
 from earl_ray.samples.formats import SampleFormat
-from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
+from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions, GrowingOptions
 from earl_ray.tables.column import ImageColumn, TextColumn
 from earl_ray.tables.frames import headers_of, table_of_frame
-from earl_ray.tables.inference import ROLES, ColumnChoice, infer_schema, named_columns, schema_for
+from earl_ray.tables.inference import ROLES, ColumnChoice, infer_schema, named_columns, schema_for, with_new_columns
 from earl_ray.tables.schema import NO_COLUMNS, Schema
 from earl_ray.tables.sparse import SPARSE, SPARSE_VALUES, SparseColumn, check_finite, table_of_sparse
 from earl_ray.tables.table import UserTable, check_size
@@ -129,9 +129,7 @@ def _first_choice(given: GivenTable, table: UserTable, options: DataOptions, lab
         return ColumnChoice(Schema((SparseColumn.inferred(SPARSE, table),)), {})
     if given.is_sequence:
         return ColumnChoice(Schema((ImageColumn("image") if "image" in table else TextColumn("text"),)), {})
-    words = pa.chunked_array([labels.names], pa.large_string()).take(labels.positions)
-    # The caller refuses labels of another number than the rows.
-    schema, left_out = infer_schema(table, options, labels=words if len(words) == table.rows else None)
+    schema, left_out = infer_schema(table, options, labels=_words(labels, table))
     # In a file these have a use of their own, and here they have none.
     used = {*schema.names, *left_out, *named_columns(options, "ignore")}
     left_out |= {name: "a reserved name" for name in (*ROLES, "id") if name in table and name not in used}
@@ -143,9 +141,16 @@ def _first_choice(given: GivenTable, table: UserTable, options: DataOptions, lab
 
 
 def later_samples(
-    given: GivenTable | EncodedInMemory, sample_format: SampleFormat, first: CallerFormat, *, to_learn: bool = False
+    given: GivenTable | EncodedInMemory,
+    sample_format: SampleFormat,
+    first: CallerFormat,
+    to_learn: DataOptions | None = None,
+    labels: GivenLabels | None = None,
 ) -> tuple[Samples, ColumnChoice]:
-    """The samples for a model that was `first` given such inputs. The columns that are new are left out."""
+    """The samples for a model that was `first` given such inputs.
+
+    With options `to_learn` them by, and their labels, the schema may gain spellings. `GrowingOptions` add new columns.
+    """
     if isinstance(given, EncodedInMemory):
         if sample_format.kind != "images":
             raise InputError(f"{NAME} has over two dimensions, as images do, and the model reads {sample_format.kind}.")
@@ -156,11 +161,19 @@ def later_samples(
             _check_width(given, sparse.width)
             return schema.encode(table_of_sparse(csr_array(given.cells), NAME)), ColumnChoice(schema, {})
         table = given.as_table(_later_headers(given, sample_format, first))
-        schema = schema_for(table, schema, sample_format.kind).schema
+        schema, others = choice = schema_for(table, schema, sample_format.kind)
+        if isinstance(to_learn, GrowingOptions) and labels:
+            schema, others = with_new_columns(choice, table, to_learn, _words(labels, table), np.arange(table.rows))
         schema = schema.fitted(table) if to_learn else schema
         expected = {*first.columns, *schema.names}
-        new = [name for name in table.columns if name not in expected]
-        return schema.encode(table), ColumnChoice(schema, dict.fromkeys(new, "not among the model's inputs"))
+        new = {name: others.get(name, "not among the model's inputs") for name in table.columns if name not in expected}
+        return schema.encode(table), ColumnChoice(schema, new)
+
+
+def _words(labels: GivenLabels, table: UserTable) -> pa.ChunkedArray | None:
+    """Each row's label as text. The caller refuses labels of another number than the rows."""
+    words = pa.chunked_array([labels.names], pa.large_string()).take(labels.positions)
+    return words if len(words) == table.rows else None
 
 
 def _later_headers(given: GivenTable, sample_format: SampleFormat, first: CallerFormat) -> list[str] | None:

@@ -36,6 +36,11 @@ class GivenLabels(NamedTuple):
             spelling = known_spellings(self.names, known)
         return self._replace(names=[spelling.get(name, name) for name in self.names])
 
+    def take(self, rows: np.ndarray) -> "GivenLabels":
+        """Those of these rows, without the names that only other rows have."""
+        present, positions = np.unique(self.positions[rows], return_inverse=True)
+        return self._replace(positions=positions, names=[self.names[each] for each in present])
+
     def numbers_among(self, class_names: Sequence[str]) -> np.ndarray:
         """Each sample's class, by its position in `class_names`."""
         return pd.Index(class_names).get_indexer(pd.Index(self.names))[self.positions]
@@ -68,6 +73,14 @@ def read_given_labels(labels: Any) -> GivenLabels:
     if label_type in ("int64", "float64") and not all(map(_is_int64, names)):
         raise InputError("y has a number beyond the range of int64. Give such labels as words.")
     return GivenLabels(np.argsort(order)[positions], names, label_type)
+
+
+def class_names_of(labels: Sequence[Any], known: Sequence[str]) -> list[str]:
+    """The name of each label's class, for a model that has the `known` classes."""
+    if not len(labels):
+        return []
+    given = read_given_labels(np.array(labels, object)).named_as(known)
+    return [given.names[position] for position in given.positions]
 
 
 def label_type_of(class_names: Sequence[str]) -> LabelType:

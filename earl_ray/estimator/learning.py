@@ -25,6 +25,7 @@ from earl_ray.samples.dataset import Extents, Samples
 from earl_ray.samples.decoding import Decoding
 from earl_ray.samples.formats import format_of
 from earl_ray.settings.catalog import custom_facts
+from earl_ray.settings.checks import check_additive
 from earl_ray.settings.data_options import COLUMN_SETTINGS
 from earl_ray.settings.resolve import resolve
 from earl_ray.settings.search import Search, Values, parse_settings
@@ -56,6 +57,7 @@ def first_trainer(
     given: Values,
     loader: AssetLoader,
     note: Note,
+    sample_weights: np.ndarray | None = None,
 ) -> Iterator[Trainer]:
     """A new trainer that has learnt these samples as one task. It has them, and a user's code, only in this context."""
     is_encoded = isinstance(samples, Encoded)
@@ -81,17 +83,27 @@ def first_trainer(
     user_code = loader.user_folder.of_trial(settings).user_code
     with loaded_code(settings.method, user_code) as code, sample_format.stored(samples, source=NAME) as train:
         architecture = architecture_for(settings, code, sample_format, weights, Hardware(), note)
-        yield Trainer(architecture, class_names, SampleSet(train), Stream(labels, [task]), ids).learn_through()
+        stream = Stream(labels, [task]).weighted(sample_weights)
+        if stream.weights is not None:
+            check_additive(code.recipe, settings.method, "take sample weights")
+        yield Trainer(architecture, class_names, SampleSet(train), stream, ids).learn_through()
 
 
 def taught(
-    model: Model, samples: Samples, schema: Schema, labels: np.ndarray, class_names: Sequence[str], changes: Values
+    model: Model,
+    samples: Samples,
+    labels: np.ndarray,
+    class_names: Sequence[str],
+    changes: Values,
+    weights: np.ndarray | None,
 ) -> Model:
     """A copy of the model that has also learnt these samples, as one more task. An error changes nothing."""
+    if weights is not None and (weights != 1).any():
+        model.check_additive("take sample weights")
     with (
         Model.opened(model.saved, to_learn=True, note=model.architecture.note) as earlier,
         Trainer.resumed(
-            earlier, samples, labels, class_names, [np.arange(len(labels))], changes, NAME, schema=schema
+            earlier, samples, labels, class_names, [np.arange(len(labels))], changes, NAME, weights=weights
         ) as trainer,
     ):
         return trainer.learn_through().model()

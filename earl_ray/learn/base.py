@@ -124,6 +124,13 @@ class Learner(TaskPart):
         """The logits of samples that it has learnt, each as if it had not. None if it has no closed form for them."""
         return None
 
+    def take_back(self, ids: np.ndarray, new_classes: np.ndarray) -> None:
+        """For an additive method: unlearn these samples, and give each class its new number, or drop it for -1.
+
+        The buffer and the labels have been changed already.
+        """
+        raise NotImplementedError
+
     def learn(self, task: Task, first_epoch: int = 0) -> Iterator[Epoch]:
         """Train on a task, and yield after each epoch."""
         if first_epoch == 0:

@@ -77,6 +77,9 @@ class Bench:
         self.replay_batch_size = settings.of(ReplayBatchSettings).replay_batch_size or settings.batch_size
         # Set by a trial that measures anytime accuracy.
         self.on_streamed: Callable[[int], None] | None = None
+        # Set by the trainer: any weights by sample id, and what fits the preprocessing anew to some samples, in place.
+        self.sample_weights: np.ndarray | None = None
+        self.refit_preprocessing: Callable[[np.ndarray], None] = lambda ids: None
         # Set before the learner is built, if the method adds terms to the loss of `Step`.
         self.loss_terms: LossTerms | None = None
         self._build_model = build_model

@@ -105,7 +105,7 @@ def _stand_in_settings(settings: Settings, kind: Kind, samples: int) -> Settings
     Those are a pretrained backbone's as it was published, `patches` in place of a deep network for images, and
     otherwise the stored values themselves.
     """
-    own: dict[str, bool | int] = {"follow_drift": False}
+    own: dict[str, bool | int] = {"follow_drift": False, "keep_rows": 0}
     if is_pretrained(settings.backbone) or settings.backbone == PATCHES:
         features = replace(settings, freeze=True)
     elif kind == "images" and not settings.is_dense:

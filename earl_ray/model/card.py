@@ -1,7 +1,7 @@
 """`model.json`: all that must be known of a kept or exported model beside its weights."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -18,7 +18,7 @@ from earl_ray.settings.values import parse_own_value, parse_value
 from earl_ray.trust.calibration import Calibration
 
 # 2 added the calibration, the clusters that novelty is measured from, and categories.
-# 3 added the checksums, and new ways to read a user's inputs.
+# 3 added the checksums, new ways to read a user's inputs, and ridge's rules, weights and kept rows.
 MODEL_FORMAT = 3
 
 # Cards of release 0.2 do not name the base of a user's method. The first of these settings that one has tells which
@@ -61,6 +61,8 @@ class Card(BaseModel):
     candidates_seen: int
     # Format 1 has none, nor has a model of one class.
     calibration: Calibration | None = None
+    # What each class's probability is multiplied by. A class that is not named has 1.
+    class_weights: dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]] | Literal["balanced"] | None = None
     # Only `ContinualClassifier.save` writes this.
     caller_format: CallerFormat | None = None
     # The CRC-32 of each of the model's other files, by name. Formats 1 and 2 have none.

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
@@ -18,18 +17,23 @@ from earl_ray.cache.weights import Weights
 from earl_ray.learn.hardware import Hardware
 from earl_ray.model.belonging import check_file, checksum, config_files
 from earl_ray.model.card import Card, read_card
-from earl_ray.model.folder import as_safetensors, needs_pretrained_tensors
+from earl_ray.model.class_weights import WeighClasses
+from earl_ray.model.folder import SavedModel, as_safetensors, needs_pretrained_tensors
 from earl_ray.model.model import Model
+from earl_ray.settings.registry import RECIPES
 from earl_ray.store.model_files import BUFFER, CARD, PRETRAINED, PROGRAM, TENSORS
 from earl_ray.trust.calibration import Calibrate
-from earl_ray.trust.learnt_samples import LEARNT_PREFIX
+from earl_ray.trust.learnt_samples import LearntSamples
 
 # torch.export would take a batch of one for a fixed size.
 _EXAMPLES = 2
 
 
 def write_export(files: dict[str, bytes], weights: Weights | None, folder: Path, *, with_buffer: bool) -> Card:
-    """Fill an empty folder with a saved model's files, its pretrained files and a program for torch alone."""
+    """Fill an empty folder with a saved model's files, its pretrained files and a program for torch alone.
+
+    Unless it is `with_buffer`, it holds no sample, no hash of one, and none of the method's private tensors.
+    """
     card = read_card(files[CARD], CARD)
     if weights:
         (folder / PRETRAINED).mkdir()
@@ -49,26 +53,31 @@ def write_export(files: dict[str, bytes], weights: Weights | None, folder: Path,
         # The program computes in fp32, which every machine runs at its usual speed.
         model.architecture.feature_precision = "fp32"
         (folder / PROGRAM).write_bytes(_program_file(model))
-    if not with_buffer and holds_hashes(folder):
+        shared = None if with_buffer else _tensors_to_share(model.saved)
+    if shared:
         # The old file is removed first, because its tensors may still be mapped into memory.
         (folder / TENSORS).unlink()
-        (folder / TENSORS).write_bytes(_without_hashes(files[TENSORS]))
+        (folder / TENSORS).write_bytes(shared)
     names = [name for name in (TENSORS, BUFFER, PROGRAM, *config_files(folder)) if (folder / name).exists()]
     card.checksums |= {name: checksum(folder / name) for name in names}
     (folder / CARD).write_bytes(card.as_bytes())
     return card
 
 
-def holds_hashes(folder: Path) -> bool:
-    """Whether an export holds the hashes of its training samples."""
-    with safetensors.safe_open(folder / TENSORS, "pt") as file:
-        names = file.keys()
-    return any(name.startswith(LEARNT_PREFIX) for name in names)
+def what_it_holds(folder: Path, card: Card) -> str:
+    """Sentences on the training data in an export that was written with its buffer. Empty if it has none."""
+    sentences = []
+    if (folder / BUFFER).exists():
+        sentences.append(f"{BUFFER} holds training samples, which an update needs.")
+    if RECIPES[card.built_in_method].private_tensors:
+        sentences.append(f"{TENSORS} holds sums over the training samples, from which some can be worked out.")
+    return " ".join(sentences)
 
 
-def _without_hashes(content: bytes) -> bytes:
-    tensors = safetensors.torch.load(content)
-    return as_safetensors({name: tensor for name, tensor in tensors.items() if not name.startswith(LEARNT_PREFIX)})
+def _tensors_to_share(saved: SavedModel) -> bytes:
+    """Without the hashes of the samples, and with the private tensors emptied."""
+    emptied = {name: saved.tensor(name).new_empty([0] * saved.tensor(name).dim()) for name in saved.private_tensors}
+    return as_safetensors(LearntSamples().in_place_of_that_in(saved.tensors) | emptied)
 
 
 def _program_file(model: Model) -> bytes:
@@ -77,6 +86,8 @@ def _program_file(model: Model) -> bytes:
     network, calibration = model.network, model.calibration
     if calibration:
         network = nn.Sequential(OrderedDict([*network.named_children(), ("calibration", Calibrate(calibration))]))
+    if model.saved.card.class_weights:
+        network = nn.Sequential(OrderedDict([*network.named_children(), ("weights", WeighClasses(model.saved.card))]))
     _empty_unread_buffers(network, example)
 
     dynamic_shapes = (dict.fromkeys(model.architecture.free_dimensions, torch.export.Dim.DYNAMIC),)

@@ -22,6 +22,7 @@ from earl_ray.learn.hardware import Hardware
 from earl_ray.model import held_samples
 from earl_ray.model.belonging import check_belonging, check_file, checksum
 from earl_ray.model.card import Card, read_card
+from earl_ray.model.migration import upgraded
 from earl_ray.settings.backbones import is_pretrained, is_user_code
 from earl_ray.settings.registry import RECIPES
 from earl_ray.settings.trial import Settings
@@ -49,6 +50,11 @@ class SavedModel:
         if name not in self.tensors:
             raise self.misfit(name)
         return self.tensors[name]
+
+    @property
+    def private_tensors(self) -> list[str]:
+        """The names of the tensors that only learning needs, and that could give samples away."""
+        return [f"classifier.{name}" for name in RECIPES[self.card.built_in_method].private_tensors]
 
     def misfit(self, name: str) -> InputError:
         """The error for a tensor that is not as the card's settings imply."""
@@ -106,7 +112,7 @@ def read_folder(folder: Path) -> SavedModel:
             raise InputError(f"{folder / TENSORS} is damaged: it does not match its checksum. Copy or export it again.")
     check_belonging(folder, card, tensors, weights)
     buffer = folder / BUFFER if (folder / BUFFER).is_file() else None
-    return SavedModel(card, settings, tensors, weights, buffer, folder)
+    return SavedModel(card, settings, upgraded(tensors, card.format), weights, buffer, folder)
 
 
 def needs_pretrained_tensors(card: Card) -> bool:

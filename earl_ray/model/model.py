@@ -16,10 +16,12 @@ from earl_ray.architecture.base import Note, SampleSet
 from earl_ray.backbones import Classifier
 from earl_ray.errors import InputError
 from earl_ray.learn.hardware import Hardware
+from earl_ray.model.class_weights import WeighClasses
 from earl_ray.model.folder import SavedModel, copy_learnt, read_folder
 from earl_ray.model.unread_cells import KnownCategories, known_categories, remarks_on_rows
 from earl_ray.samples.dataset import Samples
 from earl_ray.settings.backbones import is_user_code
+from earl_ray.settings.checks import check_additive
 from earl_ray.settings.usercode import TrialCode, find_user_code, loaded_code
 from earl_ray.tables.categories import CategoryColumn
 from earl_ray.trust.calibration import calibrated
@@ -96,14 +98,39 @@ class Model:
         """Made at first use, since choosing a device starts CUDA, and a server may load a model before it forks."""
         return self.saved.architecture(self._code, self._hardware or Hardware(), self._note)
 
+    def of(self, saved: SavedModel) -> "Model":
+        """Another state of the same model, with the same code and hardware."""
+        model = Model(saved, self._code, self._hardware, self._note)
+        model.caches_features = self.caches_features
+        return model
+
+    @property
+    def is_additive(self) -> bool:
+        """Whether its method keeps sums over the samples, which can be weighted, subtracted and merged."""
+        return self._code.recipe.is_additive
+
+    @property
+    def takes_new_columns(self) -> bool:
+        """Whether an update can add a table's columns to its inputs. Formats 1 and 2 have no fixed schema."""
+        schema = self.sample_format.table
+        has_columns = any(each.is_fixed for each in schema.value_columns) and not schema.sparse_column
+        return self.is_additive and has_columns
+
+    def check_additive(self, action: str) -> None:
+        """Raise an InputError unless it `is_additive`."""
+        check_additive(self._code.recipe, self.settings.method, action)
+
     def classify(self, samples: Samples) -> Classified:
         """The class probabilities and the novelty of stored samples, from one pass."""
         outputs = self._apply(self._logits_and_novelty, samples)
-        return Classified(calibrated(outputs[:, :-1], self.calibration), outputs[:, -1].astype(np.float64))
+        return Classified(self._probabilities(outputs[:, :-1]), outputs[:, -1].astype(np.float64))
 
     def probabilities(self, samples: Samples) -> np.ndarray:
-        """For each stored sample, the probability that each of `class_names` is its true class."""
-        return calibrated(self.logits(samples), self.calibration)
+        """For each stored sample, the probability that each of `class_names` is its true class.
+
+        Any class weights multiply these.
+        """
+        return self._probabilities(self.logits(samples))
 
     def predict(self, samples: Samples) -> tuple[np.ndarray, np.ndarray]:
         """Each stored sample's likeliest class, and its probability."""
@@ -170,6 +197,12 @@ class Model:
         """Without its learnt values. A user's backbone is built here once, while its code is importable."""
         classifier = self._on_cpu.classifier(len(self.class_names), seed=0)
         return self._code.recipe.predictor(classifier, self.settings)
+
+    def _probabilities(self, logits: np.ndarray) -> np.ndarray:
+        probabilities = calibrated(logits, self.calibration)
+        if not self.saved.card.class_weights:
+            return probabilities
+        return WeighClasses(self.saved.card)(torch.from_numpy(probabilities).log()).exp().numpy()
 
     def _whole_network(self, architecture: Architecture, predictor: Classifier) -> nn.Sequential:
         copy_learnt(self.saved, architecture.preprocess, predictor)

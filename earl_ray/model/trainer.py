@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,6 @@ from earl_ray.settings.checks import check_method
 from earl_ray.settings.declarations import declared_settings
 from earl_ray.settings.registry import parts_in_use
 from earl_ray.settings.trial import OPTIMIZER_SETTINGS, PATH_SETTINGS, Settings
-from earl_ray.tables.schema import NO_COLUMNS, Schema
 from earl_ray.trust.assessment import Assessment, assess
 from earl_ray.trust.auditor import Auditor
 from earl_ray.trust.copies import find_copies
@@ -46,7 +45,6 @@ class Trainer:
     Attributes:
         class_names: The classes, in the order of the logits.
         learner: The method's learner, with its bench and its buffer.
-        auditor: The losses that the samples had in training.
         learnt_samples: What a method that skips copies knows its samples again by.
     """
 
@@ -64,9 +62,10 @@ class Trainer:
         self.class_names = tuple(class_names)
         self.train = train
         self.stream = stream
-        self.auditor = Auditor(stream)
         self._earlier = earlier
         self._earlier_tasks = earlier.saved.card.tasks if earlier else []
+        # An additive method's buffer has all the samples that it has learnt, and it learns them anew.
+        self._kept = np.arange(len(earlier.saved.held_samples) if earlier and earlier.is_additive else 0)
         self._copies, self.learnt_samples = self._find_copies()
 
         # The task that the preprocessing was fitted to. The learner may not know the later ones.
@@ -90,7 +89,7 @@ class Trainer:
         changes: Mapping[str, Any] | None = None,
         source: str = "the new samples",
         folder: Path | None = None,
-        schema: Schema = NO_COLUMNS,
+        weights: np.ndarray | None = None,
     ) -> Iterator["Trainer"]:
         """One that goes on from a model, which stays as it is. Of the earlier samples, it has only the buffer's.
 
@@ -103,24 +102,27 @@ class Trainer:
             changes: Settings to train with from now on, such as `epochs` and `lr`.
             source: Names the samples in an error.
             folder: Where images are decoded to, for as long as the context lasts. Unset, a temporary folder.
-            schema: The one that read a table's `samples`. It may know more spellings than the model's.
+            weights: Those of `samples`, unless all are 1.
         """
         held = model.saved.held_samples
         settings = _settings_to_resume(model, changes or {}, has_buffer=len(held) > 0)
         saved, old = replace(model.saved, settings=settings), model.architecture
-        if schema.value_columns:
-            sample_format = model.sample_format.model_copy(update={"table": schema})
-            saved = replace(saved, card=saved.card.model_copy(update={"preprocessing": sample_format}))
         assert settings.epochs
         tasks = [
             Task(index, np.unique(labels[rows]), len(held) + rows, settings.epochs)
             for index, rows in enumerate(rows_by_task, len(saved.card.tasks))
         ]
-        stream = Stream(np.concatenate([held["label"].to_numpy(), labels]), tasks)
+        all_weights = np.append(held_samples.weights(held), np.ones(len(labels)) if weights is None else weights)
+        stream = Stream(np.append(held["label"].to_numpy(), labels), tasks).weighted(all_weights)
         architecture = saved.architecture(old.code, old.hardware, old.note)
         of_buffer = held_samples.samples(held, saved.card)
         with model.sample_format.stored(of_buffer, samples, source=source, folder=folder) as together:
             yield cls(architecture, class_names, model.sample_set(together), stream, np.arange(len(together)), model)
+
+    @cached_property
+    def auditor(self) -> Auditor:
+        """The losses that the samples had in training."""
+        return Auditor(self.stream)
 
     @property
     def precision(self) -> str:
@@ -148,6 +150,15 @@ class Trainer:
                     pass
         return self
 
+    def take_back(self, new_classes: np.ndarray) -> "Trainer":
+        """Unlearn the samples that it was resumed with, and give each of the model's classes its new number.
+
+        It must have been resumed without tasks. Returns itself.
+        """
+        with training_threads(self.settings):
+            self.learner.take_back(np.arange(len(self._kept), len(self.stream.labels)), new_classes)
+        return self
+
     def inputs(self, sample_set: SampleSet) -> Inputs:
         """Samples made ready once, for `evaluate` to be called on them again and again."""
         return self.architecture.inputs(sample_set, np.arange(len(sample_set.samples)))
@@ -168,7 +179,7 @@ class Trainer:
         tensors |= self.learnt_samples.as_tensors() | (clusters.as_tensors() if clusters else {})
         held = None
         if buffer.size:
-            held = held_samples.as_table(buffer, learner.bench.labels, self.train.samples, architecture.sample_format)
+            held = held_samples.as_table(buffer, self.stream, self.train.samples, architecture.sample_format)
         card = self._card(calibration=calibration, **provenance)
         saved = SavedModel(card, self.settings, tensors, architecture.weights, held)
         model = Model(saved, architecture.code, architecture.hardware, architecture.note)
@@ -179,6 +190,8 @@ class Trainer:
     def state_dict(self) -> dict[str, Any]:
         """All that training has changed."""
         preprocessing = {name: dict(part.state_dict()) for name, part in self.architecture.checkpointed().items()}
+        if self.architecture.code.recipe.is_additive:
+            preprocessing["categorical"] = self.architecture.sample_format.categorical  # type: ignore[assignment]
         return {"learner": self.learner.state_dict(), "audit_losses": self.auditor.losses, **preprocessing}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -187,20 +200,36 @@ class Trainer:
         self.auditor.losses.copy_(state["audit_losses"])
         for name, part in self.architecture.checkpointed().items():
             part.load_state_dict(state[name])
+        if "categorical" in state:
+            found = {"categorical": state["categorical"]}
+            self.architecture.sample_format = self.architecture.sample_format.model_copy(update=found)
 
     def _find_copies(self) -> tuple[np.ndarray, LearntSamples]:
         """The samples that it does not learn because they repeat others, and all that it knows again afterwards."""
         learnt = LearntSamples.from_tensors(self._earlier.saved.tensors if self._earlier else {})
         # The papers' datasets are learnt as they are published.
-        if not (self.architecture.code.recipe.skips_copies and self.settings.has_own_data):
+        if not (self.architecture.code.recipe.skips_copies and self.settings.has_own_data and self.stream.tasks):
             return np.zeros(0, np.int64), learnt
-        copies = find_copies(self.train.samples, self.stream, learnt, self.architecture.sample_format.table)
-        ids = np.concatenate([task.sample_ids for task in self.stream.without(copies).tasks])
-        if len(ids):
-            learnt = learnt.followed_by(learnt.hashes_of(self.train.samples, ids), self.stream.labels[ids])
+        samples, stream = self.train.samples, self.stream
+        # Kept samples are compared themselves, which finds near copies of them too.
+        others = learnt.only(np.arange(0)) if len(self._kept) else learnt.without_copies()
+        copies = find_copies(samples, self._after_kept(stream), others, self.architecture.sample_format.table)
+        copies = np.setdiff1d(copies, self._kept)
         if len(copies):
             self.architecture.note("Some samples are copies. A ridge model does not count their labels twice.")
-        return copies, learnt
+        ids = np.concatenate([task.sample_ids for task in stream.tasks])
+        weights = np.where(np.isin(ids, copies), 0, 1 if stream.weights is None else stream.weights[ids])
+        return copies, learnt.followed_by(learnt.hashes_of(samples, ids), stream.labels[ids], weights)
+
+    def _after_kept(self, stream: Stream) -> Stream:
+        """If it learns kept samples anew: those and the stream's samples, as one first task."""
+        if not len(self._kept):
+            return stream
+        ids = np.concatenate([self._kept, *(task.sample_ids for task in stream.tasks)])
+        return replace(stream, tasks=[Task(0, np.unique(stream.labels[ids]), ids, epochs=1)])
+
+    def _refit_preprocessing(self, ids: np.ndarray) -> None:
+        self.architecture.refit_preprocessing(self.train, self._inputs, ids, self.stream.labels[ids])
 
     def _new_learner(self, labels: np.ndarray, preprocess: nn.Module) -> Learner:
         """A learner of these labels. It and `preprocess` get what the earlier model has learnt."""
@@ -212,6 +241,7 @@ class Trainer:
         learner = build_learner(
             Bench(settings, architecture.code.recipe, network, self._inputs, labels, new_classifier)
         )
+        learner.bench.sample_weights, learner.bench.refit_preprocessing = self.stream.weights, self._refit_preprocessing
         if earlier:
             copy_learnt(earlier.saved, preprocess, learner.predictor)
             learner.know(earlier.seen_classes)
@@ -229,10 +259,12 @@ class Trainer:
         return learner
 
     def _assess(self) -> Assessment:
-        earlier = self._earlier
+        earlier = None if len(self._kept) else self._earlier
         before = Assessment(earlier.calibration, earlier.clusters) if earlier else Assessment()
         earlier_classes = earlier.seen_classes if earlier else np.zeros(0, np.int64)
-        learnt = self.stream.without(self._copies)
+        learnt = self._after_kept(self.stream.without(self._copies))
+        if not learnt.tasks:
+            return before
         return assess(
             self.architecture, self.learner, learnt, self.train.samples, self._train_anew, before, earlier_classes
         )
@@ -253,6 +285,7 @@ class Trainer:
             weights_revision=architecture.weights.revision if architecture.weights else None,
             feature_precision="bf16" if settings.freeze and architecture.feature_precision == "bf16" else "fp32",
             candidates_seen=self.learner.buffer.candidates_seen,
+            class_weights=self._earlier.saved.card.class_weights if self._earlier else None,
             **fields,
         )
 
@@ -267,7 +300,10 @@ def _settings_to_resume(model: Model, changes: Mapping[str, Any], has_buffer: bo
     if not recipe.updatable:
         raise InputError(f"{settings.method} keeps more than an export holds, so it cannot be updated. earl can.")
     needs_buffer = recipe.needs_buffer_on_fixed_features or not settings.has_fixed_features
-    if settings.buffer_size and needs_buffer and not has_buffer:
+    lacks_sums = recipe.private_tensors and not any(
+        model.saved.tensor(each).numel() for each in model.saved.private_tensors
+    )
+    if lacks_sums or (settings.buffer_size and needs_buffer and not has_buffer):
         raise InputError(
             "The model was exported without its buffer, so an update would forget the old classes. "
             "Export it with its buffer."

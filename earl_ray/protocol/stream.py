@@ -58,6 +58,8 @@ class Stream:
     shares_classes: bool = False
     # Where each task has all rows of the training set, their number.
     repeated_rows: int | None = None
+    # By sample id, unless all are 1.
+    weights: np.ndarray | None = None
 
     @property
     def sample_ids(self) -> np.ndarray:
@@ -80,6 +82,10 @@ class Stream:
         if not self.repeated_rows:
             return rows
         return (self.repeated_rows * np.arange(len(self.tasks))[:, None] + rows).ravel()
+
+    def weighted(self, weights: np.ndarray | None) -> "Stream":
+        """The stream with these weights by sample id."""
+        return self if weights is None or (weights == 1).all() else replace(self, weights=weights.astype(np.float32))
 
     def without(self, ids: np.ndarray) -> "Stream":
         """The stream with these samples left out."""

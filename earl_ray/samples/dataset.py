@@ -12,7 +12,7 @@ from earl_ray.files.encoded import Encoded
 from earl_ray.files.rowfile import LazyArray
 from earl_ray.settings.dataset_facts import DatasetFacts
 from earl_ray.tables.column import TEXTS_AT_ONCE
-from earl_ray.tables.schema import NO_COLUMNS, NUMBERS, Schema
+from earl_ray.tables.schema import NO_COLUMNS, NUMBERS, Schema, as_list_column
 
 # A row for each sample. Images are bytes by height, width and channel; texts are a table of one or two columns,
 # and of `NUMBERS` if they come with other values.
@@ -122,6 +122,13 @@ def values_of(samples: Samples) -> np.ndarray | None:
         return None
     rows = samples[NUMBERS].combine_chunks()
     return rows.flatten().to_numpy(zero_copy_only=False).reshape(len(rows), rows.type.list_size)
+
+
+def with_values(samples: Samples, values: np.ndarray) -> Samples:
+    """These samples with other rows in place of their `values_of`."""
+    if not isinstance(samples, pa.Table):
+        return values
+    return samples.set_column(samples.column_names.index(NUMBERS), NUMBERS, as_list_column(values))
 
 
 def fingerprint(train: Split, test: Split, *others: object) -> str:

@@ -105,7 +105,12 @@ def compare(new: pd.DataFrame, old: pd.DataFrame, note: Note) -> PairedErrors:
 
 def _is_learnt(model: Model, samples: Samples) -> np.ndarray:
     """Whether the model knows each stored sample again, by its hashes or from its buffer."""
-    known = LearntSamples.from_tensors(model.saved.tensors).hashes
+    learnt = LearntSamples.from_tensors(model.saved.tensors)
+    known = learnt.hashes
     if len(held := model.saved.held_samples):
         known = np.append(known, sample_hashes(held_samples.samples(held, model.saved.card)))
-    return np.isin(sample_hashes(samples), known) if len(known) else np.zeros(len(samples), bool)
+    return (
+        np.isin(learnt.hashes_of(samples, np.arange(len(samples))), known)
+        if len(known)
+        else np.zeros(len(samples), bool)
+    )

@@ -1,10 +1,11 @@
 """Teaching a model the data in a file or a folder. Of the old data, it has only its buffer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from earl_ray.architecture.base import Note
 from earl_ray.datasets.classes import with_new_classes
@@ -14,22 +15,31 @@ from earl_ray.datasets.own.labelled import Labelled
 from earl_ray.errors import InputError
 from earl_ray.files.reading import list_location, reading
 from earl_ray.model.model import Model
+from earl_ray.model.revisions import dropped, forgotten, ignoring, new_columns_in_words, renamed, with_schema
 from earl_ray.model.trainer import Trainer
-from earl_ray.plurals import counted
+from earl_ray.plurals import counted, listed
 from earl_ray.samples.dataset import Split
 from earl_ray.serving.update_scores import Compared, accuracy_in_words, forgetting_in_words, score_before_learning
-from earl_ray.settings.data_options import DataOptions
+from earl_ray.settings.data_options import DataOptions, GrowingOptions
 from earl_ray.trust.calibration import Calibration, calibrated
 
 # The settings that an update takes. All others stay as the model was trained.
-MAY_BE_SET = ("label_column", "corrections", "tasks", "epochs", "batch_size", "lr", "seed")
+MAY_BE_SET = ("label_column", "corrections", "ignore", "tasks", "epochs", "batch_size", "lr", "seed")
 
 
 def read_new_data(
-    model: Model, location: str, label_column: str | None, corrections: str | None = None, *, to_learn: bool = True
+    model: Model,
+    location: str,
+    label_column: str | None,
+    corrections: str | None = None,
+    *,
+    to_learn: bool = True,
+    adds_columns: bool = False,
 ) -> tuple[Labelled, tuple[str, ...]]:
     """Labelled data with the model's inputs, and the model's class names followed by those that the data adds."""
-    options = DataOptions(label_column=label_column or model.settings.label_column, ignore=model.settings.ignore)
+    options = (GrowingOptions if adds_columns and model.takes_new_columns else DataOptions)(
+        label_column=label_column or model.settings.label_column, ignore=model.settings.ignore
+    )
     with reading(f"Cannot read {location}"):
         new = read_labelled(
             *list_location(location),
@@ -44,6 +54,33 @@ def read_new_data(
         return new, with_new_classes(model.class_names, new.class_names[: new.trained])
 
 
+def take_back(
+    model: Model,
+    forget: Sequence[str],
+    renames: Mapping[str, str],
+    drops: Sequence[str],
+    label_column: str | None,
+    note: Note,
+) -> Model:
+    """The model without the samples at the locations `forget`, then without the classes `drops`, and then renamed."""
+    for location in forget:
+        model.check_additive("forget samples")
+        old = read_new_data(model, location, label_column)[0]
+        labels = pd.Index(model.class_names).get_indexer(pd.Index(old.class_names))[old.train.labels]
+        model = forgotten(model, old.train.inputs, labels, location)
+        passed_over = (
+            f" Its {counted(len(old.test.labels), 'test sample')} do not count." if len(old.test.labels) else ""
+        )
+        note(f"Forgot the {counted(len(labels), 'sample')} of {location}.{passed_over}")
+    if drops:
+        model = dropped(model, drops)
+        note(f"Dropped {listed(list(drops))}.")
+    if renames:
+        model = renamed(model, renames)
+        note(f"Renamed {listed([f'{old} to {new}' for old, new in renames.items()])}.")
+    return model
+
+
 def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path, note: Note) -> Model:
     """The model after learning all the data's training rows.
 
@@ -51,8 +88,16 @@ def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path
     Images are decoded inside `folder`, the output, so that a killed update leaves no samples anywhere else.
     """
     old_names, old_classes = model.class_names, model.seen_classes
-    new, names = read_new_data(model, location, changes.get("label_column"), changes.get("corrections"))
+    model, changes = (
+        ignoring(model, changes.get("ignore")),
+        {name: changes[name] for name in changes.keys() - {"ignore"}},
+    )
+    label_column, corrections = changes.get("label_column"), changes.get("corrections")
+    new, names = read_new_data(model, location, label_column, corrections, adds_columns=True)
     note(f"Data: {len(new.train.labels):,} samples, with {len(names) - len(old_names)} new classes; {new.how}.")
+    if added := new_columns_in_words(model, new.schema):
+        note(added)
+    model = with_schema(model, new.schema)
     for remark in model.remarks_on(new.train.inputs):
         note(remark)
     for remark in model.architecture.cuts(new.test.inputs):
@@ -65,9 +110,7 @@ def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path
 
     with (
         model.sample_format.stored(new.test.inputs, source=location, folder=folder) as test,
-        Trainer.resumed(
-            model, new.train.inputs, labels, names, rows_by_task, changes, location, folder, new.schema
-        ) as trainer,
+        Trainer.resumed(model, new.train.inputs, labels, names, rows_by_task, changes, location, folder) as trainer,
     ):
         test_before = model.predict(test)[0] if len(test) else np.zeros(0, np.int64)
         held = trainer.learner.buffer.ids.copy()

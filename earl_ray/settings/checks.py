@@ -198,3 +198,9 @@ def _check_needs(settings: Settings, recipe: Recipe) -> None:
         raise InputError(
             f"workers: {settings.workers} cannot share a batch of {settings.batch_size}. Use fewer workers."
         )
+
+
+def check_additive(recipe: Recipe, method: str, action: str) -> None:
+    """Raise an InputError unless the method is additive, which this action needs."""
+    if not recipe.is_additive:
+        raise InputError(f"{method} cannot {action}, because it keeps no sums over its samples. ridge can.")

@@ -140,6 +140,11 @@ class Recipe:
     exportable: bool = True
     # All that it knows is in an export, so that it can go on learning from one.
     updatable: bool = True
+    # All that it has learnt is a sum over samples. So samples can have weights and be taken back, classes can be
+    # merged, and a table can gain columns. Its learner has `take_back`.
+    is_additive: bool = False
+    # The classifier's tensors that only learning needs and that could give samples away. They go with the buffer.
+    private_tensors: tuple[str, ...] = ()
     # It trains through `Step`, whose loss a user may replace.
     takes_stream_loss: bool = True
     # False: where only the head could learn, it fits that in closed form, and so computes no loss.

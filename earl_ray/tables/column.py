@@ -24,6 +24,8 @@ class ValueColumn:
     name: str
     # False in a model of format 1 or 2, which guesses from each new table how its cells are written.
     is_fixed: bool = field(default=False, kw_only=True)
+    # An update added it. A table may lack such a column, as the earlier ones did.
+    is_added: bool = field(default=False, kw_only=True, repr=False)
 
     @classmethod
     def inferred(cls, name: str, table: UserTable) -> Self:

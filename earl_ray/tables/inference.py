@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -129,6 +130,35 @@ def schema_for(table: UserTable, schema: Schema, kind: Kind, label: str = "") ->
     return ColumnChoice(schema, dict.fromkeys(names, "not among the model's inputs"))
 
 
+def with_new_columns(
+    choice: ColumnChoice, table: UserTable, options: DataOptions, labels: pa.ChunkedArray | None, rows: np.ndarray
+) -> ColumnChoice:
+    """A model's columns, followed by those of the others that a new model would read from these training rows.
+
+    Only numbers, categories, dates and times can be added.
+    """
+    ignored, categorical = named_columns(options, "ignore"), named_columns(options, "categorical")
+    if read := [name for name in ignored if name in choice.schema.names]:
+        raise InputError(f"ignore: {read[0]} is among the model's inputs. Train a new model without it.")
+    told: Kinds = dict.fromkeys(categorical, CategoryColumn) | dict.fromkeys(ignored, _Unusable(_IGNORED))
+    found: Kinds = {
+        name: told.get(name) or _kind_by_name(table, name, options) or _kind_by_content(table, name, labels, [rows])
+        for name in sorted(choice.left_out)
+    }
+    _settle_ids(found, table, labels, told, rows, has_other_inputs=True)
+    added, left_out = [], {}
+    for name, kind in found.items():
+        if isinstance(kind, _Unusable):
+            left_out[name] = kind.reason
+        elif not issubclass(kind, ValueColumn):
+            left_out[name] = f"{kind.heading}, which only a new model can read"
+        elif len(rows) < _SERIAL_CELLS and name not in told:
+            left_out[name] = f"new, and it takes {_SERIAL_CELLS} rows to tell whether it is an id"
+        else:
+            added.append(replace(kind.inferred(name, table), is_added=True))
+    return ColumnChoice(Schema((*choice.schema, *added)), left_out)
+
+
 def _column_of_images(table: UserTable, schema: Schema) -> str:
     for name in (*schema.names, *IMAGE_NAMES, *table.unread):
         if name in table:
@@ -240,7 +270,14 @@ def _mean_words(texts: pa.Array | pa.ChunkedArray) -> float:
     return pc.mean(pc.count_substring(texts, " ")).as_py() + 1
 
 
-def _settle_ids(found: Kinds, table: UserTable, labels: pa.ChunkedArray | None, told: Kinds, rows: np.ndarray) -> None:
+def _settle_ids(
+    found: Kinds,
+    table: UserTable,
+    labels: pa.ChunkedArray | None,
+    told: Kinds,
+    rows: np.ndarray,
+    has_other_inputs: bool = False,
+) -> None:
     """Leave out the columns whose values name rows. An id that recurs, as a shop's does, is a category."""
     serial = []
     for name, kind in found.items():
@@ -262,7 +299,7 @@ def _settle_ids(found: Kinds, table: UserTable, labels: pa.ChunkedArray | None, 
         elif is_id:
             found[name] = CategoryColumn
     # A table's only inputs are meant as inputs.
-    if any(name not in serial and not isinstance(kind, _Unusable) for name, kind in found.items()):
+    if has_other_inputs or any(name not in serial and not isinstance(kind, _Unusable) for name, kind in found.items()):
         found.update(dict.fromkeys(serial, _Unusable(_NAMES_ROWS)))
 
 

@@ -73,8 +73,11 @@ class Schema(RootModel[tuple[Annotated[Column, Field(discriminator="kind")], ...
         columns = list(self)
         for table in tables if any(column.is_fixed for column in self.value_columns) else ():
             self._check_names(table)
-            columns = [each.fitted(table) if isinstance(each, ValueColumn) else each for each in columns]
-            columns = with_table_marks(columns, table)
+            present = [
+                each.fitted(table) for each in columns if isinstance(each, ValueColumn) and not _lacks(table, each)
+            ]
+            by_name = {each.name: each for each in with_table_marks(present, table)}
+            columns = [by_name.get(each.name, each) for each in columns]
         return Schema(tuple(columns))
 
     def encode(self, *tables: UserTable) -> np.ndarray | pa.Table | Encoded:
@@ -91,12 +94,12 @@ class Schema(RootModel[tuple[Annotated[Column, Field(discriminator="kind")], ...
     def _check_names(self, table: UserTable) -> None:
         if self.sparse_column and table.sparse is None:
             raise ValueError("the model reads a sparse matrix, which only ContinualClassifier takes")
-        if missing := [name for name in self.names if name not in table]:
+        if missing := [each.name for each in self if each.name not in table and not _lacks(table, each)]:
             raise ValueError(f"{table.name} has no column {missing[0]}")
 
     def _values(self, table: UserTable) -> np.ndarray:
         # A matrix of numbers is taken whole, because it may have thousands of columns.
-        if table.matrix is not None and all(isinstance(column, NumberColumn) for column in self):
+        if table.matrix is not None and all(isinstance(each, NumberColumn) and each.name in table for each in self):
             position_of = {name: position for position, name in enumerate(table.columns)}
             values = np.asarray(table.matrix.take([position_of[name] for name in self.names], 1), np.float64)
             if not ((values >= LARGEST).any() or (values <= -LARGEST).any()):
@@ -105,8 +108,11 @@ class Schema(RootModel[tuple[Annotated[Column, Field(discriminator="kind")], ...
         columns: list[ValueColumn] = [column for column in self if isinstance(column, ValueColumn)]
         if not columns[0].is_fixed:
             columns = with_table_marks([column.fitted(table) for column in columns], table)
-        check_marks(columns, table)
-        parts = [column.encode(table) for column in columns]
+        check_marks([each for each in columns if not _lacks(table, each)], table)
+        parts = [
+            np.full((table.rows, len(each.value_names)), np.nan) if _lacks(table, each) else each.encode(table)
+            for each in columns
+        ]
         return parts[0] if self.sparse_column else np.column_stack(parts)
 
     def _texts(self, table: UserTable) -> pa.Table:
@@ -122,6 +128,11 @@ class Schema(RootModel[tuple[Annotated[Column, Field(discriminator="kind")], ...
 
 # For samples that come from no table.
 NO_COLUMNS = Schema(())
+
+
+def _lacks(table: UserTable, column: object) -> bool:
+    """Whether this is an added column that the table does without."""
+    return isinstance(column, ValueColumn) and column.is_added and column.name not in table
 
 
 def as_list_column(values: np.ndarray) -> pa.Array:

@@ -54,8 +54,10 @@ def assess(
     schema = architecture.sample_format.table
     predictions = held_out_predictions(learner, stream, samples, schema, train_anew, enough, random)
     has_all_classes = bool(new_counts[counts > 0].all())
+    # The classes' plain frequencies would undo the samples' weights.
+    may_reorder = has_all_classes and stream.weights is None
     calibration = fit_calibration(
-        predictions.logits, predictions.labels, counts, earlier.calibration, may_reorder=has_all_classes
+        predictions.logits, predictions.labels, counts, earlier.calibration, may_reorder=may_reorder
     )
     if calibration:
         calibration.is_held_out = predictions.are_held_out

@@ -17,8 +17,8 @@ from earl_ray.files.encoded import EncodedFiles
 from earl_ray.plurals import listed
 from earl_ray.samples.dataset import Split
 from earl_ray.samples.formats import SampleFormat
-from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
-from earl_ray.tables.inference import infer_schema, named_columns, schema_for
+from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions, GrowingOptions
+from earl_ray.tables.inference import infer_schema, named_columns, schema_for, with_new_columns
 from earl_ray.tables.reading import IsKnown, read_table
 from earl_ray.tables.table import MISSING, UserTable, matches, plain_name
 
@@ -95,7 +95,10 @@ def labelled_tables(
     if (task_words := optional("task")) is not None:
         whole = replace(whole, tasks=_task_numbers(tables, task_words, whole, is_test))
     if expected:
-        schema, left_out = schema_for(tables[0], expected.source_columns, expected.kind, label)
+        schema, left_out = choice = schema_for(tables[0], expected.source_columns, expected.kind, label)
+        if isinstance(options, GrowingOptions):
+            training = _rows_to_judge_by(tables[0].rows, is_test, None)[0]
+            schema, left_out = with_new_columns(choice, tables[0], options, tables[0].texts(label), training)
     else:
         rows = _rows_to_judge_by(tables[0].rows, is_test, whole.tasks)
         schema, left_out = infer_schema(tables[0], options, label, rows)

@@ -1,4 +1,4 @@
-"""Ridge regression on fixed features, from sums over the samples. It keeps no sample and needs one pass.
+"""Ridge regression on fixed features, from sums over the samples. It needs one pass, and keeps no more than a few.
 
 The head is that of ACIL (Zhuang et al., 2022), and its random features follow RanPAC (McDonnell et al., 2023).
 """
@@ -7,11 +7,18 @@ from dataclasses import dataclass
 
 from earl_ray.errors import InputError
 from earl_ray.settings.backbones import PATCHES, is_pretrained
-from earl_ray.settings.declarations import Context, has_fixed_features, setting
+from earl_ray.settings.declarations import COUNT, Context, has_fixed_features, setting
 from earl_ray.settings.recipe import OwnSettings, Part, Recipe
 
 # A smaller image has too few patches, and its pixels serve as the columns of a table.
 _LEAST_SIDE = 16
+# About as many as a table has features. The sums of fewer rows would give those rows away too.
+_ROWS_TO_KEEP = 4096
+
+
+def _rows_to_keep(context: Context) -> int:
+    """4096 for your own tables, and otherwise 0."""
+    return _ROWS_TO_KEEP if context.facts.is_custom and context.facts.has_table_values else 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +26,7 @@ class RidgeSettings(OwnSettings):
     """Of the ridge method."""
 
     random_features: int | None = setting(
-        "about how many random features ridge adds; unset, a few thousand, or fewer after a tiny first task",
+        "about how many random features ridge adds; unset, a few thousand, or fewer while it keeps its rows",
         ge=0,
         le=2**14,
     )
@@ -27,6 +34,15 @@ class RidgeSettings(OwnSettings):
         "let ridge favour the latest task or a smoother fit, once that has predicted new tasks better",
         default=True,
     )
+    keep_rows: int = setting(
+        "until ridge has seen more rows than this, it keeps them, and each task derives its features from all of them",
+        default=_rows_to_keep,
+        formerly=0,
+        **COUNT,
+    )
+
+    def replay_capacity(self, buffer_size: int) -> int:
+        return self.keep_rows
 
     def check(self, context: Context) -> None:
         if not has_fixed_features(context):
@@ -53,13 +69,15 @@ def _inner_layers(context: Context) -> int | None:
 
 
 RIDGE = Recipe(
-    about="ridge regression on fixed random features, in one pass and with no buffer",
-    revision=8,
+    about="ridge regression on fixed random features, in one pass and with no replay",
+    revision=9,
     learner=Part("earl_ray.methods.ridge.learner:RidgeLearner"),
     classifier=Part("earl_ray.methods.ridge.classifier:build", RidgeSettings),
     defaults={"backbone": _fixed_backbone, "freeze": True, "augment": False, "inner_layers": _inner_layers},
     takes_gradient_steps=False,
     skips_copies=True,
+    is_additive=True,
+    private_tensors=("head.packed_gram", "head.class_sums", "forecasts.weights"),
     takes_stream_loss=False,
     relative_cost=10,
 )

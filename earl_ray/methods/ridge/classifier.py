@@ -6,6 +6,7 @@ from torch import nn
 from earl_ray.backbones import Classifier
 from earl_ray.methods.ridge import RidgeSettings
 from earl_ray.methods.ridge.drift import Forecasts
+from earl_ray.methods.ridge.features import Features
 from earl_ray.methods.ridge.head import RidgeHead
 from earl_ray.methods.ridge.random_relu import RandomRelu
 from earl_ray.methods.ridge.table_features import TableFeatures
@@ -21,12 +22,10 @@ _FEATURES_OF_A_PART = 1536
 class RidgeClassifier(Classifier):
     """All that the method has learnt is in this module's buffers, so a saved model can go on learning."""
 
-    features: TableFeatures | RandomRelu | TextAndTableFeatures
+    features: Features
     head: RidgeHead  # type: ignore[assignment]
 
-    def __init__(
-        self, features: TableFeatures | RandomRelu | TextAndTableFeatures, classes: int, *, is_sparse: bool = False
-    ) -> None:
+    def __init__(self, features: Features, classes: int, *, is_sparse: bool = False) -> None:
         nn.Module.__init__(self)
         self.features = features
         reads_an_encoder = isinstance(features, RandomRelu) and not is_sparse

@@ -1,6 +1,7 @@
-"""What a table's first task says of where its classes differ. Some groups of random features follow that."""
+"""What a table's rows say of where its classes differ. Some groups of random features follow that."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,21 +24,31 @@ _LEAST_ROWS_FOR_AN_INPUT = 50
 _SCORE_PENALTY = 10.0
 
 
-def column_relevance(inputs: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Each column's share in telling the labels apart. Random trees also find columns that act only together."""
+def random_trees(
+    inputs: np.ndarray,
+    labels: np.ndarray,
+    random: np.random.Generator,
+    count: int,
+    columns_in_a_split: int = _MOST_COLUMNS_IN_A_SPLIT,
+    **sizes: int,
+) -> Any:
+    """So many fitted extremely randomised trees (Geurts et al., 2006). `sizes` are scikit-learn's limits of a tree."""
     from sklearn.ensemble import ExtraTreesClassifier
 
-    rows, columns = inputs.shape
-    trees = ExtraTreesClassifier(
-        n_estimators=_TREES,
-        min_samples_leaf=max(2, rows // _MOST_LEAVES),
-        max_features=min(max(1, columns // 2), _MOST_COLUMNS_IN_A_SPLIT),
-        random_state=int(random.integers(2**32)),
-    )
+    tried = min(columns_in_a_split, _MOST_COLUMNS_IN_A_SPLIT, inputs.shape[1])
+    trees = ExtraTreesClassifier(count, max_features=tried, random_state=int(random.integers(2**32)), **sizes)
     with warnings.catch_warnings():
         # Few samples of each class are no sign of a regression problem here.
         warnings.filterwarnings("ignore", "The number of unique classes")
-        importances = trees.fit(inputs, labels).feature_importances_
+        return trees.fit(inputs, labels)
+
+
+def column_relevance(inputs: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Each column's share in telling the labels apart. Random trees also find columns that act only together."""
+    rows, columns = inputs.shape
+    leaf = max(2, rows // _MOST_LEAVES)
+    trees = random_trees(inputs, labels, random, _TREES, max(1, columns // 2), min_samples_leaf=leaf)
+    importances = trees.feature_importances_
     # Nothing is known of a column that has not varied, or of any if the task has one class.
     is_known = (np.ptp(inputs, axis=0) > 0) & importances.any()
     # Trees give every column some importance by chance, which the square suppresses.

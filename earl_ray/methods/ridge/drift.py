@@ -15,6 +15,8 @@ _SIGNIFICANCE = 2
 _SHARE_OF_THE_PAST = 0.25
 # A task with fewer samples is never favoured.
 _FEWEST_SAMPLES = 10
+# Nor is one with less than this share of the samples of the task before it.
+_LEAST_SHARE_OF_THE_LAST = 0.25
 # Nor is one in which the classes beside its commonest have less than this part of their share so far.
 _LEAST_PART_OF_THE_OTHERS = 0.25
 # A class is missing from a task that has none of it, if its share so far would give it this many samples.
@@ -25,14 +27,16 @@ _LOSS_ON_MISSING_CLASSES = 0.2
 _LARGEST_GROWTH = 5
 
 
-def may_be_favoured(earlier_counts: torch.Tensor, counts: torch.Tensor) -> bool:
+def may_be_favoured(earlier_counts: torch.Tensor, counts: torch.Tensor, last_size: int) -> bool:
     """Whether a task with these class counts can stand for the stream.
 
-    A handful of samples cannot. Nor can a batch that was picked by its label, such as confirmed cases of fraud.
+    A handful of samples cannot, nor can a few corrections after a month of data. Nor can a batch that was picked by its
+    label, such as confirmed cases of fraud.
     """
     commonest = counts.argmax()
     others_now, others_before = (1 - each[commonest] / each.sum() for each in (counts, earlier_counts))
-    return bool(counts.sum() >= _FEWEST_SAMPLES and others_now > _LEAST_PART_OF_THE_OTHERS * others_before)
+    is_large = counts.sum() >= max(_FEWEST_SAMPLES, _LEAST_SHARE_OF_THE_LAST * last_size)
+    return bool(is_large and others_now > _LEAST_PART_OF_THE_OTHERS * others_before)
 
 
 def class_weights(earlier_counts: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
@@ -44,13 +48,13 @@ def class_weights(earlier_counts: torch.Tensor, counts: torch.Tensor) -> torch.T
     return (ratios / ratios.max()).nan_to_num(0)
 
 
-def has_rivals(earlier: Sums, latest: Sums, smoothing: torch.Tensor) -> bool:
+def has_rivals(earlier_counts: torch.Tensor, counts: torch.Tensor, smoothing: torch.Tensor) -> bool:
     """Whether other solutions than the plain one are worth testing on the next task.
 
     They are if the latest task repeats an earlier class. After the first task, they are if smoothing changes anything.
     """
-    is_known = earlier.class_counts > 0
-    return bool(latest.class_counts[is_known].any() if is_known.any() else (smoothing != 1).any())
+    is_known = earlier_counts > 0
+    return bool(counts[is_known].any() if is_known.any() else (smoothing != 1).any())
 
 
 class Rival(NamedTuple):
@@ -98,12 +102,14 @@ class Forecasts(GrowingModule):
     weights: torch.Tensor  # by forecast, class and feature
     biases: torch.Tensor
     record: torch.Tensor  # by forecast: the samples that only it had right, and those that only the plain one had
+    latest_size: torch.Tensor  # the samples of the latest task
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("weights", torch.zeros(0, 0, 0))
         self.register_buffer("biases", torch.zeros(0, 0))
         self.register_buffer("record", torch.zeros(0, 2, dtype=torch.float64))
+        self.register_buffer("latest_size", torch.tensor(0))
 
     def announce(self, predictors: list[tuple[torch.Tensor, torch.Tensor]]) -> None:
         """Keep these weights and biases for the next task, always in the same order. There may be none."""
@@ -120,8 +126,6 @@ class Forecasts(GrowingModule):
 
         The forecasts choose only among the classes that have weight.
         """
-        if not len(self.weights):
-            return torch.zeros_like(self.record)
         _, known_classes, known_width = self.weights.shape
         scores = features[:, :known_width] @ self.weights.mT + self.biases[:, None]
         is_right = scores.masked_fill(by_class[:known_classes] == 0, -torch.inf).argmax(2) == labels

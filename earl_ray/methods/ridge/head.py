@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 
 from earl_ray.backbones.growing import GrowingModule
+from earl_ray.methods.ridge.linear_algebra import packed, unpacked
 from earl_ray.methods.ridge.penalties import ADJUSTMENTS, Family, best_adjustment, likeliest_penalties
 from earl_ray.methods.ridge.sharpness import SharpnessFit, fit_sharpness
 from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
 
-# The penalties are chosen again once there are this many times as many samples.
+# The penalties are chosen again once there are this many times as many samples, or as few.
 _GROWTH_TO_TUNE = 1.25
 # A task with fewer samples does not adjust the penalties.
 _SAMPLES_TO_TRUST = 50
@@ -30,10 +32,16 @@ _UNSEEN_CLASS_LOGIT = -1e4
 
 
 class LabelledFeatures(NamedTuple):
-    """Features by sample, with their labels."""
+    """Features by sample, with their labels and any weights."""
 
     features: torch.Tensor
     labels: torch.Tensor
+    weights: torch.Tensor | None = None
+
+    def first(self, count: int) -> "LabelledFeatures":
+        """Only so many of the samples."""
+        weights = None if self.weights is None else self.weights[:count]
+        return LabelledFeatures(self.features[:count], self.labels[:count], weights)
 
 
 class RidgeHead(GrowingModule):
@@ -47,6 +55,7 @@ class RidgeHead(GrowingModule):
     packed_gram: torch.Tensor  # the lower triangle, row by row
     class_sums: torch.Tensor
     class_counts: torch.Tensor
+    squared_weights: torch.Tensor
     penalties: torch.Tensor  # the likeliest, by group of features
     adjustment: torch.Tensor  # the position in ADJUSTMENTS of what they are multiplied by
     count_when_tuned: torch.Tensor
@@ -66,7 +75,7 @@ class RidgeHead(GrowingModule):
         self.register_buffer("sharpness", torch.ones(()))
         for name in ("class_sums", "weight"):
             self.register_buffer(name, torch.zeros(classes, 0))
-        for name in ("class_counts", "bias"):
+        for name in ("class_counts", "squared_weights", "bias"):
             self.register_buffer(name, torch.zeros(classes))
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
@@ -84,23 +93,40 @@ class RidgeHead(GrowingModule):
         """A copy of the sums so far, with room for this many features and for all classes."""
         sums = Sums.zeros(width, self.out_features, like=self.class_sums)
         known_classes, known_width = self.class_sums.shape
-        for index, row in enumerate(self.packed_gram.split(list(range(1, known_width + 1))) if known_width else ()):
-            sums.gram[index, : index + 1] = row
+        sums.gram[:known_width, :known_width] = unpacked(self.packed_gram, known_width)
         sums.class_sums[:known_classes, :known_width] = self.class_sums
         sums.class_counts[:known_classes] = self.class_counts
+        sums.squared_weights[:known_classes] = self.squared_weights
         return sums
 
-    def fit(self, sums: Sums, groups: torch.Tensor, checks: LabelledFeatures) -> RidgeSolution:
+    def counts_of_all_classes(self) -> torch.Tensor:
+        """The effective number of samples of each class, with 0 for one that is yet to come."""
+        counts = (self.class_counts.square() / self.squared_weights).nan_to_num(0)
+        return F.pad(counts, (0, self.out_features - len(counts)))
+
+    def renumber_classes(self, new_classes: np.ndarray) -> None:
+        """Give each class in the sums its new number. Equal numbers merge classes, and -1 drops one.
+
+        The Gram matrix is not kept by class. So the spread of a dropped class around its mean stays in it.
+        """
+        numbers = torch.as_tensor(new_classes[: len(self.class_counts)], device=self.bias.device)
+        if (is_dropped := (numbers < 0) & (self.class_counts > 0)).any():
+            roots = self.class_sums[is_dropped] / self.class_counts[is_dropped, None].sqrt()
+            self.packed_gram = self.packed_gram - packed(roots.T @ roots)
+        members = (torch.arange(self.out_features).to(numbers)[:, None] == numbers).to(self.bias)
+        for name in ("class_sums", "class_counts", "squared_weights"):
+            setattr(self, name, members @ self.get_buffer(name))
+
+    def fit(self, sums: Sums, groups: torch.Tensor, checks: LabelledFeatures | None) -> RidgeSolution:
         """Keep these sums in place of the old ones, choose the penalties, and return the solution under them.
 
         `groups` says which features share a penalty. `checks` are some of the samples among the sums.
         """
         problem = RidgeProblem(sums)
         has_new_features = len(groups) > self.in_features
-        has_new_classes = sums.class_counts.count_nonzero() > self.class_counts.count_nonzero()
         growth = problem.count / max(1.0, float(self.count_when_tuned))
-        self.packed_gram = torch.cat([row[: index + 1] for index, row in enumerate(sums.gram)])
-        self.class_sums, self.class_counts = sums.class_sums.clone(), sums.class_counts.clone()
+        self.packed_gram = packed(sums.gram)
+        self.class_sums, self.class_counts, self.squared_weights = (each.clone() for each in sums.tensors[1:])
         self.penalties = F.pad(self.penalties, (0, len(self._families) - len(self.penalties)))
 
         def solve(adjustment: float) -> RidgeSolution:
@@ -109,14 +135,10 @@ class RidgeHead(GrowingModule):
         merit = _accuracy_merit if self._tunes_by_accuracy else _log_likelihood
         if self._tunes_by_accuracy and not self.in_features and problem.count >= _SAMPLES_FOR_A_WEAK_START:
             self.adjustment.fill_(ADJUSTMENTS.index(1 / 9))
-        if has_new_features or growth >= _GROWTH_TO_TUNE:
+        if has_new_features or max(growth, 1 / growth) >= _GROWTH_TO_TUNE:
             self.count_when_tuned.fill_(problem.count)
-            # Repeated samples make their labels look more reliable than they are, so without new features or classes
-            # the penalties may fall only slowly.
-            is_more_of_the_same = not (has_new_features or has_new_classes)
-            lowest = self.penalties / growth**2 if is_more_of_the_same else torch.zeros_like(self.penalties)
-            self.penalties = likeliest_penalties(problem, groups, self._families, self.penalties).maximum(lowest)
-            if len(checks.labels) >= _SAMPLES_TO_TRUST:
+            self.penalties = likeliest_penalties(problem, groups, self._families, self.penalties)
+            if checks and len(checks.labels) >= _SAMPLES_TO_TRUST:
                 position, solution = best_adjustment(solve, lambda each: merit(each, checks), int(self.adjustment))
                 self.adjustment.fill_(position)
                 return solution
@@ -125,7 +147,7 @@ class RidgeHead(GrowingModule):
     def predict_with(self, solution: RidgeSolution, checks: LabelledFeatures, task_size: int) -> None:
         """Take the solution's weights, and scale them to fit the leave-one-out scores of the latest task's `checks`."""
         self.weight, self.bias = classifier_weights(solution)
-        earlier_samples = min(float(self.class_counts.sum()) - task_size, _EARLIER_SAMPLES)
+        earlier_samples = np.clip(float(self.counts_of_all_classes().sum()) - task_size, 0, _EARLIER_SAMPLES)
         trust = task_size / (task_size + earlier_samples)
         self.sharpness = self.sharpness ** (1 - trust) * _sharpness_fit(solution, checks).sharpness ** trust
 
@@ -150,6 +172,19 @@ def held_out_scores(solution: RidgeSolution, samples: LabelledFeatures) -> torch
     priors = solution.problem.priors
     scores = priors + _gains(solution) * (solution.leave_one_out(*samples) - priors)
     return scores.masked_fill(priors == 0, -torch.inf)
+
+
+def predicts_better(
+    one: RidgeSolution, its_samples: LabelledFeatures, other: RidgeSolution, others_samples: LabelledFeatures
+) -> bool:
+    """Whether one solution's leave-one-out squared error on some samples is a standard error below the other's."""
+    targets = F.one_hot(its_samples.labels, len(one.bias))
+    own, others = (
+        (solution.leave_one_out(*samples) - targets).square().sum(1)
+        for solution, samples in ((one, its_samples), (other, others_samples))
+    )
+    gains = others - own
+    return len(gains) > 1 and bool(gains.mean() > gains.std() / len(gains) ** 0.5)
 
 
 def _gains(solution: RidgeSolution) -> torch.Tensor:

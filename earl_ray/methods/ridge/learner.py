@@ -1,30 +1,41 @@
-"""The ridge method's learner: one pass over a task adds it to the sums, and the head is solved again."""
+"""The ridge method's learner: one pass over a task adds it to the sums, and the head is solved again.
+
+While it has seen few samples it keeps them in the buffer, and learns all of them anew with each task. Its features then
+follow from all samples so far. The task that no longer fits fixes the features, and the buffer is emptied.
+"""
+
+import copy
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 
 from earl_ray.learn.base import Epoch, Learner
 from earl_ray.learn.batches import Generators, chunks
-from earl_ray.learn.bench import Bench, Random
+from earl_ray.learn.bench import Bench
 from earl_ray.learn.hardware import using_threads
 from earl_ray.learn.inputs import upload
 from earl_ray.learn.state import Stateful
 from earl_ray.methods.ridge import RidgeSettings
 from earl_ray.methods.ridge.classifier import RidgeClassifier
 from earl_ray.methods.ridge.drift import RIVALS, class_weights, favour, has_rivals, may_be_favoured, rival_solutions
-from earl_ray.methods.ridge.head import LabelledFeatures, classifier_weights
+from earl_ray.methods.ridge.head import LabelledFeatures, classifier_weights, predicts_better
 from earl_ray.methods.ridge.linear_algebra import as_many_threads_as_torch
 from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
 from earl_ray.protocol.stream import Task
-from earl_ray.randomness import Source
+from earl_ray.randomness import Source, generator
 
 # Samples whose features are held at once.
 _CHUNK = 2048
-# The features are adapted to a random part of a large task: so many rows at most, and so many values in all.
+# The features observe a large task in parts: so many rows at most, and so many values in all.
 _ROWS_TO_OBSERVE = 50_000
 _VALUES_TO_OBSERVE = 10**7
 # The samples of a task whose leave-one-out predictions adjust the penalties and scale the logits.
 _SAMPLES_TO_CHECK = 1000
+# At most this share of the samples is hidden from a table's rules, to test them on.
+_SHARE_TO_TEST_RULES = 0.25
 _NO_TASK = -1
 
 
@@ -38,18 +49,42 @@ class RidgeLearner(Learner):
         self._process_group = bench.network.process_group
         # By sample id, its task if that may be favoured.
         self._favourable_task = np.full(len(bench.labels), _NO_TASK)
+        # The plain solution of the head's sums, if it is at hand.
+        self._plain: RidgeSolution | None = None
 
     def tensors(self) -> Stateful:
-        return {"favourable_task": self._favourable_task}
+        refitted = {"preprocess": self.bench.inputs.preprocess} if self.buffer.capacity else {}
+        return {"favourable_task": self._favourable_task, **refitted}
 
     def carried(self) -> Stateful:
         return {}
 
     def run_epoch(self, task: Task, index: int, random: Generators) -> Epoch:
-        if len(task.sample_ids):
-            with torch.no_grad(), as_many_threads_as_torch():
-                self._learn(task, random(Source.METHOD))
+        if len(ids := task.sample_ids):
+            with self._solving():
+                self._test_forecasts(ids)
+                if self.buffer.size or not self._model.head.in_features:
+                    tasks = np.append(self.buffer.tasks, np.full(len(ids), task.index))
+                    self._learn_anew(np.append(self.buffer.ids, ids), tasks)
+                else:
+                    self._add(random(Source.METHOD).permutation(ids), task.index)
         return Epoch(task.index, index)
+
+    def take_back(self, ids: np.ndarray, new_classes: np.ndarray) -> None:
+        head, forecasts = self._model.head, self._model.forecasts
+        with self._solving():
+            if self.buffer.size:
+                self._learn_anew(self.buffer.ids.copy(), self.buffer.tasks.copy())
+                return
+            head.renumber_classes(new_classes)
+            sums = head.sums(head.in_features)
+            if len(ids):
+                sums.subtract(self._sum_up(ids))
+            with using_threads(1):
+                self._plain = head.fit(sums, self._model.features.groups, checks=None)
+                head.weight, head.bias = classifier_weights(self._plain)
+            # The rivals rest on what was taken back. The next task brings new ones.
+            forecasts.announce([])
 
     def leave_one_out(self, ids: np.ndarray) -> np.ndarray:
         """Under the solution that predicts.
@@ -61,7 +96,7 @@ class RidgeLearner(Learner):
         tasks = self._favourable_task[ids] if rival.favours_a_task else np.full(len(ids), _NO_TASK)
         logits = head.bias.new_empty(len(ids), head.out_features).cpu().numpy()
         with torch.no_grad(), as_many_threads_as_torch():
-            plain = head.solution(self._model.features.groups)
+            plain = self._plain or head.solution(self._model.features.groups)
             penalties = plain.penalties * self._smoothing() if rival.is_smoother else plain.penalties
             for task in np.unique(tasks).tolist():
                 problem = plain.problem if task == _NO_TASK else self._problem_favouring(task)
@@ -69,11 +104,129 @@ class RidgeLearner(Learner):
                 logits[tasks == task] = self._held_out_logits(solution, ids[tasks == task])
         return logits
 
+    @contextmanager
+    def _solving(self) -> Iterator[None]:
+        self._plain = None
+        with torch.no_grad(), as_many_threads_as_torch():
+            yield
+
+    def _add(self, shuffled: np.ndarray, task: int) -> None:
+        """Learn a task on the features that there are, and on any that it adds."""
+        features, head = self._model.features, self._model.head
+        self._observe(shuffled)
+        sums = head.sums(len(features.groups))
+        earlier_counts, latest = sums.class_counts.clone(), self._sum_up(np.sort(shuffled))
+        if self._may_favour(earlier_counts, shuffled):
+            self._favourable_task[shuffled] = task
+        sums.add(latest)
+        checks = self._labelled(shuffled[:_SAMPLES_TO_CHECK])
+        # From here on SciPy does the work. torch's threads would spin between its small operations, and slow it down.
+        with using_threads(1):
+            self._plain = head.fit(sums, features.groups, checks)
+            self._choose_solution(sums, earlier_counts, shuffled, latest, checks, len(shuffled))
+
+    def _learn_anew(self, ids: np.ndarray, tasks: np.ndarray) -> None:
+        """Derive the features from these samples and learn them, exactly as if they were the first task."""
+        model, random = self._model, generator(self.settings.seed, Source.METHOD, 0, 0)(Source.METHOD)
+        if model.head.in_features:
+            self.bench.refit_preprocessing(ids)
+        fresh = self.bench.new_model(random(Source.WEIGHTS))
+        model.features.load_state_dict(fresh.features.state_dict())
+        model.head.load_state_dict(fresh.head.state_dict())
+        shuffled, are_kept = random.permutation(ids), len(ids) <= self.buffer.capacity
+        first = shuffled[: self._rows_to_observe(ids)]
+        hidden = min(_SAMPLES_TO_CHECK, int(_SHARE_TO_TEST_RULES * len(first)))
+        model.features.derive(self._inputs(first), self.bench.labels[first], random, hidden, is_final=not are_kept)
+        self._observe(shuffled[len(first) :])
+        sums, checks = self._sum_up(ids), self._labelled(shuffled[:_SAMPLES_TO_CHECK])
+        with using_threads(1):
+            sums, checks = self._fit_with_rules_if_they_help(sums, checks, hidden)
+
+        earlier_counts = counts = torch.zeros_like(sums.class_counts)
+        model.forecasts.latest_size.zero_()
+        for task in np.unique(tasks).tolist():
+            latest = ids[tasks == task]
+            earlier_counts, counts = counts, counts + self._class_counts(latest)
+            self._favourable_task[latest] = task if self._may_favour(earlier_counts, latest) else _NO_TASK
+        latest_sums = sums if len(latest) == len(ids) else self._sum_up(latest)
+        with using_threads(1):
+            self._choose_solution(sums, earlier_counts, latest, latest_sums, checks, len(ids))
+
+        self.buffer.clear()
+        for slot in range(len(ids) if are_kept else 0):
+            self.buffer.put(slot, int(ids[slot]), tasks[slot], math.nan)
+
+    def _fit_with_rules_if_they_help(
+        self, sums: Sums, checks: LabelledFeatures, hidden: int
+    ) -> tuple[Sums, LabelledFeatures]:
+        """Fit the head, and return the sums and the checks of the features that stay.
+
+        Rules have seen labels, so the marginal likelihood overrates them. The first `hidden` checks judge them fairly.
+        """
+        features, head = self._model.features, self._model.head
+        others = (~features.is_rule).nonzero()[:, 0]
+        if len(others) == len(features.groups):
+            self._plain = head.fit(sums, features.groups, checks)
+            return sums, checks
+        other_sums, other_checks = sums.of_features(others), checks._replace(features=checks.features[:, others])
+        self._plain = head.fit(other_sums, features.groups[others], other_checks)
+        head_with_rules = copy.deepcopy(head)
+        with_rules = head_with_rules.fit(sums, features.groups, checks)
+        if predicts_better(with_rules, checks.first(hidden), self._plain, other_checks.first(hidden)):
+            head.load_state_dict(head_with_rules.state_dict())
+            self._plain = with_rules
+            return sums, checks
+        features.drop_rules()
+        return other_sums, other_checks
+
+    def _choose_solution(
+        self,
+        sums: Sums,
+        earlier_counts: torch.Tensor,
+        ids: np.ndarray,
+        latest: Sums,
+        checks: LabelledFeatures,
+        checked_for: int,
+    ) -> None:
+        """Predict with the plain solution or a rival, after a task that has the samples `ids` and the sums `latest`.
+
+        The `checks` stand for `checked_for` samples.
+        """
+        assert self._plain
+        forecasts, smoothing, solutions = self._model.forecasts, self._smoothing(), [self._plain]
+        follows_drift = self.settings.of(RidgeSettings).follow_drift
+        may_drift = follows_drift and has_rivals(earlier_counts, latest.class_counts, smoothing)
+        if may_drift:
+            is_favoured = self._favourable_task[ids[0]] != _NO_TASK
+            solutions += rival_solutions(self._plain, sums, latest if is_favoured else None, smoothing)
+        forecasts.announce([classifier_weights(each) for each in solutions] if may_drift else [])
+        rival = forecasts.predicting()
+        if rival.favours_a_task and checked_for > len(ids):
+            checks = self._labelled(ids[:: math.ceil(len(ids) / _SAMPLES_TO_CHECK)])
+        self._model.head.predict_with(solutions[RIVALS.index(rival)], checks, checked_for)
+
+    def _may_favour(self, earlier_counts: torch.Tensor, ids: np.ndarray) -> bool:
+        """Whether the next task, which has these samples, can stand for the stream."""
+        latest_size = self._model.forecasts.latest_size
+        may_favour = may_be_favoured(earlier_counts, self._class_counts(ids), int(latest_size))
+        latest_size.fill_(len(ids))
+        return may_favour
+
+    def _test_forecasts(self, ids: np.ndarray) -> None:
+        """Record how the forecasts fare on a task that they have not learnt."""
+        head, forecasts = self._model.head, self._model.forecasts
+        earlier_counts, counts = head.counts_of_all_classes(), self._class_counts(ids)
+        weights, record = class_weights(earlier_counts, counts), torch.zeros_like(forecasts.record)
+        if len(forecasts.weights):
+            for samples in self._own_part(ids):
+                record += forecasts.compare(samples.features, samples.labels, weights)
+            self._process_group.all_reduce(record)
+        forecasts.add(record, earlier_counts, counts)
+
     def _problem_favouring(self, task: int) -> RidgeProblem:
         head = self._model.head
         sums = head.sums(head.in_features)
-        of_task, _ = self._sum_up(np.flatnonzero(self._favourable_task == task), torch.ones_like(sums.class_counts))
-        favour(sums, of_task)
+        favour(sums, self._sum_up(np.flatnonzero(self._favourable_task == task)))
         return RidgeProblem(sums)
 
     def _held_out_logits(self, solution: RidgeSolution, ids: np.ndarray) -> np.ndarray:
@@ -83,45 +236,31 @@ class RidgeLearner(Learner):
             logits[rows[0] : rows[-1] + 1] = head.leave_one_out(solution, self._labelled(ids[rows]))
         return self._process_group.gather(logits[own_rows], len(ids)).cpu().numpy()
 
-    def _learn(self, task: Task, random: Random) -> None:
-        ids = task.sample_ids
-        features, head, forecasts = self._model.features, self._model.head, self._model.forecasts
-        shuffled = random.permutation(ids)
-        values_in_a_row = self._inputs(ids[:1]).numel()
-        observed = shuffled[: min(_ROWS_TO_OBSERVE, _VALUES_TO_OBSERVE // values_in_a_row)]
-        features.observe(self._inputs(observed), self.bench.labels[observed], random)
+    def _observe(self, ids: np.ndarray) -> None:
+        """All of a task is observed before any of it is summed, so that a sample's features never change."""
+        if len(ids) and self._model.features.grows:
+            random = generator(self.settings.seed, Source.METHOD, len(self._model.features.groups))
+            for some in chunks(ids, self._rows_to_observe(ids)):
+                self._model.features.observe(self._inputs(some), random)
 
-        sums = head.sums(len(features.groups))
-        counts = torch.from_numpy(np.bincount(self.bench.labels[ids], minlength=head.out_features)).to(head.bias)
-        latest, record = self._sum_up(ids, class_weights(sums.class_counts, counts))
-        forecasts.add(record, sums.class_counts, counts)
-        favoured = latest if may_be_favoured(sums.class_counts, counts) else None
-        self._favourable_task[ids] = task.index if favoured else _NO_TASK
-        smoothing = self._smoothing()
-        may_drift = self.settings.of(RidgeSettings).follow_drift and has_rivals(sums, latest, smoothing)
-        sums.add(latest)
+    def _rows_to_observe(self, ids: np.ndarray) -> int:
+        return min(_ROWS_TO_OBSERVE, _VALUES_TO_OBSERVE // self._inputs(ids[:1]).numel())
 
-        checks = self._labelled(shuffled[:_SAMPLES_TO_CHECK])
-        # From here on SciPy does the work. torch's threads would spin between its small operations, and slow it down.
-        with using_threads(1):
-            solutions = [head.fit(sums, features.groups, checks)]
-            if may_drift:
-                solutions += rival_solutions(solutions[0], sums, favoured, smoothing)
-            forecasts.announce([classifier_weights(each) for each in solutions] if may_drift else [])
-            head.predict_with(solutions[RIVALS.index(forecasts.predicting())], checks, len(ids))
-
-    def _sum_up(self, ids: np.ndarray, weights: torch.Tensor) -> tuple[Sums, torch.Tensor]:
-        """The sums of these samples, and how the forecasts fared on them with these weights for the classes."""
-        head, forecasts = self._model.head, self._model.forecasts
+    def _sum_up(self, ids: np.ndarray) -> Sums:
+        head = self._model.head
         sums = Sums.zeros(len(self._model.features.groups), head.out_features, like=head.bias)
-        record = torch.zeros_like(forecasts.record)
-        for some in chunks(ids[self._process_group.shard(len(ids))], _CHUNK):
-            samples = self._labelled(some)
+        for samples in self._own_part(ids):
             sums.add_samples(*samples)
-            record += forecasts.compare(*samples, weights)
-        for tensor in (*sums.tensors, record):
+        for tensor in sums.tensors:
             self._process_group.all_reduce(tensor)
-        return sums, record
+        return sums
+
+    def _own_part(self, ids: np.ndarray) -> Iterator[LabelledFeatures]:
+        return map(self._labelled, chunks(ids[self._process_group.shard(len(ids))], _CHUNK))
+
+    def _class_counts(self, ids: np.ndarray) -> torch.Tensor:
+        head = self._model.head
+        return torch.from_numpy(np.bincount(self.bench.labels[ids], minlength=head.out_features)).to(head.bias)
 
     def _smoothing(self) -> torch.Tensor:
         """By feature, what a smoother solution multiplies its penalty by."""
@@ -132,5 +271,7 @@ class RidgeLearner(Learner):
         return self.bench.inputs.prepare(self.bench.inputs.fetch(ids))
 
     def _labelled(self, ids: np.ndarray) -> LabelledFeatures:
-        labels = upload(self.bench.labels[ids].astype(np.int64), self.bench.device)
-        return LabelledFeatures(self._model.features(self._inputs(ids)), labels)
+        bench = self.bench
+        labels = upload(bench.labels[ids].astype(np.int64), bench.device)
+        weights = None if bench.sample_weights is None else upload(bench.sample_weights[ids], bench.device)
+        return LabelledFeatures(self._model.features(self._inputs(ids)), labels, weights)

@@ -1,4 +1,4 @@
-"""The three operations that take nearly all of a ridge head's time.
+"""The operations that take nearly all of a ridge head's time.
 
 On a CPU they go through SciPy, whose OpenBLAS is twice as fast at them as torch's MKL on AMD processors, and has a
 product that computes only one triangle. LAPACK reads matrices by columns, so it gets each as its transpose.
@@ -27,6 +27,19 @@ def add_gram(gram: torch.Tensor, features: torch.Tensor) -> None:
         return
     syrk = scipy.linalg.get_blas_funcs("syrk", [gram.numpy()])
     syrk(1.0, features.numpy().T, beta=1.0, c=gram.numpy().T, overwrite_c=True)
+
+
+def packed(matrix: torch.Tensor) -> torch.Tensor:
+    """The lower triangle, row by row."""
+    return torch.cat([row[: index + 1] for index, row in enumerate(matrix)])
+
+
+def unpacked(triangle: torch.Tensor, width: int) -> torch.Tensor:
+    """The matrix whose lower triangle was `packed`, with zeros above it."""
+    matrix = triangle.new_zeros(width, width)
+    for index, row in enumerate(triangle.split(list(range(1, width + 1))) if width else ()):
+        matrix[index, : index + 1] = row
+    return matrix
 
 
 def cholesky(matrix: torch.Tensor) -> torch.Tensor | None:

@@ -5,12 +5,12 @@ import math
 import numpy as np
 import torch
 
-from earl_ray.backbones.growing import GrowingModule
+from earl_ray.methods.ridge.features import Features
 from earl_ray.methods.ridge.penalties import Family
 
 # The default number of random features. The head's memory grows with its square.
 _USUAL_WIDTH = 3072
-# Inner layers gain from more, which then grow with the square root of the samples that `observe` gets.
+# Inner layers gain from more, which then grow with the square root of the samples that `derive` gets.
 _WIDTH_BY_ROOT_OF_SAMPLES = 64
 _LARGEST_WIDTH = 5120
 # How much the projections read of a last stage that has inner layers beside it. The last stage is nearly linear in the
@@ -18,7 +18,7 @@ _LARGEST_WIDTH = 5120
 _LAST_STAGE_WEIGHT = 1 / 3
 
 
-class RandomRelu(GrowingModule):
+class RandomRelu(Features):
     """Maps standardised features to themselves and `width` rectified random projections of them.
 
     The first `inner_inputs` of the features come from an encoder's inner layers.
@@ -36,10 +36,10 @@ class RandomRelu(GrowingModule):
         self.register_buffer("projection", torch.zeros(inputs, 0))
         self.register_buffer("groups", torch.zeros(0, dtype=torch.int64))
 
-    def observe(self, inputs: torch.Tensor, labels: np.ndarray, random: np.random.Generator) -> None:
-        """Draw the projections at the first task. Only their number depends on its samples."""
-        if len(self.groups):
-            return
+    def derive(
+        self, inputs: torch.Tensor, labels: np.ndarray, random: np.random.Generator, hidden: int, *, is_final: bool
+    ) -> None:
+        """Draw the projections. Only their number depends on the samples."""
         largest = _LARGEST_WIDTH if self._inner_inputs else _USUAL_WIDTH
         usual = int(np.clip(_WIDTH_BY_ROOT_OF_SAMPLES * math.sqrt(len(inputs)), _USUAL_WIDTH, largest))
         own, width = len(self.projection), usual if self._width is None else self._width

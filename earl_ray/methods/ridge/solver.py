@@ -18,6 +18,8 @@ _LEAST_PENALTY = 1e-4
 _SAFETY_FACTORS = (1, 10, 100, 10_000)
 # Leave-one-out scores divide by 1 - leverage, which can round to 0 for an outlier.
 _LEAST_DIVISOR = 1e-6
+# What is left of a class after a subtraction is rounding, if it is less than this share.
+_ROUNDING = 1e-6
 
 
 @dataclass
@@ -26,27 +28,45 @@ class Sums:
 
     gram: torch.Tensor  # by feature and feature; only the lower triangle is kept up
     class_sums: torch.Tensor  # by class and feature
-    class_counts: torch.Tensor
+    class_counts: torch.Tensor  # each sample counts as its weight
+    squared_weights: torch.Tensor  # by class
 
     @classmethod
     def zeros(cls, width: int, classes: int, like: torch.Tensor) -> Self:
         """The sums of no samples, with the type and device of `like`."""
-        return cls(like.new_zeros(width, width), like.new_zeros(classes, width), like.new_zeros(classes))
+        return cls(*(like.new_zeros(shape) for shape in ((width, width), (classes, width), (classes,), (classes,))))
 
     @property
-    def tensors(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The three sums."""
-        return self.gram, self.class_sums, self.class_counts
+    def tensors(self) -> tuple[torch.Tensor, ...]:
+        """The four sums."""
+        return self.gram, self.class_sums, self.class_counts, self.squared_weights
 
-    def add_samples(self, features: torch.Tensor, labels: torch.Tensor) -> None:
-        """Add these samples in place."""
+    def add_samples(self, features: torch.Tensor, labels: torch.Tensor, weights: torch.Tensor | None = None) -> None:
+        """Add these samples in place. Without `weights`, each has the weight 1."""
         features = features.to(self.gram.dtype)
-        add_gram(self.gram, features)
         # A product gives the same result on every run, which `index_add_` does not on a GPU.
         present, positions = labels.unique(return_inverse=True)
         members = F.one_hot(positions, len(present)).to(features.dtype)
+        if weights is None:
+            add_gram(self.gram, features)
+        else:
+            add_gram(self.gram, features * weights[:, None].sqrt().to(features))
+            members *= weights[:, None]
         self.class_sums[present] += members.T @ features
         self.class_counts[present] += members.sum(0)
+        self.squared_weights[present] += members.square().sum(0)
+
+    def of_features(self, positions: torch.Tensor) -> "Sums":
+        """The sums of only these features, which are in ascending order."""
+        gram = self.gram.index_select(0, positions).index_select(1, positions)
+        return Sums(gram, self.class_sums[:, positions], self.class_counts.clone(), self.squared_weights.clone())
+
+    def subtract(self, other: Self) -> None:
+        """Take the sums of some of its samples out, in place."""
+        is_emptied = other.class_counts >= (1 - _ROUNDING) * self.class_counts
+        self.add(other, -1)
+        for by_class in (self.class_sums, self.class_counts, self.squared_weights):
+            by_class[is_emptied] = 0
 
     def add(self, other: Self, weight: float = 1.0) -> None:
         """Add other sums in place, as if each of their samples counted `weight` times."""
@@ -60,17 +80,22 @@ class Sums:
 
 
 class RidgeProblem:
-    """The sums, centred on their means, which leaves the intercept without a penalty."""
+    """The sums, centred on their means, which leaves the intercept without a penalty.
+
+    Only the ratios of the weights matter. They are scaled to add up to the effective number of samples (Kish, 1965).
+    """
 
     def __init__(self, sums: Sums) -> None:
-        self.count = float(sums.class_counts.sum())
-        self.priors = sums.class_counts / self.count
-        self.mean = sums.class_sums.sum(0) / self.count
+        total = float(sums.class_counts.sum())
+        self.weight_scale = total / float(sums.squared_weights.sum())
+        self.count = self.weight_scale * total
+        self.priors = sums.class_counts / total
+        self.mean = sums.class_sums.sum(0) / total
         # Only its lower triangle counts.
-        self.scatter = sums.gram.addr(self.mean, self.mean, alpha=-self.count)
-        self.targets = (sums.class_sums - sums.class_counts[:, None] * self.mean).T
+        self.scatter = sums.gram.addr(self.mean, self.mean, beta=self.weight_scale, alpha=-self.count)
+        self.targets = self.weight_scale * (sums.class_sums - sums.class_counts[:, None] * self.mean).T
         self.label_scatters = self.count * self.priors * (1 - self.priors)
-        self.least_penalties = _LEAST_PENALTY * sums.gram.diagonal().clamp(min=1)
+        self.least_penalties = _LEAST_PENALTY * (self.weight_scale * sums.gram.diagonal()).clamp(min=1)
 
 
 class RidgeSolution:
@@ -111,10 +136,14 @@ class RidgeSolution:
         whitened = solve_lower(self._factor, (features - self.problem.mean).T)
         return 1 / self.problem.count + whitened.square_().sum(0)
 
-    def leave_one_out(self, features: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    def leave_one_out(
+        self, features: torch.Tensor, labels: torch.Tensor, weights: torch.Tensor | None = None
+    ) -> torch.Tensor:
         """The scores that each of these samples would get had it not been among the sums."""
         features = features.to(self.weight.dtype)
-        leverage = self.leverage(features)[:, None]
+        leverage = self.problem.weight_scale * self.leverage(features)[:, None]
+        if weights is not None:
+            leverage *= weights[:, None]
         scores = F.linear(features, self.weight, self.bias)
         given = F.one_hot(labels, len(self.bias))
         return (scores - leverage * given) / (1 - leverage).clamp(min=_LEAST_DIVISOR)

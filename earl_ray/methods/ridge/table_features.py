@@ -1,7 +1,8 @@
 """Fixed nonlinear features of a table's rows, for a head that keeps sums over samples.
 
 A feature never changes once it exists, because the sums of earlier tasks could not follow it. Later tasks can only add
-features that were zero for every earlier row: for a column that was constant, a new category, or a first missing value.
+features that were zero for every earlier row: for a column that is new or was constant, a new category, or a first
+missing value.
 """
 
 import math
@@ -10,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from earl_ray.backbones.column_scaling import ColumnScaling, without_far_outliers
-from earl_ray.backbones.growing import GrowingModule
+from earl_ray.methods.ridge.categories import admitted
 from earl_ray.methods.ridge.directions import (
     ROWS_FOR_RELEVANCE,
     ROWS_FOR_SCORES,
@@ -20,7 +22,9 @@ from earl_ray.methods.ridge.directions import (
     linear_scores,
     supports_linear_scores,
 )
+from earl_ray.methods.ridge.features import Features
 from earl_ray.methods.ridge.penalties import Family
+from earl_ray.methods.ridge.rules import ROWS_FOR_RULES, Rules
 
 
 class _FourierGroup(NamedTuple):
@@ -28,19 +32,18 @@ class _FourierGroup(NamedTuple):
 
     share: float  # of the number of random features
     frequency: float  # the inverse of the bandwidth, for standardised columns
-    by_relevance: bool  # whether columns count as much as they mattered in the first task, or else equally
-    columns: int | None = None  # how many columns each feature reads, if not all
+    by_relevance: bool  # whether columns count as much as they mattered to random trees, or else equally
 
 
 # The head gives each group its own penalty as tasks arrive, so no bandwidth is final.
 _FOURIER_GROUPS = (
     _FourierGroup(share=1 / 8, frequency=0.6, by_relevance=False),
     _FourierGroup(share=1 / 2, frequency=1.5, by_relevance=False),
-    _FourierGroup(share=1 / 4, frequency=1.5, by_relevance=True),
-    _FourierGroup(share=1 / 8, frequency=3.0, by_relevance=True, columns=2),
+    _FourierGroup(share=3 / 8, frequency=1.5, by_relevance=True),
 )
 # Saved models hold these numbers, so a new group goes after the others.
-_LINEAR_GROUP = len(_FOURIER_GROUPS)
+_RULE_GROUP = len(_FOURIER_GROUPS)
+_LINEAR_GROUP = _RULE_GROUP + 1
 _INDICATOR_GROUP = _LINEAR_GROUP + 1
 # Fourier features of a linear classifier's scores. They let the head bend those scores, as a softmax does.
 _SCORE_GROUP = _INDICATOR_GROUP + 1
@@ -53,30 +56,35 @@ _FIRST_COLUMN_GROUP = _SCORE_GROUP + 1
 _MOST_COLUMN_GROUPS = 128
 
 _FOURIER_FAMILIES = tuple(Family(f"fourier {number}", smoothing=1000) for number in range(len(_FOURIER_GROUPS)))
+_RULE_FAMILY = Family("rules", smoothing=1000)
 _LINEAR_FAMILY = Family("linear", smoothing=1)
 _INDICATOR_FAMILY = Family("indicators", smoothing=30)
 _SCORE_FAMILY = Family("scores", smoothing=1000)
 
 # The random features that a kernel needs grow with the square root of the rows, so small tables are quick.
-_FOURIER_BY_ROOT_OF_ROWS = 56
+_FOURIER_BY_ROOT_OF_ROWS = 24
 _FEWEST_FOURIER = 256
 _MOST_FOURIER = 3072
 # A step is a feature that says on which side of a threshold a number lies. These are the most steps of all columns
 # together, and of one. A column may matter at exact amounts, so it can have many.
 _STEPS = 1024
 _STEPS_OF_A_COLUMN = 128
-# The Gram matrix grows with the square of these. Beyond them, columns are projected and new categories are ignored.
+# The Gram matrix grows with the square of this. Beyond it, columns are projected.
 _MOST_LINEAR = 2048
-_MOST_CATEGORIES = 2048
+# A rarer category is no condition of a rule. Thousands of them would crowd the other columns out of the trees.
+_LEAST_SHARE_FOR_RULES = 0.005
 # Codes are never negative, so this one is free to stand for a missing value.
 _MISSING = -1.0
 
 
-class TableFeatures(GrowingModule):
-    """Maps float64 rows, in which NaN is missing, to Fourier features, standardised numbers, steps and categories.
+class TableFeatures(Features):
+    """Maps float64 rows, in which NaN is missing, to Fourier features, standardised numbers, rules and indicators.
 
     The `categorical` columns hold codes, which are whole numbers from 0 up. A code that no task had is unknown.
+    Columns that come after the features were derived get only indicators.
     """
+
+    grows = True
 
     is_categorical: torch.Tensor
     centres: torch.Tensor
@@ -92,20 +100,25 @@ class TableFeatures(GrowingModule):
     indicator_values: torch.Tensor  # a step's threshold, or a category's code
     indicator_is_step: torch.Tensor
     category_indicators: torch.Tensor  # which indicators are no steps
-    groups: torch.Tensor  # by feature
 
     def __init__(self, columns: int, categorical: Sequence[int], width: int | None) -> None:
         super().__init__()
         self._width = width
-        self._has_column_groups = columns <= _MOST_COLUMN_GROUPS
-        of_columns = [_INDICATOR_FAMILY] * columns if self._has_column_groups else []
-        # By group.
-        self.families = (*_FOURIER_FAMILIES, _LINEAR_FAMILY, _INDICATOR_FAMILY, _SCORE_FAMILY, *of_columns)
-        self.register_buffer("is_categorical", torch.from_numpy(np.isin(np.arange(columns), categorical)))
-        for name in ("centres", "scales", "relevance"):
-            self.register_buffer(name, torch.zeros(columns, dtype=torch.float64))
-        self.register_buffer("lowest", torch.full((columns,), math.inf, dtype=torch.float64))
-        self.register_buffer("highest", torch.full((columns,), -math.inf, dtype=torch.float64))
+        self._categorical = categorical
+        of_columns = [_INDICATOR_FAMILY] * min(columns, _MOST_COLUMN_GROUPS)
+        self.families = (
+            *_FOURIER_FAMILIES,
+            _RULE_FAMILY,
+            _LINEAR_FAMILY,
+            _INDICATOR_FAMILY,
+            _SCORE_FAMILY,
+            *of_columns,
+        )
+        self.rules = Rules()
+        self.register_buffer("is_categorical", torch.zeros(0, dtype=torch.bool))
+        for name in ("centres", "scales", "relevance", "lowest", "highest"):
+            self.register_buffer(name, torch.zeros(0, dtype=torch.float64))
+        self._add_columns(columns)
         self.register_buffer("frequencies", torch.zeros(columns, 0))
         for name in ("category_frequencies", "phases", "projection"):
             self.register_buffer(name, torch.zeros(0))
@@ -115,26 +128,31 @@ class TableFeatures(GrowingModule):
         self.register_buffer("indicator_is_step", torch.zeros(0, dtype=torch.bool))
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
-        rows = rows.flatten(1).double()
-        numbers = torch.where(rows.isnan(), self.centres, rows)
-        indicators = self._indicators(rows, numbers)
+        rows = rows.flatten(1)[:, : len(self.centres)].double()
+        numbers, codes = self._numbers(rows), self._codes(rows)
+        indicators, first_columns = self._indicators(numbers, codes), len(self.frequencies)
         # Beyond the values that it has seen, a cosine is noise. So it holds its last value there, as a tree does.
-        angles = self._standardised(numbers.clamp(self.lowest, self.highest)) @ self.frequencies + self.phases
+        within_range = self._standardised(numbers.clamp(self.lowest, self.highest))[:, :first_columns]
+        angles = within_range @ self.frequencies + self.phases
         if len(self.category_indicators):
             angles = angles + indicators[:, self.category_indicators] @ self.category_frequencies
-        linear = self._standardised(numbers)
+        linear = self._standardised(numbers)[:, :first_columns]
         if len(self.projection):
             linear = linear @ self.projection
-        return torch.cat([angles.cos(), linear, indicators], 1)
+        rules = [self.rules(numbers, codes).to(linear.dtype)] if len(self.rules) else []
+        return torch.cat([angles.cos(), linear, *rules, indicators], 1)
+
+    def _numbers(self, rows: torch.Tensor) -> torch.Tensor:
+        return torch.where(rows.isnan(), self.centres, rows)
 
     def _standardised(self, numbers: torch.Tensor) -> torch.Tensor:
         return ColumnScaling(self.centres, self.scales).apply(numbers).to(self.phases.dtype)
 
-    def _indicators(self, rows: torch.Tensor, numbers: torch.Tensor) -> torch.Tensor:
+    def _indicators(self, numbers: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
         columns, values = self.indicator_columns, self.indicator_values
         # A step is 0 on the centre's side of its threshold, where a column that was constant has been all along.
         steps = (numbers[:, columns] > values) != (self.centres[columns] > values)
-        matches = self._codes(rows)[:, columns] == values
+        matches = codes[:, columns] == values
         return torch.where(self.indicator_is_step, steps, matches).to(self.phases.dtype)
 
     def category_codes(self) -> tuple[torch.Tensor, torch.Tensor]:
@@ -146,23 +164,62 @@ class TableFeatures(GrowingModule):
         """Category codes, with `_MISSING` for a missing value in any column, and NaN for a number."""
         return torch.where(rows.isnan(), _MISSING, torch.where(self.is_categorical, rows, math.nan))
 
-    def observe(self, rows: torch.Tensor, labels: np.ndarray, random: np.random.Generator) -> None:
-        """Add the features that a task's rows, in random order, call for. The first task draws the Fourier features."""
-        rows = rows.flatten(1).double()
-        started_varying, is_first_task = self._measure(rows), not len(self.groups)
-        new_categories = self._new_categories(rows)
-        varying_inputs = len(started_varying) + len(new_categories)
-        has_scores = is_first_task and supports_linear_scores(labels[:ROWS_FOR_SCORES], varying_inputs)
-        if is_first_task:
-            self.relevance.copy_(torch.from_numpy(self._relevance(rows, labels, random)))
-            usual = int(np.clip(_FOURIER_BY_ROOT_OF_ROWS * math.sqrt(len(rows)), _FEWEST_FOURIER, _MOST_FOURIER))
-            self._draw_fourier_features(usual if self._width is None else self._width, has_scores, random)
-            self._add_linear_features(random)
-        for column in started_varying:
-            self._add_steps(column, rows[:, column].cpu().numpy())
-        self._add_categories(new_categories, random)
+    @property
+    def is_rule(self) -> torch.Tensor:
+        return self.groups == _RULE_GROUP
+
+    def drop_rules(self) -> None:
+        self.groups = self.groups[~self.is_rule]
+        self.rules.clear()
+
+    def derive(
+        self, inputs: torch.Tensor, labels: np.ndarray, random: np.random.Generator, hidden: int, *, is_final: bool
+    ) -> None:
+        rows = inputs.flatten(1).double()
+        varying, categories = self._measure(rows), self._new_categories(rows)
+        has_scores = supports_linear_scores(labels[:ROWS_FOR_SCORES], len(varying) + len(categories))
+        self.relevance.copy_(torch.from_numpy(self._relevance(rows, labels, random)))
+        for_these_rows = int(np.clip(_FOURIER_BY_ROOT_OF_ROWS * math.sqrt(len(rows)), _FEWEST_FOURIER, _MOST_FOURIER))
+        usual = _MOST_FOURIER if is_final else for_these_rows
+        self._draw_fourier_features(usual if self._width is None else self._width, has_scores, random)
+        self._add_linear_features(random)
+        self._add_rules(rows[hidden:][:ROWS_FOR_RULES], labels[hidden:][:ROWS_FOR_RULES], varying, categories, random)
+        self._add_indicators_for(rows, varying, categories, random)
         if has_scores:
             self._aim_score_features(rows[:ROWS_FOR_SCORES], labels[:ROWS_FOR_SCORES], random)
+
+    def observe(self, inputs: torch.Tensor, random: np.random.Generator) -> None:
+        rows = inputs.flatten(1).double()
+        self._add_columns(rows.shape[1] - len(self.centres))
+        self._add_indicators_for(rows, self._measure(rows), self._new_categories(rows), random)
+
+    def _add_columns(self, count: int) -> None:
+        positions = len(self.centres) + np.arange(count)
+        self.append("is_categorical", np.isin(positions, self._categorical))
+        starts = {"centres": 0, "scales": 0, "relevance": 0, "lowest": math.inf, "highest": -math.inf}
+        for name, start in starts.items():
+            self.append(name, np.full(count, start))
+
+    def _add_rules(
+        self,
+        rows: torch.Tensor,
+        labels: np.ndarray,
+        varying: list[int],
+        categories: list[tuple[int, float]],
+        random: np.random.Generator,
+    ) -> None:
+        numbers, codes = self._numbers(rows).cpu().numpy(), self._codes(rows).cpu().numpy()
+        members = (((column, code), codes[:, column] == code) for column, code in categories)
+        common = {category: is_member for category, is_member in members if is_member.mean() >= _LEAST_SHARE_FOR_RULES}
+        self.rules.grow({column: numbers[:, column] for column in varying}, common, labels, random)
+        self.append("groups", np.full(len(self.rules), _RULE_GROUP))
+
+    def _add_indicators_for(
+        self, rows: torch.Tensor, varying: list[int], categories: list[tuple[int, float]], random: np.random.Generator
+    ) -> None:
+        for column in varying:
+            self._add_steps(column, rows[:, column].cpu().numpy())
+        self._add_categories(categories, random)
 
     def _measure(self, rows: torch.Tensor) -> list[int]:
         """Centre each column at its first values, and scale it at its first variation. Returns the newly scaled."""
@@ -187,8 +244,6 @@ class TableFeatures(GrowingModule):
         for number, group in enumerate(_FOURIER_GROUPS):
             count = math.ceil(group.share * width)
             shares = self.relevance.cpu().numpy() if group.by_relevance else np.full(columns, 1 / columns)
-            if group.columns:
-                shares = random.multinomial(group.columns, shares, count) / group.columns
             frequencies[number] = random.standard_normal((count, columns)) * np.sqrt(shares) * group.frequency
         if has_scores:
             frequencies[_SCORE_GROUP] = np.zeros((math.ceil(_SCORE_SHARE * width), columns))
@@ -221,9 +276,10 @@ class TableFeatures(GrowingModule):
         values = values[~np.isnan(values)]
         # Half of the steps go by relevance, and half are shared equally.
         share = float(self.relevance[column] + 1 / (~self.is_categorical).sum()) / 2
-        # A small first task has few Fourier features and stays quick, so its steps must not outnumber them.
+        # A small table has few Fourier features and stays quick, so its steps must not outnumber them.
         count = min(_STEPS_OF_A_COLUMN, int(share * min(_STEPS, max(_FEWEST_FOURIER, len(self.phases)))))
-        thresholds = np.unique(np.append(values, float(self.centres[column])))[:-1]
+        distinct = np.unique(np.append(values, float(self.centres[column])))
+        thresholds = distinct[:-1]
         if len(thresholds) > count:
             # Half go by the rows. The rest go by the distinct values, which serves a column that is mostly one value.
             by_rows = _quantiles(values, count // 2)
@@ -234,13 +290,14 @@ class TableFeatures(GrowingModule):
         """The column and the code of each category that is to get an indicator. A missing value counts as one."""
         known = self.category_indicators
         taken = set(zip(self.indicator_columns[known].tolist(), self.indicator_values[known].tolist(), strict=True))
-        codes, new = self._codes(rows), []
+        codes, counts = self._codes(rows), {}
+        # A column that was added later was missing in all earlier rows, whose indicators are 0.
+        added = codes[:, len(self.frequencies) :]
+        added[added == _MISSING] = math.nan
         for column in (~codes.isnan()).any(0).nonzero()[:, 0].tolist():
-            values, counts = codes[:, column][~codes[:, column].isnan()].unique(return_counts=True)
-            found = zip(counts.tolist(), values.tolist(), strict=True)
-            new += [(-count, column, code) for count, code in found if (column, code) not in taken]
-        # The commonest come first, and half the room stays free, so that a column of unique names cannot fill it.
-        return [(column, code) for _, column, code in sorted(new)[: (_MOST_CATEGORIES - len(taken)) // 2]]
+            values, of_values = codes[:, column][~codes[:, column].isnan()].unique(return_counts=True)
+            counts[column] = dict(zip(values.tolist(), of_values.tolist(), strict=True))
+        return admitted(counts, taken)
 
     def _add_categories(self, new: list[tuple[int, float]], random: np.random.Generator) -> None:
         """Give each an indicator and a direction of its own."""
@@ -249,7 +306,8 @@ class TableFeatures(GrowingModule):
         columns, new_codes = map(np.array, zip(*new, strict=True))
         self.append("category_indicators", len(self.indicator_columns) + np.arange(len(new)))
         self._add_indicators(columns, new_codes, is_step=False)
-        sizes = self.frequencies[columns].abs().cpu().numpy()
+        added_columns = len(self.centres) - len(self.frequencies)
+        sizes = F.pad(self.frequencies, (0, 0, 0, added_columns))[columns].abs().cpu().numpy()
         self.append("category_frequencies", random.standard_normal(sizes.shape) * sizes)
 
     def _add_indicators(self, columns: np.ndarray, values: np.ndarray, *, is_step: bool) -> None:
@@ -257,7 +315,8 @@ class TableFeatures(GrowingModule):
         self.append("indicator_values", values)
         self.append("indicator_is_step", np.full(len(values), is_step))
         shared = np.full(len(values), _INDICATOR_GROUP)
-        self.append("groups", _FIRST_COLUMN_GROUP + columns if self._has_column_groups else shared)
+        has_column_groups = len(self.centres) <= _MOST_COLUMN_GROUPS
+        self.append("groups", _FIRST_COLUMN_GROUP + columns if has_column_groups else shared)
 
 
 def _quantiles(values: np.ndarray, count: int) -> np.ndarray:

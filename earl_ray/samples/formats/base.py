@@ -3,7 +3,7 @@
 import math
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -52,6 +52,17 @@ class SampleFormat(BaseModel):
     def source_columns(self) -> Schema:
         """The columns that a new table must have."""
         return self.table or Schema(tuple(map(self.column_kind, self.columns)))
+
+    def with_schema(self, schema: Schema) -> Self:
+        """The format of a table's samples under a later schema, whose added columns come last."""
+        added = range(self.table_values, len(schema.value_columns))
+        changes: dict[str, Any] = {
+            "table": schema,
+            "shape": [len(schema.value_columns)],
+            "columns": schema.value_names if added and self.kind == "numbers" else self.columns,
+            "categorical": [*self.categorical, *(each for each in schema.categorical if each in added)],
+        }
+        return self.model_copy(update=changes)
 
     def column_kinds(self) -> dict[str, str]:
         """What each of the `source_columns` is read as. Whole numbers may have been found to be categories."""
