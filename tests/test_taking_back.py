@@ -237,7 +237,8 @@ def test_the_command_forgets_drops_renames_and_then_learns(cli):
     small().fit(inputs, labels).save("old")
     table[:20].to_csv("wrong.csv", index=False)
     table[:20].replace({"<=5": "low"}).query("label != 'd'").to_csv("right.csv", index=False)
-    status, printed = cli("update", "old", "right.csv", "--out", "new", "--forget", "wrong.csv", "--drop", "d", "--rename", "<=5=low")  # fmt: skip
+    changes = ["--forget", "wrong.csv", "--drop", "d", "--rename", "<=5=low"]
+    status, printed = cli("update", "old", "right.csv", "--out", "new", *changes)
     assert status == 0 and "Forgot the 20 samples" in printed and "buffer.parquet holds training samples" in printed
     model = ContinualClassifier.load("new")
     assert model.classes_.tolist() == ["b", "c", "low"] and len(model._model.saved.held_samples) == sum(labels != "d")

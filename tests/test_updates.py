@@ -1,5 +1,7 @@
 """A ridge model's updates against one fit: kept rows, new columns, many categories, rules, and what an export holds."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,10 +57,11 @@ def test_the_task_that_no_longer_fits_fixes_the_features_and_drops_the_rows():
 
 
 def test_only_a_users_tables_keep_rows():
-    def kept(**facts):
-        return resolve({"dataset": "custom"}, custom_facts(*facts["of"], 100, 0, None)).own["keep_rows"]
+    def kept(kind):
+        facts = replace(custom_facts(kind, ("a", "b"), 100, 0, None), has_table_values=kind == "numbers")
+        return resolve({"dataset": "custom"}, facts).own["keep_rows"]
 
-    assert kept(of=("numbers", ("a", "b"))) == 4096 and kept(of=("images", ("a", "b"))) == 0
+    assert kept("numbers") == 4096 and kept("images") == 0
     assert resolve({"dataset": "digits", "method": "ridge"}).own["keep_rows"] == 0
 
 
@@ -68,7 +71,7 @@ def test_a_trial_that_refits_resumes_exactly(tmp_path):
     table = pd.DataFrame(
         {"region": region, "size": random.normal(size=600), "task": np.digitize(range(600), [20, 400])}
     )
-    table.assign(label=random.permutation(12)[region] % 2).to_csv(tmp_path / "table.csv", index=False)
+    table.assign(label=region % 2).to_csv(tmp_path / "table.csv", index=False)
     given = {"data": str(tmp_path / "table.csv"), "random_features": 64, "seed": 0}
     whole, resumed = begin(**given), begin(**given)
     assert whole.trainer.architecture.sample_format.categorical == []
@@ -159,8 +162,8 @@ def test_an_export_without_its_buffer_predicts_alike_and_holds_no_row_hash_or_su
 
 def test_a_ridge_model_of_format_2_learns_on_and_forgets():
     model = ContinualClassifier.load(ROOT / "tests/models/format_2")
-    table = customers(80, seed=5)
-    inputs, labels = table.drop(columns="label"), table.label.replace({"stay": "new"})
+    table = pd.read_csv(ROOT / "searches/own_data/machines.csv")[::9]
+    inputs, labels = table[list(model.columns_)] * 1.01, table.label.mask(table.index < 300, "new")
     before = model.predict(inputs)
     assert "new" in model.partial_fit(inputs, labels).classes_
     np.testing.assert_array_equal(model.forget(inputs, labels).predict(inputs), before)

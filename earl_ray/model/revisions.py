@@ -19,6 +19,9 @@ from earl_ray.model.model import Model
 from earl_ray.model.trainer import Trainer
 from earl_ray.plurals import listed
 from earl_ray.samples.dataset import Samples, values_of, with_values
+from earl_ray.settings.class_order import SEPARATOR
+from earl_ray.settings.data_options import DataOptions
+from earl_ray.tables.inference import named_columns
 from earl_ray.tables.schema import Schema
 from earl_ray.trust.learnt_samples import LearntSamples
 
@@ -118,9 +121,13 @@ def new_columns_in_words(model: Model, schema: Schema) -> str:
 
 def ignoring(model: Model, columns: str | None) -> Model:
     """The model with these columns among those that no update may add to its inputs."""
-    if not columns or columns == model.settings.ignore:
+    if not columns:
         return model
-    ignore = ",".join(each for each in (model.settings.ignore, columns) if each)
+    if read := [
+        name for name in named_columns(DataOptions(ignore=columns), "ignore") if name in model.sample_format.table.names
+    ]:
+        raise InputError(f"ignore: {read[0]} is among the model's inputs. Train a new model without it.")
+    ignore = SEPARATOR.join(each for each in (model.settings.ignore, columns) if each)
     saved = replace(model.saved, buffer=model.saved.held_samples, settings=replace(model.settings, ignore=ignore))
     return model.of(_with_card(saved, settings={**saved.card.settings, "ignore": ignore}))
 
@@ -206,4 +213,6 @@ def _never_learnt(rows: np.ndarray, hashes: np.ndarray, learnt: LearntSamples, m
     )
     if len(labels := learnt.labels[learnt.hashes == hashes[rows[0]]]):
         text += f" It has learnt the input of sample {rows[0]:,} as {model.class_names[labels[0]]!r}."
+    elif model.settings.test_share:
+        text += " The rows that its trial held out for testing were never learnt."
     return f"{text} Give each sample as it was learnt, with the label that it had then."

@@ -137,10 +137,7 @@ def with_new_columns(
 
     Only numbers, categories, dates and times can be added.
     """
-    ignored, categorical = named_columns(options, "ignore"), named_columns(options, "categorical")
-    if read := [name for name in ignored if name in choice.schema.names]:
-        raise InputError(f"ignore: {read[0]} is among the model's inputs. Train a new model without it.")
-    told: Kinds = dict.fromkeys(categorical, CategoryColumn) | dict.fromkeys(ignored, _Unusable(_IGNORED))
+    told: Kinds = dict.fromkeys(named_columns(options, "ignore"), _Unusable(_IGNORED))
     found: Kinds = {
         name: told.get(name) or _kind_by_name(table, name, options) or _kind_by_content(table, name, labels, [rows])
         for name in sorted(choice.left_out)
@@ -152,7 +149,7 @@ def with_new_columns(
             left_out[name] = kind.reason
         elif not issubclass(kind, ValueColumn):
             left_out[name] = f"{kind.heading}, which only a new model can read"
-        elif len(rows) < _SERIAL_CELLS and name not in told:
+        elif len(rows) < _SERIAL_CELLS:
             left_out[name] = f"new, and it takes {_SERIAL_CELLS} rows to tell whether it is an id"
         else:
             added.append(replace(kind.inferred(name, table), is_added=True))

@@ -29,14 +29,20 @@ def random_trees(
     labels: np.ndarray,
     random: np.random.Generator,
     count: int,
-    columns_in_a_split: int = _MOST_COLUMNS_IN_A_SPLIT,
+    columns_in_a_split: int,
+    *,
+    best_thresholds: bool = False,
     **sizes: int,
 ) -> Any:
-    """So many fitted extremely randomised trees (Geurts et al., 2006). `sizes` are scikit-learn's limits of a tree."""
-    from sklearn.ensemble import ExtraTreesClassifier
+    """A fitted forest of extremely randomised trees or, with `best_thresholds`, a random forest.
 
-    tried = min(columns_in_a_split, _MOST_COLUMNS_IN_A_SPLIT, inputs.shape[1])
-    trees = ExtraTreesClassifier(count, max_features=tried, random_state=int(random.integers(2**32)), **sizes)
+    `sizes` are scikit-learn's limits of a tree.
+    """
+    from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+
+    forest = RandomForestClassifier if best_thresholds else ExtraTreesClassifier
+    tried, seed = min(columns_in_a_split, _MOST_COLUMNS_IN_A_SPLIT), int(random.integers(2**32))
+    trees = forest(count, bootstrap=False, max_features=tried, random_state=seed, **sizes)
     with warnings.catch_warnings():
         # Few samples of each class are no sign of a regression problem here.
         warnings.filterwarnings("ignore", "The number of unique classes")

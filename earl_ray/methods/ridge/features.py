@@ -32,10 +32,12 @@ class Features(GrowingModule):
     def observe(self, inputs: torch.Tensor, random: np.random.Generator) -> None:
         """Add the features that these later samples call for."""
 
-    @property
-    def is_rule(self) -> torch.Tensor:
-        """By feature, whether it was chosen for fitting the labels."""
-        return torch.zeros_like(self.groups, dtype=torch.bool)
+    def choices(self) -> list[torch.Tensor]:
+        """Just after `derive`: ever larger sets of features to choose from, as their positions. The last has all.
 
-    def drop_rules(self) -> None:
-        """Remove those features."""
+        What the later sets add was picked for fitting the labels, and so must prove itself on the hidden samples.
+        """
+        return [torch.arange(len(self.groups), device=self.groups.device)]
+
+    def choose(self, choice: int) -> None:
+        """Keep only the features of one of the `choices`."""

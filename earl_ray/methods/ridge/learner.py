@@ -140,7 +140,7 @@ class RidgeLearner(Learner):
         self._observe(shuffled[len(first) :])
         sums, checks = self._sum_up(ids), self._labelled(shuffled[:_SAMPLES_TO_CHECK])
         with using_threads(1):
-            sums, checks = self._fit_with_rules_if_they_help(sums, checks, hidden)
+            sums, checks = self._fit_best_choice(sums, checks, hidden)
 
         earlier_counts = counts = torch.zeros_like(sums.class_counts)
         model.forecasts.latest_size.zero_()
@@ -156,28 +156,26 @@ class RidgeLearner(Learner):
         for slot in range(len(ids) if are_kept else 0):
             self.buffer.put(slot, int(ids[slot]), tasks[slot], math.nan)
 
-    def _fit_with_rules_if_they_help(
-        self, sums: Sums, checks: LabelledFeatures, hidden: int
-    ) -> tuple[Sums, LabelledFeatures]:
-        """Fit the head, and return the sums and the checks of the features that stay.
+    def _fit_best_choice(self, sums: Sums, checks: LabelledFeatures, hidden: int) -> tuple[Sums, LabelledFeatures]:
+        """Fit the head to the best of the features' choices, and return the sums and the checks of that.
 
-        Rules have seen labels, so the marginal likelihood overrates them. The first `hidden` checks judge them fairly.
+        A table's rules have seen labels, so the marginal likelihood overrates them. The first `hidden` checks judge
+        them fairly.
         """
         features, head = self._model.features, self._model.head
-        others = (~features.is_rule).nonzero()[:, 0]
-        if len(others) == len(features.groups):
-            self._plain = head.fit(sums, features.groups, checks)
-            return sums, checks
-        other_sums, other_checks = sums.of_features(others), checks._replace(features=checks.features[:, others])
-        self._plain = head.fit(other_sums, features.groups[others], other_checks)
-        head_with_rules = copy.deepcopy(head)
-        with_rules = head_with_rules.fit(sums, features.groups, checks)
-        if predicts_better(with_rules, checks.first(hidden), self._plain, other_checks.first(hidden)):
-            head.load_state_dict(head_with_rules.state_dict())
-            self._plain = with_rules
-            return sums, checks
-        features.drop_rules()
-        return other_sums, other_checks
+        best, best_sums, best_checks = 0, sums, checks
+        for choice, positions in enumerate(features.choices()):
+            own_sums, own_checks = sums.of_features(positions), checks._replace(features=checks.features[:, positions])
+            candidate = copy.deepcopy(head)
+            # Only checks without rules may adjust the penalties.
+            solution = candidate.fit(own_sums, features.groups[positions], None if choice else own_checks)
+            if not self._plain or predicts_better(
+                solution, own_checks.first(hidden), self._plain, best_checks.first(hidden)
+            ):
+                head.load_state_dict(candidate.state_dict())
+                self._plain, best, best_sums, best_checks = solution, choice, own_sums, own_checks
+        features.choose(best)
+        return best_sums, best_checks
 
     def _choose_solution(
         self,

@@ -22,8 +22,8 @@ _LARGEST_STEP = 100
 _LEAST_FREEDOM = 1e-3
 # A group's penalty is drawn towards that of its family as if by so many degrees of freedom.
 _FAMILY_FREEDOM = 2
-# What the likeliest penalties may be multiplied by. Images gain most near the low end.
-ADJUSTMENTS = (1 / 27, 1 / 9, 1 / 3, 1.0, 3.0)
+# What the likeliest penalties may be multiplied by. Images gain most near the low end, and noisy tables near the high.
+ADJUSTMENTS = (1 / 27, 1 / 9, 1 / 3, 1.0, 3.0, 9.0)
 # A gain in merit, such as the log-likelihood of leave-one-out predictions, that is worth a change.
 _LEAST_GAIN = 1.0
 

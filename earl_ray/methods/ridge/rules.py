@@ -4,6 +4,8 @@ They let a linear head follow sharp rules in several columns, which smooth kerne
 """
 
 import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -23,8 +25,24 @@ _TREES_TO_FILL_THE_RULES = 10
 _SMALLEST_LEAF = 2
 
 
+# A column, and a code in it.
+Category = tuple[int, float]
+
+
+class Condition(NamedTuple):
+    """That a column's number is above a threshold, or that its code is that of a category."""
+
+    column: int
+    value: float
+    is_threshold: bool
+
+
+# Its conditions, with 1 for each that must hold and -1 for each that must not.
+Rule = dict[Condition, int]
+
+
 class Rules(GrowingModule):
-    """Maps rows to whether each rule holds. A condition compares a column with a threshold or with a category."""
+    """Maps rows to whether each rule holds."""
 
     columns: torch.Tensor  # by condition
     values: torch.Tensor
@@ -49,50 +67,80 @@ class Rules(GrowingModule):
     def grow(
         self,
         numbers: dict[int, np.ndarray],
-        categories: dict[tuple[int, float], np.ndarray],
+        categories: dict[Category, np.ndarray],
         labels: np.ndarray,
         random: np.random.Generator,
-    ) -> None:
-        """Take a rule from each split of the trees: the conditions that lead to its left side.
+    ) -> int:
+        """Take its rules from the splits of trees, and return how many come from significant ones. Those are first.
 
-        `numbers` has the values of each column, and `categories` whether each row has a code in a column.
+        `numbers` has the values of each column, and `categories` whether each row has each category.
         """
         if len(np.unique(labels)) < 2 or not (numbers or categories):
-            return
-        # The trees draw their thresholds evenly, which suits ranks better than values with a long tail.
+            return 0
+        # Random thresholds are drawn evenly, which suits ranks better than values with a long tail.
         ranked = [np.unique(values, return_inverse=True) for values in numbers.values()]
         inputs = np.column_stack([*(ranks for _, ranks in ranked), *categories.values()]).astype(np.float32)
-        wanted = min(_MOST_RULES, int(_RULES_BY_ROOT_OF_ROWS * math.sqrt(len(labels))))
-        leaves = max(2, wanted // _TREES_TO_FILL_THE_RULES)
-        forest = random_trees(inputs, labels, random, _TREES, min_samples_leaf=_SMALLEST_LEAF, max_leaf_nodes=leaves)
         number_columns, category_codes = list(numbers), list(categories)
 
-        def condition(position: int, threshold: float) -> tuple[int, float, bool]:
+        def condition(position: int, threshold: float) -> Condition:
             if position >= len(ranked):
-                return (*category_codes[position - len(ranked)], False)
-            return number_columns[position], ranked[position][0][int(threshold) :][:2].mean(), True
+                return Condition(*category_codes[position - len(ranked)], is_threshold=False)
+            neighbours = ranked[position][0][int(threshold) :][:2]
+            return Condition(number_columns[position], neighbours.mean(), is_threshold=True)
 
-        # Two rules that hold for the same rows have the same sum of these.
+        wanted = min(_MOST_RULES, int(_RULES_BY_ROOT_OF_ROWS * math.sqrt(len(labels))))
+        # A rule is known by the sum of its rows' keys, so two that hold for the same rows are one.
         keys = random.integers(2**40, size=len(labels))
-        rules: dict[int, dict[tuple[int, float, bool], int]] = {}
-        for tree in (each.tree_ for each in forest.estimators_):
-            rows_key = tree.decision_path(inputs).T @ keys
-            paths: dict[int, dict[tuple[int, float, bool], int]] = {0: {}}
+        significant: dict[int, Rule] = {}
+        others: dict[int, Rule] = {}
+        for tree in _trees(inputs, labels, wanted, random):
+            key_of, is_significant = tree.decision_path(inputs).T @ keys, _significant_splits(tree, inputs.size)
+            paths: dict[int, Rule] = {0: {}}
             for node in np.flatnonzero(tree.children_left > 0):
-                split, left = condition(tree.feature[node], tree.threshold[node]), tree.children_left[node]
-                paths[left], paths[tree.children_right[node]] = {**paths[node], split: -1}, {**paths[node], split: 1}
-                rules.setdefault(rows_key[left], paths[left])
-        self._keep(list(rules.values())[:wanted])
+                split = condition(tree.feature[node], tree.threshold[node])
+                left, right = tree.children_left[node], tree.children_right[node]
+                paths[left], paths[right] = {**paths[node], split: -1}, {**paths[node], split: 1}
+                if is_significant[node]:
+                    significant |= {key_of[side]: paths[side] for side in (left, right)}
+                others.setdefault(key_of[left], paths[left])
+        self._take(
+            list((significant | {key: others[key] for key in others if key not in significant}).values())[:wanted]
+        )
+        return min(len(significant), wanted)
 
-    def clear(self) -> None:
-        """Drop all rules."""
-        self._keep([])
+    def keep_first(self, count: int) -> None:
+        """Drop the other rules, and the conditions that only they have."""
+        is_used = self.signs[:, :count].any(1).bool()
+        self.signs = self.signs[is_used, :count]
+        self.columns, self.values, self.is_threshold = (
+            self.columns[is_used],
+            self.values[is_used],
+            self.is_threshold[is_used],
+        )
 
-    def _keep(self, rules: list[dict[tuple[int, float, bool], int]]) -> None:
-        place_of = {each: place for place, each in enumerate(dict.fromkeys(each for rule in rules for each in rule))}
-        signs = np.zeros((len(place_of), len(rules)), np.int8)
+    def _take(self, rules: list[Rule]) -> None:
+        conditions = list(dict.fromkeys(each for rule in rules for each in rule))
+        place_of = {each: place for place, each in enumerate(conditions)}
+        signs = np.zeros((len(conditions), len(rules)), np.int8)
         for number, rule in enumerate(rules):
             signs[[place_of[each] for each in rule], number] = list(rule.values())
         self.signs = torch.from_numpy(signs).to(self.signs)
-        for position, name in enumerate(("columns", "values", "is_threshold")):
-            setattr(self, name, self.get_buffer(name).new_tensor([each[position] for each in place_of]))
+        self.columns = self.columns.new_tensor([each.column for each in conditions])
+        self.values = self.values.new_tensor([each.value for each in conditions])
+        self.is_threshold = self.is_threshold.new_tensor([each.is_threshold for each in conditions])
+
+
+def _trees(inputs: np.ndarray, labels: np.ndarray, rules: int, random: np.random.Generator) -> Iterator[Any]:
+    """In turns, trees with random thresholds, which vary more, and with the best thresholds, which find exact ones."""
+    sizes = {"min_samples_leaf": _SMALLEST_LEAF, "max_leaf_nodes": max(2, rules // _TREES_TO_FILL_THE_RULES)}
+    columns = inputs.shape[1]
+    at_random = random_trees(inputs, labels, random, _TREES // 2, columns, **sizes)
+    at_best = random_trees(inputs, labels, random, _TREES // 2, math.ceil(columns / 2), best_thresholds=True, **sizes)
+    return (each.tree_ for pair in zip(at_random, at_best, strict=True) for each in pair)
+
+
+def _significant_splits(tree: Any, candidates: int) -> np.ndarray:
+    """By node, whether its split gains more than the best of so many would by chance (Foster and George, 1994)."""
+    squared_errors = tree.impurity * tree.weighted_n_node_samples
+    gains = squared_errors - squared_errors[tree.children_left] - squared_errors[tree.children_right]
+    return gains > 2 * math.log(candidates) * tree.impurity[0]

@@ -58,6 +58,8 @@ class Sums:
 
     def of_features(self, positions: torch.Tensor) -> "Sums":
         """The sums of only these features, which are in ascending order."""
+        if len(positions) == len(self.gram):
+            return self
         gram = self.gram.index_select(0, positions).index_select(1, positions)
         return Sums(gram, self.class_sums[:, positions], self.class_counts.clone(), self.squared_weights.clone())
 

@@ -115,6 +115,8 @@ class TableFeatures(Features):
             *of_columns,
         )
         self.rules = Rules()
+        # The numbers of rules in its `choices`.
+        self._rule_counts = [0]
         self.register_buffer("is_categorical", torch.zeros(0, dtype=torch.bool))
         for name in ("centres", "scales", "relevance", "lowest", "highest"):
             self.register_buffer(name, torch.zeros(0, dtype=torch.float64))
@@ -164,13 +166,15 @@ class TableFeatures(Features):
         """Category codes, with `_MISSING` for a missing value in any column, and NaN for a number."""
         return torch.where(rows.isnan(), _MISSING, torch.where(self.is_categorical, rows, math.nan))
 
-    @property
-    def is_rule(self) -> torch.Tensor:
-        return self.groups == _RULE_GROUP
+    def choices(self) -> list[torch.Tensor]:
+        """Without rules, with the significant ones, and with all."""
+        positions, after_rules = super().choices()[0], len(self.groups) - len(self.indicator_columns)
+        ends = (after_rules - len(self.rules) + count for count in self._rule_counts)
+        return [torch.cat([positions[:end], positions[after_rules:]]) for end in ends]
 
-    def drop_rules(self) -> None:
-        self.groups = self.groups[~self.is_rule]
-        self.rules.clear()
+    def choose(self, choice: int) -> None:
+        self.groups = self.groups[self.choices()[choice]]
+        self.rules.keep_first(self._rule_counts[choice])
 
     def derive(
         self, inputs: torch.Tensor, labels: np.ndarray, random: np.random.Generator, hidden: int, *, is_final: bool
@@ -211,8 +215,10 @@ class TableFeatures(Features):
         numbers, codes = self._numbers(rows).cpu().numpy(), self._codes(rows).cpu().numpy()
         members = (((column, code), codes[:, column] == code) for column, code in categories)
         common = {category: is_member for category, is_member in members if is_member.mean() >= _LEAST_SHARE_FOR_RULES}
-        self.rules.grow({column: numbers[:, column] for column in varying}, common, labels, random)
-        self.append("groups", np.full(len(self.rules), _RULE_GROUP))
+        significant = self.rules.grow({column: numbers[:, column] for column in varying}, common, labels, random)
+        self._rule_counts = sorted({0, significant, len(self.rules)})
+        # Significant rules are much like steps. The others need a penalty of their own.
+        self.append("groups", np.repeat([_INDICATOR_GROUP, _RULE_GROUP], [significant, len(self.rules) - significant]))
 
     def _add_indicators_for(
         self, rows: torch.Tensor, varying: list[int], categories: list[tuple[int, float]], random: np.random.Generator

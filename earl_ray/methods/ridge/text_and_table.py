@@ -28,10 +28,6 @@ class TextAndTableFeatures(Features):
         """Those of the table are numbered after those of the text."""
         return torch.cat([self.text.groups, len(self.text.families) + self.table.groups])
 
-    @property
-    def is_rule(self) -> torch.Tensor:
-        return torch.cat([self.text.is_rule, self.table.is_rule])
-
     def derive(
         self, inputs: torch.Tensor, labels: np.ndarray, random: np.random.Generator, hidden: int, *, is_final: bool
     ) -> None:
@@ -41,8 +37,12 @@ class TextAndTableFeatures(Features):
     def observe(self, inputs: torch.Tensor, random: np.random.Generator) -> None:
         self.table.observe(inputs[:, self._text_width :], random)
 
-    def drop_rules(self) -> None:
-        self.table.drop_rules()
+    def choices(self) -> list[torch.Tensor]:
+        (of_text,) = self.text.choices()
+        return [torch.cat([of_text, len(of_text) + of_table]) for of_table in self.table.choices()]
+
+    def choose(self, choice: int) -> None:
+        self.table.choose(choice)
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
         return torch.cat([self.text(rows[:, : self._text_width]), self.table(rows[:, self._text_width :])], 1)

@@ -1,0 +1,115 @@
+"""The default method beside CatBoost: one fit, twelve updates, and the time of a month's update and of `forget`.
+
+`table_data.py` says what `--data` must hold. CatBoost must be installed.
+"""
+
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from analysis.benchmarks.audit import FIRST_SEED
+from analysis.benchmarks.estimator import mixed_table
+from analysis.benchmarks.table_data import STATIC, accuracy, catboost, inputs, pmlb_names, read, with_noise, with_split
+from earl_ray import ContinualClassifier
+from earl_ray.console.text import table
+
+_NOISE = 0.3
+_UPDATES = 12
+_FIRST_SHARE = 0.03
+_LARGE_ROWS = 200_000
+_LARGE_TEST_ROWS = 20_000
+_ROWS_TO_FORGET = 1000
+# The tables and the numbers of their training rows that are timed.
+_TIMED = (
+    *((name, 2000) for name in ("adult", "letter", "shuttle", "optdigits")),
+    ("adult", 20_000),
+    ("shuttle", 20_000),
+)
+
+
+def measure(data: str | None, seeds: int = 1) -> str:
+    """Accuracies are on true labels. The large table and the times are of the first seed alone."""
+    if data is None:
+        return "Skipped: it needs --data."
+    folder = Path(data)
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=UserWarning):
+        names, all_seeds = [*pmlb_names(folder), *STATIC], range(FIRST_SEED, FIRST_SEED + seeds)
+        return "\n\n".join([accuracies(folder, names, all_seeds), large(FIRST_SEED), times(folder, FIRST_SEED)])
+
+
+def accuracies(data: Path, names: Sequence[str], seeds: range) -> str:
+    """One fit, its lead over CatBoost, and what updates gain on it: by class when clean, and in order with noise."""
+    rows = np.array([np.mean([of_table(data, name, seed) for seed in seeds], axis=0) for name in names])
+    labelled = [*zip(names, rows, strict=True), ("mean", rows.mean(0)), ("lowest", rows.min(0))]
+    headings = ["table", "clean", "lead", "updates by class", f"{_NOISE:.0%} noise", "lead", "updates"]
+    return table(headings, [[name, *(f"{each:.2f}" for each in row)] for name, row in labelled])
+
+
+def of_table(data: Path, name: str, seed: int) -> list[float]:
+    """A line of `accuracies`."""
+    line = []
+    for rate, batches_of in ((0, _by_class), (_NOISE, _in_order)):
+        train, test = _divided(with_noise(read(data, name, seed), rate, seed))
+        one_fit = accuracy(_learnt([train], seed), test)
+        updated = accuracy(_learnt(batches_of(train), seed), test)
+        line += [one_fit, one_fit - accuracy(catboost(train, seed), test), updated - one_fit]
+    return line
+
+
+def large(seed: int) -> str:
+    """A made-up table whose first batch already has more rows than ridge keeps."""
+    frame, labels = mixed_table(_LARGE_ROWS + _LARGE_TEST_ROWS)
+    rows = with_split(frame.assign(label=labels), _LARGE_TEST_ROWS / len(frame))
+    train, test = _divided(with_noise(rows, 0, seed))
+    line = [accuracy(_learnt(batches, seed), test) for batches in ([train], _in_order(train), _by_class(train))]
+    headings = ["rows", "one fit", "updates", "updates by class"]
+    return table(headings, [[f"{len(train):,}", *(f"{each:.2f}" for each in line)]])
+
+
+def times(data: Path, seed: int) -> str:
+    """CPU seconds. The last twelfth of the rows is the update. CatBoost stops early, and does not train again."""
+    lines = []
+    for name, count in _TIMED:
+        rows = _divided(with_noise(read(data, name, seed), 0, seed))[0][:count]
+        month, some = rows[-count // _UPDATES :], rows[-_ROWS_TO_FORGET:]
+        model = _learnt([rows.drop(month.index)], seed)
+        update = _seconds(model.partial_fit, inputs(month), month["label"])
+        refit = _seconds(catboost, rows, seed, on_all_rows=False)
+        forget = _seconds(model.forget, inputs(some), some["label"])
+        learn = _seconds(model.partial_fit, inputs(some), some["label"])
+        lines.append([name, f"{count:,}", *(f"{each:.2f}" for each in (update, refit, update / refit, forget, learn))])
+    return table(["table", "rows", "update", "CatBoost", "ratio", f"forget {_ROWS_TO_FORGET:,}", "learn them"], lines)
+
+
+def _divided(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    return rows.query("split == 'train'"), rows.query("split == 'test'")
+
+
+def _in_order(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """A small first batch, and equal ones after it."""
+    ends = np.linspace(_FIRST_SHARE * len(rows), len(rows), _UPDATES).round().astype(int)
+    return [rows[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def _by_class(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """The same batches of the rows sorted by their labels, so that classes arrive one by one."""
+    return _in_order(rows.sort_values("label", kind="stable"))
+
+
+def _learnt(batches: Sequence[pd.DataFrame], seed: int) -> ContinualClassifier:
+    model = ContinualClassifier(random_state=seed)
+    for batch in batches:
+        model.partial_fit(inputs(batch), batch["label"])
+    return model
+
+
+def _seconds(function: Callable[..., object], *arguments: Any, **keywords: Any) -> float:
+    began = time.process_time()
+    function(*arguments, **keywords)
+    return time.process_time() - began
