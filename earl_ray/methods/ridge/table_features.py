@@ -7,7 +7,6 @@ missing value.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -26,48 +25,43 @@ from earl_ray.methods.ridge.features import Features
 from earl_ray.methods.ridge.penalties import Family
 from earl_ray.methods.ridge.rules import ROWS_FOR_RULES, Rules
 
-
-class _FourierGroup(NamedTuple):
-    """Random Fourier features (Rahimi and Recht, 2007) of one Gaussian kernel."""
-
-    share: float  # of the number of random features
-    frequency: float  # the inverse of the bandwidth, for standardised columns
-    by_relevance: bool  # whether columns count as much as they mattered to random trees, or else equally
-
-
-# The head gives each group its own penalty as tasks arrive, so no bandwidth is final.
-_FOURIER_GROUPS = (
-    _FourierGroup(share=1 / 8, frequency=0.6, by_relevance=False),
-    _FourierGroup(share=1 / 2, frequency=1.5, by_relevance=False),
-    _FourierGroup(share=3 / 8, frequency=1.5, by_relevance=True),
-)
-# Saved models hold these numbers, so a new group goes after the others.
-_RULE_GROUP = len(_FOURIER_GROUPS)
-_LINEAR_GROUP = _RULE_GROUP + 1
-_INDICATOR_GROUP = _LINEAR_GROUP + 1
+# The groups of features, which each have a penalty. Saved models hold these numbers, so a new group goes after the
+# others. In a model of format 2, the two groups of rules are Fourier features too.
+_SIGNIFICANT_RULE_GROUP = 0
+# Random Fourier features (Rahimi and Recht, 2007) of a Gaussian kernel in which all columns count equally, and of one
+# in which they count as much as they mattered to random trees.
+_EVEN_GROUP = 1
+_RELEVANT_GROUP = 2
+_OTHER_RULE_GROUP = 3
+_LINEAR_GROUP = 4
+_INDICATOR_GROUP = 5
 # Fourier features of a linear classifier's scores. They let the head bend those scores, as a softmax does.
-_SCORE_GROUP = _INDICATOR_GROUP + 1
+_SCORE_GROUP = 6
 # They come on top of the others, and this share is enough for the few directions that scores have.
 _SCORE_SHARE = 1 / 12
-_SCORE_FREQUENCY = 1.5
 # Each column's indicators are a group from this one on, so that the head can ignore a useless column.
 _FIRST_COLUMN_GROUP = _SCORE_GROUP + 1
 # With more columns than this, each has too few indicators for that, and all are in the `_INDICATOR_GROUP`.
 _MOST_COLUMN_GROUPS = 128
 
-_FOURIER_FAMILIES = tuple(Family(f"fourier {number}", smoothing=1000) for number in range(len(_FOURIER_GROUPS)))
-_RULE_FAMILY = Family("rules", smoothing=1000)
-_LINEAR_FAMILY = Family("linear", smoothing=1)
 _INDICATOR_FAMILY = Family("indicators", smoothing=30)
-_SCORE_FAMILY = Family("scores", smoothing=1000)
+# By group, up to those of the columns.
+_FAMILIES = (
+    *(Family(name, smoothing=1000) for name in ("significant rules", "even", "relevant", "other rules")),
+    Family("linear", smoothing=1),
+    _INDICATOR_FAMILY,
+    Family("scores", smoothing=1000),
+)
 
+# The inverse of the kernels' bandwidth, for standardised columns.
+_FREQUENCY = 1.5
 # The random features that a kernel needs grow with the square root of the rows, so small tables are quick.
 _FOURIER_BY_ROOT_OF_ROWS = 24
 _FEWEST_FOURIER = 256
 _MOST_FOURIER = 3072
 # A step is a feature that says on which side of a threshold a number lies. These are the most steps of all columns
 # together, and of one. A column may matter at exact amounts, so it can have many.
-_STEPS = 1024
+_STEPS = 512
 _STEPS_OF_A_COLUMN = 128
 # The Gram matrix grows with the square of this. Beyond it, columns are projected.
 _MOST_LINEAR = 2048
@@ -106,14 +100,7 @@ class TableFeatures(Features):
         self._width = width
         self._categorical = categorical
         of_columns = [_INDICATOR_FAMILY] * min(columns, _MOST_COLUMN_GROUPS)
-        self.families = (
-            *_FOURIER_FAMILIES,
-            _RULE_FAMILY,
-            _LINEAR_FAMILY,
-            _INDICATOR_FAMILY,
-            _SCORE_FAMILY,
-            *of_columns,
-        )
+        self.families = (*_FAMILIES, *of_columns)
         self.rules = Rules()
         # The numbers of rules in its `choices`.
         self._rule_counts = [0]
@@ -217,8 +204,8 @@ class TableFeatures(Features):
         common = {category: is_member for category, is_member in members if is_member.mean() >= _LEAST_SHARE_FOR_RULES}
         significant = self.rules.grow({column: numbers[:, column] for column in varying}, common, labels, random)
         self._rule_counts = sorted({0, significant, len(self.rules)})
-        # Significant rules are much like steps. The others need a penalty of their own.
-        self.append("groups", np.repeat([_INDICATOR_GROUP, _RULE_GROUP], [significant, len(self.rules) - significant]))
+        counts = [significant, len(self.rules) - significant]
+        self.append("groups", np.repeat([_SIGNIFICANT_RULE_GROUP, _OTHER_RULE_GROUP], counts))
 
     def _add_indicators_for(
         self, rows: torch.Tensor, varying: list[int], categories: list[tuple[int, float]], random: np.random.Generator
@@ -246,11 +233,11 @@ class TableFeatures(Features):
     def _draw_fourier_features(self, width: int, has_scores: bool, random: np.random.Generator) -> None:
         """The score features have frequencies of 0 for now, because the categories have no indicators yet."""
         columns = len(self.centres)
-        frequencies = {}
-        for number, group in enumerate(_FOURIER_GROUPS):
-            count = math.ceil(group.share * width)
-            shares = self.relevance.cpu().numpy() if group.by_relevance else np.full(columns, 1 / columns)
-            frequencies[number] = random.standard_normal((count, columns)) * np.sqrt(shares) * group.frequency
+        shares = {_EVEN_GROUP: np.full(columns, 1 / columns), _RELEVANT_GROUP: self.relevance.cpu().numpy()}
+        frequencies = {
+            group: random.standard_normal((math.ceil(width / len(shares)), columns)) * np.sqrt(of_columns) * _FREQUENCY
+            for group, of_columns in shares.items()
+        }
         if has_scores:
             frequencies[_SCORE_GROUP] = np.zeros((math.ceil(_SCORE_SHARE * width), columns))
         for number, of_group in frequencies.items():
@@ -267,7 +254,7 @@ class TableFeatures(Features):
         scores = linear_scores(torch.cat([numbers, has_category], 1), labels)
         features = (self.groups == _SCORE_GROUP).nonzero()[:, 0]
         mixes = torch.from_numpy(random.standard_normal((scores.shape[1], len(features)))).to(scores)
-        frequencies = _SCORE_FREQUENCY * scores @ mixes
+        frequencies = _FREQUENCY * scores @ mixes
         self.frequencies[varying[:, None], features] = frequencies[: len(varying)]
         if len(known):
             self.category_frequencies[:, features] = frequencies[len(varying) :]
@@ -284,8 +271,7 @@ class TableFeatures(Features):
         share = float(self.relevance[column] + 1 / (~self.is_categorical).sum()) / 2
         # A small table has few Fourier features and stays quick, so its steps must not outnumber them.
         count = min(_STEPS_OF_A_COLUMN, int(share * min(_STEPS, max(_FEWEST_FOURIER, len(self.phases)))))
-        distinct = np.unique(np.append(values, float(self.centres[column])))
-        thresholds = distinct[:-1]
+        thresholds = np.unique(np.append(values, float(self.centres[column])))[:-1]
         if len(thresholds) > count:
             # Half go by the rows. The rest go by the distinct values, which serves a column that is mostly one value.
             by_rows = _quantiles(values, count // 2)
