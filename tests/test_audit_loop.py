@@ -113,6 +113,20 @@ def test_each_round_of_corrections_keeps_the_earlier_ones(cli, tmp_path):
     assert status == 2 and "labels are corrected" in printed
 
 
+@pytest.mark.parametrize("keep_rows", [0, 1000])
+def test_an_export_does_not_believe_a_label_for_having_learnt_it(cli, tmp_path, keep_rows):
+    # With so many useless columns, the model fits its own labels far better than new ones.
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(300, 100))).add_prefix("x").assign(label=random.integers(3, size=300))
+    table["x0"] += 1.5 * table.label
+    model = earl_ray.ContinualClassifier(keep_rows=keep_rows).fit(table[:150].drop(columns="label"), table.label[:150])
+    model.save(tmp_path / "model")
+    audit = audited(cli, "model", save(tmp_path / "t.csv", table.to_csv(index=False)))[0]
+    agrees = (audit.label == audit.suggested_label).groupby(audit.sample_id < 150).mean()
+    fitted = model.score(table[:150].drop(columns="label"), table.label[:150])
+    assert agrees[True] < fitted - 0.1 and agrees[True] == pytest.approx(agrees[False], abs=0.12)
+
+
 def test_an_export_judges_new_labels(cli, tmp_path, trained):
     new = CLEAN[:40].rename(columns={"label": "kind"}).assign(x0=lambda rows: rows.x0 + 0.01)
     new.loc[[7, 9], "kind"] = ["a", "typo"]

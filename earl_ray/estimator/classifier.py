@@ -35,7 +35,7 @@ from earl_ray.estimator.learning import (
 )
 from earl_ray.estimator.weights import read_class_weights, read_sample_weights
 from earl_ray.files.reading import reading
-from earl_ray.model.audit import audit_learnt_labels, audit_unseen_labels, to_be_checked
+from earl_ray.model.audit import audit_labels, audit_learnt_labels, to_be_checked
 from earl_ray.model.card import CallerFormat
 from earl_ray.model.export import write_export
 from earl_ray.model.folder import read_folder
@@ -220,7 +220,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         else:
             with sample_format.stored(samples, source=NAME) as stored:
                 words = [labels.names[position] for position in labels.positions]
-                audit = to_be_checked(audit_unseen_labels(self._model, stored, words), stored)
+                audit = to_be_checked(audit_labels(self._model, stored, words)[0], stored)
         for column in ("label", "suggested_label"):
             positions, names = pd.factorize(audit[column])
             audit[column] = typed_classes(list(names), self._format.label_type)[positions]

@@ -15,7 +15,7 @@ from earl_ray.datasets.own.describing import describe_samples
 from earl_ray.model.model import Model
 from earl_ray.model.trainer import Trainer
 from earl_ray.protocol.stream import Stream, Task
-from earl_ray.samples.dataset import Samples, texts_of
+from earl_ray.samples.dataset import Samples, take, texts_of
 from earl_ray.samples.identity import sample_hashes
 from earl_ray.settings.backbones import PATCH_SIDE, PATCHES, is_pretrained, patch_filters_for
 from earl_ray.settings.dataset_facts import Kind
@@ -38,12 +38,29 @@ _MOST_PATCH_FILTERS = 256
 _RANDOM_FEATURES_FOR_A_SAMPLE = 4
 
 
-def audit_unseen_labels(model: Model, samples: Samples, labels: Sequence[str]) -> pd.DataFrame:
-    """Judge the labels, given as class names, of stored samples that the model has not learnt.
+def audit_labels(model: Model, samples: Samples, labels: Sequence[str]) -> tuple[pd.DataFrame, float]:
+    """Judge the labels, given as class names, of stored samples. Also gives a lower bound on their noise rate.
 
-    The result has the columns that every audit has, likeliest wrong first. `sample_id` counts from 0.
+    The table has the columns that every audit has, likeliest wrong first. `sample_id` counts from 0.
+    A sample that the model has a record of is judged as if it had not been learnt.
     """
-    return ranked_labels(model.logits(samples), labels, model.class_names, model.calibration)[0]
+    logits, record = model.logits(samples), LearntSamples.from_tensors(model.saved.tensors)
+    if len(record.hashes):
+        distinct, firsts = np.unique(record.hashes, return_index=True)
+        places = pd.Index(distinct).get_indexer(pd.Index(record.hashes_of(samples, np.arange(len(samples)))))
+        if len(rows := np.flatnonzero(places >= 0)):
+            logits[rows] = _as_if_not_learnt(model, take(samples, rows), record.only(firsts[places[rows]]))
+    return ranked_labels(logits, labels, model.class_names, model.calibration)
+
+
+def _as_if_not_learnt(model: Model, samples: Samples, record: LearntSamples) -> np.ndarray:
+    """The leave-one-out logits of samples that were learnt as this record of them says."""
+    # A copy was skipped, and stands for its original.
+    weights = np.where(record.weights > 0, record.weights, 1)
+    with Trainer.resumed(model, samples, record.labels, model.class_names, [], weights=weights) as trainer:
+        logits = trainer.learner.leave_one_out(len(model.saved.held_samples) + np.arange(len(weights)))
+    assert logits is not None
+    return np.where(np.isin(np.arange(logits.shape[1]), model.seen_classes), logits, -np.inf)
 
 
 def to_be_checked(audit: pd.DataFrame, samples: Samples) -> pd.DataFrame:

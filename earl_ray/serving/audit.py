@@ -1,14 +1,15 @@
-"""Auditing the labels in a file or a folder with a model that has not learnt them."""
+"""Auditing the labels in a file or a folder with a saved model."""
 
 import numpy as np
 import pandas as pd
 
 from earl_ray.architecture.base import Note
 from earl_ray.datasets.own.describing import with_samples
+from earl_ray.model.audit import audit_labels
 from earl_ray.model.model import Model
 from earl_ray.serving.update import read_new_data
 from earl_ray.trust.checking import marked_for_checking
-from earl_ray.trust.suspects import ranked_labels, with_users_ids
+from earl_ray.trust.suspects import with_users_ids
 
 
 def audit_new_labels(model: Model, location: str, label_column: str | None, note: Note) -> tuple[pd.DataFrame, float]:
@@ -21,5 +22,5 @@ def audit_new_labels(model: Model, location: str, label_column: str | None, note
         for remark in model.remarks_on(split.inputs):
             note(remark)
     with model.sample_format.stored(train.inputs, test.inputs, source=location) as samples:
-        audit, lower_bound = ranked_labels(model.logits(samples), labels.tolist(), model.class_names, model.calibration)
+        audit, lower_bound = audit_labels(model, samples, labels.tolist())
     return marked_for_checking(with_samples(with_users_ids(audit, train, test), new)), lower_bound
