@@ -57,8 +57,8 @@ def test_update_says_that_it_skips_copies_and_keeps_hashes_unless_told_not_to(cl
     save(tmp_path / "old.csv", table.assign(label=LABELS).to_csv(index=False))
     status, printed = cli("update", "model", "old.csv", "--out", "shared", "--without-buffer")
     assert status == 0 and "are copies" in printed and "hash" not in printed
-    status, printed = cli("update", "shared", "old.csv", "--out", "next")
-    assert status == 0 and "are copies" not in printed and "holds a hash" in printed
+    status, printed = cli("update", "model", "old.csv", "--out", "next")
+    assert status == 0 and "are copies" in printed and "hashes of the training samples" in printed
 
 
 @pytest.mark.parametrize("tasks", [1, 2])

@@ -33,9 +33,15 @@ def small(**settings):
 
 @pytest.mark.slow
 def test_scikit_learns_checks_pass():
-    results = check_estimator(ContinualClassifier(), on_skip=None)
+    on_repeats = {
+        f"check_sample_weight_equivalence_on_{form}_data": "Copies count once" for form in ("dense", "sparse")
+    }
+    results = check_estimator(ContinualClassifier(), on_skip=None, expected_failed_checks=on_repeats)
     # scikit-learn itself skips this one unless SciPy was started with an experimental switch.
-    assert {each["check_name"] for each in results if each["status"] != "passed"} <= {"check_array_api_input"}
+    assert {each["check_name"] for each in results if each["status"] != "passed"} <= {
+        "check_array_api_input",
+        *on_repeats,
+    }
     assert len(results) > 50
 
 

@@ -70,7 +70,7 @@ def test_another_backbones_config_is_refused(tmp_path, tiny):
         ContinualClassifier.load(tmp_path / "model")
 
 
-@pytest.mark.parametrize(("number", "confidence"), [(1, 0.7616712), (2, 0.9951845), (3, 0.9912186)])
+@pytest.mark.parametrize(("number", "confidence"), [(1, 0.7616712), (2, 0.9951845), (3, 0.9904591)])
 def test_an_export_of_each_format_predicts_as_it_did(number, confidence):
     model = ContinualClassifier.load(ROOT / f"tests/models/format_{number}")
     machines = pd.read_csv(ROOT / "searches/own_data/machines.csv")

@@ -251,7 +251,7 @@ def test_a_mixed_model_is_exported_predicts_and_is_updated(cli, tmp_path, tiny, 
     later.loc[later.plan == "pro", ["plan", "label"]] = ["gold", "upgrade"]
     save(tmp_path / "later.csv", later.to_csv(index=False))
     status, said = cli("update", "first", "later.csv", "--out", "second")
-    assert status == 0 and "not used: remark" in said
+    assert status == 0 and ("from now on: remark" if method == "ridge" else "not used: remark") in said
 
     # Only the training data tells that these dates start with the day.
     asked = with_text(TABLE[:3]).assign(plan=["gold", "basic", "unheard of"], joined="01/02/2026", vip=None)

@@ -212,14 +212,16 @@ def test_the_smallest_tables(labels):
     np.testing.assert_allclose(probabilities.sum(1), 1)
 
 
-def test_a_saved_model_goes_on_as_if_it_had_stayed_and_holds_no_sample(tmp_path):
+@pytest.mark.parametrize("keep_rows", [100, 0])
+def test_a_saved_model_goes_on_as_if_it_had_stayed(tmp_path, keep_rows):
     random = np.random.default_rng(0)
     first, second = blobs(random, np.arange(60) % 2), blobs(random, 2 + np.arange(60) % 2)
-    learnt(first).save(tmp_path / "model")
-    assert not (tmp_path / "model/buffer.parquet").exists()
+    learnt(first, keep_rows=keep_rows).save(tmp_path / "model")
+    assert (tmp_path / "model/buffer.parquet").exists() == bool(keep_rows)
     loaded = ContinualClassifier.load(tmp_path / "model").partial_fit(*second)
     inputs, labels = blobs(random, np.arange(200) % 4)
-    np.testing.assert_allclose(loaded.predict_proba(inputs), learnt(first, second).predict_proba(inputs), atol=1e-6)
+    stayed = learnt(first, second, keep_rows=keep_rows)
+    np.testing.assert_allclose(loaded.predict_proba(inputs), stayed.predict_proba(inputs), atol=1e-6)
     assert loaded.score(inputs, labels) > 0.95
 
 

@@ -322,12 +322,12 @@ def test_unknown_categories_and_empty_columns_are_named(cli, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "limit"),
     [
-        ({"method": "ridge", "random_features": 32}, "methods.ridge.table_features._MOST_CATEGORIES"),
+        ({"method": "ridge", "random_features": 32}, "methods.ridge.categories._MOST_CATEGORIES"),
         ({"method": "er", "epochs": 1}, "backbones.table_inputs._MOST_INDICATORS"),
     ],
 )
 def test_categories_without_room_are_named(monkeypatch, settings, limit):
-    monkeypatch.setattr(f"earl_ray.{limit}", 8)
+    monkeypatch.setattr(f"earl_ray.{limit}", 4 if settings["method"] == "ridge" else 8)
     with pytest.warns(UserWarning, match=r"no room .*: 6 in town \(18 of 30 rows\)"):
         ContinualClassifier(**settings).fit(pd.DataFrame({"town": list("abcdefghij") * 3}), [0, 1] * 15)
 

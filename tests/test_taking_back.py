@@ -124,6 +124,7 @@ def test_merged_classes_have_the_sums_of_one_class(keep_rows):
 
 
 @pytest.mark.parametrize("settings", [{"random_features": 64}, {"method": "er", "epochs": 10, "lr": 0.2}])
+@pytest.mark.slow
 def test_any_method_renames_and_drops(settings, tmp_path):
     inputs, labels = samples(0)
     model = ContinualClassifier(**settings).fit(inputs, labels)
@@ -196,6 +197,7 @@ def test_weighted_sums_give_scikit_learns_ridge_and_its_leave_one_out():
 
 
 @BOTH
+@pytest.mark.slow
 def test_sample_weights_count_across_updates_and_only_by_their_ratios(keep_rows):
     (trusted, labels), (doubtful, others), test = samples(0, 100, "ab"), samples(1, 300, "ba"), samples(2, classes="ab")
 
@@ -217,6 +219,7 @@ def test_a_sample_of_weight_zero_is_not_learnt():
             small().fit(inputs, labels, bad)
 
 
+@pytest.mark.slow
 def test_class_weights_multiply_the_probabilities_in_python_in_an_export_and_after_a_rename(cli):
     inputs, labels = samples(0, classes="aaab", gap=1)
     inputs = inputs.drop(columns="shop")
@@ -231,6 +234,7 @@ def test_class_weights_multiply_the_probabilities_in_python_in_an_export_and_aft
     np.testing.assert_allclose(program(torch.tensor(inputs.to_numpy())).exp(), expected, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_command_forgets_drops_renames_and_then_learns(cli):
     inputs, labels = samples(0, classes=["<=5", "b", "c", "d"])
     table = inputs.assign(label=labels)
@@ -254,6 +258,7 @@ def test_the_command_forgets_drops_renames_and_then_learns(cli):
     assert ContinualClassifier.load("newer").classes_.tolist() == ["c", "low"]
 
 
+@pytest.mark.slow
 def test_a_few_corrections_are_not_taken_for_the_latest_state_of_a_drifting_stream():
     months = [samples(seed, 200, "ab" if seed < 2 else "ba") for seed in range(8)]
     model = ContinualClassifier(random_features=64)

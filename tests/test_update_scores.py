@@ -11,7 +11,7 @@ from tests.support.files import measurements, save
 def test_an_update_scores_each_batch_before_learning_it_and_names_what_it_forgets(cli, tmp_path):
     table = measurements(("a", "b", "c", "d"), each=40)
     old = save(tmp_path / "old.csv", table[table.label < "c"].to_csv())
-    earl_ray.run(store="store", dataset="custom", data=old, method="ridge", save_model=True)
+    earl_ray.run(store="store", dataset="custom", data=old, method="ridge", keep_rows=0, save_model=True)
     assert cli("export", "store", "--out", "model")[0] == 0
     a, b, c, d = (table[table.label == label] for label in "abcd")
     batches = [[c[:20]], [a[:30], b[:5].assign(label="a"), c[20:35], d[:9]]]

@@ -65,6 +65,7 @@ def test_only_a_users_tables_keep_rows():
     assert resolve({"dataset": "digits", "method": "ridge"}).own["keep_rows"] == 0
 
 
+@pytest.mark.slow
 def test_a_trial_that_refits_resumes_exactly(tmp_path):
     random = np.random.default_rng(0)
     region = random.integers(12, size=600)
@@ -83,6 +84,7 @@ def test_a_trial_that_refits_resumes_exactly(tmp_path):
 
 @pytest.mark.parametrize("keep_rows", [4096, 0])
 @pytest.mark.parametrize(("column", "was_empty"), [("risk", True), ("risk", False), ("grade", False)])
+@pytest.mark.slow
 def test_a_column_that_is_new_or_was_empty_is_learnt(column, was_empty, keep_rows, tmp_path):
     random = np.random.default_rng(0)
     (first, first_labels), (later, later_labels), (test, truth) = (risky(random, 300) for _ in range(3))
@@ -97,6 +99,7 @@ def test_a_column_that_is_new_or_was_empty_is_learnt(column, was_empty, keep_row
     assert model.forget(first, first_labels).score(test, truth) > 0.95
 
 
+@pytest.mark.slow
 def test_an_id_or_an_ignored_column_is_not_added(cli, tmp_path):
     random = np.random.default_rng(0)
     (first, first_labels), (later, later_labels) = risky(random, 100), risky(random, 100)
@@ -122,6 +125,7 @@ def test_a_column_with_many_categories_is_learnt_and_takes_no_other_columns_room
     assert later == [*((1, code) for code in range(10, 30)), *((2, code) for code in range(35))]
 
 
+@pytest.mark.slow
 def test_over_two_thousand_merchants_are_learnt():
     random = np.random.default_rng(0)
     merchants, is_bad = np.arange(4400) % 2200, random.random(2200) < 0.5
@@ -130,6 +134,7 @@ def test_over_two_thousand_merchants_are_learnt():
     assert model.score(table[:2200].assign(amount=random.normal(size=2200)), is_bad) > 0.99
 
 
+@pytest.mark.slow
 def test_rules_follow_sharp_classes_and_are_dropped_where_they_only_fit_noise():
     random = np.random.default_rng(0)
     inputs = random.uniform(size=(2500, 5))
@@ -142,6 +147,7 @@ def test_rules_follow_sharp_classes_and_are_dropped_where_they_only_fit_noise():
 
 
 @pytest.mark.parametrize("keep_rows", [4096, 0])
+@pytest.mark.slow
 def test_an_export_without_its_buffer_predicts_alike_and_holds_no_row_hash_or_sum(keep_rows, tmp_path):
     inputs, labels = risky(np.random.default_rng(0), 200)
     model = small(keep_rows=keep_rows).fit(inputs, labels)

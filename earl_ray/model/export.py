@@ -70,7 +70,7 @@ def what_it_holds(folder: Path, card: Card) -> str:
     if (folder / BUFFER).exists():
         sentences.append(f"{BUFFER} holds training samples, which an update needs.")
     if RECIPES[card.built_in_method].private_tensors:
-        sentences.append(f"{TENSORS} holds sums over the training samples, from which some can be worked out.")
+        sentences.append(f"{TENSORS} holds sums and hashes of the training samples, which can give some away.")
     return " ".join(sentences)
 
 

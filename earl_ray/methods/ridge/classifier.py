@@ -53,7 +53,9 @@ def build(
         # Its values are many and share one scale, so a linear model of them does about as well as a wider one.
         return RidgeClassifier(RandomRelu(columns, width or 0), classes, is_sparse=True)
     if not settings.reads_features:
-        return RidgeClassifier(TableFeatures(columns, categorical, width), classes)
+        # Single pixels follow no sharp rules, and trees on them are slow.
+        has_rules = sample_format.table_values > 0
+        return RidgeClassifier(TableFeatures(columns, categorical, width, has_rules=has_rules), classes)
     if width is None and not is_pretrained(settings.backbone):
         # Patch features are many and nonlinear already.
         width = 0

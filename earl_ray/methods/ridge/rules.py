@@ -69,13 +69,17 @@ class Rules(GrowingModule):
         numbers: dict[int, np.ndarray],
         categories: dict[Category, np.ndarray],
         labels: np.ndarray,
+        most: int,
         random: np.random.Generator,
     ) -> int:
-        """Take its rules from the splits of trees, and return how many come from significant ones. Those are first.
+        """Take at `most` so many rules from the splits of trees. Returns how many are significant, which come first.
 
         `numbers` has the values of each column, and `categories` whether each row has each category.
         """
-        if len(np.unique(labels)) < 2 or not (numbers or categories):
+        wanted = min(most, _MOST_RULES, int(_RULES_BY_ROOT_OF_ROWS * math.sqrt(len(labels))))
+        leaves = wanted // _TREES_TO_FILL_THE_RULES
+        # A tree with fewer leaves than classes tells little, and its time grows with the classes.
+        if not 2 <= len(np.unique(labels)) <= leaves or not (numbers or categories):
             return 0
         # Random thresholds are drawn evenly, which suits ranks better than values with a long tail.
         ranked = [np.unique(values, return_inverse=True) for values in numbers.values()]
@@ -88,12 +92,11 @@ class Rules(GrowingModule):
             neighbours = ranked[position][0][int(threshold) :][:2]
             return Condition(number_columns[position], neighbours.mean(), is_threshold=True)
 
-        wanted = min(_MOST_RULES, int(_RULES_BY_ROOT_OF_ROWS * math.sqrt(len(labels))))
         # A rule is known by the sum of its rows' keys, so two that hold for the same rows are one.
         keys = random.integers(2**40, size=len(labels))
         significant: dict[int, Rule] = {}
         others: dict[int, Rule] = {}
-        for tree in _trees(inputs, labels, wanted, random):
+        for tree in _trees(inputs, labels, leaves, random):
             key_of, is_significant = tree.decision_path(inputs).T @ keys, _significant_splits(tree, inputs.size)
             paths: dict[int, Rule] = {0: {}}
             for node in np.flatnonzero(tree.children_left > 0):
@@ -130,9 +133,9 @@ class Rules(GrowingModule):
         self.is_threshold = self.is_threshold.new_tensor([each.is_threshold for each in conditions])
 
 
-def _trees(inputs: np.ndarray, labels: np.ndarray, rules: int, random: np.random.Generator) -> Iterator[Any]:
+def _trees(inputs: np.ndarray, labels: np.ndarray, leaves: int, random: np.random.Generator) -> Iterator[Any]:
     """In turns, trees with random thresholds, which vary more, and with the best thresholds, which find exact ones."""
-    sizes = {"min_samples_leaf": _SMALLEST_LEAF, "max_leaf_nodes": max(2, rules // _TREES_TO_FILL_THE_RULES)}
+    sizes: dict[str, Any] = {"min_samples_leaf": _SMALLEST_LEAF, "max_leaf_nodes": leaves}
     columns = inputs.shape[1]
     at_random = random_trees(inputs, labels, random, _TREES // 2, columns, **sizes)
     at_best = random_trees(inputs, labels, random, _TREES // 2, math.ceil(columns / 2), best_thresholds=True, **sizes)

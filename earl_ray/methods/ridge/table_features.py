@@ -95,8 +95,9 @@ class TableFeatures(Features):
     indicator_is_step: torch.Tensor
     category_indicators: torch.Tensor  # which indicators are no steps
 
-    def __init__(self, columns: int, categorical: Sequence[int], width: int | None) -> None:
+    def __init__(self, columns: int, categorical: Sequence[int], width: int | None, *, has_rules: bool = True) -> None:
         super().__init__()
+        self._has_rules = has_rules
         self._width = width
         self._categorical = categorical
         of_columns = [_INDICATOR_FAMILY] * min(columns, _MOST_COLUMN_GROUPS)
@@ -174,7 +175,9 @@ class TableFeatures(Features):
         usual = _MOST_FOURIER if is_final else for_these_rows
         self._draw_fourier_features(usual if self._width is None else self._width, has_scores, random)
         self._add_linear_features(random)
-        self._add_rules(rows[hidden:][:ROWS_FOR_RULES], labels[hidden:][:ROWS_FOR_RULES], varying, categories, random)
+        if self._has_rules:
+            seen = slice(hidden, hidden + ROWS_FOR_RULES)
+            self._add_rules(rows[seen], labels[seen], varying, categories, random)
         self._add_indicators_for(rows, varying, categories, random)
         if has_scores:
             self._aim_score_features(rows[:ROWS_FOR_SCORES], labels[:ROWS_FOR_SCORES], random)
@@ -202,7 +205,8 @@ class TableFeatures(Features):
         numbers, codes = self._numbers(rows).cpu().numpy(), self._codes(rows).cpu().numpy()
         members = (((column, code), codes[:, column] == code) for column, code in categories)
         common = {category: is_member for category, is_member in members if is_member.mean() >= _LEAST_SHARE_FOR_RULES}
-        significant = self.rules.grow({column: numbers[:, column] for column in varying}, common, labels, random)
+        by_column = {column: numbers[:, column] for column in varying}
+        significant = self.rules.grow(by_column, common, labels, len(self.phases), random)
         self._rule_counts = sorted({0, significant, len(self.rules)})
         counts = [significant, len(self.rules) - significant]
         self.append("groups", np.repeat([_SIGNIFICANT_RULE_GROUP, _OTHER_RULE_GROUP], counts))
