@@ -20,6 +20,8 @@ from earl_ray import ContinualClassifier
 from earl_ray.console.text import table
 
 _NOISE = 0.3
+# With up to so many rows, one split says little.
+_SMALL_TABLE = 4000
 _UPDATES = 12
 _FIRST_SHARE = 0.03
 _LARGE_ROWS = 200_000
@@ -33,8 +35,8 @@ _TIMED = (
 )
 
 
-def measure(data: str | None, seeds: int = 1) -> str:
-    """Accuracies are on true labels. The large table and the times are of the first seed alone."""
+def measure(data: str | None, seeds: int = 3) -> str:
+    """Accuracies are on true labels. Only one fit to a small table gets more than the first seed."""
     if data is None:
         return "Skipped: it needs --data."
     folder = Path(data)
@@ -45,19 +47,23 @@ def measure(data: str | None, seeds: int = 1) -> str:
 
 def accuracies(data: Path, names: Sequence[str], seeds: range) -> str:
     """One fit, its lead over CatBoost, and what updates gain on it: by class when clean, and in order with noise."""
-    rows = np.array([np.mean([of_table(data, name, seed) for seed in seeds], axis=0) for name in names])
-    labelled = [*zip(names, rows, strict=True), ("mean", rows.mean(0)), ("lowest", rows.min(0))]
-    headings = ["table", "clean", "lead", "updates by class", f"{_NOISE:.0%} noise", "lead", "updates"]
-    return table(headings, [[name, *(f"{each:.2f}" for each in row)] for name, row in labelled])
+    by_table = []
+    for name in names:
+        further = seeds[1:] if len(read(data, name, seeds[0])) <= _SMALL_TABLE else ()
+        by_seed = [of_table(data, name, seeds[0]), *(of_table(data, name, each, updates=False) for each in further)]
+        by_table.append(np.nanmean(by_seed, axis=0))
+    summaries = [("mean", np.mean(by_table, 0)), ("lowest", np.min(by_table, 0))]
+    lines = [[name, *(f"{each:.2f}" for each in row)] for name, row in [*zip(names, by_table, strict=True), *summaries]]
+    return table(["table", "clean", "lead", "updates by class", f"{_NOISE:.0%} noise", "lead", "updates"], lines)
 
 
-def of_table(data: Path, name: str, seed: int) -> list[float]:
-    """A line of `accuracies`."""
+def of_table(data: Path, name: str, seed: int, *, updates: bool = True) -> list[float]:
+    """A line of `accuracies`, for one seed."""
     line = []
     for rate, batches_of in ((0, _by_class), (_NOISE, _in_order)):
         train, test = _divided(with_noise(read(data, name, seed), rate, seed))
         one_fit = accuracy(_learnt([train], seed), test)
-        updated = accuracy(_learnt(batches_of(train), seed), test)
+        updated = accuracy(_learnt(batches_of(train), seed), test) if updates else np.nan
         line += [one_fit, one_fit - accuracy(catboost(train, seed), test), updated - one_fit]
     return line
 

@@ -99,7 +99,7 @@ class Rules(GrowingModule):
         for tree in _trees(inputs, labels, leaves, random):
             key_of, is_significant = tree.decision_path(inputs).T @ keys, _significant_splits(tree, inputs.size)
             paths: dict[int, Rule] = {0: {}}
-            for node in np.flatnonzero(tree.children_left > 0):
+            for node in np.flatnonzero(tree.children_left > 0).tolist():
                 split = condition(tree.feature[node], tree.threshold[node])
                 left, right = tree.children_left[node], tree.children_right[node]
                 paths[left], paths[right] = {**paths[node], split: -1}, {**paths[node], split: 1}
