@@ -65,6 +65,8 @@ _STEPS = 512
 _STEPS_OF_A_COLUMN = 128
 # The Gram matrix grows with the square of this. Beyond it, columns are projected.
 _MOST_LINEAR = 2048
+# With fewer hidden rows, rules that only fit wrong labels too often pass their test by chance.
+_FEWEST_TO_TEST_RULES = 100
 # A rarer category is no condition of a rule. Thousands of them would crowd the other columns out of the trees.
 _LEAST_SHARE_FOR_RULES = 0.005
 # Codes are never negative, so this one is free to stand for a missing value.
@@ -175,7 +177,7 @@ class TableFeatures(Features):
         usual = _MOST_FOURIER if is_final else for_these_rows
         self._draw_fourier_features(usual if self._width is None else self._width, has_scores, random)
         self._add_linear_features(random)
-        if self._has_rules:
+        if self._has_rules and hidden >= _FEWEST_TO_TEST_RULES:
             seen = slice(hidden, hidden + ROWS_FOR_RULES)
             self._add_rules(rows[seen], labels[seen], varying, categories, random)
         self._add_indicators_for(rows, varying, categories, random)
