@@ -167,6 +167,7 @@ def test_a_backbone_runs_its_own_forward_and_is_exported_and_updated(cli, tmp_pa
     assert cli("predict", "updated", data, "--out", "out.csv")[0] == 0
     assert (pd.read_csv("out.csv", dtype=str).prediction.fillna("NA") == measurements(each=30).label).mean() > 0.95
     assert json.loads((tmp_path / "updated/model.json").read_text())["settings"]["width"] == 16
+    assert cli("update", "updated", "--drop", measurements().label.max(), "--out", "fewer")[0] == 0
 
     save(mine, PARTS + "# A comment changes nothing that it computes.")
     assert cli("predict", "updated", data, "--out", "out.csv")[0] == 0

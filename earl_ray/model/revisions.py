@@ -157,6 +157,8 @@ def _with_classes(model: Model, numbers: np.ndarray, names: list[str], **fields:
     learnt = LearntSamples.from_tensors(saved.tensors)
     learnt = learnt._replace(labels=numbers[learnt.labels].astype(np.int32)).only(is_kept[learnt.labels])
     saved = replace(saved, tensors=learnt.in_place_of_that_in(saved.tensors), buffer=held)
+    if logits := saved.card.probe_logits:
+        fields["probe_logits"] = np.array(logits)[is_kept[model.seen_classes]].tolist()
     return _with_card(saved, class_names=names, tasks=tasks, calibration=_recounted(model, counts), **fields)
 
 

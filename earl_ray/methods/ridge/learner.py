@@ -6,8 +6,9 @@ follow from all samples so far. The task that no longer fits fixes the features,
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -58,6 +59,10 @@ class RidgeLearner(Learner):
 
     def carried(self) -> Stateful:
         return {}
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        super().load_state_dict(saved)
+        self._plain = None
 
     def run_epoch(self, task: Task, index: int, random: Generators) -> Epoch:
         if len(ids := task.sample_ids):
