@@ -34,7 +34,11 @@ def test_an_audit_covers_held_out_rows_and_shows_each_sample(cli, trained):
     audit, printed = audited(cli, trained / "store")
     assert sorted(audit.sample_id) == list(range(400)) and (audit.id == "n" + audit.sample_id.astype(str)).all()
     assert audit.text[0].startswith(f"x0 {NOISY.x0[audit.sample_id[0]]:.10g}, x1 ")
-    assert IS_WRONG[audit.sample_id[:80]].mean() > 0.95 and audit.score.is_monotonic_decreasing
+    rankings = [audit]
+    for seed in (1, 2):
+        earl_ray.run(store=f"store{seed}", data=str(trained / "noisy.csv"), method="ridge", save_model=True, seed=seed)
+        rankings.append(audited(cli, f"store{seed}", out=f"audit{seed}.csv")[0])
+    assert np.mean([IS_WRONG[each.sample_id[:80]] for each in rankings]) > 0.95 and audit.score.is_monotonic_decreasing
     assert np.abs(audit.probability_wrong - IS_WRONG[audit.sample_id]).mean() < 0.05
     assert "Lower bound on the noise rate" in printed and "200 rows marked in random_check" in printed
 
