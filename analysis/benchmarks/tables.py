@@ -1,6 +1,6 @@
-"""The default method on drifting streams, beside CatBoost and River, and its audit of real tables.
+"""The default method on drifting streams, beside boosting and River, and its audit of real tables.
 
-`table_data.py` says what `--data` must hold. CatBoost and River must be installed.
+`table_data.py` says what `--data` must hold. River must be installed.
 """
 
 import tempfile
@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
 from analysis.benchmarks.audit import FIRST_SEED, RANKING_COLUMNS, rankings
-from analysis.benchmarks.table_data import DRIFTING, STATIC, accuracy, catboost, inputs, read, with_noise
+from analysis.benchmarks.table_data import DRIFTING, STATIC, accuracy, inputs, read, with_noise
 from analysis.trials import start
 from earl_ray import ContinualClassifier
 from earl_ray.console.text import table
@@ -33,7 +34,7 @@ def measure(data: str | None, seeds: int = 1) -> str:
 
 
 def drift(data: Path, seeds: range) -> str:
-    """Each batch is tested before it is learnt, and batches count equally. CatBoost is trained anew on all the past."""
+    """Each batch is tested before it is learnt, and batches count equally. Boosting is trained anew on all the past."""
     lines = []
     for name in DRIFTING:
         for rate in (0, _STREAM_NOISE):
@@ -42,7 +43,7 @@ def drift(data: Path, seeds: range) -> str:
             accuracies, seconds = np.mean(results, axis=0).T
             times = " / ".join(f"{each:.0f}" for each in seconds)
             lines.append([name, f"{rate:g}", *(f"{each:.1f}" for each in accuracies), times])
-    return table(["stream", "noise", "default", "CatBoost", "adaptive random forest", "CPU seconds"], lines)
+    return table(["stream", "noise", "default", "boosting", "adaptive random forest", "CPU seconds"], lines)
 
 
 def audits(data: Path, seed: int) -> str:
@@ -83,8 +84,10 @@ def _default(batches: list[pd.DataFrame], seed: int) -> Iterator[Any]:
     return (model.partial_fit(inputs(batch), batch["label"]) for batch in batches)
 
 
-def _catboost(batches: list[pd.DataFrame], seed: int) -> Iterator[Any]:
-    return (catboost(pd.concat(batches[: last + 1]), seed, on_all_rows=False) for last in range(len(batches)))
+def _boosting(batches: list[pd.DataFrame], seed: int) -> Iterator[Any]:
+    for last in range(len(batches)):
+        past = pd.concat(batches[: last + 1])
+        yield HistGradientBoostingClassifier(random_state=seed).fit(inputs(past), past["label"])
 
 
 def _river(batches: list[pd.DataFrame], seed: int) -> Iterator[Any]:
@@ -109,4 +112,4 @@ class _AdaptiveForest:
         return np.array([self._forest.predict_one(row) for row in rows.to_dict("records")])
 
 
-_CONTENDERS: tuple[Contender, ...] = (_default, _catboost, _river)
+_CONTENDERS: tuple[Contender, ...] = (_default, _boosting, _river)
