@@ -26,14 +26,23 @@ from earl_ray.estimator.inputs import (
     later_samples,
     read_given,
     sparse_parts,
+    with_columns_of,
 )
-from earl_ray.estimator.labels import GivenLabels, class_names_of, label_type_of, read_given_labels, typed_classes
+from earl_ray.estimator.labels import (
+    GivenLabels,
+    check_one_for_each,
+    class_names_of,
+    label_type_of,
+    one_for_each,
+    read_given_labels,
+    typed_classes,
+)
 from earl_ray.estimator.learning import (
     checked_settings,
     first_trainer,
     taught,
 )
-from earl_ray.estimator.weights import read_class_weights, read_sample_weights
+from earl_ray.estimator.weights import read_class_weights, read_sample_weights, weighted
 from earl_ray.files.reading import reading
 from earl_ray.model.audit import audit_labels, audit_learnt_labels, to_be_checked
 from earl_ray.model.card import CallerFormat
@@ -52,12 +61,11 @@ from earl_ray.model.revisions import (
 from earl_ray.model.staging import new_folder
 from earl_ray.model.unread_cells import remarks_on_learnt_rows
 from earl_ray.plurals import listed
-from earl_ray.samples.dataset import Samples, take
+from earl_ray.samples.dataset import Samples
 from earl_ray.samples.identity import sample_hashes
 from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions, GrowingOptions
 from earl_ray.settings.search import Values
 from earl_ray.tables.inference import omission_warning
-from earl_ray.tables.schema import Schema
 
 # The settings that may change from one `partial_fit` to the next.
 _MAY_CHANGE = ("epochs", "batch_size", "lr", "seed", "ignore")
@@ -146,7 +154,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         given, labels = read_given(X), read_given_labels(y).named_as(earlier.class_names)
         options = (GrowingOptions if earlier.takes_new_columns else DataOptions)(ignore=earlier.settings.ignore)
         samples, (schema, left_out) = later_samples(given, earlier.sample_format, self._format, options, labels)
-        samples, labels, weights = _weighted(samples, labels, sample_weight)
+        samples, labels, weights = weighted(samples, labels, sample_weight)
         names = _all_class_names(earlier.class_names, labels, classes)
         typed_classes(names, self._format.label_type)  # Refuses labels of another type.
         _warn(omission_warning(left_out))
@@ -155,7 +163,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         _warn_of([added] if added else [])
         _warn_of(earlier.remarks_on(samples))
         _warn_of(remarks_on_learnt_rows(samples, model.sample_format, model.known_categories))
-        self._keep(_weighing(model, class_weights), _with_columns_of(given, self._format, schema), settings)
+        self._keep(_weighing(model, class_weights), with_columns_of(given, self._format, schema), settings)
         self._learnt_hashes = np.concatenate([self._learnt_hashes, _hashes(samples)])
         return self
 
@@ -168,7 +176,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         self._model.check_additive("forget samples")
         labels = read_given_labels(y).named_as(self._model.class_names)
         samples = later_samples(read_given(X), self._model.sample_format, self._format)[0]
-        _check_one_for_each(labels, samples)
+        check_one_for_each(labels, samples)
         self._keep_revised(forgotten(self._model, samples, labels.numbers_among(self._model.class_names), NAME))
         self._learnt_hashes = self._learnt_hashes[~np.isin(self._learnt_hashes, _hashes(samples))]
         return self
@@ -207,7 +215,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         are each judged by the others, which takes as long as a fit. The model does not change.
         """
         samples = self._samples_of(X)
-        labels = _one_for_each(y, samples).named_as(self._model.class_names)
+        labels = one_for_each(y, samples).named_as(self._model.class_names)
         sample_format = self._model.sample_format
         if np.isin(_hashes(samples), self._learnt_hashes).mean() > _MOSTLY and len(labels.names) > 1:
             loader = _loader()
@@ -296,7 +304,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         given = read_given(X)
         labels = read_given_labels(y)
         samples, (schema, left_out) = first_samples(given, DataOptions.of(settings), labels)
-        samples, labels, weights = _weighted(samples, labels, sample_weight)
+        samples, labels, weights = weighted(samples, labels, sample_weight)
         names = _all_class_names((), labels, announced)
         class_weights = read_class_weights(self.class_weight, names)
         _warn(omission_warning(left_out))
@@ -317,7 +325,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         self, parts: list[tuple[np.ndarray, Any]], y: Any, classes: Any, sample_weight: Any, first: Callable[..., Self]
     ) -> Self:
         """Each part of a sparse matrix is one task, and `first` learns the first. An error changes nothing."""
-        labels = _one_for_each(y, np.concatenate([rows for rows, _ in parts]))
+        labels = one_for_each(y, np.concatenate([rows for rows, _ in parts]))
         typed = typed_classes(labels.names, labels.label_type)[labels.positions]
         weights = read_sample_weights(1 if sample_weight is None else sample_weight, len(typed))
         assert weights is not None
@@ -422,47 +430,12 @@ def _hashes(samples: Samples) -> np.ndarray:
         return sample_hashes(samples)
 
 
-def _weighted(
-    samples: Samples, labels: GivenLabels, sample_weight: Any
-) -> tuple[Samples, GivenLabels, np.ndarray | None]:
-    """The samples whose weight is above 0, with their labels and their weights."""
-    _check_one_for_each(labels, samples)
-    weights = read_sample_weights(sample_weight, len(samples))
-    if weights is None or weights.all():
-        return samples, labels, weights
-    rows = np.flatnonzero(weights)
-    return take(samples, rows), labels.take(rows), weights[rows]
-
-
 def _weighing(model: Model, class_weights: dict[str, float] | str | None) -> Model:
     if isinstance(class_weights, dict) and (
         others := [name for name in class_weights if name not in model.class_names]
     ):
         warnings.warn(f"class_weight names classes that the model does not have yet: {listed(others)}.", stacklevel=4)
     return model if class_weights == model.saved.card.class_weights else with_class_weights(model, class_weights)
-
-
-def _with_columns_of(given: object, first: CallerFormat, schema: Schema) -> CallerFormat:
-    """With the columns that the schema has taken from this table after the first."""
-    added = [name for name in schema.names if name not in first.columns]
-    if not (added and first.columns and first.given_names and isinstance(given, GivenTable) and given.given_names):
-        return first
-    header_of = dict(zip(given.names, given.given_names, strict=True))
-    columns, given_names = [*first.columns, *added], [*first.given_names, *(header_of[name] for name in added)]
-    return first.model_copy(update={"columns": columns, "given_names": given_names})
-
-
-def _one_for_each(y: Any, samples: Samples) -> GivenLabels:
-    labels = read_given_labels(y)
-    _check_one_for_each(labels, samples)
-    return labels
-
-
-def _check_one_for_each(labels: GivenLabels, samples: Samples) -> None:
-    if len(labels.positions) != len(samples):
-        raise InputError(
-            f"X and y have inconsistent numbers of samples: {len(samples):,} and {len(labels.positions):,}."
-        )
 
 
 def _all_class_names(earlier: Sequence[str], labels: GivenLabels, announced: Any) -> tuple[str, ...]:

@@ -217,3 +217,13 @@ def _is_sequence(inputs: Any) -> bool:
 def _holds_images(inputs: Any) -> bool:
     first = next(iter(inputs))
     return isinstance(first, Image.Image) or getattr(first, "ndim", 0) > 1
+
+
+def with_columns_of(given: object, first: CallerFormat, schema: Schema) -> CallerFormat:
+    """With the columns that the schema has taken from this table after the first."""
+    added = [name for name in schema.names if name not in first.columns]
+    if not (added and first.columns and first.given_names and isinstance(given, GivenTable) and given.given_names):
+        return first
+    header_of = dict(zip(given.names, given.given_names, strict=True))
+    columns, given_names = [*first.columns, *added], [*first.given_names, *(header_of[name] for name in added)]
+    return first.model_copy(update={"columns": columns, "given_names": given_names})

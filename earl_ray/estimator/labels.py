@@ -13,6 +13,7 @@ from earl_ray.datasets.classes import MAX_CLASSES, known_spellings
 from earl_ray.errors import InputError
 from earl_ray.files.reading import reading
 from earl_ray.model.card import LabelType
+from earl_ray.samples.dataset import Samples
 
 _TYPE_BY_KIND: dict[str, LabelType] = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
 # A whole number as Python writes it, with no more digits than 64 bits can have. 007 is a word.
@@ -101,3 +102,18 @@ def typed_classes(class_names: Sequence[str], label_type: LabelType) -> np.ndarr
 
 def _is_int64(name: str) -> bool:
     return bool(_WHOLE_NUMBER.fullmatch(name)) and _INT64.min <= int(name) <= _INT64.max
+
+
+def one_for_each(y: Any, samples: Samples) -> GivenLabels:
+    """The labels `y`, checked against the number of samples."""
+    labels = read_given_labels(y)
+    check_one_for_each(labels, samples)
+    return labels
+
+
+def check_one_for_each(labels: GivenLabels, samples: Samples) -> None:
+    """Raise an InputError unless there are as many labels as samples."""
+    if len(labels.positions) != len(samples):
+        raise InputError(
+            f"X and y have inconsistent numbers of samples: {len(samples):,} and {len(labels.positions):,}."
+        )

@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.utils import check_array
 
 from earl_ray.errors import InputError
-from earl_ray.estimator.labels import class_names_of
+from earl_ray.estimator.labels import GivenLabels, check_one_for_each, class_names_of
+from earl_ray.samples.dataset import Samples, take
 
 # The sums are in single precision, which must hold the squares of the weights.
 _WEIGHT_RANGE = (1e-12, 1e12)
@@ -42,3 +43,15 @@ def read_class_weights(weights: Any, known: Sequence[str]) -> dict[str, float] |
     ):
         raise InputError('class_weight: give "balanced", or a dict from classes to weights above 0.')
     return dict(zip(class_names_of(list(weights), known), map(float, weights.values()), strict=True))
+
+
+def weighted(
+    samples: Samples, labels: GivenLabels, sample_weight: Any
+) -> tuple[Samples, GivenLabels, np.ndarray | None]:
+    """The samples whose weight is above 0, with their labels and their weights."""
+    check_one_for_each(labels, samples)
+    weights = read_sample_weights(sample_weight, len(samples))
+    if weights is None or weights.all():
+        return samples, labels, weights
+    rows = np.flatnonzero(weights)
+    return take(samples, rows), labels.take(rows), weights[rows]

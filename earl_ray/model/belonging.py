@@ -16,7 +16,7 @@ _BYTES_AT_ONCE = 2**22
 # The biases of a last layer, which differ between any two models.
 _LAST_BIASES = ("head.bias", "gaussians.bias")
 # Of ridge's head.
-_CLASS_COUNTS = "classifier.head.class_counts"
+CLASS_COUNTS = "classifier.head.class_counts"
 # In a program's archive, if each weight is an entry of its own, and not part of a pickle.
 _WEIGHTS_CONFIG = "model_weights_config.json"
 
@@ -60,10 +60,10 @@ def check_belonging(folder: Path, card: Card, tensors: Mapping[str, torch.Tensor
 
 
 def _agree_on_classes(card: Card, tensors: Mapping[str, torch.Tensor]) -> bool:
-    if _CLASS_COUNTS not in tensors:
+    if CLASS_COUNTS not in tensors:
         return all(len(bias) == len(card.class_names) for bias in _last_biases(tensors))
     # Ridge has no rows yet for a class that was only announced.
-    counts = tensors[_CLASS_COUNTS].tolist()
+    counts = tensors[CLASS_COUNTS].tolist()
     counts += [0] * (len(card.class_names) - len(counts))
     return card.calibration is None or counts == card.calibration.label_counts
 

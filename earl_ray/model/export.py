@@ -53,7 +53,7 @@ def write_export(files: dict[str, bytes], weights: Weights | None, folder: Path,
         # The program computes in fp32, which every machine runs at its usual speed.
         model.architecture.feature_precision = "fp32"
         (folder / PROGRAM).write_bytes(_program_file(model))
-        shared = None if with_buffer else _tensors_to_share(model.saved)
+        shared = _tensors_to_share(model.saved) if not with_buffer and model.saved.private_tensors else None
     if shared:
         # The old file is removed first, because its tensors may still be mapped into memory.
         (folder / TENSORS).unlink()

@@ -2,19 +2,19 @@
 
 import torch
 
+from earl_ray.model.belonging import CLASS_COUNTS
 from earl_ray.trust.learnt_samples import LEARNT_PREFIX
 
-# Only a ridge model has the first, and only its table's features have the second.
-_CLASS_COUNTS = "classifier.head.class_counts"
+# Only the features of a ridge model's table have this.
 _INDICATORS = "indicator_is_step"
 
 
 def upgraded(tensors: dict[str, torch.Tensor], model_format: int) -> dict[str, torch.Tensor]:
     """Format 3 gave ridge weights for its samples, and rules for tables."""
-    if model_format >= 3 or _CLASS_COUNTS not in tensors:
+    if model_format >= 3 or CLASS_COUNTS not in tensors:
         return tensors
     added = {
-        "classifier.head.squared_weights": tensors[_CLASS_COUNTS].clone(),
+        "classifier.head.squared_weights": tensors[CLASS_COUNTS].clone(),
         "classifier.forecasts.latest_size": torch.tensor(0),
     }
     if (labels := tensors.get(LEARNT_PREFIX + "labels")) is not None:

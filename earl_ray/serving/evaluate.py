@@ -16,7 +16,8 @@ from earl_ray.samples.dataset import Samples, sample_ids
 from earl_ray.samples.identity import sample_hashes
 from earl_ray.serving.update import read_new_data
 from earl_ray.serving.update_scores import Compared, accuracy_in_words, forgetting_in_words
-from earl_ray.trust.copies import LearntSamples, find_copies
+from earl_ray.trust.copies import find_copies
+from earl_ray.trust.learnt_samples import LearntSamples
 
 # The level of the two-sided test. A model that is as good as the old one is called worse in half as many cases.
 _SIGNIFICANT = 0.05
