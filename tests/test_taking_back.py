@@ -91,6 +91,7 @@ def test_what_was_never_learnt_is_refused_and_nothing_changes(keep_rows):
         (inputs[:3], labels[:3], "1 of the 3 samples"),
         (inputs[1:2], [other], f"the input of sample 0 as '{labels[1]}'"),
         (inputs[1:2], ["z"], "has not learnt"),
+        (inputs[:30], ["z"] * 30, "11 and 18 more"),
         (inputs.iloc[[1, 1]], labels[[1, 1]], "not that often"),
         (inputs[1:], labels[1:], "all the samples"),
     ):

@@ -208,7 +208,7 @@ def _check_classes(model: Model, names: Collection[str]) -> None:
 
 
 def _never_learnt(rows: np.ndarray, hashes: np.ndarray, learnt: LearntSamples, model: Model, source: str) -> str:
-    numbers = listed([f"{row:,}" for row in rows[:20]])
+    numbers = listed([f"{row:,}" for row in rows])
     text = (
         f"Nothing was forgotten, because the model has not learnt {len(rows):,} of the {len(hashes):,} samples of "
         f"{source}, or not that often. Counted from 0, the first are {numbers}."
