@@ -50,6 +50,10 @@ def test_every_row_of_the_input_has_its_row(cli, tmp_path, model, name):
     assert (result.confidence == "").tolist() == [not label for label in EXPECTED]
 
 
+def test_empty_rows_are_not_counted_as_predictions(cli, tmp_path, model):
+    assert "Wrote 4 predictions" in cli("predict", model, save(tmp_path / "new.csv", CSV), "--out", "out.csv")[1]
+
+
 def test_a_row_without_inputs_keeps_its_id(cli, tmp_path, model):
     ids = ["1", "2", "3", "4", "", "6", "7"]
     result = predicted(cli, model, save(tmp_path / "new.csv", NEW.assign(id=ids).to_csv(index=False)))

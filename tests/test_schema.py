@@ -24,6 +24,7 @@ from earl_ray.tables.inference import infer_schema
 from earl_ray.tables.reading import read_table
 from earl_ray.tables.schema import Schema
 from tests.support.files import custom, save
+from tests.support.tables import customers
 
 HOUR = 3  # The place of the hour among a date's values.
 
@@ -241,6 +242,49 @@ def test_a_models_input_has_no_role_in_new_data(tmp_path, name):
     model = small().set_params(categorical=name).fit(frame, labels)._model
     new = read_new_data(model, str(save(tmp_path / "t.csv", frame.assign(label=labels).to_csv(index=False))), None)[0]
     assert new.train.tasks is None and len(new.train.labels) == 12 and name in new.schema.names
+
+
+@pytest.mark.parametrize("units", [",-,-", "-,-,-", "---,---,---", ",kg,[-]", ",,\N{EN DASH}"])
+def test_a_row_of_units_is_no_sample(tmp_path, units):
+    with pytest.raises(ValueError, match="row 1 has only dashes or units"):
+        from_file(save(tmp_path / "t.csv", f"label,x,ratio\n{units}\na,70,0.5\nb,80,0.25"))
+
+
+@pytest.mark.parametrize("rows", ["-,-,-\n+,-,+", "a,-,-\nb,80,2", "-,70,-\n+,80,2", ",NA,NA\n,80,2"])
+def test_signs_and_missing_values_make_no_row_of_units(tmp_path, rows):
+    assert from_file(save(tmp_path / "t.csv", f"label,x,y\n{rows}")).rows == 2
+
+
+def test_columns_that_may_be_meant_otherwise_are_named(tmp_path):
+    clean = customers()
+    days = (clean.joined - pd.Timestamp("1899-12-30")).dt.days
+    doubtful = clean.assign(joined=days, remarks="checked", plan=["pro.", *clean.plan[1:]])
+    plain, said = (custom(save(tmp_path / "t.csv", each.to_csv(index=False))).description for each in (clean, doubtful))
+    assert "5 inputs: numbers in amount, vip; categories in plan, town; dates in joined; missing" in plain
+    assert "6 inputs: numbers in amount, joined, vip; categories in plan, remarks, town;" in said
+    for doubt in ("named in ignore: remarks;", "day numbers or Unix times: joined.", "final full stop: 'pro.'"):
+        assert doubt in said and doubt.partition(":")[0] not in plain
+
+    renamed = clean.drop(columns="joined").assign(joined_date=days)
+    as_dates = custom(save(tmp_path / "t.csv", renamed.to_csv(index=False))).train.inputs
+    np.testing.assert_array_equal(as_dates, custom(save(tmp_path / "t.csv", clean.to_csv(index=False))).train.inputs)
+
+
+def test_an_update_adds_no_column_until_it_varies():
+    first, later = (customers(60, seed) for seed in range(2))
+    model = small().fit(first.drop(columns="label"), first.label)
+    with pytest.warns(UserWarning, match="remarks .new, and the same in every row"):
+        model.partial_fit(later.drop(columns="label").assign(remarks="checked"), later.label)
+    assert "remarks" not in model.columns_
+    with pytest.warns(UserWarning, match="New inputs from now on: remarks|not learnt before"):
+        model.partial_fit(later.drop(columns="label").assign(remarks=["checked", "open"] * 30), later.label)
+    assert model.columns_["remarks"] == "category"
+
+
+def test_a_missing_column_is_named_with_one_that_is_spelt_alike():
+    first, later = (table_of_frame(pd.DataFrame({name: [1.5, 2]}), "t") for name in ("weight_kg", "Weight (kg)"))
+    with pytest.raises(ValueError, match=r"no column weight_kg\. Is it weight_\(kg\)\?"):
+        infer_schema(first, DataOptions()).schema.encode(later)
 
 
 def test_the_labels_of_test_rows_have_no_say_in_the_inputs(tmp_path):

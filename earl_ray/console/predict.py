@@ -15,7 +15,7 @@ def main(model: str, source: str, out: str, probabilities: bool) -> int:
         output = CsvOutput(out, "predict")
         predictions = predict(opened, source, print, with_probabilities=probabilities)
     output.write(predictions)
-    print(f"Wrote {counted(predictions['prediction'].count(), 'prediction')} to {output.path}")
+    print(f"Wrote {counted(predictions['confidence'].count(), 'prediction')} to {output.path}")
     if novel := int((predictions["novelty"] > 1).sum()):
         print(f"{novel:,} of them have a novelty above 1, which about 1% of the training samples have.")
     warn_of_calibration(opened.saved.card)

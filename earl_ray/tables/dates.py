@@ -197,6 +197,12 @@ class DateColumn(ValueColumn):
         return f"{year}-{month:02}-{day:02}{rest}" if len(year) == 4 else f"{month}/{day}/{year}{rest}"
 
 
+def may_be_dates(numbers: np.ndarray) -> bool:
+    """Whether these numbers, with NaN for gaps, would be read as dates under a name such as `start_date`."""
+    least, most = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    return any(lowest <= least and most <= highest for lowest, highest, *_ in _SERIAL_FORMS)
+
+
 def _is_typed(cells: pa.ChunkedArray) -> bool:
     """Whether the file itself says that these are dates."""
     return pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)

@@ -151,6 +151,9 @@ def with_new_columns(
             left_out[name] = f"{kind.heading}, which only a new model can read"
         elif len(rows) < _SERIAL_CELLS:
             left_out[name] = f"new, and it takes {_SERIAL_CELLS} rows to tell whether it is an id"
+        elif len(table.texts(name).take(rows).unique()) == 1:
+            # It would only tell this batch from the earlier ones.
+            left_out[name] = "new, and the same in every row"
         else:
             added.append(replace(kind.inferred(name, table), is_added=True))
     return ColumnChoice(Schema((*choice.schema, *added)), left_out)

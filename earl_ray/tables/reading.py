@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from earl_ray.files.directory import Directory
 from earl_ray.tables.long_rows import CSV_ROWS, JSON_STRINGS, TooLong, whole_parts
-from earl_ray.tables.table import UserTable, check_size, plain_name, plain_names, with_number_type
+from earl_ray.tables.table import UserTable, check_size, matches, plain_name, plain_names, with_number_type
 from earl_ray.tables.workbooks import read_sheets
 
 MAX_TEXT_BYTES = 2**30
@@ -28,6 +28,9 @@ _TITLE_ROWS = 50
 _BLANK_LINE = "\ufeff"
 # How a spreadsheet's last row starts if it sums up the others.
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|average):?")
+# What a row of units has for a column without one, and what a rule under the header consists of.
+_DASHES = re.compile(r"[\[(]?[-\u2013\u2014]+[\])]?")
+_NUMBER = r"^[+-]?[\d.,]+$"
 # Every cell is read as text, so that NA and 007 stay what they are. Padding lets a short row be named later.
 _SEPARATED = """FROM read_csv(?, all_varchar = true, header = false, quote = '"', escape = '"', comment = '',
     null_padding = true, parallel = false, sample_size = -1{})"""
@@ -48,7 +51,8 @@ def is_table(name: str) -> bool:
 def read_table(directory: Directory, name: str, keys: Collection[str], is_known: IsKnown | None = None) -> UserTable:
     """Read a file. The header is the row near the top that names one of the `keys`, or else the first row.
 
-    A spreadsheet's last row is refused if it starts with a word such as Total, unless that word `is_known`.
+    A spreadsheet's row of units is refused. So is a last row that starts with a word such as Total, unless that word
+    `is_known`.
     """
     is_parquet = name.lower().endswith((".parquet", ".pq"))
     try:
@@ -66,6 +70,7 @@ def read_table(directory: Directory, name: str, keys: Collection[str], is_known:
         raise ValueError(f"{name} is not a whole Parquet file") from None
     check_size(name, table.rows, len(table.columns))
     if not (is_parquet or _is_json(name)):
+        _check_units(table)
         _check_total(table, is_known)
     return replace(table, directory=directory)
 
@@ -232,7 +237,7 @@ def _below_header(name: str, cells: list[pa.ChunkedArray], keys: Collection[str]
 
 def _looks_like_data(headers: list[str], columns: list[pa.ChunkedArray]) -> bool:
     """Whether at least half of a first row's cells are numbers, or occur again in their columns."""
-    is_number = [bool(re.fullmatch(r"[+-]?[\d.,]+", header)) for header in headers]
+    is_number = [bool(re.match(_NUMBER, header)) for header in headers]
     recurs = [
         bool(header) and pc.index(column, header).as_py() >= 0 for header, column in zip(headers, columns, strict=True)
     ]
@@ -268,6 +273,25 @@ def _row_with_key(cells: list[pa.ChunkedArray], has_values: np.ndarray, keys: Co
     # A title may be the same word as a column, but it does not fill the row.
     filled = [number for number, row in keyed.items() if sum(map(bool, row)) > 1]
     return next(iter(filled or keyed), None)
+
+
+def _check_units(table: UserTable) -> None:
+    """A unit such as kg is refused with its column, as no number. A dash would pass for a missing value."""
+    first = {
+        name: str(column[0].as_py()) for name, column in table.columns.items() if table.rows and column[0].is_valid
+    }
+    dashed = [name for name, cell in first.items() if _DASHES.fullmatch(cell)]
+    if not dashed or any(re.match(_NUMBER, cell) for cell in first.values()):
+        return
+
+    def has_numbers(name: str) -> bool:
+        return bool(matches(table.texts(name), _NUMBER).mean() >= 0.5)
+
+    # Signs may be categories and classes, so only a dash above numbers counts.
+    if any(map(has_numbers, dashed)) and all(
+        not cell or name in dashed or has_numbers(name) for name, cell in first.items()
+    ):
+        raise ValueError(f"{table.where(0)} has only dashes or units, so it is no sample. Remove it")
 
 
 def _check_total(table: UserTable, is_known: IsKnown | None) -> None:

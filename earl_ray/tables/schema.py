@@ -1,6 +1,7 @@
 """The columns that a model reads, and the one way from a table to its stored samples."""
 
 from collections.abc import Iterator
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Annotated, TypeAlias
 
@@ -95,7 +96,8 @@ class Schema(RootModel[tuple[Annotated[Column, Field(discriminator="kind")], ...
         if self.sparse_column and table.sparse is None:
             raise ValueError("the model reads a sparse matrix, which only ContinualClassifier takes")
         if missing := [each.name for each in self if each.name not in table and not _lacks(table, each)]:
-            raise ValueError(f"{table.name} has no column {missing[0]}")
+            alike = get_close_matches(missing[0], set(table.columns) - set(self.names), n=1)
+            raise ValueError(f"{table.name} has no column {missing[0]}" + (f". Is it {alike[0]}?" if alike else ""))
 
     def _values(self, table: UserTable) -> np.ndarray:
         # A matrix of numbers is taken whole, because it may have thousands of columns.

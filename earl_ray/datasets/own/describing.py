@@ -11,11 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from earl_ray.datasets.own.labelled import Labelled
-from earl_ray.plurals import listed
+from earl_ray.plurals import counted, listed
 from earl_ray.samples.dataset import Dataset, Samples, Split, sample_ids, take, texts_of, values_of
 from earl_ray.tables.categories import CategoryColumn
 from earl_ray.tables.column import ValueColumn
+from earl_ray.tables.dates import may_be_dates
 from earl_ray.tables.inference import with_reasons
+from earl_ray.tables.numbers import NumberColumn
 from earl_ray.tables.schema import Column, Schema
 from earl_ray.tables.table import UserTable
 
@@ -75,9 +77,9 @@ def spellings_of_codes(tables: list[UserTable], schema: Schema) -> dict[float, s
 
 def remarks_on_columns(schema: Schema, left_out: dict[str, str], inputs: Samples, labels: np.ndarray) -> Iterator[str]:
     """Which columns are read as what, which are not, where values are missing, and what gives the label away."""
-    for kind in get_args(Column):
-        if names := [column.name for column in schema if isinstance(column, kind)]:
-            yield f"{kind.heading} in {listed(names)}"
+    by_kind = {kind: [column.name for column in schema if isinstance(column, kind)] for kind in get_args(Column)}
+    kinds = "; ".join(f"{kind.heading} in {listed(names)}" for kind, names in by_kind.items() if names)
+    yield f"{counted(len(schema), 'input')}: {kinds}"
     if left_out:
         yield f"not used: {with_reasons(left_out)}"
     yield from remarks_on_empty_cells(schema, inputs)
@@ -88,6 +90,38 @@ def remarks_on_columns(schema: Schema, left_out: dict[str, str], inputs: Samples
     classes = len(np.unique(labels))
     if classes > 1 and len(labels) > 2 * classes and len(copies := _copies_of_label(values, labels)):
         yield f"beware, the label can be read off {listed(list(dict.fromkeys(names[each] for each in copies)))}"
+
+
+def doubts_about_columns(schema: Schema, known: int, inputs: Samples, spellings: Mapping[float, str]) -> Iterator[str]:
+    """What may be meant otherwise than it is read, in the columns after the first `known`. `spellings` are by code."""
+    if known == len(schema) or (values := values_of(inputs)) is None:
+        return
+    new = set(schema.names[known:])
+    # Of a date's several values, only the first is looked at.
+    names, firsts = np.unique([column.name for column in schema.value_columns], return_index=True)
+    constant, like_dates = [], []
+    for name, first in zip(names.tolist(), firsts, strict=True):
+        if name not in new:
+            continue
+        column, cells = schema.value_columns[first], values[:, first]
+        if (cells == cells[0]).all():
+            constant.append(name)
+        if isinstance(column, NumberColumn) and may_be_dates(cells):
+            like_dates.append(name)
+        if isinstance(column, CategoryColumn) and (twins := _with_needless_stop(column, cells, spellings)):
+            yield f"categories of {name} that differ from another only in a final full stop: {listed(twins)}"
+    if constant:
+        yield f"the same in every row, and inputs unless named in ignore: {listed(constant)}"
+    if like_dates:
+        yield f"read as numbers, so end the name in _date if they are day numbers or Unix times: {listed(like_dates)}"
+
+
+def _with_needless_stop(column: CategoryColumn, cells: np.ndarray, spellings: Mapping[float, str]) -> list[str]:
+    """The words among these codes that are another one with a full stop, in quotation marks."""
+    codes = set(np.unique(cells).tolist()) & spellings.keys()
+    words = sorted(spellings[code] for code in codes)
+    stopped = {word: column.code(word[:-1]) for word in words if word.endswith(".")}
+    return [repr(word) for word, bare in stopped.items() if bare in codes and bare != column.code(word)]
 
 
 def remarks_on_empty_cells(schema: Schema, inputs: Samples) -> Iterator[str]:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from earl_ray.datasets import classes
 from earl_ray.datasets.layout import check_shards
-from earl_ray.datasets.own.describing import remarks_on_columns, spellings_of_codes
+from earl_ray.datasets.own.describing import doubts_about_columns, remarks_on_columns, spellings_of_codes
 from earl_ray.datasets.own.labelled import TEST, TRAIN, Labelled, followed_by_others
 from earl_ray.files.directory import Directory
 from earl_ray.files.encoded import EncodedFiles
@@ -110,14 +110,16 @@ def labelled_tables(
     for table in tables[1:]:
         others = [name for name in schema_for(table, schema, schema.kind, label).left_out if name not in tables[0]]
         left_out |= dict.fromkeys(sorted(others), f"not in {tables[0].name}")
+    spellings = spellings_of_codes(tables, schema)
     remarks = list(remarks_on_columns(schema, left_out, inputs, whole.labels))
+    remarks += doubts_about_columns(schema, len(expected.source_columns) if expected else 0, inputs, spellings)
     if unlabelled:
         remarks.append(f"passed over, because it has no labels: {listed(unlabelled)}")
     if guessed := next((table for table in tables if table.encoding), None):
         remarks.append(
             f"{guessed.name} was read as {guessed.encoding}, so save it as UTF-8 if it is not Western European"
         )
-    how, spellings = "; ".join(remarks), spellings_of_codes(tables, schema)
+    how = "; ".join(remarks)
     return Labelled(schema.kind, class_names, len(trained), train, test, schema, how, left_out, spellings)
 
 
