@@ -138,8 +138,8 @@ def test_a_damaged_unpacked_dataset_is_unpacked_again(tmp_path, cache, damage):
 
 def test_a_large_folder_is_read_only_when_it_has_changed(monkeypatch):
     monkeypatch.setattr(checksums, "ALWAYS_READ_BYTES", 10)
-    made, reads, crc32 = [], [], checksums.zlib.crc32
-    monkeypatch.setattr(checksums.zlib, "crc32", lambda *arguments: reads.append(1) or crc32(*arguments))
+    made, reads, crc32 = [], [], checksums.crc32_of
+    monkeypatch.setattr(checksums, "crc32_of", lambda file: reads.append(1) or crc32(file))
 
     def copied():
         return made_once("weights", "w", lambda folder: made.append(save(folder / "model", b"x" * 100))) / "model"

@@ -2,17 +2,17 @@
 
 import json
 import uuid
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+
+from earl_ray.store.files import crc32_of
 
 # Hidden, so that readers of the folder pass over it.
 RECORD = ".checksums.json"
 # A folder of up to this size is read whole at each check, which takes under a second. In a larger one, a file is read
 # only if the file system says that it has changed.
 ALWAYS_READ_BYTES = 2**30
-_BYTES_AT_ONCE = 2**20
 
 
 def record_checksums(folder: Path) -> None:
@@ -50,11 +50,8 @@ def _entry(path: Path, recorded: dict[str, int] | None = None) -> dict[str, int]
     entry = {"size": status.st_size, "changed": status.st_ctime_ns}
     if recorded and entry.items() <= recorded.items():
         return recorded
-    checksum = 0
     with path.open("rb") as file:
-        while block := file.read(_BYTES_AT_ONCE):
-            checksum = zlib.crc32(block, checksum)
-    return {**entry, "crc32": checksum}
+        return {**entry, "crc32": crc32_of(file)}
 
 
 def _write_record(folder: Path, entries: dict[str, dict[str, int]]) -> None:

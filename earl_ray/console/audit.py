@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from earl_ray.console.label_column import only_label_column
+from earl_ray.console.options import only_label_column
 from earl_ray.console.output import CsvOutput
 from earl_ray.datasets.own.corrections import verified_labels
 from earl_ray.datasets.own.describing import with_samples

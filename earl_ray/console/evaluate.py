@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from earl_ray.console.label_column import only_label_column
+from earl_ray.console.options import only_label_column
 from earl_ray.model.model import Model
 from earl_ray.serving.evaluate import compare, score
 

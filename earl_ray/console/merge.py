@@ -1,7 +1,7 @@
 """`earl-ray merge`."""
 
+from earl_ray.console.options import narrowed, parse_assignments
 from earl_ray.console.output import terminate_as_interrupt
-from earl_ray.console.selection import narrowed, parse_assignments
 from earl_ray.errors import InputError
 from earl_ray.locations import store_location
 from earl_ray.plurals import counted

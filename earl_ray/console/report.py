@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from earl_ray.console.selection import narrowed, parse_assignments, typed
+from earl_ray.console.options import narrowed, parse_assignments, typed
 from earl_ray.errors import InputError
 from earl_ray.locations import is_uri
 from earl_ray.report.page import write_report

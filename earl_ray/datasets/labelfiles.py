@@ -2,16 +2,18 @@
 
 import io
 import json
+import pickletools
 import re
+import zipfile
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from earl_ray.datasets.classes import numbers_of, tidy
+from earl_ray.datasets.formats.listings import lines_of
 from earl_ray.errors import suggestion
 from earl_ray.files.directory import Directory
-from earl_ray.files.pickles import labels_in_torch_file
 from earl_ray.files.reading import list_location, reading
 from earl_ray.samples.dataset import Dataset
 from earl_ray.settings.dataset_facts import numbered
@@ -58,17 +60,41 @@ def read_labels(location: str, column: str | None, dataset: Dataset, *, must_hav
 def _table(directory: Directory, name: str, column: str | None, class_names: tuple[str, ...]) -> UserTable:
     suffix = name.lower().rpartition(".")[2]
     if suffix in ("pt", "pth"):
-        return _of_lists(name, labels_in_torch_file(directory.read(name, MAX_TEXT_BYTES), MAX_TEXT_BYTES))
+        return _of_lists(name, _lists_in_torch_file(directory.read(name, MAX_TEXT_BYTES)))
     if suffix == "npy":
         return _of_lists(name, {"label": np.load(io.BytesIO(directory.read(name, MAX_TEXT_BYTES)), allow_pickle=False)})
     if suffix == "json" and re.match(r"\s*\[\s*[^\s{\[]", text := read_text(directory, name)):
         return _of_lists(name, {"label": np.array(json.loads(text))})
     if suffix in ("txt", "csv", "tsv"):
-        lines = [line.strip() for line in read_text(directory, name).splitlines() if line.strip()]
+        lines = lines_of(directory, name)
         # A bare list starts with a label, not with a header.
         if lines and whole_number(tidy(lines[0])) in (*class_names, *numbered(len(class_names))):
             return _of_lists(name, {"label": np.array(lines, object)})
     return read_table(directory, name, [*_USUAL, *_CLEAN, "index", plain_name(column or "label")])
+
+
+def _lists_in_torch_file(content: bytes) -> dict[str, np.ndarray]:
+    """The NumPy arrays of 64-bit integers in a dict that `torch.save` wrote, as the CIFAR-N files are.
+
+    They are taken from the pickle's opcodes. Unpickling would run whatever the file asks for.
+    """
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            member = next(name for name in archive.namelist() if name.endswith("data.pkl"))
+            pickled = archive.open(member).read(MAX_TEXT_BYTES)
+    except (zipfile.BadZipFile, StopIteration):
+        raise ValueError("it is not a CIFAR-N file") from None
+    arrays, key = {}, None
+    for opcode, argument, _ in pickletools.genops(pickled):
+        if opcode.name != "BINUNICODE" or not isinstance(argument, str):
+            continue
+        if "label" in argument and argument.isidentifier():
+            key = argument
+        elif key and "\0" in argument and len(argument) % 8 == 0:
+            arrays[key], key = np.frombuffer(argument.encode("latin-1"), "<i8"), None
+    if not arrays:
+        raise ValueError("it holds no NumPy array of labels, as a CIFAR-N file does")
+    return arrays
 
 
 def _of_lists(name: str, lists: dict[str, np.ndarray]) -> UserTable:

@@ -6,7 +6,7 @@ import numpy as np
 
 from earl_ray.cache.download import download
 from earl_ray.datasets.layout import find
-from earl_ray.datasets.own.custom import read_custom
+from earl_ray.datasets.own.custom import as_dataset, read_labelled
 from earl_ray.errors import InputError
 from earl_ray.files.reading import list_location, reading
 from earl_ray.samples.dataset import Dataset
@@ -26,7 +26,8 @@ def load_dataset(dataset: str, location: str | None = None, options: DataOptions
     with reading(f"data: cannot read {dataset} from {location}"):
         directory, names = list_location(location)
         if facts.is_custom:
-            return read_custom(directory, names, options or DataOptions())
+            options = options or DataOptions()
+            return as_dataset(read_labelled(directory, names, options), options)
         layout, directory, names = find(resolve_name(facts.layouts), directory, names)
         content = layout.read(facts, directory, names)
         _check_labels(content)

@@ -37,11 +37,7 @@ from earl_ray.estimator.labels import (
     read_given_labels,
     typed_classes,
 )
-from earl_ray.estimator.learning import (
-    checked_settings,
-    first_trainer,
-    taught,
-)
+from earl_ray.estimator.learning import checked_settings, first_trainer, taught
 from earl_ray.estimator.weights import read_class_weights, read_sample_weights, weighted
 from earl_ray.files.reading import reading
 from earl_ray.model.audit import audit_labels, audit_learnt_labels, to_be_checked
@@ -63,7 +59,7 @@ from earl_ray.model.unread_cells import remarks_on_learnt_rows
 from earl_ray.plurals import listed
 from earl_ray.samples.dataset import Samples
 from earl_ray.samples.identity import sample_hashes
-from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions, GrowingOptions
+from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
 from earl_ray.settings.search import Values
 from earl_ray.tables.inference import omission_warning
 
@@ -152,8 +148,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         earlier = ignoring(self._model, changes.pop("ignore", None))
         class_weights = read_class_weights(self.class_weight, earlier.class_names)
         given, labels = read_given(X), read_given_labels(y).named_as(earlier.class_names)
-        options = (GrowingOptions if earlier.takes_new_columns else DataOptions)(ignore=earlier.settings.ignore)
-        samples, (schema, left_out) = later_samples(given, earlier.sample_format, self._format, options, labels)
+        samples, (schema, left_out) = later_samples(given, earlier, self._format, labels)
         samples, labels, weights = weighted(samples, labels, sample_weight)
         names = _all_class_names(earlier.class_names, labels, classes)
         typed_classes(names, self._format.label_type)  # Refuses labels of another type.
@@ -175,7 +170,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         self._check_fitted()
         self._model.check_additive("forget samples")
         labels = read_given_labels(y).named_as(self._model.class_names)
-        samples = later_samples(read_given(X), self._model.sample_format, self._format)[0]
+        samples = later_samples(read_given(X), self._model, self._format)[0]
         check_one_for_each(labels, samples)
         self._keep_revised(forgotten(self._model, samples, labels.numbers_among(self._model.class_names), NAME))
         self._learnt_hashes = self._learnt_hashes[~np.isin(self._learnt_hashes, _hashes(samples))]
@@ -414,7 +409,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
 
     def _samples_of(self, X: Any) -> Samples:
         self._check_fitted()
-        samples = later_samples(read_given(X), self._model.sample_format, self._format)[0]
+        samples = later_samples(read_given(X), self._model, self._format)[0]
         _warn_of(self._model.remarks_on(samples))
         return samples
 

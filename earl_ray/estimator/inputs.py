@@ -7,21 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from PIL import Image
 from scipy.sparse import csr_array, issparse
 from sklearn.utils import check_array
 
 from earl_ray.errors import InputError
 from earl_ray.estimator.labels import GivenLabels
 from earl_ray.files.encoded import EncodedInMemory
-from earl_ray.files.pictures import are_paths_of_pictures
+from earl_ray.files.pictures import are_paths_of_pictures, is_image
 from earl_ray.files.reading import reading
 from earl_ray.model.card import CallerFormat
+from earl_ray.model.model import Model
 from earl_ray.samples.dataset import Samples
 from earl_ray.samples.formats import SampleFormat
-from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions, GrowingOptions
+from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
 from earl_ray.tables.column import ImageColumn, TextColumn
-from earl_ray.tables.frames import headers_of, table_of_frame
+from earl_ray.tables.frames import as_pandas, headers_of, is_frame, table_of_frame
 from earl_ray.tables.inference import ROLES, ColumnChoice, infer_schema, named_columns, schema_for, with_new_columns
 from earl_ray.tables.schema import NO_COLUMNS, Schema
 from earl_ray.tables.sparse import SPARSE, SPARSE_VALUES, SparseColumn, check_finite, table_of_sparse
@@ -89,12 +89,10 @@ def read_given(inputs: Any) -> GivenTable | EncodedInMemory:
 
     Raises ValueError for anything else, in scikit-learn's words where it has some.
     """
-    if not isinstance(inputs, pd.DataFrame) and hasattr(inputs, "columns") and hasattr(inputs, "__arrow_c_stream__"):
-        inputs = pa.table(inputs).to_pandas()
-    if isinstance(inputs, pd.DataFrame):
-        return GivenTable(inputs)
+    if is_frame(inputs):
+        return GivenTable(as_pandas(inputs))
     if _is_sequence(inputs):
-        if _holds_images(inputs):
+        if is_image(next(iter(inputs))):
             return EncodedInMemory(list(inputs))
         first = next((each for each in inputs if pd.isna(each) is not True), None)
         if isinstance(first, str | PathLike):
@@ -141,16 +139,13 @@ def _first_choice(given: GivenTable, table: UserTable, options: DataOptions, lab
 
 
 def later_samples(
-    given: GivenTable | EncodedInMemory,
-    sample_format: SampleFormat,
-    first: CallerFormat,
-    to_learn: DataOptions | None = None,
-    labels: GivenLabels | None = None,
+    given: GivenTable | EncodedInMemory, model: Model, first: CallerFormat, to_learn: GivenLabels | None = None
 ) -> tuple[Samples, ColumnChoice]:
     """The samples for a model that was `first` given such inputs.
 
-    With options `to_learn` them by, and their labels, the schema may gain spellings. `GrowingOptions` add new columns.
+    With labels `to_learn`, the schema may gain spellings, and columns if the model takes new ones.
     """
+    sample_format = model.sample_format
     if isinstance(given, EncodedInMemory):
         if sample_format.kind != "images":
             raise InputError(f"{NAME} has over two dimensions, as images do, and the model reads {sample_format.kind}.")
@@ -162,8 +157,9 @@ def later_samples(
             return schema.encode(table_of_sparse(csr_array(given.cells), NAME)), ColumnChoice(schema, {})
         table = given.as_table(_later_headers(given, sample_format, first))
         schema, others = choice = schema_for(table, schema, sample_format.kind)
-        if isinstance(to_learn, GrowingOptions) and labels:
-            schema, others = with_new_columns(choice, table, to_learn, _words(labels, table), np.arange(table.rows))
+        if to_learn and model.takes_new_columns:
+            options = DataOptions(ignore=model.settings.ignore)
+            schema, others = with_new_columns(choice, table, options, _words(to_learn, table), np.arange(table.rows))
         schema = schema.fitted(table) if to_learn else schema
         expected = {*first.columns, *schema.names}
         new = {name: others.get(name, "not among the model's inputs") for name in table.columns if name not in expected}
@@ -212,11 +208,6 @@ def _is_sequence(inputs: Any) -> bool:
     """Whether it may hold one object for each sample."""
     is_flat_array = isinstance(inputs, np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray)
     return (isinstance(inputs, list | tuple) or (is_flat_array and inputs.ndim == 1)) and len(inputs) > 0
-
-
-def _holds_images(inputs: Any) -> bool:
-    first = next(iter(inputs))
-    return isinstance(first, Image.Image) or getattr(first, "ndim", 0) > 1
 
 
 def with_columns_of(given: object, first: CallerFormat, schema: Schema) -> CallerFormat:

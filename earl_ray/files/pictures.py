@@ -38,6 +38,11 @@ def is_picture(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
+def is_image(sample: object) -> bool:
+    """Whether one sample is an image: Pillow's, or an array with a height and a width."""
+    return isinstance(sample, Image.Image) or getattr(sample, "ndim", 0) > 1
+
+
 def are_paths_of_pictures(cells: Iterable[object]) -> bool:
     """Whether most of the strings and paths among these name images. A text may end in such a name too."""
     names = [fspath(cell) for cell in cells if isinstance(cell, str | PathLike)]

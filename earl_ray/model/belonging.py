@@ -10,9 +10,9 @@ import torch
 from earl_ray.cache.weights import Weights
 from earl_ray.errors import InputError
 from earl_ray.model.card import Card
+from earl_ray.store.files import crc32_of
 from earl_ray.store.model_files import CARD, PRETRAINED, PROGRAM, TENSORS
 
-_BYTES_AT_ONCE = 2**22
 # The biases of a last layer, which differ between any two models.
 _LAST_BIASES = ("head.bias", "gaussians.bias")
 # Of ridge's head.
@@ -25,11 +25,8 @@ def checksum(content: bytes | Path) -> str:
     """The CRC-32 of a file or its content. It guards against a mix-up, and not against a forger."""
     if isinstance(content, bytes):
         return f"{zlib.crc32(content):08x}"
-    crc = 0
     with content.open("rb") as file:
-        while part := file.read(_BYTES_AT_ONCE):
-            crc = zlib.crc32(part, crc)
-    return f"{crc:08x}"
+        return f"{crc32_of(file):08x}"
 
 
 def config_files(folder: Path) -> list[str]:

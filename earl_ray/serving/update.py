@@ -11,7 +11,7 @@ from earl_ray.architecture.base import Note
 from earl_ray.datasets.classes import with_new_classes
 from earl_ray.datasets.own.corrections import with_corrections
 from earl_ray.datasets.own.custom import read_labelled
-from earl_ray.datasets.own.labelled import Labelled
+from earl_ray.datasets.own.labelled import Expected, Labelled
 from earl_ray.errors import InputError
 from earl_ray.files.reading import list_location, reading
 from earl_ray.model.model import Model
@@ -20,7 +20,7 @@ from earl_ray.model.trainer import Trainer
 from earl_ray.plurals import counted, listed
 from earl_ray.samples.dataset import Split
 from earl_ray.serving.update_scores import Compared, accuracy_in_words, forgetting_in_words, score_before_learning
-from earl_ray.settings.data_options import DataOptions, GrowingOptions
+from earl_ray.settings.data_options import DataOptions
 from earl_ray.trust.calibration import Calibration, calibrated
 
 # The settings that an update takes. All others stay as the model was trained.
@@ -37,18 +37,11 @@ def read_new_data(
     adds_columns: bool = False,
 ) -> tuple[Labelled, tuple[str, ...]]:
     """Labelled data with the model's inputs, and the model's class names followed by those that the data adds."""
-    options = (GrowingOptions if adds_columns and model.takes_new_columns else DataOptions)(
-        label_column=label_column or model.settings.label_column, ignore=model.settings.ignore
-    )
+    options = DataOptions(label_column=label_column or model.settings.label_column, ignore=model.settings.ignore)
+    adds_columns = adds_columns and model.takes_new_columns
+    expected = Expected(model.sample_format, model.class_names, model.knows_category, adds_columns)
     with reading(f"Cannot read {location}"):
-        new = read_labelled(
-            *list_location(location),
-            options,
-            model.sample_format,
-            model.class_names,
-            model.knows_category,
-            to_learn=to_learn,
-        )
+        new = read_labelled(*list_location(location), options, expected, to_learn)
         new = with_corrections(new, corrections)
         with_new_classes(model.class_names, new.class_names)  # Refuses a respelt test label or true label too.
         return new, with_new_classes(model.class_names, new.class_names[: new.trained])
@@ -88,10 +81,8 @@ def update(model: Model, location: str, changes: Mapping[str, Any], folder: Path
     Images are decoded inside `folder`, the output, so that a killed update leaves no samples anywhere else.
     """
     old_names, old_classes = model.class_names, model.seen_classes
-    model, changes = (
-        ignoring(model, changes.get("ignore")),
-        {name: changes[name] for name in changes.keys() - {"ignore"}},
-    )
+    changes = dict(changes)
+    model = ignoring(model, changes.pop("ignore", None))
     label_column, corrections = changes.get("label_column"), changes.get("corrections")
     new, names = read_new_data(model, location, label_column, corrections, adds_columns=True)
     note(f"Data: {len(new.train.labels):,} samples, with {len(names) - len(old_names)} new classes; {new.how}.")

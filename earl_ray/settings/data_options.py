@@ -23,11 +23,6 @@ class DataOptions:
         return cls(**{field.name: settings.get(field.name) for field in fields(cls)})
 
 
-@dataclass(frozen=True)
-class GrowingOptions(DataOptions):
-    """Those for an update of a model that can take new columns."""
-
-
 DATA_OPTIONS = tuple(field.name for field in fields(DataOptions))
 # The settings that name input columns, and those of them that take several.
 COLUMN_SETTINGS = ("text_column", "image_column", "categorical", "ignore")

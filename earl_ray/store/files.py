@@ -4,9 +4,11 @@ import os
 import re
 import tempfile
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import IO
 
 from filelock import FileLock
 from pyarrow import fs
@@ -16,6 +18,7 @@ from earl_ray.locations import is_uri, list_folder, open_location, without_crede
 # Parquet readers skip files and folders whose names start with these.
 _SKIPPED_PREFIXES = (".", "_")
 _LOCK = ".lock"
+_BYTES_AT_ONCE = 2**20
 _TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.tmp")
 
 
@@ -157,6 +160,14 @@ def is_temporary(name: str) -> bool:
 def version_of(entry: fs.FileInfo) -> str:
     """Text that changes whenever the file does."""
     return f"{entry.base_name} {entry.size} {entry.mtime_ns}"
+
+
+def crc32_of(file: IO[bytes]) -> int:
+    """The checksum of the rest of a file, which is never whole in memory."""
+    checksum = 0
+    while part := file.read(_BYTES_AT_ONCE):
+        checksum = zlib.crc32(part, checksum)
+    return checksum
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +12,7 @@ from pyarrow import fs
 
 from earl_ray.errors import InputError
 from earl_ray.locations import cache_folder
-from earl_ray.store.files import Files, version_of, write_atomically
+from earl_ray.store.files import Files, crc32_of, version_of, write_atomically
 
 # What Arrow raises for bytes that are not a whole Parquet file.
 PARSE_ERRORS = (OSError, pa.ArrowException, UnicodeDecodeError)
@@ -23,7 +22,6 @@ _THREADS = 8
 _LENGTH_BYTES = 8
 # In a safetensors header's metadata, the checksum of all bytes after the header. Older releases wrote none.
 TENSORS_CHECKSUM = "crc32"
-_BYTES_AT_ONCE = 2**22
 _WEIGHTS = ".safetensors"
 
 
@@ -31,10 +29,7 @@ def tensors_checksum(file: pa.NativeFile) -> str:
     """The checksum of the tensors in a safetensors file, which is read from its start."""
     file.seek(0)
     file.seek(_LENGTH_BYTES + int.from_bytes(file.read(_LENGTH_BYTES), "little"))
-    checksum = 0
-    while part := file.read(_BYTES_AT_ONCE):
-        checksum = zlib.crc32(part, checksum)
-    return f"{checksum:08x}"
+    return f"{crc32_of(file):08x}"
 
 
 def is_whole(name: str, file: pa.NativeFile, reads_weights: bool = True) -> bool:

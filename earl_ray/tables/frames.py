@@ -11,6 +11,16 @@ import pyarrow as pa
 from earl_ray.tables.table import FEW_ROWS, UserTable, check_size, plain_names, with_number_type
 
 
+def is_frame(given: object) -> bool:
+    """Whether it is a data frame of pandas, Polars or Arrow."""
+    return isinstance(given, pd.DataFrame) or (hasattr(given, "columns") and hasattr(given, "__arrow_c_stream__"))
+
+
+def as_pandas(frame: Any) -> pd.DataFrame:
+    """Any of those as that of pandas."""
+    return frame if isinstance(frame, pd.DataFrame) else pa.table(frame).to_pandas()
+
+
 def headers_of(cells: pd.DataFrame | np.ndarray) -> list[str] | None:
     """The names that the columns came with. None if they are only numbered."""
     headers = cells.columns.tolist() if isinstance(cells, pd.DataFrame) else []

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -80,6 +81,11 @@ def read_text(directory: Directory, name: str) -> str:
     return _decoded(directory, name)[0]
 
 
+def hugging_face_features(schema: pa.Schema) -> dict[str, Any]:
+    """What Hugging Face says of each column of a Parquet file, if it wrote the file."""
+    return json.loads((schema.metadata or {}).get(b"huggingface", b"{}")).get("info", {}).get("features", {})
+
+
 def _check_row_lengths(directory: Directory, name: str) -> None:
     """Refuse a huge row before the file is held and decoded. DuckDB checks the exact limits afterwards."""
     if directory.size(name) > MAX_TEXT_BYTES:
@@ -134,8 +140,7 @@ def _read_parquet(directory: Directory, name: str) -> UserTable:
         unread = {plain_name(column.name): column.name for column in schema if _holds_bytes(column.type)}
         index = tuple(plain_name(str(each)) for each in (schema.pandas_metadata or {}).get("index_columns", []))
         content = file.read([column for column in schema.names if column not in unread.values()])
-    hugging_face = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
-    features = hugging_face.get("info", {}).get("features", {})
+    features = hugging_face_features(schema)
     names = {plain_name(key): each["names"] for key, each in features.items() if "names" in each}
     return UserTable(name, _by_plain_name(name, content.column_names, content.columns), rows, unread, names, index)
 

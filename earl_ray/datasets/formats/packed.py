@@ -1,15 +1,17 @@
 """The small image sets of one fixed size, which are read whole: IDX files and Parquet."""
 
 import gzip
+import hashlib
 import io
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from earl_ray.datasets.formats.unpacked import unpack_once
+from earl_ray.cache.folders import made_once
 from earl_ray.datasets.layout import Layout, check_shards, in_shard_order
 from earl_ray.files.directory import Directory
 from earl_ray.samples.dataset import Dataset, Split, fingerprint
@@ -20,6 +22,8 @@ Decode = Callable[[DatasetFacts, Files], tuple[Split, Split]]
 MAX_BYTES = 2**31
 # An IDX file starts with two zeros, this code and its number of dimensions. Then come its sizes, of four bytes each.
 _IDX_UNSIGNED_BYTE = 8
+# Those of a split that the cache holds.
+_PARTS = ("inputs", "labels", "positions")
 
 
 def packed(about: str, patterns: tuple[str, ...], decode: Decode) -> Layout:
@@ -29,16 +33,38 @@ def packed(about: str, patterns: tuple[str, ...], decode: Decode) -> Layout:
         if sum(map(directory.size, names)) > MAX_BYTES:
             raise ValueError("its files are over 2 GiB, the limit for this dataset")
         files = {name.lower(): directory.read(name, MAX_BYTES) for name in names}
-        return unpack_once(facts, files, lambda: _checked(facts, *decode(facts, files)))
+        return _unpacked_once(facts, files, decode)
 
     return Layout(about, patterns, read)
 
 
-def _checked(facts: DatasetFacts, train: Split, test: Split) -> Dataset:
-    for role, split in (("training", train), ("test", test)):
-        if split.array.shape != (len(split.labels), *(facts.shape or ())):
-            raise ValueError(f"the {role} set has {len(split.labels)} labels for images of shape {split.array.shape}")
-    return Dataset(facts, train, test, fingerprint(train, test))
+def _unpacked_once(facts: DatasetFacts, files: Files, decode: Decode) -> Dataset:
+    """The dataset in files that the processes of a machine map and share. It is cached by the content of `files`."""
+    digest = hashlib.sha256()
+    for name, content in files.items():
+        digest.update(f"{name} {len(content)}".encode())
+        digest.update(content)
+
+    def save(folder: Path) -> None:
+        train, test = decode(facts, files)
+        for role, noun, split in (("train", "training", train), ("test", "test", test)):
+            if (shape := split.array.shape) != (len(split.labels), *(facts.shape or ())):
+                raise ValueError(f"the {noun} set has {len(split.labels)} labels for images of shape {shape}")
+            for part in _PARTS:
+                if (array := getattr(split, part)) is not None:
+                    np.save(folder / f"{role}_{part}.npy", np.ascontiguousarray(array))
+        (folder / "fingerprint").write_text(fingerprint(train, test))
+
+    def load(role: str) -> Split:
+        inputs, labels, positions = (folder / f"{role}_{part}.npy" for part in _PARTS)
+        return Split(_mapped(inputs), _mapped(labels), positions=_mapped(positions) if positions.exists() else None)
+
+    folder = made_once("unpacked", f"{facts.name}-{digest.hexdigest()[:20]}", save)
+    return Dataset(facts, load("train"), load("test"), (folder / "fingerprint").read_text())
+
+
+def _mapped(path: Path) -> np.ndarray:
+    return np.asarray(np.load(path, mmap_mode="r"))
 
 
 def _in_order(files: Files, prefix: str) -> Files:

@@ -1,7 +1,7 @@
 """The user's own data, from class folders, tables or arrays, as a dataset with a test set and a protocol."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from earl_ray.datasets.layout import named
 from earl_ray.datasets.own.corrections import with_corrections
 from earl_ray.datasets.own.folders import read_class_folders
 from earl_ray.datasets.own.hugging_face import SplitFiles, folder_files
-from earl_ray.datasets.own.labelled import TRAIN, Labelled, names_to_test_on
+from earl_ray.datasets.own.labelled import TRAIN, Expected, Labelled, names_to_test_on
 from earl_ray.datasets.own.npz import read_npz
 from earl_ray.datasets.own.pairs import read_pairs
 from earl_ray.datasets.own.tabular import read_tables
@@ -24,10 +24,9 @@ from earl_ray.protocol.holdout import TEST_SHARE, split_off_test_set
 from earl_ray.samples.dataset import Dataset
 from earl_ray.samples.decoding import with_fingerprint
 from earl_ray.samples.duplicates import count_shared_inputs, with_duplicate_groups
-from earl_ray.samples.formats import SampleFormat
 from earl_ray.settings.catalog import DATASETS, custom_facts, with_image_shape
 from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
-from earl_ray.tables.reading import IsKnown, is_table
+from earl_ray.tables.reading import is_table
 
 # What follows train or test in a table's name, as in train.csv and train-00001-of-00002.parquet.
 _REST_OF_NAME = r"([-_.].*)?\.\w+"
@@ -37,13 +36,8 @@ _SELDOM_TABLES = (".txt", ".json")
 _IMAGE_LIST = r"metadata\.(csv|jsonl|parquet)"
 
 
-def read_custom(directory: Directory, names: list[str], options: DataOptions) -> Dataset:
-    """The data, with a test set held out if it has none. `names` are what the directory holds, or the one file."""
-    return as_dataset(read_labelled(directory, names, options), options)
-
-
 def as_dataset(found: Labelled, options: DataOptions) -> Dataset:
-    """As `read_custom`, for data that has been read."""
+    """The data with its corrections, and with a test set held out if it has none."""
     if len(found.test.labels):
         if options.test_share is not None:
             raise InputError(
@@ -63,47 +57,30 @@ def read_labelled(
     directory: Directory,
     names: list[str],
     options: DataOptions,
-    expected: SampleFormat | None = None,
-    known_classes: Sequence[str] = (),
-    knows_category: IsKnown | None = None,
-    *,
+    expected: Expected | None = None,
     to_learn: bool = True,
 ) -> Labelled:
-    """The data as it is in the files. Raises ValueError if it lacks the inputs that a model has `expected`.
+    """The data as it is in the files. `names` are what the directory holds, or the one file.
 
-    Labels that stand for that model's `known_classes` are spelt as those are. A last row that starts with
-    such a class, or with a word that passes `knows_category`, is not taken for a row of totals. Unless it is read
-    `to_learn`, it may have test rows alone.
+    Raises ValueError if it lacks the inputs that a model has `expected`. Unless it is read `to_learn`, it may have
+    test rows alone.
     """
-    found = _read_any_form(directory, names, options, expected, known_classes, knows_category)
-    if expected and found.kind != expected.kind:
-        raise ValueError(f"it holds {found.kind}, and the model reads {expected.kind}")
+    found = _read_any_form(directory, names, options, expected)
+    if expected and found.kind != expected.sample_format.kind:
+        raise ValueError(f"it holds {found.kind}, and the model reads {expected.sample_format.kind}")
     if not len(found.train.labels) and (to_learn or not len(found.test.labels)):
         raise ValueError("it has no training rows")
     return found
 
 
-def read_split_files(
-    files: SplitFiles,
-    options: DataOptions,
-    expected: SampleFormat | None = None,
-    known_classes: Sequence[str] = (),
-    knows_category: IsKnown | None = None,
-) -> Labelled:
+def read_split_files(files: SplitFiles, options: DataOptions, expected: Expected | None = None) -> Labelled:
     """The tables of a Hugging Face dataset."""
     options = replace(options, label_column=options.label_column or files.label_column)
-    found = read_tables(files.directory, files.train, files.test, options, expected, known_classes, knows_category)
+    found = read_tables(files.directory, files.train, files.test, options, expected)
     return found.remarking(f"splits not used: {listed(files.unused_splits)}") if files.unused_splits else found
 
 
-def _read_any_form(
-    directory: Directory,
-    names: list[str],
-    options: DataOptions,
-    expected: SampleFormat | None,
-    known_classes: Sequence[str],
-    knows_category: IsKnown | None,
-) -> Labelled:
+def _read_any_form(directory: Directory, names: list[str], options: DataOptions, expected: Expected | None) -> Labelled:
     if len(names) == 1 and names[0].lower().endswith(".npz"):
         train_pairs, test_pairs, others = read_npz(directory, names[0])
         found = read_pairs(train_pairs, test_pairs, options, expected)
@@ -111,14 +88,12 @@ def _read_any_form(
     tables = [name for name in names if is_table(name) and not name.lower().endswith(_SELDOM_TABLES)]
     train, test = _table_files(directory, names, tables)
     if not train and (files := folder_files(directory, names)):
-        return read_split_files(files, options, expected, known_classes, knows_category)
+        return read_split_files(files, options, expected)
     if not tables and [name for name in names if name.endswith("/")] == ["data/"]:
         # As in a repository. Class folders would be at least two.
-        return _read_any_form(
-            directory / "data", (directory / "data").names(), options, expected, known_classes, knows_category
-        )
+        return _read_any_form(directory / "data", (directory / "data").names(), options, expected)
     if train:
-        found = read_tables(directory, train, test, options, expected, known_classes, knows_category)
+        found = read_tables(directory, train, test, options, expected)
         # Where each folder lists its own images, a test folder without a list has no labels.
         if "/" in train[0] and not test and (unlabelled := names_to_test_on(names, "/")):
             found = found.remarking(f"passed over, because it has no labels: {listed(unlabelled)}")

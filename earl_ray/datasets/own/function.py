@@ -13,8 +13,9 @@ from earl_ray.datasets.layout import named
 from earl_ray.datasets.own.custom import as_dataset, read_split_files
 from earl_ray.datasets.own.hugging_face import is_hugging_face, memory_files
 from earl_ray.datasets.own.labelled import TEST, TRAIN, VALIDATION, Labelled
-from earl_ray.datasets.own.pairs import Pairs, as_array, is_frame, is_image, read_pairs
+from earl_ray.datasets.own.pairs import Pairs, as_array, read_pairs
 from earl_ray.errors import InputError, describe
+from earl_ray.files.pictures import is_image
 from earl_ray.files.reading import reading
 from earl_ray.files.spooled import spool
 from earl_ray.plurals import listed
@@ -22,6 +23,7 @@ from earl_ray.samples.dataset import Dataset
 from earl_ray.settings.data_options import DataOptions
 from earl_ray.settings.declarations import Scalar
 from earl_ray.settings.usercode import UserCode
+from earl_ray.tables.frames import is_frame
 
 # So many of a torch Dataset's samples are read twice. A random flip shows in all but one in 65,000 tries.
 _SAMPLES_READ_TWICE = 16

@@ -27,7 +27,7 @@ from earl_ray.files.directory import Directory
 from earl_ray.locations import cache_folder
 from earl_ray.plurals import listed
 from earl_ray.settings.identity import digest
-from earl_ray.tables.reading import is_table
+from earl_ray.tables.reading import hugging_face_features, is_table
 
 _CARD, _SPLITS, _STATE = "README.md", "dataset_dict.json", "state.json"
 _MOST_METADATA_BYTES = 2**24
@@ -118,8 +118,7 @@ def _features(directory: Directory, name: str) -> dict[str, Any]:
     if not name.endswith(".parquet"):
         return {}
     with directory.open(name) as file:
-        metadata = pq.read_schema(file).metadata or {}
-    return json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features", {})
+        return hugging_face_features(pq.read_schema(file))
 
 
 def _class_columns(features: Mapping[str, Any]) -> list[str]:

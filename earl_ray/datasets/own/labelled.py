@@ -7,13 +7,26 @@ from typing import NamedTuple
 from earl_ray.datasets.classes import natural_order
 from earl_ray.datasets.layout import named
 from earl_ray.samples.dataset import Split
+from earl_ray.samples.formats import SampleFormat
 from earl_ray.settings.dataset_facts import Kind
+from earl_ray.tables.reading import IsKnown
 from earl_ray.tables.schema import Schema
 
 # How files, folders and the cells of a split column name each part, in lower case.
 TRAIN = "train(ing)?"
 TEST = "test(ing)?"
 VALIDATION = "(val(id(ation)?)?|dev)"
+
+
+class Expected(NamedTuple):
+    """What a trained model expects of new data."""
+
+    sample_format: SampleFormat
+    # Labels that stand for these classes are spelt as they are.
+    class_names: tuple[str, ...]
+    knows_category: IsKnown
+    # Whether a table's other columns join its inputs.
+    adds_columns: bool = False
 
 
 class Labelled(NamedTuple):

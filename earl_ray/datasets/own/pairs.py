@@ -8,19 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from PIL import Image
 
 from earl_ray.datasets.classes import natural_order, numbers_of, tidy, with_rows
-from earl_ray.datasets.own.labelled import Labelled, followed_by_others
+from earl_ray.datasets.own.labelled import Expected, Labelled, followed_by_others
 from earl_ray.datasets.own.tabular import labelled_tables
 from earl_ray.errors import InputError
-from earl_ray.files.pictures import are_paths_of_pictures
+from earl_ray.files.pictures import are_paths_of_pictures, is_image
 from earl_ray.files.spooled import SpooledImages, spool
 from earl_ray.samples.dataset import Split
-from earl_ray.samples.formats import SampleFormat
 from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
-from earl_ray.tables.frames import table_of_frame
-from earl_ray.tables.schema import Schema
+from earl_ray.tables.frames import as_pandas, is_frame, table_of_frame
+from earl_ray.tables.schema import NO_COLUMNS
 from earl_ray.tables.table import UserTable
 
 _LABEL = "label"
@@ -37,9 +35,7 @@ class Pairs(NamedTuple):
     class_names: Sequence[str] | None = None
 
 
-def read_pairs(
-    train: Pairs, test: Pairs | None, options: DataOptions, expected: SampleFormat | None = None
-) -> Labelled:
+def read_pairs(train: Pairs, test: Pairs | None, options: DataOptions, expected: Expected | None = None) -> Labelled:
     """The splits as one dataset. A table's inputs are those that a model has `expected`, or else those found."""
     splits = {"train": train} if test is None else {"train": train, "test": test}
     if not all(_has_class_names(pairs) for pairs in splits.values()):
@@ -51,16 +47,6 @@ def read_pairs(
     if len(are_images) > 1:
         raise ValueError("only one of train and test holds images")
     return _of_images(splits, options) if are_images.pop() else _of_tables(splits, options, expected)
-
-
-def is_frame(given: object) -> bool:
-    """Whether it is a data frame of pandas, Polars or Arrow."""
-    return isinstance(given, pd.DataFrame) or (hasattr(given, "columns") and hasattr(given, "__arrow_c_stream__"))
-
-
-def is_image(sample: object) -> bool:
-    """Whether one sample is an image: Pillow's, or an array with a height and a width."""
-    return isinstance(sample, Image.Image) or getattr(sample, "ndim", 0) > 1
 
 
 def as_array(given: Any) -> np.ndarray:
@@ -81,7 +67,7 @@ def _checked(split: str, pairs: Pairs) -> Pairs:
     """With inputs that can be indexed by position, and one label for each as a word."""
     inputs = pairs.inputs
     if is_frame(inputs):
-        inputs = inputs if isinstance(inputs, pd.DataFrame) else pa.table(inputs).to_pandas()
+        inputs = as_pandas(inputs)
     elif hasattr(inputs, "toarray"):
         raise ValueError(f"the inputs of {split} are sparse. Give them as a dense array, or give the texts themselves")
     elif hasattr(inputs, "shape") and not isinstance(inputs, SpooledImages):
@@ -142,18 +128,11 @@ def _of_images(splits: dict[str, Pairs], options: DataOptions) -> Labelled:
         raise ValueError("one of its labels is empty. Leave that sample out")
     train = with_rows(train)
     how = "images of {}x{}x{}".format(*images[0].shape) if images[0].shape else "images, cut to squares"
-    return Labelled(
-        "images",
-        class_names,
-        len(trained),
-        train,
-        test[0] if test else train.take(np.zeros(0, np.int64)),
-        Schema(()),
-        how,
-    )
+    held_out = test[0] if test else train.take(np.zeros(0, np.int64))
+    return Labelled("images", class_names, len(trained), train, held_out, NO_COLUMNS, how)
 
 
-def _of_tables(splits: dict[str, Pairs], options: DataOptions, expected: SampleFormat | None) -> Labelled:
+def _of_tables(splits: dict[str, Pairs], options: DataOptions, expected: Expected | None) -> Labelled:
     cells = [_cells(name, pairs.inputs) for name, pairs in splits.items()]
     if isinstance(cells[0], np.ndarray) and cells[0].shape[1] != cells[-1].shape[1]:
         raise ValueError(f"a sample of train has {cells[0].shape[1]} values, and one of test has {cells[-1].shape[1]}")

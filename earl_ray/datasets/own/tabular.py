@@ -11,26 +11,20 @@ import pyarrow.compute as pc
 from earl_ray.datasets import classes
 from earl_ray.datasets.layout import check_shards
 from earl_ray.datasets.own.describing import doubts_about_columns, remarks_on_columns, spellings_of_codes
-from earl_ray.datasets.own.labelled import TEST, TRAIN, Labelled, followed_by_others
+from earl_ray.datasets.own.labelled import TEST, TRAIN, Expected, Labelled, followed_by_others
 from earl_ray.files.directory import Directory
 from earl_ray.files.encoded import EncodedFiles
 from earl_ray.plurals import listed
 from earl_ray.samples.dataset import Split
-from earl_ray.samples.formats import SampleFormat
-from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions, GrowingOptions
+from earl_ray.settings.data_options import COLUMN_SETTINGS, DataOptions
 from earl_ray.tables.inference import infer_schema, named_columns, schema_for, with_new_columns
-from earl_ray.tables.reading import IsKnown, read_table
+from earl_ray.tables.reading import read_table
+from earl_ray.tables.schema import NO_COLUMNS
 from earl_ray.tables.table import MISSING, UserTable, matches, plain_name
 
 
 def read_tables(
-    directory: Directory,
-    train_files: list[str],
-    test_files: list[str],
-    options: DataOptions,
-    expected: SampleFormat | None,
-    known_classes: Sequence[str],
-    knows_category: IsKnown | None,
+    directory: Directory, train_files: list[str], test_files: list[str], options: DataOptions, expected: Expected | None
 ) -> Labelled:
     """The files as one table. Its inputs are those that a model has `expected`, or else those that are found."""
     check_shards("train", train_files)
@@ -40,7 +34,7 @@ def read_tables(
 
     def is_known(column: str, word: str) -> bool:
         """Whether the model has learnt the word, or a training file that was read before has it."""
-        if (column == label and word in known_classes) or (knows_category and knows_category(column, word)):
+        if expected and ((column == label and word in expected.class_names) or expected.knows_category(column, word)):
             return True
         return any(pc.index(table.texts(column), word).as_py() >= 0 for table in tables if column in table.columns)
 
@@ -49,31 +43,30 @@ def read_tables(
     # A test file may lack the labels, so any of the columns marks its header.
     named = [column for column in tables[0].columns if not column.startswith("unnamed:")]
     test_tables = [read_table(directory, name, [label, *named], is_known) for name in test_files]
-    return labelled_tables(tables, test_tables, options, expected, known_classes)
+    return labelled_tables(tables, test_tables, options, expected)
 
 
 def labelled_tables(
-    tables: list[UserTable],
-    test_tables: list[UserTable],
-    options: DataOptions,
-    expected: SampleFormat | None,
-    known_classes: Sequence[str] = (),
+    tables: list[UserTable], test_tables: list[UserTable], options: DataOptions, expected: Expected | None
 ) -> Labelled:
     """As `read_tables`, for tables that are in memory."""
     label = plain_name(options.label_column or "label")
+    known = expected.sample_format.source_columns if expected else NO_COLUMNS
     test_files = [table.name for table in test_tables]
     unlabelled = [table.name for table in test_tables if _has_no_labels(table, label)]
     tables = [_with_labels_checked(table, label) for table in tables + test_tables if table.name not in unlabelled]
     # A column that the user makes an input, or ignores, loses the role that its name would give it.
     without_role = {label, *(name for setting in COLUMN_SETTINGS for name in named_columns(options, setting))}
-    without_role.update(expected.source_columns.names if expected else ())
+    without_role.update(known.names)
 
     def optional(column: str) -> pa.ChunkedArray | None:
         return None if column in without_role else _optional_column(tables, column)
 
     has_split = "split" not in without_role
     is_test = np.concatenate([_test_rows(table, table.name in test_files, has_split) for table in tables])
-    words = _class_names(_joined([table.filled(label) for table in tables]), is_test, known_classes)
+    words = _class_names(
+        _joined([table.filled(label) for table in tables]), is_test, expected.class_names if expected else ()
+    )
     true_words = optional("true_label")
     if true_words is not None:
         true_words = classes.as_class_names(_without_placeholders(true_words, words), words.unique().to_pylist())
@@ -95,13 +88,14 @@ def labelled_tables(
     if (task_words := optional("task")) is not None:
         whole = replace(whole, tasks=_task_numbers(tables, task_words, whole, is_test))
     if expected:
-        schema, left_out = choice = schema_for(tables[0], expected.source_columns, expected.kind, label)
-        if isinstance(options, GrowingOptions):
+        schema, left_out = choice = schema_for(tables[0], known, expected.sample_format.kind, label)
+        if expected.adds_columns:
             training = _rows_to_judge_by(tables[0].rows, is_test, None)[0]
             schema, left_out = with_new_columns(choice, tables[0], options, tables[0].texts(label), training)
     else:
-        rows = _rows_to_judge_by(tables[0].rows, is_test, whole.tasks)
-        schema, left_out = infer_schema(tables[0], options, label, rows)
+        schema, left_out = infer_schema(
+            tables[0], options, label, _rows_to_judge_by(tables[0].rows, is_test, whole.tasks)
+        )
     schema = schema.fitted(*tables[0 if expected else 1 :])
     inputs = schema.encode(*tables)
     files = pa.array(inputs.names, pa.string()) if isinstance(inputs, EncodedFiles) else None
@@ -112,7 +106,7 @@ def labelled_tables(
         left_out |= dict.fromkeys(sorted(others), f"not in {tables[0].name}")
     spellings = spellings_of_codes(tables, schema)
     remarks = list(remarks_on_columns(schema, left_out, inputs, whole.labels))
-    remarks += doubts_about_columns(schema, len(expected.source_columns) if expected else 0, inputs, spellings)
+    remarks += doubts_about_columns(schema, len(known), inputs, spellings)
     if unlabelled:
         remarks.append(f"passed over, because it has no labels: {listed(unlabelled)}")
     if guessed := next((table for table in tables if table.encoding), None):

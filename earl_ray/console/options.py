@@ -1,10 +1,11 @@
-"""Choosing stored trials with options such as `--only KEY=VALUE`."""
+"""Options of the form KEY=VALUE that several commands share."""
 
 from contextlib import suppress
 from typing import Any
 
 from earl_ray.errors import InputError
 from earl_ray.results.load import Results
+from earl_ray.settings.search import parse_overrides
 
 # The values given for each key.
 Assignments = dict[str, list[Any]]
@@ -43,3 +44,11 @@ def _number_or_word(text: str) -> Any:
 def narrowed(results: Results, wanted: Assignments) -> Results:
     """The trials that --only asks for."""
     return results.only(**typed(wanted, results)) if wanted else results
+
+
+def only_label_column(assignments: list[str]) -> str | None:
+    """The column of labels in `--set`, if any, for a command that learns nothing. Other settings are refused."""
+    changes = parse_overrides(assignments)
+    if wrong := [name for name, values in changes.items() if name != "label_column" or len(values) > 1]:
+        raise InputError(f"--set {wrong[0]}: this command takes only label_column, with one value.")
+    return changes["label_column"][0] if changes else None
