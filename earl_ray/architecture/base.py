@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -92,6 +92,18 @@ class Architecture:
     def checkpointed(self) -> dict[str, nn.Module]:
         """The parts of the preprocessing that a checkpoint must hold, by name."""
         return {}
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that training has changed of the preprocessing. A refit may find other columns of codes."""
+        parts = {name: dict(part.state_dict()) for name, part in self.checkpointed().items()}
+        return {**parts, "categorical": self.sample_format.categorical}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a checkpoint that has its `state_dict`. One of an earlier release has no columns of codes."""
+        for name, part in self.checkpointed().items():
+            part.load_state_dict(state[name])
+        if "categorical" in state:
+            self.sample_format = self.sample_format.model_copy(update={"categorical": state["categorical"]})
 
     @cached_property
     def preprocess(self) -> nn.Module:

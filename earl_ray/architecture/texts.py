@@ -95,6 +95,10 @@ class TextAndTableArchitecture(TextArchitecture):
     def checkpointed(self) -> dict[str, nn.Module]:
         return self._table.checkpointed()
 
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._table.load_state_dict(state)
+        self.sample_format = self._table.sample_format
+
     @cached_property
     def preprocess(self) -> nn.Module:
         return FeaturesBesideValues(self._standardise, self._text_width, self._table.preprocess)

@@ -101,8 +101,8 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         model.save("pump_model")
     """
 
-    # By these, an audit knows the samples that the model has learnt.
-    _learnt_hashes: np.ndarray
+    # By these, an audit knows the samples that a method without a record of its own has learnt.
+    _learnt_hashes = np.zeros(0, np.int64)
 
     def __init__(
         self,
@@ -159,7 +159,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         _warn_of(earlier.remarks_on(samples))
         _warn_of(remarks_on_learnt_rows(samples, model.sample_format, model.known_categories))
         self._keep(_weighing(model, class_weights), with_columns_of(given, self._format, schema), settings)
-        self._learnt_hashes = np.concatenate([self._learnt_hashes, _hashes(samples)])
+        self._learnt_hashes = np.append(self._learnt_hashes, self._unrecorded_hashes(samples))
         return self
 
     def forget(self, X: Any, y: Any) -> Self:
@@ -172,9 +172,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         labels = read_given_labels(y).named_as(self._model.class_names)
         samples = later_samples(read_given(X), self._model, self._format)[0]
         check_one_for_each(labels, samples)
-        self._keep_revised(forgotten(self._model, samples, labels.numbers_among(self._model.class_names), NAME))
-        self._learnt_hashes = self._learnt_hashes[~np.isin(self._learnt_hashes, _hashes(samples))]
-        return self
+        return self._keep_revised(forgotten(self._model, samples, labels.numbers_among(self._model.class_names), NAME))
 
     def rename_classes(self, new_names: Mapping[Any, Any]) -> Self:
         """Rename these classes, all at once. Those that end with the same name are merged, which only ridge can do."""
@@ -207,12 +205,14 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         """Rank these labels, likeliest wrong first, in the table that `earl-ray audit` writes.
 
         `sample_id` is the sample's position in `X`. New samples are judged by the model. Samples that it has learnt
-        are each judged by the others, which takes as long as a fit. The model does not change.
+        are each judged by the others, which for another method than ridge takes as long as a fit.
+        The model does not change.
         """
         samples = self._samples_of(X)
         labels = one_for_each(y, samples).named_as(self._model.class_names)
         sample_format = self._model.sample_format
-        if np.isin(_hashes(samples), self._learnt_hashes).mean() > _MOSTLY and len(labels.names) > 1:
+        learnt = np.count_nonzero(np.isin(self._unrecorded_hashes(samples), self._learnt_hashes))
+        if learnt > _MOSTLY * len(samples) and len(labels.names) > 1:
             loader = _loader()
             settings = self._checked_settings(loader)
             with first_trainer(
@@ -254,7 +254,6 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         with Model.opened(saved, note=_note) as model:
             loaded._keep(model, caller_format, None)
         loaded._take_class_weights()
-        loaded._learnt_hashes = np.zeros(0, np.int64)
         return loaded
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -313,7 +312,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
             caller_format.columns, caller_format.given_names = given.names, given.given_names
         _warn_of(remarks_on_learnt_rows(samples, model.sample_format, model.known_categories))
         self._keep(model, caller_format, settings)
-        self._learnt_hashes = _hashes(samples)
+        self._learnt_hashes = self._unrecorded_hashes(samples)
         return self
 
     def _learn_in_parts(
@@ -403,6 +402,11 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
             )
         return changes
 
+    def _unrecorded_hashes(self, samples: Samples) -> np.ndarray:
+        """There are none for ridge, which has a record of its samples, and judges them by leave-one-out."""
+        with reading(CANNOT_READ):
+            return np.zeros(0, np.int64) if self._model.is_additive else sample_hashes(samples)
+
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("This ContinualClassifier is not fitted yet. Call fit or partial_fit first.")
@@ -418,11 +422,6 @@ def _loader() -> AssetLoader:
     loader = AssetLoader()
     loader.allow_downloads()
     return loader
-
-
-def _hashes(samples: Samples) -> np.ndarray:
-    with reading(CANNOT_READ):
-        return sample_hashes(samples)
 
 
 def _weighing(model: Model, class_weights: dict[str, float] | str | None) -> Model:

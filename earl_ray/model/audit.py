@@ -25,7 +25,6 @@ from earl_ray.settings.usercode import TrialCode
 from earl_ray.tables.schema import NO_COLUMNS
 from earl_ray.trust.auditor import Audit
 from earl_ray.trust.checking import marked_for_checking
-from earl_ray.trust.copies import find_originals
 from earl_ray.trust.learnt_samples import LearntSamples
 from earl_ray.trust.suspects import ranked_labels
 
@@ -98,10 +97,7 @@ def audit_learnt_labels(
 
 def _without_their_labels(trainer: Trainer, ids: np.ndarray) -> np.ndarray | None:
     """Leave-one-out logits, if the learner has them. A copy gets those of its original, which was learnt for it."""
-    if trainer.architecture.code.recipe.skips_copies and trainer.settings.has_own_data:
-        schema = trainer.architecture.sample_format.table
-        ids = find_originals(trainer.train.samples, trainer.stream, LearntSamples(), schema)[ids]
-    distinct, positions = np.unique(ids, return_inverse=True)
+    distinct, positions = np.unique(trainer.originals[ids], return_inverse=True)
     logits = trainer.learner.leave_one_out(distinct)
     return None if logits is None else logits[positions]
 

@@ -33,7 +33,7 @@ from earl_ray.settings.registry import parts_in_use
 from earl_ray.settings.trial import OPTIMIZER_SETTINGS, PATH_SETTINGS, Settings
 from earl_ray.trust.assessment import Assessment, assess
 from earl_ray.trust.auditor import Auditor
-from earl_ray.trust.copies import find_copies
+from earl_ray.trust.copies import find_originals
 from earl_ray.trust.learnt_samples import LearntSamples
 
 
@@ -45,6 +45,7 @@ class Trainer:
     Attributes:
         class_names: The classes, in the order of the logits.
         learner: The method's learner, with its bench and its buffer.
+        originals: By sample id, the sample that is learnt in its place. Only a method that skips copies has others.
         learnt_samples: What a method that skips copies knows its samples again by.
     """
 
@@ -66,7 +67,8 @@ class Trainer:
         self._earlier_tasks = earlier.saved.card.tasks if earlier else []
         # An additive method's buffer has all the samples that it has learnt, and it learns them anew.
         self._kept = np.arange(len(earlier.saved.held_samples) if earlier and earlier.is_additive else 0)
-        self._copies, self.learnt_samples = self._find_copies()
+        self.originals, self.learnt_samples = self._find_originals()
+        self._copies = np.flatnonzero(self.originals != np.arange(len(self.originals)))
 
         # The task that the preprocessing was fitted to. The learner may not know the later ones.
         self._first_task: int | None = None
@@ -189,37 +191,33 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Any]:
         """All that training has changed."""
-        preprocessing = {name: dict(part.state_dict()) for name, part in self.architecture.checkpointed().items()}
-        if self.architecture.code.recipe.is_additive:
-            preprocessing["categorical"] = self.architecture.sample_format.categorical  # type: ignore[assignment]
+        preprocessing = self.architecture.state_dict()
         return {"learner": self.learner.state_dict(), "audit_losses": self.auditor.losses, **preprocessing}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from where a trainer that was made alike gave its `state_dict`."""
         self.learner.load_state_dict(state["learner"])
         self.auditor.losses.copy_(state["audit_losses"])
-        for name, part in self.architecture.checkpointed().items():
-            part.load_state_dict(state[name])
-        if "categorical" in state:
-            found = {"categorical": state["categorical"]}
-            self.architecture.sample_format = self.architecture.sample_format.model_copy(update=found)
+        self.architecture.load_state_dict(state)
 
-    def _find_copies(self) -> tuple[np.ndarray, LearntSamples]:
-        """The samples that it does not learn because they repeat others, and all that it knows again afterwards."""
+    def _find_originals(self) -> tuple[np.ndarray, LearntSamples]:
+        """Its `originals`, and all the samples that it knows again afterwards."""
         learnt = LearntSamples.from_tensors(self._earlier.saved.tensors if self._earlier else {})
+        samples, stream, kept = self.train.samples, self._after_kept(self.stream), self._kept
         # The papers' datasets are learnt as they are published.
         if not (self.architecture.code.recipe.skips_copies and self.settings.has_own_data and self.stream.tasks):
-            return np.zeros(0, np.int64), learnt
-        samples, stream = self.train.samples, self.stream
-        # Kept samples are compared themselves, which finds near copies of them too.
-        others = learnt.only(np.arange(0)) if len(self._kept) else learnt.without_copies()
-        copies = find_copies(samples, self._after_kept(stream), others, self.architecture.sample_format.table)
-        copies = np.setdiff1d(copies, self._kept)
-        if len(copies):
-            self.architecture.note("Some samples are copies. A ridge model does not count their labels twice.")
+            return np.arange(len(stream.labels)), learnt
         ids = np.concatenate([task.sample_ids for task in stream.tasks])
-        weights = np.where(np.isin(ids, copies), 0, 1 if stream.weights is None else stream.weights[ids])
-        return copies, learnt.followed_by(learnt.hashes_of(samples, ids), stream.labels[ids], weights)
+        hashes = learnt.hashes_of(samples, ids)
+        # Kept samples are compared themselves, which finds near copies of them too.
+        others = learnt.only(np.arange(0)) if len(kept) else learnt.without_copies()
+        originals = find_originals(samples, stream, others, self.architecture.sample_format.table, hashes)
+        originals[kept] = kept
+        ids, hashes = ids[len(kept) :], hashes[len(kept) :]
+        if (is_copy := originals[ids] != ids).any():
+            self.architecture.note("Some samples are copies. A ridge model does not count their labels twice.")
+        weights = np.where(is_copy, 0, 1 if stream.weights is None else stream.weights[ids])
+        return originals, learnt.followed_by(hashes, stream.labels[ids], weights)
 
     def _after_kept(self, stream: Stream) -> Stream:
         """If it learns kept samples anew: those and the stream's samples, as one first task."""

@@ -26,13 +26,18 @@ def find_copies(samples: Samples, stream: Stream, learnt: LearntSamples, schema:
     return np.flatnonzero(originals != np.arange(len(originals)))
 
 
-def find_originals(samples: Samples, stream: Stream, learnt: LearntSamples, schema: Schema) -> np.ndarray:
-    """By sample id, the first sample of the stream that it is a copy of, or `LEARNT_EARLIER`, or else its own id."""
+def find_originals(
+    samples: Samples, stream: Stream, learnt: LearntSamples, schema: Schema, hashes: np.ndarray | None = None
+) -> np.ndarray:
+    """By sample id, the first sample of the stream that it is a copy of, or `LEARNT_EARLIER`, or else its own id.
+
+    A caller that has the `hashes` of the tasks' samples, end to end, saves reading them again.
+    """
     originals = np.arange(len(stream.labels))
     ids = np.concatenate([task.sample_ids for task in stream.tasks])
     if not len(ids):
         return originals
-    hashes, labels = learnt.hashes_of(samples, ids), stream.labels[ids]
+    hashes, labels = learnt.hashes_of(samples, ids) if hashes is None else hashes, stream.labels[ids]
     groups = group_samples(samples, ids, hashes, len(np.unique(labels)), schema)
     earlier_groups, earlier_labels = _repeated_earlier(samples, ids, hashes, groups, learnt)
 
