@@ -82,6 +82,12 @@ def test_the_image_has_what_torch_needs_on_a_gpu_node():
     assert " gcc libc6-dev " in dockerfile and "LD_LIBRARY_PATH=/usr/local/nvidia/lib64" in dockerfile
 
 
+@pytest.mark.parametrize("name", ["clusters/Dockerfile", "docs/clusters.md"])
+def test_the_image_is_built_for_the_nodes_processor_and_not_the_laptops(name):
+    commands = [line for line in (ROOT / name).read_text().splitlines() if "docker build " in line]
+    assert commands and all("--platform linux/amd64" in command for command in commands)
+
+
 @pytest.mark.parametrize(
     ("package", "refused", "allowed"),
     [
