@@ -43,6 +43,11 @@ def test_it_says_where_a_setting_has_no_effect(dry_run, search, expected):
     assert not expected or remarks[0].startswith("{} has no effect {}".format(*expected))
 
 
+def test_a_setting_that_few_studies_have_is_named_by_those(dry_run):
+    output = dry_run(grid={"method": ["er", "der", "si"]}, tune={"space": {"lr": [0.1, 0.2], "der_alpha": [1, 2]}})
+    assert "der_alpha is tuned only on der. It has no effect on the others.\n" in output
+
+
 def test_it_shows_each_cells_resolved_settings_on_request_and_starts_nothing(dry_run, tmp_path):
     search = {"grid": {"method": ["earl", "er_ace"], "seed": [0, 1]}, "tune": {"space": {"lr": [0.1, 0.2]}}}
     assert "batch_size" not in dry_run(**search)

@@ -40,7 +40,11 @@ def _untuned_remarks(tuning: Tuning, combinations: Sequence[Combination]) -> Ite
             yield f"space_for names {method}, which this search does not run."
     for name in tuning.names:
         asked = [each for each, method in zip(combinations, methods, strict=True) if name in tuning.space_of(method)]
-        if untuned := [each for each in asked if not each.uses(name)]:
+        untuned = [each for each in asked if not each.uses(name)]
+        tuned = [each for each in asked if each.uses(name)]
+        if 0 < len(tuned) < len(untuned):
+            yield f"{name} is tuned only on {_where(tuned, combinations, name)}. It has no effect on the others."
+        elif untuned:
             where, advice = _where(untuned, combinations, name), method_advice(name, untuned)
             yield f"{name} has no effect on {where}, so it is not tuned there.{advice}"
 
