@@ -104,7 +104,7 @@ def test_the_vit_must_see_its_own_image_size(tmp_path, side, expected):
 def test_the_command_quotes_a_cell_whose_first_seed_failed(cli, tmp_path, monkeypatch):
     every_section = page.sections
     # The figures take seconds to draw.
-    monkeypatch.setattr(page, "sections", lambda *arguments: every_section(*arguments)[:2])
+    monkeypatch.setattr(page, "sections", lambda *arguments: every_section(*arguments)[:3])
     failed = row("er_ace", **TABLE_2, status="failed", faa=None) | {"trial_id": "0" * 20}
     stored(tmp_path / "store", [failed])
     stored(tmp_path / "store", [row("er_ace", **TABLE_2, seed=1)], details=tasks_of(50_000))

@@ -170,7 +170,7 @@ def test_the_report_names_a_tuned_method_and_leaves_out_what_only_follows_it(tmp
     page = Page(earl_ray.write_report(results, tmp_path))
     assert f"The study chose DER++, learning rate {best['lr']:.4g}" in page.text
     assert lines(tmp_path / "tables/faa.md")[1][:2] == ["Tuned method", "50.00 (-) DER++"]
-    assert lines(tmp_path / "tables/chosen.md")[1][1] == "DER++"
+    assert lines(tmp_path / "tables/chosen.md")[1][1].startswith(f"DER++, learning rate {best['lr']:.10g}, ")
     assert lines(tmp_path / "tables/importance.md")[0][1:3] in (
         ["Method", "Learning rate"],
         ["Learning rate", "Method"],

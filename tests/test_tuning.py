@@ -20,6 +20,7 @@ from earl_ray.sweeps.recording import record_request
 from earl_ray.sweeps.study import RunningStudy
 from earl_ray.sweeps.unused import idle_ablations, unused_remarks
 from tests.support.files import measurements
+from tests.test_report import lines
 
 LR = "lr: {low: 0.01, high: 0.3, log: true}"
 
@@ -133,7 +134,7 @@ def test_the_defaults_stay_unless_a_point_leads_by_more_than_a_standard_error(cl
     (study,) = find_studies(earl_ray.load("store"))
     assert {called: rows[0]["lr"] for called, rows in study.winners.items()} == {"tuned": 0.1, "earlier winner 1": 0.2}
     assert cli("report", "store", "--out", "report")[0] == 0
-    assert "so they were kept" in Path("report/tables/chosen.md").read_text()
+    assert "the defaults were kept" in Path("report/tables/chosen.md").read_text()
 
 
 def test_values_are_rounded_inside_their_range_and_whole_numbers_get_equal_shares():
@@ -234,7 +235,8 @@ def test_a_winner_at_the_edge_of_its_range_is_found(space, edges):
 def test_the_report_names_a_winner_at_the_edge(cli):
     swept("tune: {space: {lr: [0.001, 0.002, 0.004]}}")
     assert cli("report", "store", "--out", "report")[0] == 0
-    assert "0.004, at the edge of a range that ends at 0.004" in Path("report/index.html").read_text()
+    _, winner, _, remarks = lines(Path("report/tables/chosen.md"))[1]
+    assert (winner, remarks) == ("learning rate 0.004", "learning rate at the edge of a range that ends at 0.004")
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,9 @@ from earl_ray.report.buffer_plot import buffer_composition
 from earl_ray.report.canvas import house_style
 from earl_ray.report.classes import class_table, confusion_matrices
 from earl_ray.report.differences import difference_tables
+from earl_ray.report.earl_gains import earl_gains
 from earl_ray.report.focus import Focus
+from earl_ray.report.leaderboard import leaderboard, leaderboard_plot
 from earl_ray.report.loss_plots import buffer_loss_gap, stream_losses
 from earl_ray.report.measures import FAA, Measure, choose_measure
 from earl_ray.report.names import Names
@@ -43,8 +45,10 @@ def sections(
     verdicts = Verdicts(grid, baseline, measure.column)
     return [
         Section("Summary", chain(answer(grid, names, measure, verdicts), context.overview(grid))),
+        Section("Leaderboard", leaderboard(grid, names, measure, verdicts)),
         Section("Results", chain(paper_tables(grid, names, measure, verdicts), score_tables(grid, names, published))),
         Section("Differences", difference_tables(grid, names, measure, verdicts)),
+        Section("With and without EARL's parts", earl_gains(grid, names, measure, verdicts)),
         Section("Along the axes", axis_plots(grid, names, measure)),
         Section("Inside the trials", _detail_plots(grid, names, measure)),
         Section("Suspect labels", suspects(grid.results)),
@@ -64,6 +68,7 @@ def plots(results: Results, *, measure: str = FAA.column, rename: Mapping[str, s
     names, chosen = Names(grid, rename), choose_measure(grid, measure)
     with house_style():
         parts = chain(
+            leaderboard_plot(grid, names, chosen),
             axis_plots(grid, names, chosen),
             _detail_plots(grid, names, chosen),
             fronts(grid, names),

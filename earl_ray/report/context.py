@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 from earl_ray.plurals import counted
@@ -79,6 +80,10 @@ def _what_was_run(grid: Grid) -> Iterator[str]:
         yield f"Only trials with {'; '.join(chosen)}."
     if searched := sum(row["phase"] == "search" for row in rows):
         yield f"{counted(searched, 'trial')} searched for settings on held-out data, and count only under Tuning."
+    if seconds := sum(row.get("train_seconds") or 0 for row in rows):
+        searching = sum(row.get("train_seconds") or 0 for row in rows if row["phase"] == "search")
+        share = f", {searching / seconds:.0%} of it to search" if searching else ""
+        yield f"The trials' training times add up to {timedelta(seconds=round(seconds))}{share}."
 
 
 def _cautions(grid: Grid) -> Iterator[str]:

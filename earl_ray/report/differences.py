@@ -14,7 +14,7 @@ from earl_ray.results.grid import Grid
 from earl_ray.results.paired import Verdicts
 from earl_ray.results.significance import HIGHER, LOWER, MOST_SEEDS, UNCLEAR
 
-_STATISTICS_HEADER = ("Seeds", "Difference", "95% interval", "Corrected", "Verdict", "More seeds")
+STATISTICS_HEADER = ("Seeds", "Difference", "95% interval", "Corrected", "Verdict", "More seeds")
 _HOW_TO_READ = (
     "The 95% interval is a paired t interval for its row alone. The verdict follows the corrected one, which draws on "
     "the variances of the whole grid and allows for all the rows of this section. Unclear does not mean equal. "
@@ -44,13 +44,15 @@ def _effect_table(names: Names, measure: Measure, effects: pd.DataFrame) -> Tabl
     for effect in records(effects):
         axis = effect["axis"]
         values = [names.value(axis, effect[side]) for side in ("value", "reference")]
-        rows.append([names.heading(axis), *values, str(effect["pairs"]), *_statistics(effect, measure.digits)])
-    header = ["Axis", "Value", "Against", "Pairs", *_STATISTICS_HEADER]
+        rows.append([names.heading(axis), *values, str(effect["pairs"]), *statistics_entries(effect, measure.digits)])
+    header = ["Axis", "Value", "Against", "Pairs", *STATISTICS_HEADER]
     note = (
         f"The mean difference in {measure.words} over all the pairs of cells that differ only on this axis. "
         f"Gains in one part of the grid can cancel losses in another. {_HOW_TO_READ}"
     )
-    return Table("effects", "Overall effect of each axis", header, rows, note, effects, _rules(list(effects.axis)))
+    return Table(
+        "effects", "Overall effect of each axis", header, rows, note, effects, rules_between(list(effects.axis))
+    )
 
 
 def _comparison_table(grid: Grid, names: Names, measure: Measure, verdicts: Verdicts) -> Table:
@@ -65,15 +67,16 @@ def _comparison_table(grid: Grid, names: Names, measure: Measure, verdicts: Verd
         texts = {name: names.value(name, value) for name, value in settings.items()}
         texts["method"], _ = names.method_and_others(settings)
         baseline = names.cell(pair.baseline, [name for name in grid.axes if name not in held])
-        rows.append([*texts.values(), baseline, *_statistics(comparison, measure.digits)])
-    header = [*map(names.heading, axes), "Baseline", *_STATISTICS_HEADER]
+        rows.append([*texts.values(), baseline, *statistics_entries(comparison, measure.digits)])
+    header = [*map(names.heading, axes), "Baseline", *STATISTICS_HEADER]
     title = f"{measure.name} minus that of {names.describe(verdicts.baseline)}"
     note = f"{_HOW_TO_READ} --baseline chooses another baseline."
-    rules = _rules([[comparison[name] for name in held] for comparison in comparisons])
+    rules = rules_between([[comparison[name] for name in held] for comparison in comparisons])
     return Table("differences", title, header, rows, note, verdicts.comparisons, rules)
 
 
-def _statistics(row: dict[Hashable, Any], digits: int) -> list[str | Entry]:
+def statistics_entries(row: dict[Hashable, Any], digits: int) -> list[str | Entry]:
+    """A judged difference, as the entries under `STATISTICS_HEADER`."""
     difference = "-" if row["difference"] is None else signed(row["difference"], digits)
     more_seeds = f"over {MOST_SEEDS - row['seeds']}" if row["more_seeds"] is None else str(row["more_seeds"])
     is_open = row["verdict"] == UNCLEAR and row["seeds"] < MOST_SEEDS
@@ -91,6 +94,6 @@ def _interval(low: float | None, high: float | None, digits: int) -> str:
     return "-" if low is None or high is None else f"{signed(low, digits)} to {signed(high, digits)}"
 
 
-def _rules(blocks: list[Any]) -> frozenset[int]:
+def rules_between(blocks: list[Any]) -> frozenset[int]:
     """The rows at which a new block starts."""
     return frozenset(index for index, (before, now) in enumerate(pairwise(blocks), 1) if before != now)

@@ -72,10 +72,13 @@ class ScoreLayout:
             blocks[line.budget].append(cell)
         remarks = {}
         for line, cell in problem.items():
-            is_usual = cell.count("finished") == len(cell.rows) == self._seeds
-            seeds = [] if is_usual else [f"n={seed_count(cell)}"]
-            remarks[line] = ", ".join([*seeds, *self.names.remarks(cell, blocks[line.budget])])
+            own_budget = self.names.remarks(cell, blocks[line.budget])
+            remarks[line] = ", ".join(filter(None, [self.unusual_seeds(cell), *own_budget]))
         return remarks
+
+    def unusual_seeds(self, cell: Cell) -> str:
+        """As in "n=2 (1 failed)". It is empty for a cell that has the caption's number of seeds, and lost none."""
+        return "" if cell.count("finished") == len(cell.rows) == self._seeds else f"n={seed_count(cell)}"
 
     def notes(self, columns: list[Column], best: str | None) -> list[str]:
         """The first sentences of the caption. `best` says which mean is in bold."""

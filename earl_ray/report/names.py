@@ -1,12 +1,12 @@
 """What methods, settings and cells are called in tables and figures."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from earl_ray.errors import InputError, suggestion
 from earl_ray.results.columns import TUNED, own_settings, used_value
-from earl_ray.results.declared import DATASET_TITLES
+from earl_ray.results.declared import DATASET_TITLES, EARL_PARTS, base_of, has_earl_parts, lacks_earl_parts
 from earl_ray.results.grid import Grid
 from earl_ray.results.summary import Cell
 from earl_ray.results.words import shown
@@ -93,8 +93,8 @@ class Names:
         self._grid = grid
         self._given = dict(given or {})
         rows = [self._row_name(old, new) for old, new in self._given.items() if "=" in old]
-        # The most specific name wins.
-        self._rows = sorted(rows, key=lambda row: -len(row.values))
+        # The most specific name wins, and the user's before the report's own.
+        self._rows = [*sorted(rows, key=lambda row: -len(row.values)), *self._earl_rows()]
         self._own_settings = own_settings(grid.results.rows)
         self._constants = grid.constants()
         self._check_given()
@@ -175,6 +175,21 @@ class Names:
         if name == "code":
             return f"{text} code"
         return f"{setting} = {text}" if len(setting) == 1 else f"{setting} {text}"
+
+    def _earl_rows(self) -> Iterator[RowName]:
+        """For a method that runs with all of EARL's parts and with none, names such as "ER with EARL" and "ER".
+
+        One axis tells those cells apart, so without this their names would show only one of the three parts.
+        """
+        parts = [name for name in EARL_PARTS if name in self._grid.variant]
+        for (method,), cells in self._grid.blocks(["method"]).items():
+            having = [cell for cell in cells if has_earl_parts(cell.rows[0])]
+            lacking = [cell for cell in cells if lacks_earl_parts(cell.rows[0])]
+            is_two_forms = all(len({cell.key(parts) for cell in form}) == 1 for form in (having, lacking))
+            if parts and base_of(method) == method and is_two_forms and len(having) + len(lacking) == len(cells):
+                name = self.value("method", method)
+                for cell, called in ((having[0], f"{name} with EARL"), (lacking[0], name)):
+                    yield RowName({axis: shown(cell.settings[axis]) for axis in ("method", *parts)}, called)
 
     def _row_name(self, old: str, new: str) -> RowName:
         method, *assignments = (part.strip() for part in old.split(","))

@@ -1,24 +1,32 @@
 """The table to submit: one measure's means and deviations, with marks for significant differences."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import pandas as pd
 
 from earl_ray.plurals import counted
 from earl_ray.report.differences import records
-from earl_ray.report.layout import MISSING, ScoreLayout, best_lines, has_noisy_test, layouts, mean_and_sd, numbered
+from earl_ray.report.layout import (
+    MISSING,
+    Column,
+    ScoreLayout,
+    best_lines,
+    has_noisy_test,
+    layouts,
+    mean_and_sd,
+    numbered,
+)
 from earl_ray.report.measures import Measure
 from earl_ray.report.names import Names
 from earl_ray.report.parts import Entry, Table
-from earl_ray.results.grid import Grid, Key
+from earl_ray.results.grid import Grid
 from earl_ray.results.paired import Verdicts
 from earl_ray.results.significance import ERROR_RATE, FEWEST_SEEDS, HIGHER, LOWER, SAME_ON_EVERY_SEED, TOO_FEW_SEEDS
-from earl_ray.results.summary import Cell
 
 # So many entries fit across a two-column paper.
-_PROBLEMS_IN_A_TABLE = 6
+PROBLEMS_IN_A_TABLE = 6
 _MARKS = {HIGHER: "\N{UPWARDS ARROW}", LOWER: "\N{DOWNWARDS ARROW}"}
 _MODERATED = (
     "Differences are paired by seed. Their p value is twice the smaller of those from a plain t test and from a "
@@ -26,24 +34,33 @@ _MODERATED = (
 )
 _TEST_COLUMNS = ["baseline", "difference", "corrected_p", "verdict"]
 
-# A row of `Verdicts.comparisons` for each cell in each of its blocks.
-_Tests = dict[tuple[Cell, Key], dict[Hashable, Any]]
+
+class MarkedFigures(NamedTuple):
+    """A column for each problem, the caption that explains them, and their unrounded figures."""
+
+    columns: list[Column]
+    note: str
+    data: pd.DataFrame
 
 
 def paper_tables(grid: Grid, names: Names, measure: Measure, verdicts: Verdicts) -> Iterator[Table]:
     """One table, unless the problems are too many for a page."""
     if not any(cell.measured(measure.column) for cell in grid.cells):
         return
+    parts = layouts(grid, names, PROBLEMS_IN_A_TABLE)
+    for number, layout in enumerate(parts, 1):
+        figures = marked_figures(layout, measure, verdicts)
+        header, by_column = zip(*layout.naming_columns(), *figures.columns, strict=True)
+        name, title = numbered("paper", measure.label, number, len(parts))
+        yield Table(name, title, header, list(zip(*by_column, strict=True)), figures.note, figures.data, layout.rules)
+
+
+def marked_figures(layout: ScoreLayout, measure: Measure, verdicts: Verdicts) -> MarkedFigures:
+    """The layout's means and deviations, each with a mark if it differs significantly from the baseline's."""
+    grid = layout.grid
     places = [(pair.cell, block) for pair, block in zip(verdicts.pairs, verdicts.blocks, strict=True)]
     tests = dict(zip(places, records(verdicts.comparisons), strict=True))
-    parts = layouts(grid, names, _PROBLEMS_IN_A_TABLE)
-    for number, layout in enumerate(parts, 1):
-        yield _table(*numbered("paper", measure.label, number, len(parts)), layout, measure, verdicts, tests)
-
-
-def _table(name: str, title: str, layout: ScoreLayout, measure: Measure, verdicts: Verdicts, tests: _Tests) -> Table:
-    grid = layout.grid
-    columns, data, has_star = layout.naming_columns(), [], False
+    columns, data, has_star = [], [], False
     for key, problem in layout.problems.items():
         best, remarks = best_lines(problem, measure), layout.remarks(problem)
         entries = {}
@@ -69,9 +86,7 @@ def _table(name: str, title: str, layout: ScoreLayout, measure: Measure, verdict
     notes += _on_marks(layout.names, verdicts, Counter(str(row["verdict"]) for row in data if row["verdict"]))
     if has_star:
         notes.append("A star marks a test set with noisy labels.")
-    header, by_column = zip(*columns, strict=True)
-    rows = list(zip(*by_column, strict=True))
-    return Table(name, title, header, rows, " ".join(notes), pd.DataFrame(data), layout.rules)
+    return MarkedFigures(columns, " ".join(notes), pd.DataFrame(data))
 
 
 def _on_marks(names: Names, verdicts: Verdicts, counts: Counter[str]) -> Iterator[str]:

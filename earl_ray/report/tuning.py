@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from earl_ray.report.canvas import BLACK, SKY_BLUE, VERMILION, part_shown
 from earl_ray.report.names import Names
@@ -41,24 +42,10 @@ def winner(study: Study) -> dict[str, Any]:
     return {name: _rounded(axis_value(study.winners[TUNED][0], name)) for name in searched_settings(study)}
 
 
-def edge_remarks(grid: Grid, names: Names) -> list[str]:
-    """A sentence for each setting in which a study's winner lies at the edge of its range."""
-    remarks = []
-    for title, study in named_studies(grid, names).items():
-        for name, end in study.edges().items():
-            value = names.value(name, axis_value(study.winners[TUNED][0], name))
-            remarks.append(
-                f"The winner of {title} has {names.setting(name)} {value}, at the edge of a range that ends at "
-                f"{names.value(name, end)}. A wider range may hold a better point."
-            )
-    return remarks
-
-
-def tuning_tables(grid: Grid, names: Names) -> Iterator[Table | str]:
-    """The winner of each study, any at an edge, and the importance of each setting in it."""
+def tuning_tables(grid: Grid, names: Names) -> Iterator[Table]:
+    """The winner of each study, and the importance of each setting in it."""
     studies = named_studies(grid, names)
     yield from _winner_table({name: study for name, study in studies.items() if winner(study)}, names)
-    yield from edge_remarks(grid, names)
     yield from _importance_table(studies, names)
 
 
@@ -120,18 +107,28 @@ def _final_scores(studies: dict[str, Study], names: Names) -> Iterator[Plot]:
 def _winner_table(studies: dict[str, Study], names: Names) -> Iterator[Table]:
     if not studies:
         return
-    settings = list(dict.fromkeys(name for study in studies.values() for name in searched_settings(study)))
-    rows = []
+    rows, data = [], []
     for title, study in studies.items():
         best = study.winners[TUNED][0]
         seeds, score = study.standing(best)
         # Unrounded, so that they can be copied into a search file.
-        chosen = [names.value(name, axis_value(best, name) if name in study.tuned else None) for name in settings]
-        rows.append([title, *chosen, f"{score:.2f}" if seeds else "-"])
-    header = ["Study", *map(names.heading, settings), "Validation FAA"]
-    kept = [title for title, study in studies.items() if study.point(study.winners[TUNED][0]) == study.kept_default]
-    note = f"No point beat the defaults by more than a standard error, so they were kept, for: {'; '.join(kept)}."
-    yield Table("chosen", "What the studies chose", header, rows, note if kept else "")
+        chosen = {name: axis_value(best, name) for name in searched_settings(study)}
+        remarks = "; ".join(_winner_remarks(study, names))
+        rows.append([title, names.describe(chosen), f"{score:.2f}" if seeds else "-", remarks or "-"])
+        data.append({"study": title, "val_faa": score if seeds else None, "remarks": remarks, **chosen})
+    note = (
+        "A method keeps its defaults unless a point beats them by more than a standard error. "
+        "Where a winner lies at an edge, a wider range may hold a better point."
+    )
+    header = ["Study", "Winner", "Validation FAA", "Remarks"]
+    yield Table("chosen", "What the studies chose", header, rows, note, pd.DataFrame(data))
+
+
+def _winner_remarks(study: Study, names: Names) -> Iterator[str]:
+    if study.point(study.winners[TUNED][0]) == study.kept_default:
+        yield "the defaults were kept"
+    for name, end in study.edges().items():
+        yield f"{names.setting(name)} at the edge of a range that ends at {names.value(name, end)}"
 
 
 def _importance_table(studies: dict[str, Study], names: Names) -> Iterator[Table]:

@@ -7,13 +7,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from earl_ray.settings.catalog import DATASETS
-from earl_ray.settings.registry import RECIPES
+from earl_ray.settings.registry import EARL_BASES, RECIPES
 from earl_ray.settings.trial import BUILT_IN_SETTINGS, PATH_SETTINGS
 
 # The built-in settings that can change a trial's result. Paths cannot: the fingerprints stand for their content.
 RESULT_SETTINGS = tuple(name for name in BUILT_IN_SETTINGS if name not in ("save_model", *PATH_SETTINGS))
 # For a setting that a release added, the value that older trials ran with.
 FORMER_VALUES = {name: declared.formerly for name, declared in BUILT_IN_SETTINGS.items()}
+# The settings in which EARL departs from its base.
+EARL_PARTS = {name: getattr(RECIPES["earl"], name) for name in ("amnesia", "admission", "eviction")}
 # As papers write them, by name.
 DATASET_TITLES = {name: facts.title for name, facts in DATASETS.items()}
 
@@ -43,10 +45,29 @@ def is_brought_by_method(row: Mapping[str, Any], name: str) -> bool:
     if name == "backbone" and trains_no_network(row):
         return True
     recipe = RECIPES.get(row["method"])
-    if recipe is None or name not in recipe.defaults:
+    if recipe is None:
+        return False
+    if name == "epochs" and recipe.made_for_one_pass:
+        return row.get(name) == 1
+    if name not in recipe.defaults:
         return False
     default = recipe.defaults[name]
     return callable(default) or default == row.get(name)
+
+
+def has_earl_parts(row: Mapping[str, Any]) -> bool:
+    """Whether the trial has all three of EARL's parts, by its method's defaults or by its settings."""
+    return all(row.get(name) == value for name, value in EARL_PARTS.items())
+
+
+def lacks_earl_parts(row: Mapping[str, Any]) -> bool:
+    """Whether the trial has none of EARL's parts."""
+    return all(row.get(name) != value for name, value in EARL_PARTS.items())
+
+
+def base_of(method: str) -> str:
+    """The method that this one adds EARL's parts to, as `er_ace` for `earl`. Any other method is its own base."""
+    return EARL_BASES.get(method, method)
 
 
 def has_epochs_by_task(row: Mapping[str, Any]) -> bool:

@@ -91,7 +91,7 @@ class Verdicts:
     def __init__(self, grid: Grid, baseline: Mapping[str, Any], measure: str = "faa") -> None:
         self.baseline = baseline
         self._grid = grid
-        self._values = {cell: {row["seed"]: row[measure] for row in cell.measured(measure)} for cell in grid.cells}
+        self._values = {cell: cell.by_seed(measure) for cell in grid.cells}
         comparisons = list(_comparisons(grid, baseline))
         effects = [effect._replace(pairs=self._complete(effect.pairs)) for effect in _effects(grid, baseline)]
         # The cells of each row of `comparisons`, and its block's values on the axes that are `held`.

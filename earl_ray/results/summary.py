@@ -39,6 +39,10 @@ class Cell:
         """The finished trials that have this measure."""
         return [row for row in self.rows if row["status"] == "finished" and row.get(column) is not None]
 
+    def by_seed(self, column: str) -> dict[int, float]:
+        """The measure's value on each finished seed."""
+        return {row["seed"]: row[column] for row in self.measured(column)}
+
     def mean(self, column: str) -> float | None:
         """The mean over the finished seeds, or None if there are none."""
         rows = self.measured(column)

@@ -131,6 +131,8 @@ class Recipe:
     retrains_from_scratch: bool = False
     # False: it makes one pass over a task, and has no use for the settings of an optimizer.
     takes_gradient_steps: bool = True
+    # It was made for a single pass, with long schedules inside it. So a report lets `epochs: 1` meet rivals with more.
+    made_for_one_pass: bool = False
     # It infers the noise from how well samples predict each other, so it is not given the copies in a user's data.
     skips_copies: bool = False
 

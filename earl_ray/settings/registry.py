@@ -44,6 +44,14 @@ _METHODS = {
     "earl_slca": "earl_ray.methods.slca:EARL_SLCA",
 }
 RECIPES: dict[str, Recipe] = {name: resolve_name(address) for name, address in _METHODS.items()}
+# For each method that is another with EARL's parts, that other.
+EARL_BASES = {
+    "earl": "er_ace",
+    "earl_derpp": "derpp",
+    "earl_l2p": "l2p",
+    "earl_coda_prompt": "coda_prompt",
+    "earl_slca": "slca",
+}
 
 # By the setting that chooses among them, and then by its value.
 PARTS: dict[str, dict[str, Part]] = {

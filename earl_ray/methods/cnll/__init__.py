@@ -28,6 +28,7 @@ CNLL = Recipe(
     revision=1,
     learner=Part("earl_ray.methods.cnll.learner:Cnll", CnllSettings),
     replay=LABEL_REPLAY,
+    made_for_one_pass=True,
     inputs=("images", "numbers", "skeletons"),
     several_workers=False,
     updatable=False,

@@ -41,6 +41,7 @@ SPR = Recipe(
     revision=1,
     learner=Part("earl_ray.methods.spr.learner:Spr", SprSettings),
     replay=LABEL_REPLAY,
+    made_for_one_pass=True,
     inputs=("images", "numbers"),
     several_workers=False,
     updatable=False,
