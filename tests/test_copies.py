@@ -10,7 +10,7 @@ from earl_ray import ContinualClassifier
 from earl_ray.protocol.stream import Stream, Task
 from earl_ray.samples.closeness import close_groups
 from earl_ray.tables.schema import NO_COLUMNS, NUMBERS, as_list_column
-from earl_ray.trust.copies import find_copies
+from earl_ray.trust.copies import find_originals
 from earl_ray.trust.learnt_samples import LearntSamples
 from tests.support.files import custom, save
 from tests.test_ridge import blobs, learnt
@@ -25,7 +25,8 @@ def copies_in(samples, labels, tasks=1):
     labels = np.asarray(labels)
     parts = np.array_split(np.arange(len(labels)), tasks)
     stream = Stream(labels, [Task(index, np.unique(labels[ids]), ids, 1) for index, ids in enumerate(parts)])
-    return find_copies(samples, stream, LearntSamples(), NO_COLUMNS).tolist()
+    originals = find_originals(samples, stream, LearntSamples(), NO_COLUMNS)
+    return np.flatnonzero(originals != np.arange(len(originals))).tolist()
 
 
 @pytest.fixture(scope="module")

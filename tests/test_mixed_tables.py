@@ -247,7 +247,7 @@ def test_a_mixed_model_is_exported_predicts_and_is_updated(cli, tmp_path, tiny, 
     row = earl_ray.run(data="t.csv", store="s", save_model=True, method=method, **backbone, **METHODS[method])
     assert row.faa > 85 and cli("export", "s", "--out", "first")[0] == 0
 
-    later = with_text(customers(seed=1)).assign(remark="new")
+    later = with_text(customers(seed=1)).assign(remark=["new", "old"] * 60)
     later.loc[later.plan == "pro", ["plan", "label"]] = ["gold", "upgrade"]
     save(tmp_path / "later.csv", later.to_csv(index=False))
     status, said = cli("update", "first", "later.csv", "--out", "second")

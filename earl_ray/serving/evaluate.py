@@ -16,7 +16,7 @@ from earl_ray.samples.dataset import Samples, sample_ids
 from earl_ray.samples.identity import sample_hashes
 from earl_ray.serving.update import read_new_data
 from earl_ray.serving.update_scores import Compared, accuracy_in_words, forgetting_in_words
-from earl_ray.trust.copies import find_copies
+from earl_ray.trust.copies import find_originals
 from earl_ray.trust.learnt_samples import LearntSamples
 
 # The level of the two-sided test. A model that is as good as the old one is called worse in half as many cases.
@@ -74,7 +74,7 @@ def score(model: Model, location: str, label_column: str | None, note: Note) -> 
         is_learnt = _is_learnt(model, samples)
         rows = np.arange(len(labels))
         stream = Stream(scored.labels, [Task(0, np.unique(scored.labels), rows, epochs=1)])
-        is_copy = np.isin(rows, find_copies(samples, stream, LearntSamples(), model.sample_format.table))
+        is_copy = find_originals(samples, stream, LearntSamples(), model.sample_format.table) != rows
     note(f"Accuracy: {accuracy_in_words(labels, predictions)}")
     if is_learnt.any():
         on_others = (

@@ -20,18 +20,13 @@ LEARNT_EARLIER = -1
 _LEAST_AGREEMENT = 0.93
 
 
-def find_copies(samples: Samples, stream: Stream, learnt: LearntSamples, schema: Schema) -> np.ndarray:
-    """The ids of the samples that only repeat an earlier one. The `schema` is that of a table's samples, or empty."""
-    originals = find_originals(samples, stream, learnt, schema)
-    return np.flatnonzero(originals != np.arange(len(originals)))
-
-
 def find_originals(
     samples: Samples, stream: Stream, learnt: LearntSamples, schema: Schema, hashes: np.ndarray | None = None
 ) -> np.ndarray:
     """By sample id, the first sample of the stream that it is a copy of, or `LEARNT_EARLIER`, or else its own id.
 
-    A caller that has the `hashes` of the tasks' samples, end to end, saves reading them again.
+    The `schema` is that of a table's samples, or empty. A caller that has the `hashes` of the tasks' samples, end to
+    end, saves reading them again.
     """
     originals = np.arange(len(stream.labels))
     ids = np.concatenate([task.sample_ids for task in stream.tasks])
