@@ -66,14 +66,17 @@ def test_only_a_users_tables_keep_rows():
 
 
 @pytest.mark.slow
-def test_a_trial_that_refits_resumes_exactly(tmp_path):
+@pytest.mark.parametrize("has_text", [False, True])
+def test_a_trial_that_refits_resumes_exactly(tmp_path, tiny, has_text):
     random = np.random.default_rng(0)
     region = random.integers(12, size=600)
     table = pd.DataFrame(
         {"region": region, "size": random.normal(size=600), "task": np.digitize(range(600), [20, 400])}
     )
-    table.assign(label=region % 2).to_csv(tmp_path / "table.csv", index=False)
     given = {"data": str(tmp_path / "table.csv"), "random_features": 64, "seed": 0}
+    if has_text:
+        table["text"], given["backbone"] = "same words", tiny("bert")
+    table.assign(label=region % 2).to_csv(tmp_path / "table.csv", index=False)
     whole, resumed = begin(**given), begin(**given)
     assert whole.trainer.architecture.sample_format.categorical == []
     checkpoint = [whole.checkpoint() for _ in whole.epochs()][-1]
