@@ -11,6 +11,7 @@ from earl_ray.report.earl_gains import earl_gains
 from earl_ray.report.leaderboard import leaderboard
 from earl_ray.report.measures import FAA, MEASURES
 from earl_ray.report.names import Names
+from earl_ray.report.tuning import named_studies
 from earl_ray.results.declared import EARL_PARTS, base_of, has_earl_parts
 from earl_ray.results.grid import Grid
 from earl_ray.results.paired import Verdicts, choose_baseline
@@ -138,6 +139,28 @@ def test_the_table_is_left_out_where_the_baseline_says_the_same():
 def test_a_users_name_for_a_row_comes_before_the_reports():
     _, table = parts_of(earl_gains, bases_with_and_without(), rename={"er, amnesia=true": "Mine", "icarl": "Herd"})
     assert column(table, "With the parts") == ["EARL", "Mine", "Herd with EARL"]
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_the_effect_of_three_parts_is_not_put_down_to_one(tmp_path):
+    def page(name, **change):
+        rows = [*around(30, "er"), *around(50, "er", 1, **change)]
+        rows += [*around(40, "der"), *around(70, "der", 2, **change)]
+        return Page(earl_ray.write_report(stored(tmp_path / name, rows), tmp_path / name / "out")).text
+
+    assert "amnesia (+25.0 for on against off, together with admission and eviction)" in page("all", **EARL_PARTS)
+    assert "amnesia (+25.0 for on against off)" in page("one", amnesia=True)
+
+
+def test_a_study_is_named_as_its_cell_is(tmp_path):
+    forms = [("earl", {}), ("er", {}), ("er", EARL_PARTS)]
+    rows = [
+        row(method, lr=lr, study_id=str(study), **given, **outcome)
+        for study, (method, given) in enumerate(forms)
+        for lr, outcome in ((0.1, {"val_faa": 60}), (0.2, {"val_faa": 50}), (0.1, {}))
+    ]
+    grid = Grid(stored(tmp_path, rows))
+    assert list(named_studies(grid, Names(grid))) == ["EARL", "ER", "ER with EARL"]
 
 
 def test_every_method_with_earls_parts_names_the_base_that_it_adds_them_to():

@@ -6,7 +6,7 @@ from typing import Any
 
 from earl_ray.plurals import counted
 from earl_ray.report.captions import listed, signed
-from earl_ray.report.differences import records
+from earl_ray.report.differences import records, together_with
 from earl_ray.report.leaders import MOST_NAMED, Leaders
 from earl_ray.report.measures import Measure
 from earl_ray.report.names import Names
@@ -122,6 +122,7 @@ def _axes_that_matter(names: Names, measure: Measure, verdicts: Verdicts) -> Ite
             value, reference = (names.value(axis, effect[side]) for side in ("value", "reference"))
             size = signed(effect["difference"], digits=measure.digits - 1)
             caution = f", with {effect['unequal_budget']}" if effect["unequal_budget"] else ""
+            caution += f", {together_with(names, effect)}" if effect["together_with"] else ""
             clear.setdefault(axis, f"{names.setting(axis)} ({size} for {value} against {reference}{caution})")
     if clear:
         yield f"Averaged over the grid, {measure.words} depends on {listed(list(clear.values()))}."

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from earl_ray.report.captions import signed
+from earl_ray.report.captions import listed, signed
 from earl_ray.report.measures import Measure
 from earl_ray.report.names import Names
 from earl_ray.report.parts import Entry, Table
@@ -39,12 +39,19 @@ def records(frame: pd.DataFrame) -> list[dict[Hashable, Any]]:
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
+def together_with(names: Names, effect: dict[Hashable, Any]) -> str:
+    """As in "together with admission and eviction". It is empty if only the effect's own axis changes."""
+    following = [names.setting(name) for name in effect["together_with"].split(", ") if name]
+    return f"together with {listed(following)}" if following else ""
+
+
 def _effect_table(names: Names, measure: Measure, effects: pd.DataFrame) -> Table:
     rows = []
     for effect in records(effects):
         axis = effect["axis"]
         values = [names.value(axis, effect[side]) for side in ("value", "reference")]
-        rows.append([names.heading(axis), *values, str(effect["pairs"]), *statistics_entries(effect, measure.digits)])
+        heading = Entry(names.heading(axis), aside=together_with(names, effect))
+        rows.append([heading, *values, str(effect["pairs"]), *statistics_entries(effect, measure.digits)])
     header = ["Axis", "Value", "Against", "Pairs", *STATISTICS_HEADER]
     note = (
         f"The mean difference in {measure.words} over all the pairs of cells that differ only on this axis. "

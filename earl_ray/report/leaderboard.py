@@ -26,7 +26,7 @@ _MOST_PLOTTED = 50
 _ROW_HEIGHT = 0.14
 # In characters.
 _LONGEST_NAME = 60
-_WIDEST_IN_A_COLUMN = 36
+_WIDEST_IN_A_COLUMN = 20
 # The share of a row's height over which its problems are spread, so that equal means do not hide each other.
 _SPREAD = 0.45
 

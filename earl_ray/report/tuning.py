@@ -32,7 +32,14 @@ def named_studies(grid: Grid, names: Names) -> dict[str, Study]:
     telling = axes(examples)
     settings = [{name: axis_value(row, name) for name in telling} for row in examples]
     ordered = sorted(zip(settings, studies, strict=True), key=lambda pair: rank(tuple(pair[0].values())))
-    return {names.describe(own): study for own, study in ordered}
+
+    def title(own: dict[str, Any]) -> str:
+        """Without the variants in which all studies of its method agree."""
+        kin = [each for each in settings if each["method"] == own["method"]]
+        shared = [name for name in grid.variant[1:] if all(each.get(name) == own.get(name) for each in kin)]
+        return names.describe({name: value for name, value in own.items() if name not in shared})
+
+    return {title(own): study for own, study in ordered}
 
 
 def winner(study: Study) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from earl_ray.errors import InputError, suggestion
+from earl_ray.results.columns import PROVENANCE, TUNED, axis_value
 from earl_ray.results.grid import Grid, Key, grid_with_warning
 from earl_ray.results.load import Results
 from earl_ray.results.moderated_t import FEWEST_TO_MODERATE
@@ -118,6 +119,7 @@ class Verdicts:
         self.effects = pd.DataFrame(described, columns=["axis", "value", "reference", "pairs"], dtype=object)
         self.effects = self.effects.join(statistics_of([tuple(effect.pairs) for effect in effects]))
         self.effects["unequal_budget"] = [self._unequal_settings(effect) for effect in effects]
+        self.effects["together_with"] = [", ".join(self._following(effect)) for effect in effects]
 
     def _shared_seeds(self, pair: Pair) -> frozenset[int]:
         return frozenset(self._values[pair.cell].keys() & self._values[pair.baseline].keys())
@@ -148,6 +150,15 @@ class Verdicts:
         """As in "unequal backbone". The pairs may differ in many ways, so it gives no values."""
         names = {name for pair in effect.pairs for name in self._grid.unequal_budget(*pair)} - {effect.axis}
         return f"unequal {', '.join(sorted(names))}" if names else ""
+
+    def _following(self, effect: Effect) -> Iterator[str]:
+        """The settings that are no axis and change in every pair of a variant's effect, so that it is theirs too."""
+        if effect.axis == "method" or effect.axis not in self._grid.variant or not effect.pairs:
+            return
+        for name in self._grid.off_axis:
+            values = ({axis_value(cell.rows[0], name) for cell in pair} - {None, TUNED} for pair in effect.pairs)
+            if name not in (*PROVENANCE, "tuning", "auto_alpha") and all(len(each) > 1 for each in values):
+                yield name
 
 
 def _usual_value(grid: Grid, axis: str) -> Any:
