@@ -70,7 +70,8 @@ class RidgeHead(GrowingModule):
         self.out_features = classes
         self.register_buffer("packed_gram", torch.zeros(0))
         self.register_buffer("penalties", torch.zeros(0))
-        self.register_buffer("adjustment", torch.tensor(ADJUSTMENTS.index(1 / 3)))
+        # Noisy labels often give no reason to leave the first adjustment, so it is the best one for noisy data.
+        self.register_buffer("adjustment", torch.tensor(ADJUSTMENTS.index(1 / 3 if tunes_by_accuracy else 1)))
         self.register_buffer("count_when_tuned", torch.zeros(()))
         self.register_buffer("sharpness", torch.ones(()))
         for name in ("class_sums", "weight"):

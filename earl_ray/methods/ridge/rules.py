@@ -1,8 +1,10 @@
-"""Conjunctions of conditions on a table's columns, from random trees, as in RuleFit (Friedman and Popescu, 2008).
+"""Conjunctions of conditions on a table's columns, as in RuleFit (Friedman and Popescu, 2008).
 
-They let a linear head follow sharp rules in several columns, which smooth kernels only approximate.
+They let a linear head follow sharp rules in several columns, which smooth kernels only approximate. Most come from the
+splits of random trees, and a few from pairs of columns that interact.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,6 +14,7 @@ import torch
 
 from earl_ray.backbones.growing import GrowingModule
 from earl_ray.methods.ridge.directions import random_trees
+from earl_ray.methods.ridge.interactions import significant_pairs
 
 # The trees see at most so many rows, which keeps them quick.
 ROWS_FOR_RULES = 20_000
@@ -23,6 +26,12 @@ _TREES = 24
 _TREES_TO_FILL_THE_RULES = 10
 # A rule that held for one row would only memorise its label.
 _SMALLEST_LEAF = 2
+# The thresholds of a number in the search for pairs. A few suffice, and the time grows with their square.
+_QUARTILES = (0.25, 0.5, 0.75)
+# That search takes so many conditions at most. With more, the trees have to do.
+_MOST_CONDITIONS_TO_PAIR = 512
+# At most this share of the rules comes from pairs, which are plentiful wherever columns are correlated.
+_SHARE_OF_PAIRS = 1 / 8
 
 
 # A column, and a code in it.
@@ -72,7 +81,7 @@ class Rules(GrowingModule):
         most: int,
         random: np.random.Generator,
     ) -> int:
-        """Take at `most` so many rules from the splits of trees. Returns how many are significant, which come first.
+        """Take at `most` so many rules. Returns how many are significant, which come first.
 
         `numbers` has the values of each column, and `categories` whether each row has each category.
         """
@@ -81,35 +90,10 @@ class Rules(GrowingModule):
         # A tree with fewer leaves than classes tells little, and its time grows with the classes.
         if not 2 <= len(np.unique(labels)) <= leaves or not (numbers or categories):
             return 0
-        # Random thresholds are drawn evenly, which suits ranks better than values with a long tail.
-        ranked = [np.unique(values, return_inverse=True) for values in numbers.values()]
-        inputs = np.column_stack([*(ranks for _, ranks in ranked), *categories.values()]).astype(np.float32)
-        number_columns, category_codes = list(numbers), list(categories)
-
-        def condition(position: int, threshold: float) -> Condition:
-            if position >= len(ranked):
-                return Condition(*category_codes[position - len(ranked)], is_threshold=False)
-            neighbours = ranked[position][0][int(threshold) :][:2]
-            return Condition(number_columns[position], neighbours.mean(), is_threshold=True)
-
-        # A rule is known by the sum of its rows' keys, so two that hold for the same rows are one.
-        keys = random.integers(2**40, size=len(labels))
-        significant: dict[int, Rule] = {}
-        others: dict[int, Rule] = {}
-        for tree in _trees(inputs, labels, leaves, random):
-            key_of, is_significant = tree.decision_path(inputs).T @ keys, _significant_splits(tree, inputs.size)
-            paths: dict[int, Rule] = {0: {}}
-            for node in np.flatnonzero(tree.children_left > 0).tolist():
-                split = condition(tree.feature[node], tree.threshold[node])
-                left, right = tree.children_left[node], tree.children_right[node]
-                paths[left], paths[right] = {**paths[node], split: -1}, {**paths[node], split: 1}
-                if is_significant[node]:
-                    significant |= {key_of[side]: paths[side] for side in (left, right)}
-                others.setdefault(key_of[left], paths[left])
-        self._take(
-            list((significant | {key: others[key] for key in others if key not in significant}).values())[:wanted]
-        )
-        return min(len(significant), wanted)
+        of_pairs = list(itertools.islice(_rules_of_pairs(numbers, categories, labels), int(_SHARE_OF_PAIRS * wanted)))
+        significant, others = _rules_of_trees(numbers, categories, labels, leaves, random)
+        self._take([*of_pairs, *significant, *others][:wanted])
+        return min(len(of_pairs) + len(significant), wanted)
 
     def keep_first(self, count: int) -> None:
         """Drop the other rules, and the conditions that only they have."""
@@ -131,6 +115,58 @@ class Rules(GrowingModule):
         self.columns = self.columns.new_tensor([each.column for each in conditions])
         self.values = self.values.new_tensor([each.value for each in conditions])
         self.is_threshold = self.is_threshold.new_tensor([each.is_threshold for each in conditions])
+
+
+def _rules_of_pairs(
+    numbers: dict[int, np.ndarray], categories: dict[Category, np.ndarray], labels: np.ndarray
+) -> Iterator[Rule]:
+    """The four cells of each pair of conditions that interact, with the clearest pair first."""
+    holds = {Condition(*category, is_threshold=False): is_member for category, is_member in categories.items()}
+    for column, values in numbers.items():
+        for threshold in np.unique(np.quantile(values, _QUARTILES, method="lower")).tolist():
+            holds[Condition(column, threshold, is_threshold=True)] = values > threshold
+    if len(holds) > _MOST_CONDITIONS_TO_PAIR:
+        return
+    conditions, columns = list(holds), np.array([each.column for each in holds])
+    for first, second in significant_pairs(np.column_stack([*holds.values()]), columns, labels):
+        for first_sign, second_sign in itertools.product((1, -1), repeat=2):
+            yield {conditions[first]: first_sign, conditions[second]: second_sign}
+
+
+def _rules_of_trees(
+    numbers: dict[int, np.ndarray],
+    categories: dict[Category, np.ndarray],
+    labels: np.ndarray,
+    leaves: int,
+    random: np.random.Generator,
+) -> tuple[list[Rule], list[Rule]]:
+    """The paths to both sides of each significant split, and to one side of each other split."""
+    # Random thresholds are drawn evenly, which suits ranks better than values with a long tail.
+    ranked = [np.unique(values, return_inverse=True) for values in numbers.values()]
+    inputs = np.column_stack([*(ranks for _, ranks in ranked), *categories.values()]).astype(np.float32)
+    number_columns, category_codes = list(numbers), list(categories)
+
+    def condition(position: int, threshold: float) -> Condition:
+        if position >= len(ranked):
+            return Condition(*category_codes[position - len(ranked)], is_threshold=False)
+        neighbours = ranked[position][0][int(threshold) :][:2]
+        return Condition(number_columns[position], neighbours.mean(), is_threshold=True)
+
+    # A rule is known by the sum of its rows' keys, so two that hold for the same rows are one.
+    keys = random.integers(2**40, size=len(labels))
+    significant: dict[int, Rule] = {}
+    others: dict[int, Rule] = {}
+    for tree in _trees(inputs, labels, leaves, random):
+        key_of, is_significant = tree.decision_path(inputs).T @ keys, _significant_splits(tree, inputs.size)
+        paths: dict[int, Rule] = {0: {}}
+        for node in np.flatnonzero(tree.children_left > 0).tolist():
+            split = condition(tree.feature[node], tree.threshold[node])
+            left, right = tree.children_left[node], tree.children_right[node]
+            paths[left], paths[right] = {**paths[node], split: -1}, {**paths[node], split: 1}
+            if is_significant[node]:
+                significant |= {key_of[side]: paths[side] for side in (left, right)}
+            others.setdefault(key_of[left], paths[left])
+    return list(significant.values()), [rule for key, rule in others.items() if key not in significant]
 
 
 def _trees(inputs: np.ndarray, labels: np.ndarray, leaves: int, random: np.random.Generator) -> Iterator[Any]:

@@ -239,10 +239,15 @@ class TableFeatures(Features):
     def _draw_fourier_features(self, width: int, has_scores: bool, random: np.random.Generator) -> None:
         """The score features have frequencies of 0 for now, because the categories have no indicators yet."""
         columns = len(self.centres)
-        shares = {_EVEN_GROUP: np.full(columns, 1 / columns), _RELEVANT_GROUP: self.relevance.cpu().numpy()}
+        # Few features mean few rows, whose noisy labels need a smoother fit. So one kernel is wider for them.
+        narrowness = math.sqrt(min(1, width / _MOST_FOURIER))
+        spreads = {
+            _EVEN_GROUP: np.full(columns, _FREQUENCY / math.sqrt(columns)),
+            _RELEVANT_GROUP: _FREQUENCY * narrowness * np.sqrt(self.relevance.cpu().numpy()),
+        }
         frequencies = {
-            group: random.standard_normal((math.ceil(width / len(shares)), columns)) * np.sqrt(of_columns) * _FREQUENCY
-            for group, of_columns in shares.items()
+            group: random.standard_normal((math.ceil(width / len(spreads)), columns)) * by_column
+            for group, by_column in spreads.items()
         }
         if has_scores:
             frequencies[_SCORE_GROUP] = np.zeros((math.ceil(_SCORE_SHARE * width), columns))

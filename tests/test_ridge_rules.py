@@ -1,0 +1,67 @@
+"""The rules among a table's features, and the search for pairs of columns that act only together."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import f_oneway
+from sklearn.tree import DecisionTreeClassifier
+
+from earl_ray import ContinualClassifier
+from earl_ray.methods.ridge import rules
+from earl_ray.methods.ridge.interactions import _chi_squares, significant_pairs
+
+
+def test_each_rule_holds_for_the_rows_of_a_node_of_its_tree(monkeypatch):
+    random = np.random.default_rng(0)
+    amounts, codes = random.lognormal(size=(400, 2)), random.integers(3, size=400).astype(float)
+    labels = ((amounts[:, 0] > 1) & (codes != 1) | (amounts[:, 1] > 3)) ^ (random.random(400) < 0.1)
+    nodes = []
+
+    def one_tree(inputs, labels, leaves, random):
+        tree = DecisionTreeClassifier(max_leaf_nodes=leaves, random_state=0).fit(inputs, labels)
+        nodes.extend(tree.decision_path(inputs).toarray().T.astype(bool))
+        return [tree.tree_]
+
+    monkeypatch.setattr(rules, "_trees", one_tree)
+    monkeypatch.setattr(rules, "significant_pairs", lambda *_: [])
+    grown = rules.Rules()
+    grown.grow(dict(enumerate(amounts.T)), {(2, code): codes == code for code in (0, 1, 2)}, labels, 200, random)
+    rows = torch.from_numpy(np.column_stack([amounts, codes]))
+
+    assert len(grown) >= len(nodes) // 2 > 10
+    assert {each.tobytes() for each in grown(rows, rows).numpy().T} <= {each.tobytes() for each in nodes}
+
+
+def test_the_statistic_of_a_pair_is_that_of_an_analysis_of_variance():
+    random = np.random.default_rng(0)
+    holds, labels = random.random((900, 2)) < (0.3, 0.6), random.integers(3, size=900)
+    product = (holds - holds.mean(0)).prod(1)
+    f = f_oneway(*(product[labels == each] for each in range(3))).statistic
+    explained_share = 2 * f / (2 * f + 900 - 3)
+
+    statistic = _chi_squares([holds[labels == each] for each in range(3)])[0, 1]
+    assert statistic == pytest.approx(900 * explained_share, rel=0.05)
+
+
+def test_random_labels_seldom_give_a_pair():
+    random = np.random.default_rng(0)
+    draws = [(random.random((300, 20)) < 0.4, np.arange(20), random.integers(3, size=300)) for _ in range(200)]
+    assert np.mean([bool(significant_pairs(*draw)) for draw in draws]) < 0.1
+
+
+def test_two_conditions_on_one_column_are_no_pair():
+    holds = np.array(20 * [*itertools.product((False, True), repeat=3)])
+    labels = holds[:, 0] ^ holds[:, 2]
+    assert significant_pairs(holds, np.array([0, 1, 2]), labels) == [(0, 2)]
+    assert significant_pairs(holds, np.array([0, 1, 0]), labels) == []
+
+
+@pytest.mark.slow
+def test_two_of_many_columns_that_act_only_together_are_learnt_from_noisy_labels():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(2000, 80))
+    truth = (rows[:, 11] > 0) ^ (rows[:, 47] > 0)
+    given = truth ^ (random.random(2000) < 0.3)
+    assert ContinualClassifier().fit(rows[:1200], given[:1200]).score(rows[1200:], truth[1200:]) > 0.7
