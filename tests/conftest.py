@@ -8,14 +8,18 @@ import pytest
 
 @pytest.fixture(scope="session", autouse=True)
 def isolated(tmp_path_factory):
-    """No test reads the user's cache or joins the user's cluster."""
+    """No test reads the user's caches, downloads a model or joins the user's cluster."""
     import torch
+    from huggingface_hub import constants as hub
 
     torch.set_num_threads(1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EARL_RAY_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("HF_HUB_OFFLINE", "1")
+        # The library reads its variables once, when it is imported, so they reach only new processes.
+        for name, value in {"HF_HUB_OFFLINE": True, "HF_HUB_CACHE": str(tmp_path_factory.mktemp("hub"))}.items():
+            patch.setenv(name, str(value))
+            patch.setattr(hub, name, value)
         for name in ("RAY_ADDRESS", "EARL_RAY_STORES", "PYTHONUNBUFFERED"):
             patch.delenv(name, raising=False)
         yield

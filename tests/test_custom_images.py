@@ -10,6 +10,8 @@ from earl_ray.files import pictures
 from earl_ray.settings.resolve import resolve
 from tests.support.files import as_bytes, class_folders, custom, picture, save
 
+DINO = "hf:facebook/dinov2-small"
+
 
 @pytest.mark.parametrize(
     ("image", "kind", "colour"),
@@ -62,10 +64,35 @@ def test_a_split_in_folders_is_kept(tmp_path):
     assert (len(dataset.train.labels), dataset.test.labels.tolist(), dataset.noisy_test_labels) == (15, [1, 1], False)
 
 
-def test_photographs_get_a_frozen_pretrained_backbone(tmp_path):
-    facts = load_dataset("custom", str(class_folders(tmp_path, ["a", "b"], size=(80, 70)))).facts
-    settings = resolve({"dataset": "custom"}, facts)
-    assert settings.backbone.startswith("timm:") and settings.reads_features
+@pytest.mark.parametrize(
+    ("size", "given", "method", "backbone"),
+    [
+        ((15, 15), {}, "ridge", "linear"),
+        ((16, 16), {}, "ridge", DINO),
+        ((80, 70), {}, "ridge", DINO),
+        ((32, 32), {"image_size": 112}, "ridge", DINO),
+        ((32, 32), {"backbone": "patches"}, "ridge", "patches"),
+        ((32, 32), {"epochs": 2}, "earl_plus", "convnet"),
+        ((80, 70), {"epochs": 2}, "earl_plus", "timm:resnet18.a1_in1k"),
+    ],
+)
+def test_the_default_backbone_goes_by_the_images_and_the_method(tmp_path, size, given, method, backbone):
+    facts = load_dataset("custom", str(class_folders(tmp_path, ["a", "b"], size=size))).facts
+    settings = resolve({"dataset": "custom", **given}, facts)
+    assert (settings.method, settings.backbone) == (method, backbone)
+    assert settings.has_fixed_features == (backbone != "convnet")
+    assert settings.inner_layers == (3 if backbone == DINO else None)
+
+
+def test_the_papers_datasets_keep_their_features_for_ridge():
+    assert resolve({"dataset": "cifar100", "method": "ridge"}).backbone == "patches"
+    assert resolve({"dataset": "eurosat", "method": "ridge"}).backbone == resolve({"dataset": "eurosat"}).backbone
+    assert resolve({"dataset": "cifar100", "method": "ridge", "backbone": DINO}).inner_layers is None
+
+
+def test_the_classifier_asks_for_the_same_encoder():
+    with pytest.raises(earl_ray.InputError, match="could not get facebook/dinov2-small"):
+        earl_ray.ContinualClassifier().fit([picture(0), picture(1)], [0, 1])
 
 
 @pytest.mark.parametrize(

@@ -159,7 +159,7 @@ def test_clip_labels_as_the_model_itself_does_and_only_once(tmp_path, tiny, cli)
     assert "Labelling" in cli("run", *arguments, *keep_all, "--store", "store")[1]
     assert "Labelling" not in cli("run", *arguments, *keep_all, "--set", "seed=1")[1]
 
-    folder, train = tiny("clip").removeprefix("hf:"), gathered(**given)[1].dataset.train
+    folder, train = tiny("clip").removeprefix("hf:"), gathered(**given, method="er")[1].dataset.train
     captions = [f"a photo of a {name.replace('_', ' ')}." for name in names]
     tokens = transformers.AutoTokenizer.from_pretrained(folder)(captions, padding=True, return_tensors="pt")
     images = (torch.tensor(train.inputs.take(np.arange(24))).permute(0, 3, 1, 2) / 255 - 0.5) / 0.25

@@ -46,7 +46,7 @@ def resolve(
         )
     values = {**_PLAIN_DEFAULTS, **facts.defaults, **_of_scenario(given, facts), **_implied_noise(given)}
     preferred = facts.preferred_method
-    if preferred and "method" not in given and _suits(RECIPES[preferred], given, values["backbone"]):
+    if preferred and "method" not in given and _suits(RECIPES[preferred], given):
         values["method"] = preferred
     recipe = recipe or RECIPES[given.get("method", values["method"])]
     context = Context(values, facts)
@@ -74,13 +74,12 @@ def dataset_name(given: Mapping[str, Any]) -> str:
     return given.get("dataset") or ("custom" if given.get("data") else _PLAIN_DEFAULTS["dataset"])
 
 
-def _suits(recipe: Recipe, given: Mapping[str, Any], protocol_backbone: str) -> bool:
+def _suits(recipe: Recipe, given: Mapping[str, Any]) -> bool:
     """Whether a method that trains no network can honour all that was given."""
     own = {name for part in recipe.fixed_parts for name in declared_settings(part.settings)}
     of_other_parts = BUILT_IN_SETTINGS.keys() - COMMON_SETTINGS.keys() - own
     of_training = {"epochs", "buffer_size", "predict_by", *OPTIMIZER_SETTINGS, *PART_SETTINGS, *of_other_parts}
-    # Without a backbone, an image size is for the one of the protocol, which may be trained.
-    backbone = given.get("backbone", protocol_backbone if "image_size" in given else "linear")
+    backbone = given.get("backbone", "linear")
     can_be_fixed = backbone in ("linear", PATCHES) or is_pretrained(backbone)
     asks_for_training = given.keys() & of_training or given.get("augment") or given.get("freeze") is False
     return can_be_fixed and not asks_for_training

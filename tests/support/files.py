@@ -54,4 +54,5 @@ def gathered(**given):
 
 
 def custom(path, **given):
-    return gathered(dataset="custom", data=path, **given)[1].dataset
+    """A user's dataset, for a method whose default backbone needs no download."""
+    return gathered(dataset="custom", data=path, **{"method": "er", **given})[1].dataset

@@ -12,6 +12,8 @@ from earl_ray.settings.recipe import OwnSettings, Part, Recipe
 
 # A smaller image has too few patches, and its pixels serve as the columns of a table.
 _LEAST_SIDE = 16
+# With its inner layers, the most accurate on average of those that the benchmark `own_images` compares.
+_OWN_IMAGE_ENCODER = "hf:facebook/dinov2-small"
 # About as many as a table has features. The sums of fewer rows would give those rows away too.
 _ROWS_TO_KEEP = 4096
 
@@ -55,16 +57,23 @@ class RidgeSettings(OwnSettings):
 
 
 def _fixed_backbone(context: Context) -> str:
-    """The dataset's backbone if that is pretrained, `patches` for images of 16 pixels or more, and else `linear`."""
-    if is_pretrained(context["backbone"]):
-        return context["backbone"]
+    """For your own images, `hf:facebook/dinov2-small`. Otherwise the dataset's backbone if that is pretrained, or
+    `patches` for images. Tables, and images of under 16 pixels, get `linear`.
+    """
     facts = context.facts
     side = facts.shape[0] if facts.shape else facts.image_size
-    return PATCHES if facts.kind == "images" and (side or _LEAST_SIDE) >= _LEAST_SIDE else "linear"
+    has_detail = facts.kind == "images" and (side or _LEAST_SIDE) >= _LEAST_SIDE
+    if has_detail and facts.is_custom:
+        return _OWN_IMAGE_ENCODER
+    if is_pretrained(context["backbone"]):
+        return context["backbone"]
+    return PATCHES if has_detail else "linear"
 
 
 def _inner_layers(context: Context) -> int | None:
-    """2 for a `timm:` model, and otherwise none."""
+    """2 for a `timm:` model, 3 for `hf:facebook/dinov2-small` on your own images, and otherwise none."""
+    if context["backbone"] == _OWN_IMAGE_ENCODER and context.facts.is_custom:
+        return 3
     return None if context["backbone"].startswith("hf:") else 2
 
 
