@@ -30,7 +30,7 @@ def significant_pairs(holds: np.ndarray, columns: np.ndarray, labels: np.ndarray
 def _chi_squares(holds_by_class: list[np.ndarray]) -> np.ndarray:
     """By condition and condition, the scatter of their centred product between the classes, over its variance."""
     rows = sum(map(len, holds_by_class))
-    shares = sum(holds.sum(0) for holds in holds_by_class) / rows
+    shares = np.concatenate(holds_by_class).mean(0)
     total, total_of_squares, between = np.zeros((3, len(shares), len(shares)))
     for holds in holds_by_class:
         centred = holds - shares
