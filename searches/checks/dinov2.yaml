@@ -1,0 +1,22 @@
+# CIFAR-100 in ten tasks on the frozen features of DINOv2-base: clean, with random wrong labels, and with human ones.
+# The features are computed once and serve every trial. On a CPU they take about half a second an image.
+settings:
+  dataset: cifar100
+  backbone: hf:facebook/dinov2-base
+  freeze: true
+  image_size: 224
+  # The class token and the mean patch of the last four blocks.
+  inner_layers: 3
+  epochs: 10
+  buffer_size: 500
+
+grid:
+  method: [ncm, slda, ridge, er_ace, earl]
+  seed: [0, 1, 2]
+
+cases:
+  - {noise_rate: 0}
+  - {noise_rate: 0.2}
+  - {noise_rate: 0.4}
+  - {noise_rate: 0.6}
+  - {noise: human}
