@@ -5,8 +5,6 @@ settings:
   backbone: hf:facebook/dinov2-base
   freeze: true
   image_size: 224
-  # The class token and the mean patch of the last four blocks.
-  inner_layers: 3
   epochs: 10
   buffer_size: 500
 
