@@ -130,3 +130,8 @@ def test_a_link_to_a_lost_image_is_refused(tmp_path):
     (class_folders(tmp_path, ["a", "b"]) / "a/gone.png").symlink_to(tmp_path / "unmounted/gone.png")
     with pytest.raises(earl_ray.InputError, match=r"a/gone\.png is a link to an image that is not there"):
         custom(tmp_path)
+
+
+def test_the_default_encoder_keeps_its_inner_layers_when_its_revision_is_pinned(tmp_path):
+    facts = load_dataset("custom", str(class_folders(tmp_path, ["a", "b"], size=(32, 32)))).facts
+    assert resolve({"dataset": "custom", "backbone": f"{DINO}@main"}, facts).inner_layers == 3

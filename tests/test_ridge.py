@@ -7,6 +7,7 @@ import torch
 from sklearn.linear_model import Ridge
 
 from earl_ray import ContinualClassifier
+from earl_ray.datasets.assets import AssetLoader
 from earl_ray.errors import InputError
 from earl_ray.methods.ridge.drift import Forecasts
 from earl_ray.methods.ridge.penalties import Family, likeliest_penalties
@@ -14,6 +15,7 @@ from earl_ray.methods.ridge.solver import RidgeProblem, RidgeSolution, Sums
 from earl_ray.model.audit import audit_learnt_labels
 from earl_ray.settings.catalog import custom_facts
 from earl_ray.settings.resolve import resolve
+from earl_ray.trial.plan import plan_trial
 from tests.support.trials import begin, finish
 
 
@@ -274,3 +276,10 @@ def test_ridge_is_the_default_for_custom_data_unless_a_setting_asks_for_training
 def test_what_would_need_training_is_refused(given):
     with pytest.raises(InputError, match=f"^{min(given)}: "):
         resolve({"dataset": "cifar10", "method": "ridge", **given})
+
+
+def test_the_expected_cost_grows_with_the_tasks_because_each_is_solved():
+    loader = AssetLoader()
+    gathered = (loader.gather(loader.settings({"method": "ridge", "tasks": tasks})) for tasks in (2, 5))
+    two, five = (plan_trial(*each).cost for each in gathered)
+    assert five > 2 * two

@@ -10,11 +10,6 @@ settings:
 
 grid:
   method: [ncm, slda, ridge, er_ace, earl]
+  noise: [symmetric, human]
+  noise_rate: [0, 0.2, 0.4, 0.6]
   seed: [0, 1, 2]
-
-cases:
-  - {noise_rate: 0}
-  - {noise_rate: 0.2}
-  - {noise_rate: 0.4}
-  - {noise_rate: 0.6}
-  - {noise: human}

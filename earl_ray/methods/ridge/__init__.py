@@ -16,6 +16,8 @@ _LEAST_SIDE = 16
 _OWN_IMAGE_ENCODER = "hf:facebook/dinov2-small"
 # About as many as a table has features. The sums of fewer rows would give those rows away too.
 _ROWS_TO_KEEP = 4096
+# However small a task is, solving takes about as long as training a linear head on this many samples.
+_SAMPLES_OF_A_SOLVE = 100_000
 
 
 def _rows_to_keep(context: Context) -> int:
@@ -46,6 +48,9 @@ class RidgeSettings(OwnSettings):
     def replay_capacity(self, buffer_size: int) -> int:
         return self.keep_rows
 
+    def extra_work(self, context: Context, samples: int) -> float:
+        return _SAMPLES_OF_A_SOLVE * context["tasks"]
+
     def check(self, context: Context) -> None:
         if not has_fixed_features(context):
             raise InputError(
@@ -72,7 +77,7 @@ def _fixed_backbone(context: Context) -> str:
 
 def _inner_layers(context: Context) -> int | None:
     """2 for a `timm:` model, 3 for `hf:facebook/dinov2-small` on your own images, and otherwise none."""
-    if context["backbone"] == _OWN_IMAGE_ENCODER and context.facts.is_custom:
+    if context["backbone"].partition("@")[0] == _OWN_IMAGE_ENCODER and context.facts.is_custom:
         return 3
     return None if context["backbone"].startswith("hf:") else 2
 
