@@ -63,7 +63,8 @@ def gcs():
         yield server
 
 
-@pytest.fixture(params=["folder", "s3", "gcs"])
+# The S3 server takes up to twenty seconds to start.
+@pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.slow), "gcs"])
 def place(request, tmp_path, monkeypatch):
     """An empty `Place` of each kind."""
     from tests.support.places import Place

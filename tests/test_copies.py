@@ -149,20 +149,22 @@ def test_a_dense_region_among_copies_is_no_group():
     assert (groups[:200] == groups[200:400]).all() and len(np.unique(groups)) == 250
 
 
+@pytest.mark.slow
 def test_records_that_were_logged_four_times_get_an_honest_score_and_audit(cli, tmp_path):
-    random = np.random.default_rng(0)
-    inputs, truth = blobs(random, np.arange(400) % 2)
-    is_wrong = np.arange(400) % 5 == 0
+    # With so many records, the standard error of the estimated noise rate is a third of the tolerance.
+    count, random = 4000, np.random.default_rng(0)
+    inputs, truth = blobs(random, np.arange(count) % 2)
+    is_wrong = np.arange(count) % 5 == 0
     # The copies of a record lie on both sides of midnight.
-    days = pd.Timestamp("2025-01-01") + pd.to_timedelta(random.integers(365, size=400), "D")
+    days = pd.Timestamp("2025-01-01") + pd.to_timedelta(random.integers(365, size=count), "D")
     records = pd.DataFrame(inputs.round(2)).add_prefix("x").assign(label=truth ^ is_wrong)
     table = pd.concat([records.assign(seen=days + pd.Timedelta(seconds=each)) for each in (-40, -9, 5, 31)])
     data = save(tmp_path / "t.csv", table.to_csv(index=False))
     dataset = custom(data)
-    assert set(dataset.train.rows % 400).isdisjoint(dataset.test.rows % 400)
+    assert set(dataset.train.rows % count).isdisjoint(dataset.test.rows % count)
 
     row = earl_ray.run(store="store", data=data, random_features=256, save_model=True)
-    assert row.faa == pytest.approx(100 * (1 - is_wrong[dataset.test.rows % 400].mean()), abs=3)
+    assert row.faa == pytest.approx(100 * (1 - is_wrong[dataset.test.rows % count].mean()), abs=3)
     assert row.estimated_noise_rate == pytest.approx(0.2, abs=0.06)
     assert cli("audit", "store", "--out", "audit.csv")[0] == 0
-    assert is_wrong[pd.read_csv("audit.csv").sample_id[:320] % 400].mean() > 0.8
+    assert is_wrong[pd.read_csv("audit.csv").sample_id[: 4 * is_wrong.sum()] % count].mean() > 0.8

@@ -9,7 +9,7 @@ from tests.support.files import as_bytes, class_folders, measurements, picture, 
 from tests.test_data import images, write_cifar, write_idx, write_parquet
 from tests.test_datasets import write_animal10n, write_eurosat, write_isic
 
-pytestmark = pytest.mark.parametrize("place", ["s3", "gcs"], indirect=True)
+pytestmark = pytest.mark.parametrize("place", [pytest.param("s3", marks=pytest.mark.slow), "gcs"], indirect=True)
 
 
 def classes(root):

@@ -68,12 +68,15 @@ def test_only_values_that_lie_alone_and_far_are_placeholders(real, placeholders)
     assert rows[~np.isnan(rows)].tolist() == list(real)
 
 
+@pytest.mark.filterwarnings("ignore:Columns that are wholly empty")
 def test_a_later_task_may_bring_a_placeholder_but_no_earlier_value_becomes_one(tmp_path):
     (rows, labels), (later, later_labels) = rows_and_labels(200, 0), rows_and_labels(200, 1)
     later[:30, 0] = 999_999
     ContinualClassifier(**SMALL).fit(rows, labels).partial_fit(later, later_labels).save(tmp_path / "model")
     asked = np.array([[999_999, 1, 0], [np.nan, 1, 0]])
-    first, second = ContinualClassifier.load(tmp_path / "model").predict_proba(asked)
+    # Each row goes alone, because a matrix product may round the rows of one batch differently.
+    model = ContinualClassifier.load(tmp_path / "model")
+    first, second = (model.predict_proba(row[None])[0] for row in asked)
     assert np.array_equal(first, second)
     by_program = torch.export.load(tmp_path / "model/model.pt2").module()(torch.tensor(asked)).softmax(1)
     np.testing.assert_allclose(by_program, [first, first], atol=1e-4)

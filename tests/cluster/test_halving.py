@@ -131,6 +131,7 @@ def test_studies_that_share_trials_each_get_as_much_of_them_as_they_need(tmp_pat
     assert set(trials.query("phase == 'final'").method) == {"joint"}
 
 
+@pytest.mark.slow
 def test_a_method_without_epochs_or_a_buffer_is_tuned_too(tmp_path):
     tune = {"prune": "halving", "space": {"method": ["ridge", "er_ace"], "lr": [1e-4, 1e-3]}}
     study(tmp_path, tune)
