@@ -1,4 +1,3 @@
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -191,3 +190,19 @@ def test_inner_layers_give_the_class_token_and_the_mean_patch_of_a_transformers_
 def test_ridge_reads_a_transformers_blocks_only_if_asked(tiny, given, width):
     trainer = begin(method="ridge", backbone=tiny("vit"), inner_layers=given, train_per_class=2).trainer
     assert trainer.architecture.input_shape == (width,)
+
+
+@pytest.mark.parametrize("name", ["vit", "resnet", "clip"])
+@pytest.mark.parametrize("layers", [0, 1])
+def test_features_with_more_inner_layers_serve_a_trial_with_fewer(tiny, tmp_path, monkeypatch, name, layers):
+    def features(inner_layers):
+        given = {"method": "ncm", "backbone": tiny(name), "precision": "fp32", "train_per_class": 2}
+        bench = begin(inner_layers=inner_layers, **given).trainer.learner.bench
+        return bench.inputs.fetch(np.flatnonzero(bench.labels >= 0))
+
+    monkeypatch.setenv("EARL_RAY_CACHE", str(tmp_path / "one"))
+    computed = features(layers)
+    monkeypatch.setenv("EARL_RAY_CACHE", str(tmp_path / "other"))
+    features(2)
+    monkeypatch.delattr("earl_ray.architecture.encoder.encoding")
+    torch.testing.assert_close(features(layers), computed)

@@ -10,7 +10,7 @@ from torch import nn
 from earl_ray import progress_bar
 from earl_ray.architecture.base import Architecture, SampleSet
 from earl_ray.backbones.inference import InferenceEncoder
-from earl_ray.backbones.inner_layers import with_inner_layers
+from earl_ray.backbones.inner_layers import columns_among_more_layers, with_inner_layers
 from earl_ray.backbones.preprocessing import Standardise
 from earl_ray.backbones.pretrained import Frozen, build_encoder
 from earl_ray.cache.vectors import Compute, Content, computed_once
@@ -18,6 +18,7 @@ from earl_ray.learn.batches import chunks
 from earl_ray.learn.inputs import Arrays, Inputs
 from earl_ray.samples.dataset import Samples
 from earl_ray.samples.identity import content_digests
+from earl_ray.settings.backbones import MOST_INNER_LAYERS
 from earl_ray.settings.identity import digest
 
 # Samples in one pass of an encoder. On a CPU, larger batches no longer fit the caches.
@@ -130,11 +131,24 @@ class EncoderArchitecture(Architecture):
             compute = load()
             with progress_bar.counting("Encoding samples", len(samples)):
                 return compute(np.arange(len(samples)))
-        function = digest(self._decides_features())
-        content = Content(function, partial(content_digests, samples))
-        return computed_once(digest([*identity, function]), len(samples), needed, load, content)
+        content = self._content(samples)
+        return computed_once(digest([*identity, content.function]), len(samples), needed, load, content)
 
-    def _decides_features(self) -> list[object]:
+    def _content(self, samples: Samples) -> Content:
+        """By what the cache knows these samples' features, also within those of more inner layers."""
+        assert self.weights
+        layers, side = self.settings.inner_layers or 0, self.settings.image_size
+        content = Content(digest(self._decides_features(layers)), partial(content_digests, samples))
+        # A timm model's last stage is square-rooted only where it has inner layers, so its features do not nest.
+        if not (side and self.weights.library == "hf"):
+            return content
+        more_layers = range(layers + 1, MOST_INNER_LAYERS + 1)
+        return content._replace(
+            wider_functions=[digest(self._decides_features(count)) for count in more_layers],
+            columns_in_wider=lambda: columns_among_more_layers(self.published_encoder(), side),
+        )
+
+    def _decides_features(self, inner_layers: int) -> list[object]:
         """All that a sample's frozen features depend on, beside the sample."""
         assert self.weights
         settings, brightest = self.settings, self.sample_format.brightest
@@ -142,7 +156,7 @@ class EncoderArchitecture(Architecture):
         return [
             self.weights.revision,
             size,
-            settings.inner_layers,
+            inner_layers or None,
             settings.interpolation,
             self.feature_precision,
             brightest,

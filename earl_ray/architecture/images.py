@@ -57,9 +57,9 @@ class ImageArchitecture(EncoderArchitecture):
     def _encoder_inputs(self, samples: Samples) -> Inputs:
         return _images(samples, self._before_encoder(), self.device, self.sample_format.flips)
 
-    def _decides_features(self) -> list[object]:
+    def _decides_features(self, inner_layers: int) -> list[object]:
         # The samples' identity is that of their files, so it does not say how they were decoded.
-        return [*super()._decides_features(), *(["whole"] if self.settings.image_fit == "whole" else [])]
+        return [*super()._decides_features(inner_layers), *(["whole"] if self.settings.image_fit == "whole" else [])]
 
     def _backbone(self) -> tuple[nn.Module, int]:
         if not self.code.backbone:

@@ -64,8 +64,8 @@ class TextArchitecture(EncoderArchitecture):
         assert isinstance(encoder, TextEncoder)
         return WholeTextEncoder(encoder, self.settings.text_window or 0), width
 
-    def _decides_features(self) -> list[object]:
-        return [*super()._decides_features(), self.settings.text_window, self.settings.char_ngrams]
+    def _decides_features(self, inner_layers: int) -> list[object]:
+        return [*super()._decides_features(inner_layers), self.settings.text_window, self.settings.char_ngrams]
 
 
 class TextAndTableArchitecture(TextArchitecture):

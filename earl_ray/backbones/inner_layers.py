@@ -64,3 +64,13 @@ def with_inner_layers(model: Any, count: int, image_size: int) -> nn.Module:
     example = torch.randn(1, 3, image_size, image_size, generator=torch.Generator().manual_seed(0))
     has_stages = hasattr(model, "forward_intermediates") and model.eval().forward_features(example).dim() == 4
     return WithInnerLayers(model, count, example) if has_stages else model
+
+
+@torch.no_grad()
+def columns_among_more_layers(encoder: nn.Module, image_size: int) -> slice:
+    """Where the features of a Hugging Face image model stand among those that it gives with more inner layers."""
+    width = encoder.eval()(torch.zeros(1, 3, image_size, image_size)).shape[1]
+    if isinstance(encoder, ImageEncoder) and encoder.has_class_token:
+        # With inner layers, the last block's mean patch follows its class token.
+        return slice(-2 * width, -width)
+    return slice(-width, None)

@@ -6,7 +6,7 @@ for one set of samples. It copies from other entries the rows whose inputs have 
 
 import io
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, cached_property
@@ -43,6 +43,9 @@ class Content(NamedTuple):
     function: str
     # From sample ids to the digests of their inputs.
     keys: Callable[[np.ndarray], np.ndarray]
+    # Other functions whose vectors contain this one's, and the columns in which they do.
+    wider_functions: Sequence[str] = ()
+    columns_in_wider: Callable[[], slice] = lambda: slice(None)
 
 
 class CacheEntry:
@@ -149,16 +152,16 @@ class _Reuse:
 
     def __init__(self, content: Content, count: int, needed: np.ndarray, load: Callable[[], Compute]) -> None:
         self._content, self._count, self._needed, self._load = content, count, needed, load
-        self._file_name = f"keys-{content.function}.npy"
 
     def offer(self, folder: Path) -> None:
         """Record the digests of this entry's needed rows, unless that is done."""
-        keys = _read_keys(folder / self._file_name, self._count)
+        path = folder / _keys_file_name(self._content.function)
+        keys = _read_keys(path, self._count)
         if (keys[self._needed] == b"").any():
             keys[self._needed] = self._needed_keys
             file = io.BytesIO()
             np.save(file, keys)
-            write_atomically(folder / self._file_name, file.getvalue())
+            write_atomically(path, file.getvalue())
 
     def compute(self, ids: np.ndarray) -> np.ndarray:
         """The vectors of these samples, of which only those that no entry has are computed."""
@@ -179,7 +182,7 @@ class _Reuse:
         """Other entries' values and, by sample id, which of them has its vector (or -1) and in which row."""
         entries: list[np.ndarray] = []
         sources, rows = np.full((2, self._count), -1)
-        for path in cache_folder("features").glob(f"*-{_FORMAT}/{self._file_name}"):
+        for path, is_wider in self._files_of_keys():
             is_open = sources[self._needed] < 0
             if not is_open.any():
                 break
@@ -188,8 +191,18 @@ class _Reuse:
                 if (found >= 0).any():
                     ids = self._needed[is_open][found >= 0]
                     sources[ids], rows[ids] = len(entries), found[found >= 0]
-                    entries.append(values)
+                    entries.append(values[:, self._content.columns_in_wider()] if is_wider else values)
         return entries, sources, rows
+
+    def _files_of_keys(self) -> Iterator[tuple[Path, bool]]:
+        """Of each entry that may have these vectors: its file of digests, and whether its own vectors are wider."""
+        for function in (self._content.function, *self._content.wider_functions):
+            for path in cache_folder("features").glob(f"*-{_FORMAT}/{_keys_file_name(function)}"):
+                yield path, function != self._content.function
+
+
+def _keys_file_name(function: str) -> str:
+    return f"keys-{function}.npy"
 
 
 def _rows_with_keys(path: Path, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

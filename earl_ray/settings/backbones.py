@@ -13,6 +13,8 @@ PATCH_SIDE = 32
 PATCH_FILTERS = 576
 # A smaller dataset gains little from more filters than this many times the square root of its size.
 _FILTERS_BY_ROOT_OF_SAMPLES = 6
+# Each inner layer widens the features, and ridge's memory grows with the square of their number.
+MOST_INNER_LAYERS = 8
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
-from earl_ray.settings.backbones import BACKBONES, PATCH_FILTERS, PATCHES, backbone_facts
+from earl_ray.settings.backbones import BACKBONES, MOST_INNER_LAYERS, PATCH_FILTERS, PATCHES, backbone_facts
 from earl_ray.settings.catalog import DATASETS, OWN_TEXT_WINDOW, OWN_TOKENS, OWN_TOKENS_TO_TRAIN, facts_of
 from earl_ray.settings.class_order import NAMED_ORDERS
 from earl_ray.settings.declarations import (
@@ -245,7 +245,7 @@ class Settings:
     inner_layers: int | None = setting(
         "earlier stages of a frozen hf: or convolutional timm: image model, whose features join those of its last",
         ge=0,
-        le=8,
+        le=MOST_INNER_LAYERS,
         only_if=_has_frozen_image_model,
     )
     patch_filters: int | None = setting(
