@@ -98,6 +98,14 @@ def test_a_batch_norm_is_folded_only_where_that_changes_nothing(kind, is_folded)
     torch.testing.assert_close(fast(images), expected)
 
 
+def test_large_images_are_encoded_a_few_at_a_time_and_keep_their_order():
+    sizes, encoder = [], nn.Sequential(nn.AdaptiveMaxPool2d(1), nn.Flatten())
+    encoder.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    images = torch.arange(20.0)[:, None, None, None].expand(-1, 3, 224, 224)
+    assert InferenceEncoder(encoder, 224, "bf16")(images)[:, 0].tolist() == list(range(20))
+    assert sizes == [8, 8, 4]
+
+
 @pytest.mark.parametrize(("stride", "padding", "dilation"), [((1, 1), (1, 1), (1, 1)), ((2, 1), (0, 2), (1, 2))])
 def test_the_convolution_for_small_maps_equals_torchs(stride, padding, dilation):
     with seeded(0):

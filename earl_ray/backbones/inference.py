@@ -1,7 +1,7 @@
 """Running a pretrained encoder that never learns, as fast as the device allows."""
 
 import copy
-from contextlib import nullcontext
+import math
 from typing import Any
 
 import torch
@@ -12,6 +12,8 @@ from earl_ray.backbones.cpu_kernels import FasterCpuKernels
 
 # Folding changes only the rounding. A larger relative change means that a convolution's output had another use.
 _FOLDING_TOLERANCE = 1e-4
+# In bf16, a CPU waits for its memory once a batch has more pixels than this. It slows a transformer by a quarter.
+_PIXELS_AT_ONCE = 8 * 224 * 224
 
 
 class InferenceEncoder(nn.Module):
@@ -25,7 +27,7 @@ class InferenceEncoder(nn.Module):
         encoder = encoder.requires_grad_(False).eval()
         if image_size:
             encoder = _with_batch_norm_folded(encoder, image_size)
-        self._is_bf16 = precision == "bf16"
+        self._is_bf16, self._image_size = precision == "bf16", image_size
         if self._is_bf16:
             # Autocast would cast these weights again for each batch. Norms and embeddings stay in fp32.
             for layer in encoder.modules():
@@ -36,9 +38,14 @@ class InferenceEncoder(nn.Module):
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         if not self._is_bf16:
             return self.encoder(inputs)
-        kernels = FasterCpuKernels() if inputs.device.type == "cpu" else nullcontext()
-        with torch.autocast(inputs.device.type, torch.bfloat16), kernels:
-            return self.encoder(inputs).float()
+        with torch.autocast(inputs.device.type, torch.bfloat16):
+            outputs = self._on_cpu(inputs) if inputs.device.type == "cpu" else self.encoder(inputs)
+        return outputs.float()
+
+    def _on_cpu(self, inputs: torch.Tensor) -> torch.Tensor:
+        parts = inputs.split(math.ceil(_PIXELS_AT_ONCE / self._image_size**2)) if self._image_size else [inputs]
+        with FasterCpuKernels():
+            return torch.cat([self.encoder(part) for part in parts])
 
 
 def _with_batch_norm_folded(encoder: nn.Module, image_size: int) -> nn.Module:
