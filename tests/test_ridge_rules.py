@@ -26,12 +26,13 @@ def test_each_rule_holds_for_the_rows_of_a_node_of_its_tree(monkeypatch):
 
     monkeypatch.setattr(rules, "_trees", one_tree)
     monkeypatch.setattr(rules, "significant_pairs", lambda *_: [])
+    monkeypatch.setattr(rules, "_significant_splits", lambda tree, _: np.ones(tree.node_count, bool))
     grown = rules.Rules()
     grown.grow(dict(enumerate(amounts.T)), {(2, code): codes == code for code in (0, 1, 2)}, labels, 200, random)
     rows = torch.from_numpy(np.column_stack([amounts, codes]))
 
-    assert len(grown) >= len(nodes) // 2 > 10
-    assert {each.tobytes() for each in grown(rows, rows).numpy().T} <= {each.tobytes() for each in nodes}
+    assert len(grown) > 20
+    assert {each.tobytes() for each in grown(rows, rows).numpy().T} == {each.tobytes() for each in nodes[1:]}
 
 
 def test_the_statistic_of_a_pair_is_that_of_an_analysis_of_variance():

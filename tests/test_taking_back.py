@@ -28,7 +28,7 @@ def samples(seed, rows=240, classes="abcd", gap=5):
 def sums_of(model, width=None):
     head = model._model.network.classifier.head
     sums = head.sums(head.in_features)
-    return sums.of_features(torch.arange(width or head.in_features))
+    return sums.of_features(torch.arange(head.in_features) < (width or head.in_features))
 
 
 def assert_same_sums(one, other):

@@ -15,11 +15,8 @@ _TREES = 40
 _MOST_COLUMNS_IN_A_SPLIT = 100
 # A leaf has at least the rows divided by this. Large leaves keep the trees from fitting wrong labels.
 _MOST_LEAVES = 200
-# The linear scores are fitted to at most so many rows, which bounds their memory.
-ROWS_FOR_SCORES = 20_000
-# The scores have seen the labels that leave-one-out predictions leave out, and flatter those by more the fewer rows
-# there are for each input.
-_LEAST_ROWS_FOR_AN_INPUT = 50
+# With fewer rows for each input the scores are too noisy to be worth trying, and thousands of inputs take long.
+_LEAST_ROWS_FOR_AN_INPUT = 10
 # In rows. It keeps the scores from memorising the labels of a rare category.
 _SCORE_PENALTY = 10.0
 
@@ -63,7 +60,7 @@ def column_relevance(inputs: np.ndarray, labels: np.ndarray, random: np.random.G
 
 
 def supports_linear_scores(labels: np.ndarray, inputs: int) -> bool:
-    """Whether `linear_scores` can be trusted for these labels and so many inputs."""
+    """Whether `linear_scores` are worth trying for these labels and so many inputs."""
     return 0 < _LEAST_ROWS_FOR_AN_INPUT * inputs <= len(labels) and len(np.unique(labels)) > 1
 
 

@@ -24,20 +24,18 @@ class Features(GrowingModule):
     ) -> None:
         """Make the first features, from samples in random order.
 
-        No rule may see the labels of the first `hidden` samples. Unless it `is_final`, the features will be derived
-        again when more samples come, and so need to suit only these.
+        The `guided_groups` may not see the labels of the first `hidden` samples. Unless it `is_final`, the features
+        will be derived again when more samples come, and so need to suit only these.
         """
         raise NotImplementedError
 
     def observe(self, inputs: torch.Tensor, random: np.random.Generator) -> None:
         """Add the features that these later samples call for."""
 
-    def choices(self) -> list[torch.Tensor]:
-        """Just after `derive`: ever larger sets of features to choose from, as their positions. The last has all.
+    def guided_groups(self) -> list[int]:
+        """Just after `derive`: the groups that were fitted to labels, and so must prove useful on hidden samples."""
+        return []
 
-        What the later sets add was picked for fitting the labels, and so must prove itself on the hidden samples.
-        """
-        return [torch.arange(len(self.groups), device=self.groups.device)]
-
-    def choose(self, choice: int) -> None:
-        """Keep only the features of one of the `choices`."""
+    def drop(self, group: int) -> None:
+        """Remove the features of one of the `guided_groups`."""
+        raise NotImplementedError

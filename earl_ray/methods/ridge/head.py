@@ -43,6 +43,10 @@ class LabelledFeatures(NamedTuple):
         weights = None if self.weights is None else self.weights[:count]
         return LabelledFeatures(self.features[:count], self.labels[:count], weights)
 
+    def of_features(self, is_kept: torch.Tensor) -> "LabelledFeatures":
+        """Only these features of each sample."""
+        return self._replace(features=self.features[:, is_kept])
+
 
 class RidgeHead(GrowingModule):
     """Maps features to logits, whose softmax estimates the probability of the true class.

@@ -35,8 +35,8 @@ _ROWS_TO_OBSERVE = 50_000
 _VALUES_TO_OBSERVE = 10**7
 # The samples of a task whose leave-one-out predictions adjust the penalties and scale the logits.
 _SAMPLES_TO_CHECK = 1000
-# At most this share of the samples is hidden from a table's rules, to test them on.
-_SHARE_TO_TEST_RULES = 0.25
+# At most this share of the samples is hidden from the guided groups of features, to test them on.
+_SHARE_TO_HIDE = 0.25
 _NO_TASK = -1
 
 
@@ -140,12 +140,12 @@ class RidgeLearner(Learner):
         model.head.load_state_dict(fresh.head.state_dict())
         shuffled, are_kept = random.permutation(ids), len(ids) <= self.buffer.capacity
         first = shuffled[: self._rows_to_observe(ids)]
-        hidden = min(_SAMPLES_TO_CHECK, int(_SHARE_TO_TEST_RULES * len(first)))
+        hidden = min(_SAMPLES_TO_CHECK, int(_SHARE_TO_HIDE * len(first)))
         model.features.derive(self._inputs(first), self.bench.labels[first], random, hidden, is_final=not are_kept)
         self._observe(shuffled[len(first) :])
         sums, checks = self._sum_up(ids), self._labelled(shuffled[:_SAMPLES_TO_CHECK])
         with using_threads(1):
-            sums, checks = self._fit_best_choice(sums, checks, hidden)
+            sums, checks = self._fit_useful_features(sums, checks, hidden)
 
         earlier_counts = counts = torch.zeros_like(sums.class_counts)
         model.forecasts.latest_size.zero_()
@@ -161,26 +161,29 @@ class RidgeLearner(Learner):
         for slot in range(len(ids) if are_kept else 0):
             self.buffer.put(slot, int(ids[slot]), tasks[slot], math.nan)
 
-    def _fit_best_choice(self, sums: Sums, checks: LabelledFeatures, hidden: int) -> tuple[Sums, LabelledFeatures]:
-        """Fit the head to the best of the features' choices, and return the sums and the checks of that.
+    def _fit_useful_features(self, sums: Sums, checks: LabelledFeatures, hidden: int) -> tuple[Sums, LabelledFeatures]:
+        """Fit the head, drop each guided group that does not improve it, and return the sums and checks of the rest.
 
-        A table's rules have seen labels, so the marginal likelihood overrates them. The first `hidden` checks judge
-        them fairly.
+        A guided group has seen labels, so the marginal likelihood overrates it. The first `hidden` checks test it
+        fairly.
         """
         features, head = self._model.features, self._model.head
-        best, best_sums, best_checks = 0, sums, checks
-        for choice, positions in enumerate(features.choices()):
-            own_sums, own_checks = sums.of_features(positions), checks._replace(features=checks.features[:, positions])
+        groups, guided = features.groups, features.guided_groups()
+        is_kept = ~torch.isin(groups, groups.new_tensor(guided))
+        kept_sums, kept_checks = sums.of_features(is_kept), checks.of_features(is_kept)
+        self._plain = head.fit(kept_sums, groups[is_kept], kept_checks)
+        for group in guided:
+            is_tried = is_kept | (groups == group)
+            tried_sums, tried_checks = sums.of_features(is_tried), checks.of_features(is_tried)
             candidate = copy.deepcopy(head)
-            # Only checks without rules may adjust the penalties.
-            solution = candidate.fit(own_sums, features.groups[positions], None if choice else own_checks)
-            if not self._plain or predicts_better(
-                solution, own_checks.first(hidden), self._plain, best_checks.first(hidden)
-            ):
+            # The group has seen most of the checks' labels, so they may not adjust the penalties.
+            solution = candidate.fit(tried_sums, groups[is_tried], checks=None)
+            if predicts_better(solution, tried_checks.first(hidden), self._plain, kept_checks.first(hidden)):
                 head.load_state_dict(candidate.state_dict())
-                self._plain, best, best_sums, best_checks = solution, choice, own_sums, own_checks
-        features.choose(best)
-        return best_sums, best_checks
+                self._plain, is_kept, kept_sums, kept_checks = solution, is_tried, tried_sums, tried_checks
+            else:
+                features.drop(group)
+        return kept_sums, kept_checks
 
     def _choose_solution(
         self,

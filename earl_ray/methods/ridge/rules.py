@@ -1,7 +1,7 @@
 """Conjunctions of conditions on a table's columns, as in RuleFit (Friedman and Popescu, 2008).
 
 They let a linear head follow sharp rules in several columns, which smooth kernels only approximate. Most come from the
-splits of random trees, and a few from pairs of columns that interact.
+splits of a random forest, and a few from pairs of columns that interact.
 """
 
 import itertools
@@ -16,8 +16,6 @@ from earl_ray.backbones.growing import GrowingModule
 from earl_ray.methods.ridge.directions import random_trees
 from earl_ray.methods.ridge.interactions import significant_pairs
 
-# The trees see at most so many rows, which keeps them quick.
-ROWS_FOR_RULES = 20_000
 # The number of rules grows with the square root of the rows, as that of the Fourier features does.
 _RULES_BY_ROOT_OF_ROWS = 24
 _MOST_RULES = 1024
@@ -80,8 +78,8 @@ class Rules(GrowingModule):
         labels: np.ndarray,
         most: int,
         random: np.random.Generator,
-    ) -> int:
-        """Take at `most` so many rules. Returns how many are significant, which come first.
+    ) -> None:
+        """Take at `most` so many rules.
 
         `numbers` has the values of each column, and `categories` whether each row has each category.
         """
@@ -89,21 +87,9 @@ class Rules(GrowingModule):
         leaves = wanted // _TREES_TO_FILL_THE_RULES
         # A tree with fewer leaves than classes tells little, and its time grows with the classes.
         if not 2 <= len(np.unique(labels)) <= leaves or not (numbers or categories):
-            return 0
-        of_pairs = list(itertools.islice(_rules_of_pairs(numbers, categories, labels), int(_SHARE_OF_PAIRS * wanted)))
-        significant, others = _rules_of_trees(numbers, categories, labels, leaves, random)
-        self._take([*of_pairs, *significant, *others][:wanted])
-        return min(len(of_pairs) + len(significant), wanted)
-
-    def keep_first(self, count: int) -> None:
-        """Drop the other rules, and the conditions that only they have."""
-        is_used = self.signs[:, :count].any(1).bool()
-        self.signs = self.signs[is_used, :count]
-        self.columns, self.values, self.is_threshold = (
-            self.columns[is_used],
-            self.values[is_used],
-            self.is_threshold[is_used],
-        )
+            return
+        of_pairs = itertools.islice(_rules_of_pairs(numbers, categories, labels), int(_SHARE_OF_PAIRS * wanted))
+        self._take([*of_pairs, *_rules_of_trees(numbers, categories, labels, leaves, random)][:wanted])
 
     def _take(self, rules: list[Rule]) -> None:
         conditions = list(dict.fromkeys(each for rule in rules for each in rule))
@@ -139,9 +125,9 @@ def _rules_of_trees(
     labels: np.ndarray,
     leaves: int,
     random: np.random.Generator,
-) -> tuple[list[Rule], list[Rule]]:
-    """The paths to both sides of each significant split, and to one side of each other split."""
-    # Random thresholds are drawn evenly, which suits ranks better than values with a long tail.
+) -> list[Rule]:
+    """The paths to both sides of each significant split."""
+    # The trees compute in single precision, in which close values would merge but their ranks do not.
     ranked = [np.unique(values, return_inverse=True) for values in numbers.values()]
     inputs = np.column_stack([*(ranks for _, ranks in ranked), *categories.values()]).astype(np.float32)
     number_columns, category_codes = list(numbers), list(categories)
@@ -155,7 +141,6 @@ def _rules_of_trees(
     # A rule is known by the sum of its rows' keys, so two that hold for the same rows are one.
     keys = random.integers(2**40, size=len(labels))
     significant: dict[int, Rule] = {}
-    others: dict[int, Rule] = {}
     for tree in _trees(inputs, labels, leaves, random):
         key_of, is_significant = tree.decision_path(inputs).T @ keys, _significant_splits(tree, inputs.size)
         paths: dict[int, Rule] = {0: {}}
@@ -165,17 +150,13 @@ def _rules_of_trees(
             paths[left], paths[right] = {**paths[node], split: -1}, {**paths[node], split: 1}
             if is_significant[node]:
                 significant |= {key_of[side]: paths[side] for side in (left, right)}
-            others.setdefault(key_of[left], paths[left])
-    return list(significant.values()), [rule for key, rule in others.items() if key not in significant]
+    return list(significant.values())
 
 
-def _trees(inputs: np.ndarray, labels: np.ndarray, leaves: int, random: np.random.Generator) -> Iterator[Any]:
-    """In turns, trees with random thresholds, which vary more, and with the best thresholds, which find exact ones."""
+def _trees(inputs: np.ndarray, labels: np.ndarray, leaves: int, random: np.random.Generator) -> list[Any]:
     sizes: dict[str, Any] = {"min_samples_leaf": _SMALLEST_LEAF, "max_leaf_nodes": leaves}
-    columns = inputs.shape[1]
-    at_random = random_trees(inputs, labels, random, _TREES // 2, columns, **sizes)
-    at_best = random_trees(inputs, labels, random, _TREES // 2, math.ceil(columns / 2), best_thresholds=True, **sizes)
-    return (each.tree_ for pair in zip(at_random, at_best, strict=True) for each in pair)
+    forest = random_trees(inputs, labels, random, _TREES, math.ceil(inputs.shape[1] / 2), best_thresholds=True, **sizes)
+    return [each.tree_ for each in forest]
 
 
 def _significant_splits(tree: Any, candidates: int) -> np.ndarray:

@@ -56,10 +56,11 @@ class Sums:
         self.class_counts[present] += members.sum(0)
         self.squared_weights[present] += members.square().sum(0)
 
-    def of_features(self, positions: torch.Tensor) -> "Sums":
-        """The sums of only these features, which are in ascending order."""
-        if len(positions) == len(self.gram):
+    def of_features(self, is_kept: torch.Tensor) -> "Sums":
+        """The sums of only these features."""
+        if is_kept.all():
             return self
+        positions = is_kept.nonzero()[:, 0]
         gram = self.gram.index_select(0, positions).index_select(1, positions)
         return Sums(gram, self.class_sums[:, positions], self.class_counts.clone(), self.squared_weights.clone())
 

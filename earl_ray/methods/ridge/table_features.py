@@ -16,23 +16,21 @@ from earl_ray.backbones.column_scaling import ColumnScaling, without_far_outlier
 from earl_ray.methods.ridge.categories import admitted
 from earl_ray.methods.ridge.directions import (
     ROWS_FOR_RELEVANCE,
-    ROWS_FOR_SCORES,
     column_relevance,
     linear_scores,
     supports_linear_scores,
 )
 from earl_ray.methods.ridge.features import Features
 from earl_ray.methods.ridge.penalties import Family
-from earl_ray.methods.ridge.rules import ROWS_FOR_RULES, Rules
+from earl_ray.methods.ridge.rules import Rules
 
 # The groups of features, which each have a penalty. Saved models hold these numbers, so a new group goes after the
-# others. In a model of format 2, the two groups of rules are Fourier features too.
-_SIGNIFICANT_RULE_GROUP = 0
+# others. Only saved models have features in group 3. In those of format 2, groups 0 and 3 are Fourier features.
+_RULE_GROUP = 0
 # Random Fourier features (Rahimi and Recht, 2007) of a Gaussian kernel in which all columns count equally, and of one
 # in which they count as much as they mattered to random trees.
 _EVEN_GROUP = 1
 _RELEVANT_GROUP = 2
-_OTHER_RULE_GROUP = 3
 _LINEAR_GROUP = 4
 _INDICATOR_GROUP = 5
 # Fourier features of a linear classifier's scores. They let the head bend those scores, as a softmax does.
@@ -47,7 +45,7 @@ _MOST_COLUMN_GROUPS = 128
 _INDICATOR_FAMILY = Family("indicators", smoothing=30)
 # By group, up to those of the columns.
 _FAMILIES = (
-    *(Family(name, smoothing=1000) for name in ("significant rules", "even", "relevant", "other rules")),
+    *(Family(name, smoothing=1000) for name in ("rules", "even", "relevant", "group 3")),
     Family("linear", smoothing=1),
     _INDICATOR_FAMILY,
     Family("scores", smoothing=1000),
@@ -65,8 +63,10 @@ _STEPS = 512
 _STEPS_OF_A_COLUMN = 128
 # The Gram matrix grows with the square of this. Beyond it, columns are projected.
 _MOST_LINEAR = 2048
-# With fewer hidden rows, rules that only fit wrong labels too often pass their test by chance.
-_FEWEST_TO_TEST_RULES = 100
+# With fewer hidden rows, features that only fit wrong labels too often pass their test by chance.
+_FEWEST_HIDDEN = 100
+# The rules and the scores are fitted to at most so many rows, which bounds their time and memory.
+_ROWS_TO_GUIDE = 20_000
 # A rarer category is no condition of a rule. Thousands of them would crowd the other columns out of the trees.
 _LEAST_SHARE_FOR_RULES = 0.005
 # Codes are never negative, so this one is free to stand for a missing value.
@@ -105,8 +105,6 @@ class TableFeatures(Features):
         of_columns = [_INDICATOR_FAMILY] * min(columns, _MOST_COLUMN_GROUPS)
         self.families = (*_FAMILIES, *of_columns)
         self.rules = Rules()
-        # The numbers of rules in its `choices`.
-        self._rule_counts = [0]
         self.register_buffer("is_categorical", torch.zeros(0, dtype=torch.bool))
         for name in ("centres", "scales", "relevance", "lowest", "highest"):
             self.register_buffer(name, torch.zeros(0, dtype=torch.float64))
@@ -156,33 +154,37 @@ class TableFeatures(Features):
         """Category codes, with `_MISSING` for a missing value in any column, and NaN for a number."""
         return torch.where(rows.isnan(), _MISSING, torch.where(self.is_categorical, rows, math.nan))
 
-    def choices(self) -> list[torch.Tensor]:
-        """Without rules, with the significant ones, and with all."""
-        positions, after_rules = super().choices()[0], len(self.groups) - len(self.indicator_columns)
-        ends = (after_rules - len(self.rules) + count for count in self._rule_counts)
-        return [torch.cat([positions[:end], positions[after_rules:]]) for end in ends]
+    def guided_groups(self) -> list[int]:
+        return [group for group in (_SCORE_GROUP, _RULE_GROUP) if group in self.groups]
 
-    def choose(self, choice: int) -> None:
-        self.groups = self.groups[self.choices()[choice]]
-        self.rules.keep_first(self._rule_counts[choice])
+    def drop(self, group: int) -> None:
+        is_kept = self.groups != group
+        self.groups = self.groups[is_kept]
+        if group == _RULE_GROUP:
+            self.rules = Rules().to(self.groups.device)
+            return
+        is_kept = is_kept[: len(self.phases)]
+        self.phases, self.frequencies = self.phases[is_kept], self.frequencies[:, is_kept]
+        if len(self.category_indicators):
+            self.category_frequencies = self.category_frequencies[:, is_kept]
 
     def derive(
         self, inputs: torch.Tensor, labels: np.ndarray, random: np.random.Generator, hidden: int, *, is_final: bool
     ) -> None:
         rows = inputs.flatten(1).double()
         varying, categories = self._measure(rows), self._new_categories(rows)
-        has_scores = supports_linear_scores(labels[:ROWS_FOR_SCORES], len(varying) + len(categories))
+        can_test, shown = hidden >= _FEWEST_HIDDEN, slice(hidden, hidden + _ROWS_TO_GUIDE)
+        has_scores = can_test and supports_linear_scores(labels[shown], len(varying) + len(categories))
         self.relevance.copy_(torch.from_numpy(self._relevance(rows, labels, random)))
         for_these_rows = int(np.clip(_FOURIER_BY_ROOT_OF_ROWS * math.sqrt(len(rows)), _FEWEST_FOURIER, _MOST_FOURIER))
         usual = _MOST_FOURIER if is_final else for_these_rows
         self._draw_fourier_features(usual if self._width is None else self._width, has_scores, random)
         self._add_linear_features(random)
-        if self._has_rules and hidden >= _FEWEST_TO_TEST_RULES:
-            seen = slice(hidden, hidden + ROWS_FOR_RULES)
-            self._add_rules(rows[seen], labels[seen], varying, categories, random)
+        if can_test and self._has_rules:
+            self._add_rules(rows[shown], labels[shown], varying, categories, random)
         self._add_indicators_for(rows, varying, categories, random)
         if has_scores:
-            self._aim_score_features(rows[:ROWS_FOR_SCORES], labels[:ROWS_FOR_SCORES], random)
+            self._aim_score_features(rows[shown], labels[shown], random)
 
     def observe(self, inputs: torch.Tensor, random: np.random.Generator) -> None:
         rows = inputs.flatten(1).double()
@@ -208,10 +210,8 @@ class TableFeatures(Features):
         members = (((column, code), codes[:, column] == code) for column, code in categories)
         common = {category: is_member for category, is_member in members if is_member.mean() >= _LEAST_SHARE_FOR_RULES}
         by_column = {column: numbers[:, column] for column in varying}
-        significant = self.rules.grow(by_column, common, labels, len(self.phases), random)
-        self._rule_counts = sorted({0, significant, len(self.rules)})
-        counts = [significant, len(self.rules) - significant]
-        self.append("groups", np.repeat([_SIGNIFICANT_RULE_GROUP, _OTHER_RULE_GROUP], counts))
+        self.rules.grow(by_column, common, labels, len(self.phases), random)
+        self.append("groups", np.full(len(self.rules), _RULE_GROUP))
 
     def _add_indicators_for(
         self, rows: torch.Tensor, varying: list[int], categories: list[tuple[int, float]], random: np.random.Generator
@@ -277,16 +277,13 @@ class TableFeatures(Features):
         self.append("groups", np.full(min(columns, _MOST_LINEAR), _LINEAR_GROUP))
 
     def _add_steps(self, column: int, values: np.ndarray) -> None:
-        values = values[~np.isnan(values)]
-        # Half of the steps go by relevance, and half are shared equally.
-        share = float(self.relevance[column] + 1 / (~self.is_categorical).sum()) / 2
         # A small table has few Fourier features and stays quick, so its steps must not outnumber them.
-        count = min(_STEPS_OF_A_COLUMN, int(share * min(_STEPS, max(_FEWEST_FOURIER, len(self.phases)))))
-        thresholds = np.unique(np.append(values, float(self.centres[column])))[:-1]
+        of_all_columns = min(_STEPS, max(_FEWEST_FOURIER, len(self.phases)))
+        count = min(_STEPS_OF_A_COLUMN, of_all_columns // int((~self.is_categorical).sum()))
+        # They are spread over the distinct values and not the rows, which serves a column that is mostly one value.
+        thresholds = np.unique(np.append(values[~np.isnan(values)], float(self.centres[column])))[:-1]
         if len(thresholds) > count:
-            # Half go by the rows. The rest go by the distinct values, which serves a column that is mostly one value.
-            by_rows = _quantiles(values, count // 2)
-            thresholds = np.union1d(by_rows, _quantiles(thresholds, count - len(by_rows)))
+            thresholds = np.quantile(thresholds, np.linspace(0, 1, count + 2)[1:-1], method="lower")
         self._add_indicators(np.full(len(thresholds), column), thresholds, is_step=True)
 
     def _new_categories(self, rows: torch.Tensor) -> list[tuple[int, float]]:
@@ -320,8 +317,3 @@ class TableFeatures(Features):
         shared = np.full(len(values), _INDICATOR_GROUP)
         has_column_groups = len(self.centres) <= _MOST_COLUMN_GROUPS
         self.append("groups", _FIRST_COLUMN_GROUP + columns if has_column_groups else shared)
-
-
-def _quantiles(values: np.ndarray, count: int) -> np.ndarray:
-    """The distinct ones among `count` evenly spaced quantiles."""
-    return np.unique(np.quantile(values, np.linspace(0, 1, count + 2)[1:-1], method="lower"))

@@ -37,12 +37,11 @@ class TextAndTableFeatures(Features):
     def observe(self, inputs: torch.Tensor, random: np.random.Generator) -> None:
         self.table.observe(inputs[:, self._text_width :], random)
 
-    def choices(self) -> list[torch.Tensor]:
-        (of_text,) = self.text.choices()
-        return [torch.cat([of_text, len(of_text) + of_table]) for of_table in self.table.choices()]
+    def guided_groups(self) -> list[int]:
+        return [len(self.text.families) + group for group in self.table.guided_groups()]
 
-    def choose(self, choice: int) -> None:
-        self.table.choose(choice)
+    def drop(self, group: int) -> None:
+        self.table.drop(group - len(self.text.families))
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
         return torch.cat([self.text(rows[:, : self._text_width]), self.table(rows[:, self._text_width :])], 1)
