@@ -1,5 +1,5 @@
-# CIFAR-100 in ten tasks on the frozen features of DINOv2-base: clean, with random wrong labels, and with human ones.
-# The features are computed once and serve every trial. On a CPU they take about half a second an image.
+# CIFAR-100 in ten tasks on the class token of a frozen DINOv2-base: clean, with random wrong labels, and with human ones.
+# If you also run dinov2_inner.yaml, run it first: its features then serve these trials too.
 settings:
   dataset: cifar100
   backbone: hf:facebook/dinov2-base
