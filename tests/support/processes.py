@@ -1,5 +1,6 @@
 """Starting a command and ending all that it started, and nothing else."""
 
+import itertools
 import os
 import socket
 import subprocess
@@ -12,6 +13,12 @@ from typing import Any, TypeVar
 import psutil
 
 Found = TypeVar("Found")
+
+# Above the ports of Ray's workers. Even 10,000 higher, they are below those that Linux gives to outgoing connections,
+# one of which could otherwise take a port before its server starts.
+_PORTS = range(20_000, 22_700)
+# Processes that run side by side start far apart, and none gives a port twice in a row.
+_next_ports = itertools.islice(itertools.cycle(_PORTS), 100 * os.getpid() % len(_PORTS), None)
 
 
 @contextmanager
@@ -68,11 +75,7 @@ def wait_for(condition: Callable[[], Found], seconds: float = 180) -> Found:
 
 def free_port(spare_above: int = 0) -> int:
     """A port that is free, as is the one `spare_above` higher."""
-    while True:
-        with socket.create_server(("127.0.0.1", 0)) as server:
-            port = server.getsockname()[1]
-        if port + spare_above < 2**16 and not (spare_above and listens(port + spare_above)):
-            return port
+    return next(port for port in _next_ports if not (listens(port) or listens(port + spare_above)))
 
 
 def listens(port: int) -> bool:

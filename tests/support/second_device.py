@@ -132,6 +132,8 @@ def second_device():
 
     device = torch.device(NAME, 0)
     hardware.best_device = lambda: device
+    # The device has no autocast kernels, so it must not inherit the bf16 of the CPU that it runs on.
+    hardware.Hardware._has_native_bf16 = lambda self: False
     object.__setattr__(CPU, "device", device)
     with Factories():
         yield device
